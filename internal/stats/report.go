@@ -1,0 +1,43 @@
+// Package stats reads the reports of load tools into longhaul's load metrics.
+// It reads hey's summary. Input that it cannot account for is an error, never a guess.
+package stats
+
+import "time"
+
+// Report is one run of a load tool.
+type Report struct {
+	Tool string
+	// Requests ended, well or badly. Failures are those with a status of 400
+	// and up, or with no response.
+	Requests, Failures int64
+	Duration           time.Duration
+	// LatencyMS has the keys "p50", "p90", "p99" and "max". One that the tool
+	// did not give is absent.
+	LatencyMS map[string]float64
+	// Errors counts the failures by cause: "status 503", "timeout", "connection".
+	Errors map[string]int64
+}
+
+// Metrics returns the report under the names that gates use. A metric that is
+// undefined, such as a rate over no time, is absent.
+func (r Report) Metrics() map[string]float64 {
+	// Each figure is one division of whole numbers, so it carries no float noise.
+	const second = float64(time.Second)
+	requests, successes := float64(r.Requests), float64(r.Requests-r.Failures)
+	metrics := map[string]float64{
+		"requests":   requests,
+		"failures":   float64(r.Failures),
+		"duration_s": float64(r.Duration) / second,
+	}
+	if r.Requests > 0 {
+		metrics["availability"] = successes / requests
+	}
+	if r.Duration > 0 {
+		metrics["rate"] = requests * second / float64(r.Duration)
+		metrics["throughput"] = successes * second / float64(r.Duration)
+	}
+	for key, ms := range r.LatencyMS {
+		metrics["latency_"+key+"_ms"] = ms
+	}
+	return metrics
+}
