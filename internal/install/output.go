@@ -68,6 +68,5 @@ func (f *failureReason) consider(line string) {
 
 func (f *failureReason) String() string {
 	const maxRunes = 300
-	words := strings.Join(strings.Fields(f.line), " ")
-	return shorten(strings.TrimRight(strings.TrimLeft(words, "└├╰│─▶× "), "."), maxRunes)
+	return shorten(strings.TrimRight(strings.TrimLeft(f.line, "└├╰│─▶× "), "."), maxRunes)
 }

@@ -1,6 +1,9 @@
 package install
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 const (
 	updateInterval   = time.Second
@@ -28,7 +31,9 @@ func (p *progress) update(line string) {
 	}
 }
 
+// shorten drops the padding of a tool's tables, then cuts the text to limit runes.
 func shorten(text string, limit int) string {
+	text = strings.Join(strings.Fields(text), " ")
 	if runes := []rune(text); len(runes) > limit {
 		return string(runes[:limit-1]) + "…"
 	}
