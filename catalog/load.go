@@ -1,0 +1,81 @@
+package catalog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/longhaul-tests/longhaul/internal/bundle"
+	"github.com/longhaul-tests/longhaul/internal/suggest"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// maxSource leaves room in a request for the shipped files.
+const maxSource = 256 << 10
+
+// Load resolves req.Test, a built-in test's name or a file's path, on the
+// starter's machine. It returns the request with all that a worker needs to
+// reach the same plan.
+func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, error) {
+	dir := "."
+	if !slices.Contains(Names(), req.Test) {
+		source, err := readSource(req.Test)
+		if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(req.Test, "./") {
+			return req, wire.Plan{}, verdict.Newf(result.ExitUsage, "%s is neither a file nor a built-in test: %s", req.Test, suggest.Hint(req.Test, Names()))
+		} else if err != nil {
+			return req, wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
+		}
+		req.Source, dir = source, filepath.Dir(req.Test)
+	}
+	plan, err := resolve(req, func(written string) (fs.File, error) { return os.Open(bundle.Locate(dir, written)) }, kinds)
+	if err != nil {
+		return req, plan, err
+	}
+	if len(plan.Files) > 0 {
+		if req.Files, err = bundle.Pack(dir, plan.Files); err != nil {
+			return req, plan, verdict.Newf(result.ExitInvalidInput, "%s: %v", req.Test, err)
+		}
+	}
+	// Without an origin, commands run in a scratch folder, as on a remote worker.
+	req.Origin.Host, _ = os.Hostname()
+	req.Origin.Dir, _ = filepath.Abs(dir)
+	return req, plan, nil
+}
+
+// readSource reads UTF-8, or UTF-16 with a byte order mark.
+func readSource(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxSource+1))
+	switch {
+	case err != nil:
+		return "", err
+	case len(text) == 0:
+		return "", fmt.Errorf("%s:1: the file is empty", path)
+	case len(text) > maxSource:
+		return "", fmt.Errorf("%s: a test file is at most %d KiB", path, maxSource>>10)
+	}
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return "", fmt.Errorf("%s:%d: the text is not UTF-8: save the file with that encoding", path, i+1)
+		}
+	}
+	return string(text), nil
+}

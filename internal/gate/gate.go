@@ -1,0 +1,223 @@
+// Package gate checks and evaluates the expressions of a test file.
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
+
+	"github.com/longhaul-tests/longhaul/internal/suggest"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Metric is a gate's reference to a metric: step.name, or step.name.part.
+type Metric struct {
+	Step string
+	Path []string
+	// optional is set on the left of ??, where the gate gives its own default.
+	optional bool
+}
+
+func (m Metric) String() string { return m.Step + "." + strings.Join(m.Path, ".") }
+
+// Gate is a parsed expression. In it `x.y` is a metric if x is a step, and a
+// bare name is a param; so a step and a param may share a name.
+type Gate struct {
+	source  string
+	root    ast.Node
+	params  map[string]any
+	Metrics []Metric
+}
+
+// Parse checks the syntax, and that every name is a param or one of steps.
+// Steps maps each name that the expression may use to a step's id.
+func Parse(source string, params map[string]any, steps map[string]string) (*Gate, error) {
+	tree, err := parser.Parse(source)
+	if err != nil {
+		return nil, plain(err)
+	}
+	g := &Gate{source: source, root: tree.Node, params: params}
+	ast.Walk(&g.root, &metricFinder{gate: g, steps: steps, found: map[ast.Node]int{}})
+
+	names := &nameFinder{declared: map[string]bool{"seconds": true}}
+	ast.Walk(&g.root, names)
+	for _, name := range names.used {
+		if _, ok := params[name]; ok || names.declared[name] || strings.HasPrefix(name, "$") {
+			continue
+		}
+		if _, ok := steps[name]; ok {
+			return nil, fmt.Errorf("%s is a step: name one of its metrics, as in %[1]s.duration_s", name)
+		}
+		known := slices.AppendSeq(slices.Collect(maps.Keys(params)), maps.Keys(steps))
+		return nil, fmt.Errorf("unknown name %s: %s", name, suggest.Hint(name, known))
+	}
+	return g, nil
+}
+
+// Value evaluates an expression over params alone.
+func Value(source string, params map[string]any) (any, error) {
+	g, err := Parse(source, params, nil)
+	if err != nil {
+		return nil, err
+	}
+	return run(g.root, g.env())
+}
+
+// CheckTypes finds an expression that cannot give true or false. Numeric says
+// which metrics are sure to be numbers.
+func (g *Gate) CheckTypes(numeric func(Metric) bool) error {
+	env := g.env()
+	for i, metric := range g.Metrics {
+		if numeric(metric) {
+			env[variable(i)] = 1.0
+		}
+	}
+	_, err := expr.Compile(g.root.String(), expr.Env(env), expr.AllowUndefinedVariables(), expr.AsBool(), secondsFunction)
+	if err != nil && strings.Contains(err.Error(), "expected bool") {
+		return errors.New("it must give true or false: compare it with something")
+	}
+	return plain(err)
+}
+
+// Evaluate judges the gate. It never passes over a metric that is missing.
+func (g *Gate) Evaluate(steps []result.Step) result.Gate {
+	outcome := result.Gate{Expr: g.source, Values: map[string]any{}}
+	env := g.env()
+	for i, metric := range g.Metrics {
+		value := lookUp(steps, metric)
+		if value == nil && !metric.optional {
+			outcome.Reason = fmt.Sprintf("%s was not measured, so the gate %s cannot pass", metric, g.source)
+			return outcome
+		}
+		if value != nil {
+			env[variable(i)], outcome.Values[metric.String()] = wholeAsInt(value), value
+		} else {
+			env[variable(i)] = nil
+		}
+	}
+	value, err := run(g.root, env)
+	passed, isBool := value.(bool)
+	switch {
+	case err != nil:
+		outcome.Reason = fmt.Sprintf("the gate %s cannot be evaluated: %v", g.source, err)
+	case !isBool:
+		outcome.Reason = fmt.Sprintf("the gate %s gave %v, not true or false", g.source, value)
+	case !passed:
+		outcome.Reason = g.explain(env, outcome.Values)
+	default:
+		outcome.Passed = true
+	}
+	return outcome
+}
+
+// explain words a failed gate: "traffic.availability 0.9969 is not > 0.9995".
+func (g *Gate) explain(env, values map[string]any) string {
+	comparison, ok := g.root.(*ast.BinaryNode)
+	if ok && slices.Contains([]string{"<", "<=", ">", ">=", "==", "!="}, comparison.Operator) {
+		left, leftErr := run(comparison.Left, env)
+		right, rightErr := run(comparison.Right, env)
+		if leftErr == nil && rightErr == nil {
+			leftText, rightText := distinguish(left, right)
+			reason := fmt.Sprintf("%s %s is not %s %s", g.print(comparison.Left), leftText, comparison.Operator, rightText)
+			switch comparison.Right.(type) {
+			case *ast.IntegerNode, *ast.FloatNode, *ast.StringNode, *ast.BoolNode:
+				return reason
+			}
+			return reason + " (" + g.print(comparison.Right) + ")"
+		}
+	}
+	reason := g.source + " is false"
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		reason += fmt.Sprintf(", with %s %s", name, format(values[name], 4))
+	}
+	return reason
+}
+
+// distinguish rounds two values, but never so far that they look the same.
+func distinguish(a, b any) (string, string) {
+	for _, digits := range []int{4, 6, 9} {
+		if format(a, digits) != format(b, digits) {
+			return format(a, digits), format(b, 9)
+		}
+	}
+	return fmt.Sprint(a), fmt.Sprint(b)
+}
+
+func format(value any, decimals int) string {
+	number, ok := value.(float64)
+	if !ok {
+		return fmt.Sprint(value)
+	}
+	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(number, 'f', decimals, 64), "0"), ".")
+}
+
+// print gives a part of the expression with the metrics' own names.
+func (g *Gate) print(node ast.Node) string {
+	text := node.String()
+	for i, metric := range g.Metrics {
+		text = strings.ReplaceAll(text, variable(i), metric.String())
+	}
+	return text
+}
+
+func (g *Gate) env() map[string]any {
+	env := make(map[string]any, len(g.params))
+	for name, value := range g.params {
+		env[name] = wholeAsInt(value)
+	}
+	return env
+}
+
+// wholeAsInt undoes what a trip through JSON does to integers, which % needs.
+func wholeAsInt(value any) any {
+	if number, ok := value.(float64); ok && number == math.Trunc(number) && math.Abs(number) < 1<<31 {
+		return int(number)
+	}
+	return value
+}
+
+func lookUp(steps []result.Step, metric Metric) any {
+	i := slices.IndexFunc(steps, func(s result.Step) bool { return s.ID == metric.Step })
+	if i < 0 {
+		return nil
+	}
+	var value any = steps[i].Metrics
+	for _, key := range metric.Path {
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
+}
+
+var secondsFunction = expr.Function("seconds", func(args ...any) (any, error) {
+	var d step.Duration
+	err := d.UnmarshalText(fmt.Append(nil, args[0]))
+	return d.Std().Seconds(), err
+}, new(func(string) float64))
+
+func run(node ast.Node, env map[string]any) (any, error) {
+	program, err := expr.Compile(node.String(), expr.Env(env), secondsFunction)
+	if err != nil {
+		return nil, plain(err)
+	}
+	value, err := expr.Run(program, env)
+	return value, plain(err)
+}
+
+// plain drops the lines of source that expr adds to its errors.
+func plain(err error) error {
+	if located, ok := errors.AsType[*file.Error](err); ok {
+		return errors.New(located.Message)
+	}
+	return err
+}

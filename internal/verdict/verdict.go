@@ -1,0 +1,62 @@
+// Package verdict gives errors an exit code that survives Temporal's failure
+// encoding. The code is set where the cause is known, and read where the run ends.
+package verdict
+
+import (
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+const typePrefix = "longhaul."
+
+// New returns an error that is never retried. Details travel with it, after the code.
+func New(code int, reason string, details ...any) error {
+	return temporal.NewNonRetryableApplicationError(reason, typePrefix+string(result.StatusOf(code)), nil, append([]any{code}, details...)...)
+}
+
+// Newf is New with a formatted reason.
+func Newf(code int, format string, args ...any) error {
+	return New(code, fmt.Sprintf(format, args...))
+}
+
+// Has says whether err was given a code.
+func Has(err error) bool {
+	_, _, ok := find(err)
+	return ok
+}
+
+// Of gives the exit code of err and its reason, without the wrapping that
+// Temporal adds. An error that was given no code has an unknown cause.
+func Of(err error) (code int, reason string) {
+	if err == nil {
+		return result.ExitPassed, ""
+	}
+	if app, code, ok := find(err); ok {
+		return code, app.Message()
+	}
+	if temporal.IsCanceledError(err) {
+		return result.ExitCancelled, "cancelled"
+	}
+	var app *temporal.ApplicationError
+	if errors.As(err, &app) {
+		return result.ExitError, app.Message()
+	}
+	return result.ExitError, err.Error()
+}
+
+// Detail decodes the first detail given to New, and says whether there was one.
+func Detail(err error, into any) bool {
+	app, code, ok := find(err)
+	return ok && app.Details(&code, into) == nil
+}
+
+func find(err error) (app *temporal.ApplicationError, code int, ok bool) {
+	if !errors.As(err, &app) || !app.HasDetails() || app.Details(&code) != nil {
+		return nil, 0, false
+	}
+	return app, code, code != result.ExitPassed && app.Type() == typePrefix+string(result.StatusOf(code))
+}

@@ -1,0 +1,122 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Activity ties an activity's name to its input and output types, so that
+// caller and implementation cannot drift apart.
+type Activity[In, Out any] struct{ Name string }
+
+// None is the output of an activity that has none.
+type None struct{}
+
+// Activities that any worker can run.
+var (
+	Resolve = Activity[Request, Resolved]{"longhaul.Resolve"}
+	Judge   = Activity[JudgeInput, []result.Gate]{"longhaul.Judge"}
+)
+
+// Activities of the run's machine.
+var (
+	Prepare    = Activity[PrepareInput, map[string]string]{"longhaul.machine.Prepare"}
+	CleanUp    = Activity[step.Env, None]{"longhaul.machine.CleanUp"}
+	SaveRecord = Activity[SaveInput, None]{"longhaul.store.SaveRecord"}
+
+	StartCluster = Activity[ClusterInput, ClusterInfo]{"longhaul.ray.StartCluster"}
+	WatchCluster = Activity[step.Env, None]{"longhaul.ray.WatchCluster"}
+	StopCluster  = Activity[step.Env, None]{"longhaul.ray.StopCluster"}
+	WaitNodes    = Activity[Call[step.WaitNodes], Waited]{"longhaul.ray.WaitNodes"}
+	Serve        = Activity[Call[step.Serve], Waited]{"longhaul.ray.Serve"}
+
+	Check       = Activity[Call[step.Check], step.Output]{"longhaul.load.Check"}
+	WarmUp      = Activity[Call[step.WarmUp], step.Output]{"longhaul.load.WarmUp"}
+	CollectLoad = Activity[CollectInput, Collected]{"longhaul.load.Collect"}
+	StopLoad    = Activity[StopInput, None]{"longhaul.load.Stop"}
+
+	RunCommand  = Activity[Call[step.Command], step.Output]{"longhaul.command.Run"}
+	StopCommand = Activity[StopInput, None]{"longhaul.command.Stop"}
+)
+
+// Resolved is a stored plan, and the machine that it will run on.
+type Resolved struct {
+	Plan Plan     `json:"plan"`
+	Env  step.Env `json:"env"`
+	// Link tells a person where the results are.
+	Link string `json:"link"`
+}
+
+// JudgeInput is what gates are evaluated over.
+type JudgeInput struct {
+	Gates  []string       `json:"gates"`
+	Guards []Guard        `json:"guards"`
+	Params map[string]any `json:"params"`
+	Steps  []result.Step  `json:"steps"`
+}
+
+// PrepareInput asks for the run's files and tools to be put in place.
+type PrepareInput struct {
+	Env   step.Env `json:"env"`
+	Tools []string `json:"tools,omitempty"`
+}
+
+// SaveInput is one revision of result.json.
+type SaveInput struct {
+	Env    step.Env      `json:"env"`
+	Record result.Record `json:"record"`
+}
+
+// ClusterInput asks for a cluster.
+type ClusterInput struct {
+	Env     step.Env `json:"env"`
+	Cluster Cluster  `json:"cluster"`
+}
+
+// ClusterInfo describes a cluster that is up.
+type ClusterInfo struct {
+	DashboardURL string            `json:"dashboard_url"`
+	ServeURL     string            `json:"serve_url"`
+	Environment  map[string]string `json:"environment"`
+}
+
+// Call is the input of an activity that does the work of one step.
+type Call[C any] struct {
+	Env    step.Env `json:"env"`
+	StepID string   `json:"step_id"`
+	Config C        `json:"config"`
+}
+
+// Waited is the end of a wait, or where it stood when it was cancelled.
+type Waited struct {
+	Output step.Output `json:"output"`
+	// Lacking says what had not happened yet. It is empty if the wait is over.
+	Lacking string `json:"lacking,omitempty"`
+}
+
+// CollectInput asks for chunk number Chunk, from 1, of a load's samples.
+type CollectInput struct {
+	Call[step.Load]
+	Chunk int `json:"chunk"`
+}
+
+// Collected is a load's figures up to the end of a chunk.
+type Collected struct {
+	Output step.Output `json:"output"`
+	// Ended says that no chunk follows.
+	Ended bool `json:"ended,omitempty"`
+	// Complete says that the load ran for its whole duration.
+	Complete bool `json:"complete,omitempty"`
+	// Code and Reason are set once the load cannot pass.
+	Code   int    `json:"code,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// StopInput asks a step's process to end. After Grace it is killed.
+type StopInput struct {
+	Env    step.Env      `json:"env"`
+	StepID string        `json:"step_id"`
+	Grace  time.Duration `json:"grace"`
+}

@@ -1,0 +1,114 @@
+package wire
+
+import (
+	"encoding/json"
+	"io/fs"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// PlanVersion is the format of the plans that this release writes.
+const PlanVersion = 1
+
+// ClusterStartTimeout bounds the start of a cluster, after Ray is installed.
+const ClusterStartTimeout = 10 * time.Minute
+
+// Plan is a test with its size and params filled in.
+type Plan struct {
+	Version     int    `json:"version"`
+	Test        string `json:"test"`
+	Description string `json:"description,omitempty"`
+	Team        string `json:"team,omitempty"`
+	Size        string `json:"size,omitempty"`
+	// TestDigest is empty for a built-in test.
+	TestDigest string         `json:"test_digest,omitempty"`
+	Params     map[string]any `json:"params"`
+	UnderTest  []string       `json:"under_test,omitempty"`
+	// Timeout is zero if only the steps' timeouts bound the test.
+	Timeout step.Duration `json:"timeout,omitempty"`
+	Tools   []string      `json:"tools,omitempty"`
+	Cluster *Cluster      `json:"cluster,omitempty"`
+	Steps   []Step        `json:"steps"`
+	Gates   []string      `json:"gates,omitempty"`
+	// Guards are gates that the step kinds added. One is in the result only if it fails.
+	Guards []Guard `json:"guards,omitempty"`
+	// Files are the paths to ship, relative to the test file.
+	Files []string `json:"files,omitempty"`
+}
+
+// Guard is a gate in which `this` means the step.
+type Guard struct {
+	Step string `json:"step"`
+	Expr string `json:"expr"`
+}
+
+// Step is a step of a plan, or with Members a parallel group.
+type Step struct {
+	ID      string          `json:"id"`
+	Kind    string          `json:"kind"`
+	Config  json.RawMessage `json:"config,omitempty"`
+	Members []Step          `json:"members,omitempty"`
+	// Timeout is zero for a step that something else ends.
+	Timeout   step.Duration `json:"timeout,omitempty"`
+	Setup     bool          `json:"setup,omitempty"`
+	OpenEnded bool          `json:"open_ended,omitempty"`
+	Until     string        `json:"until,omitempty"`
+}
+
+// ParallelKind is the Kind of a group.
+const ParallelKind = "parallel"
+
+// Cluster has one field set: the kind of cluster.
+type Cluster struct {
+	Local *LocalCluster `json:"local,omitempty"`
+}
+
+// LocalCluster is real Ray nodes on the worker's machine. The sizes are per node.
+type LocalCluster struct {
+	Nodes         int                `json:"nodes"`
+	CPUs          int                `json:"cpus"`
+	ObjectStoreMB int                `json:"object_store_mb"`
+	Resources     map[string]float64 `json:"resources,omitempty"`
+	Env           map[string]string  `json:"env,omitempty"`
+	RayVersion    string             `json:"ray_version,omitempty"`
+	Python        string             `json:"python,omitempty"`
+}
+
+// Leaves lists steps in order, with each group replaced by its members.
+func Leaves(steps []Step) []Step {
+	var leaves []Step
+	for _, s := range steps {
+		if s.Kind == ParallelKind {
+			leaves = append(leaves, Leaves(s.Members)...)
+		} else {
+			leaves = append(leaves, s)
+		}
+	}
+	return leaves
+}
+
+// NewRecord gives the record of a run that has not started any step.
+func (p Plan) NewRecord(id string, attempt int, labels map[string]string, startedAt time.Time) result.Record {
+	if labels == nil {
+		labels = map[string]string{}
+	}
+	record := result.Record{
+		Schema: result.Schema, ID: id, Test: p.Test, Team: p.Team, Size: p.Size, Attempt: attempt,
+		Status: result.Running, StartedAt: startedAt.UTC(),
+		Params: p.Params, UnderTest: p.UnderTest, TestDigest: p.TestDigest,
+		Labels: labels, Environment: map[string]string{},
+		Steps: []result.Step{}, Gates: []result.Gate{}, PerfMetrics: []result.PerfMetric{},
+	}
+	for _, s := range Leaves(p.Steps) {
+		record.Steps = append(record.Steps, result.Step{
+			ID: s.ID, Kind: s.Kind, Status: result.Pending, Attempt: attempt,
+			Setup: s.Setup, OpenEnded: s.OpenEnded, Metrics: map[string]any{},
+		})
+	}
+	return record
+}
+
+// Files opens a file or folder by the path written in a test file.
+type Files func(written string) (fs.File, error)

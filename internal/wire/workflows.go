@@ -1,0 +1,107 @@
+// Package wire holds the names and types that cross Temporal. Workflows and the
+// starter call by these names, so they link none of the code that does the work.
+//
+// Everything here is stored in histories: add fields, never rename or remove one.
+package wire
+
+import (
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Names of workflows and of the default task queue.
+const (
+	TestWorkflow       = "longhaul.Test"
+	StepWorkflowPrefix = "longhaul.step."
+	DefaultTaskQueue   = "longhaul"
+)
+
+// Signals.
+const (
+	// FinishSignal carries `true`: a signal with no payload has no signature.
+	FinishSignal = "longhaul.finish"
+	// ReportSignal carries a StepReport from a step to its run.
+	ReportSignal = "longhaul.report"
+)
+
+// Keys of a run's memo. MemoRecord holds the whole result.Record; the others
+// are for people who read the Temporal UI.
+const (
+	MemoTest     = "test"
+	MemoStatus   = "status"
+	MemoProgress = "progress"
+	MemoReason   = "reason"
+	MemoResults  = "results"
+	MemoRecord   = "record"
+)
+
+// Request is the input of TestWorkflow.
+type Request struct {
+	// Test is the name of a built-in test or, with Source, of a file.
+	Test string `json:"test"`
+	// Source is the text of a test file.
+	Source string `json:"source,omitempty"`
+	// Files is a zip of the files that the test names.
+	Files []byte `json:"files,omitempty"`
+	// Origin is where the test file lay.
+	Origin Origin `json:"origin,omitzero"`
+	Size   string `json:"size,omitempty"`
+	// Params are JSON values. A string is read as `--set` reads it.
+	Params  map[string]json.RawMessage `json:"params,omitempty"`
+	Labels  map[string]string          `json:"labels,omitempty"`
+	Results string                     `json:"results,omitempty"`
+}
+
+// Origin is a folder on a machine.
+type Origin struct {
+	Host string `json:"host"`
+	Dir  string `json:"dir"`
+}
+
+// StepInput is the input of a step's workflow.
+type StepInput struct {
+	ID     string          `json:"id"`
+	Env    step.Env        `json:"env"`
+	Config json.RawMessage `json:"config"`
+	// Timeout counts from StartedAt. Zero means none.
+	Timeout   step.Duration `json:"timeout,omitempty"`
+	StartedAt time.Time     `json:"started_at"`
+	Finishing bool          `json:"finishing,omitempty"`
+	// State is set by continue-as-new.
+	State json.RawMessage `json:"state,omitempty"`
+}
+
+// StepReport is the payload of ReportSignal.
+type StepReport struct {
+	ID     string      `json:"id"`
+	Output step.Output `json:"output"`
+}
+
+// StepWorkflowID names the child workflow of a step.
+func StepWorkflowID(runID string, attempt int, stepID string) string {
+	return runID + "/attempt-" + strconv.Itoa(attempt) + "/" + stepID
+}
+
+// Live is an activity's heartbeat. Reading it needs no worker and adds nothing
+// to a history, so it carries the figures that change by the second.
+type Live struct {
+	Message string    `json:"message,omitempty"`
+	Load    *LiveLoad `json:"load,omitempty"`
+}
+
+// LiveLoad is the state of a load: totals so far, and rates of the last seconds.
+type LiveLoad struct {
+	ElapsedS float64 `json:"elapsed_s"`
+	// PlannedS is zero for an open-ended load.
+	PlannedS float64 `json:"planned_s,omitempty"`
+	Requests int64   `json:"requests"`
+	Failures int64   `json:"failures"`
+	Rate     float64 `json:"rate"`
+	P99MS    float64 `json:"p99_ms,omitempty"`
+	// Probe says that Rate and P99MS are a probe's, because the tool reports only
+	// at the end of a slice.
+	Probe bool `json:"probe,omitempty"`
+}

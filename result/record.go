@@ -1,0 +1,97 @@
+// Package result defines the record of a run: the content of result.json, and
+// what `longhaul run --json` and `longhaul status --json` print.
+package result
+
+import "time"
+
+// Schema is the format version that this release writes.
+const Schema = 1
+
+// Record is one attempt of a run.
+type Record struct {
+	Schema  int    `json:"schema"`
+	ID      string `json:"id"`
+	Test    string `json:"test"`
+	Team    string `json:"team,omitempty"`
+	Size    string `json:"size,omitempty"`
+	Attempt int    `json:"attempt"`
+	// Revision grows with each save of an attempt, so a late write never
+	// replaces a newer one.
+	Revision int `json:"revision"`
+
+	Status Status `json:"status"`
+	// ExitCode is nil while the run is open, so that it cannot be read as a pass.
+	ExitCode *int   `json:"exit_code"`
+	Reason   string `json:"reason"`
+
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+
+	Params map[string]any `json:"params"`
+	// UnderTest names the params that say which version is being judged.
+	UnderTest []string `json:"under_test,omitempty"`
+	// TestDigest identifies the text of a test file. A built-in test has none.
+	TestDigest string            `json:"test_digest,omitempty"`
+	Labels     map[string]string `json:"labels"`
+	// Environment records what really ran: Ray's version and commit, the tools.
+	Environment map[string]string `json:"environment"`
+
+	// Steps is flat: the members of a parallel appear by their own ids.
+	Steps       []Step       `json:"steps"`
+	Gates       []Gate       `json:"gates"`
+	PerfMetrics []PerfMetric `json:"perf_metrics"`
+	// CleanupError says what the cleanup could not do. It never changes the verdict.
+	CleanupError string `json:"cleanup_error,omitempty"`
+}
+
+// Step is the outcome of one step.
+type Step struct {
+	ID      string `json:"id"`
+	Kind    string `json:"kind"`
+	Status  Status `json:"status"`
+	Attempt int    `json:"attempt"`
+	Setup   bool   `json:"setup,omitempty"`
+	// OpenEnded marks a step that runs until `longhaul finish`.
+	OpenEnded bool      `json:"open_ended,omitempty"`
+	Reason    string    `json:"reason,omitempty"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// Metrics are numbers, except that a command may report any JSON value.
+	Metrics map[string]any `json:"metrics"`
+	// Rounds holds the first round of a load and its latest ones. The store has them all.
+	Rounds []Round `json:"rounds,omitempty"`
+}
+
+// Round is the figures of one round of a load. Index counts from 1.
+type Round struct {
+	Index     int                `json:"index"`
+	StartedAt time.Time          `json:"started_at"`
+	Metrics   map[string]float64 `json:"metrics"`
+}
+
+// Gate is the outcome of one gate.
+type Gate struct {
+	Expr   string `json:"expr"`
+	Passed bool   `json:"passed"`
+	// Values holds the metrics that the gate read, by their names in Expr.
+	Values map[string]any `json:"values,omitempty"`
+	// Reason says why the gate did not pass.
+	Reason string `json:"reason,omitempty"`
+}
+
+// PerfMetric is a figure to compare between releases, in the form that Ray's
+// release tooling reads.
+type PerfMetric struct {
+	Name  string   `json:"perf_metric_name"`
+	Value float64  `json:"perf_metric_value"`
+	Type  PerfType `json:"perf_metric_type"`
+}
+
+// PerfType says in which direction a PerfMetric is better.
+type PerfType string
+
+// Throughput is better higher, and Latency lower.
+const (
+	Throughput PerfType = "THROUGHPUT"
+	Latency    PerfType = "LATENCY"
+)

@@ -1,0 +1,184 @@
+package spec
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/suggest"
+)
+
+// decode fills *target from n, and reports each value that does not fit, at its
+// line. It says whether all did. An absent or empty value leaves the default.
+func (r *resolver) decode(n *node, field string, target any) bool {
+	return r.decodeValue(n, field, reflect.ValueOf(target).Elem())
+}
+
+func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
+	if n.absent() {
+		return true
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	filled := r.fill(n, field, shortType(v.Type()))
+	if filled == nil {
+		return false
+	}
+	n = filled
+	if n.absent() || n.kind == scalar && n.text == "" && v.Kind() != reflect.Struct {
+		return true
+	}
+
+	_, fromText := v.Addr().Interface().(encoding.TextUnmarshaler)
+	switch kind := v.Kind(); {
+	case kind == reflect.Interface:
+		v.Set(reflect.ValueOf(n.value()))
+		return true
+	case fromText || kind != reflect.Struct && kind != reflect.Slice && kind != reflect.Map:
+		if err := setScalar(n, v); err != nil {
+			r.errorf(n, "%s: %v", field, err)
+			return false
+		}
+		return true
+	case kind == reflect.Struct:
+		return r.decodeStruct(n, field, v)
+	case kind == reflect.Slice:
+		return r.decodeSlice(n, field, v)
+	default:
+		return r.decodeMap(n, field, v)
+	}
+}
+
+func setScalar(n *node, v reflect.Value) error {
+	if n.kind != scalar {
+		return fmt.Errorf("needs a single value, not %s", n.describe())
+	}
+	if text, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return text.UnmarshalText([]byte(n.text))
+	}
+	switch v.Kind() {
+	case reflect.String:
+		if strings.ContainsRune(n.text, 0) {
+			return errors.New("cannot hold a NUL character")
+		}
+		v.SetString(n.text)
+		return nil
+	case reflect.Bool:
+		truth, ok := map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(n.text)]
+		if !ok {
+			return fmt.Errorf("needs true or false, not %s", n.describe())
+		}
+		v.SetBool(truth)
+		return nil
+	}
+	number, err := strconv.ParseFloat(strings.ReplaceAll(n.text, "_", ""), 64)
+	switch {
+	case err != nil || math.IsNaN(number) || math.IsInf(number, 0):
+		return fmt.Errorf("needs a number, not %s", n.describe())
+	case v.CanFloat():
+		v.SetFloat(number)
+	case number != math.Trunc(number):
+		return fmt.Errorf("needs a whole number, not %s", n.text)
+	case math.Abs(number) > 1<<53:
+		return fmt.Errorf("%s is too large", n.text)
+	case v.CanInt() && !v.OverflowInt(int64(number)):
+		v.SetInt(int64(number))
+	case v.CanUint() && number >= 0 && !v.OverflowUint(uint64(number)):
+		v.SetUint(uint64(number))
+	default:
+		return fmt.Errorf("%s is out of range", n.text)
+	}
+	return nil
+}
+
+// decodeSlice takes a single value as a list of one.
+func (r *resolver) decodeSlice(n *node, field string, v reflect.Value) bool {
+	items := []*node{n}
+	if n.kind == list {
+		items = n.items
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	ok := true
+	for i, item := range items {
+		ok = r.decodeValue(item, field, v.Index(i)) && ok
+	}
+	return ok
+}
+
+func (r *resolver) decodeMap(n *node, field string, v reflect.Value) bool {
+	entries := r.mappingOf(n, field)
+	v.Set(reflect.MakeMap(v.Type()))
+	ok := entries == n
+	for i, key := range entries.keys {
+		value := reflect.New(v.Type().Elem()).Elem()
+		ok = r.decodeValue(entries.items[i], field+"."+key.text, value) && ok
+		v.SetMapIndex(reflect.ValueOf(key.text).Convert(v.Type().Key()), value)
+	}
+	return ok
+}
+
+func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
+	fields := fieldsOf(v.Type())
+	if short, ok := shortField(v.Type()); ok && n.kind == scalar {
+		return r.decodeValue(n, field, v.FieldByIndex(short.Index))
+	}
+	entries := r.mappingOf(n, field)
+	ok := entries == n
+	for i, key := range entries.keys {
+		if f, known := fields[key.text]; known {
+			ok = r.decodeValue(entries.items[i], field+"."+key.text, v.FieldByIndex(f.Index)) && ok
+			continue
+		}
+		hint := suggest.Hint(key.text, slices.Collect(maps.Keys(fields)))
+		if slices.Contains(commonFields, key.text) {
+			hint = "a step's " + key.text + " stands beside its kind, not inside"
+		}
+		r.errorf(key, "unknown field %s in %s: %s", key.text, field, hint)
+		ok = false
+	}
+	return ok
+}
+
+// fieldsOf gives a struct's fields by their JSON names.
+func fieldsOf(t reflect.Type) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, f := range reflect.VisibleFields(t) {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if f.Anonymous || !f.IsExported() || name == "-" {
+			continue
+		}
+		if name == "" {
+			name = f.Name
+		}
+		fields[name] = f
+	}
+	return fields
+}
+
+// shortField gives the field of a struct that a bare value fills.
+func shortField(t reflect.Type) (reflect.StructField, bool) {
+	if t.Kind() == reflect.Struct {
+		for _, f := range reflect.VisibleFields(t) {
+			if f.Tag.Get("step") == "short" {
+				return f, true
+			}
+		}
+	}
+	return reflect.StructField{}, false
+}
+
+// shortType gives the type that a bare value ends up in.
+func shortType(t reflect.Type) reflect.Type {
+	if short, ok := shortField(t); ok {
+		return short.Type
+	}
+	return t
+}

@@ -1,0 +1,160 @@
+package spec
+
+import (
+	"errors"
+	"io"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits of a file once its aliases are expanded.
+const (
+	maxNodes = 50_000
+	maxDepth = 50
+)
+
+var yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
+
+// parse returns nil if the text is not one YAML document.
+func (r *resolver) parse(source string) *node {
+	var root *node
+	decoder := yaml.NewDecoder(strings.NewReader(source))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			r.syntaxError(err, source)
+			return nil
+		}
+		e := expander{resolver: r}
+		switch n := e.expand(document.Content[0], 0); {
+		case e.tooLarge:
+			r.errorf(n, "with its aliases expanded, the file has more than %d values or %d levels", maxNodes, maxDepth)
+			return nil
+		case n.absent():
+		case root != nil:
+			r.errorf(n, "a second document starts here: a file holds one test")
+			return nil
+		default:
+			root = n
+		}
+	}
+	if root == nil {
+		r.errorf(&node{}, "the file is empty")
+	}
+	return root
+}
+
+var bracedPlaceholder = regexp.MustCompile(`[{\[][^"']*\$\{\{`)
+
+func (r *resolver) syntaxError(err error, source string) {
+	at, message := &node{}, strings.TrimPrefix(err.Error(), "yaml: ")
+	if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
+		at.line, _ = strconv.Atoi(match[1])
+		message = match[2]
+	}
+	// The parser may name the line before the one that is wrong.
+	lines := strings.Split(source, "\n")
+	for i := max(at.line-1, 0); i < min(at.line+1, len(lines)); i++ {
+		if bracedPlaceholder.MatchString(lines[i]) && strings.Contains(message, "did not find expected ','") {
+			at.line, message = i+1, `inside { } or [ ], put quotes around "${{ … }}"`
+		} else if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
+			at.line, message = i+1, "a tab indents this line: YAML needs spaces"
+		}
+	}
+	r.errorf(at, "not valid YAML: %s", message)
+}
+
+type expander struct {
+	*resolver
+	nodes    int
+	tooLarge bool
+}
+
+func (e *expander) expand(y *yaml.Node, depth int) *node {
+	n := &node{line: y.Line}
+	if e.nodes++; e.nodes > maxNodes || depth > maxDepth {
+		e.tooLarge = true
+	}
+	if e.tooLarge {
+		return n
+	}
+	switch y.Kind {
+	case yaml.AliasNode:
+		return e.expand(y.Alias, depth+1)
+	case yaml.SequenceNode:
+		n.kind = list
+		for _, item := range y.Content {
+			n.items = append(n.items, e.expand(item, depth+1))
+		}
+	case yaml.MappingNode:
+		e.expandMapping(n, y, depth)
+	default:
+		if y.ShortTag() != "!!null" {
+			n.kind, n.text, n.typed = scalar, y.Value, typedScalar(y)
+		}
+	}
+	return n
+}
+
+func (e *expander) expandMapping(n *node, y *yaml.Node, depth int) {
+	n.kind = mapping
+	lines := map[string]int{}
+	var merged []*node
+	for i := 0; i < len(y.Content); i += 2 {
+		key, value := e.expand(y.Content[i], depth+1), e.expand(y.Content[i+1], depth+1)
+		first, repeated := lines[key.text]
+		switch isMerge := y.Content[i].ShortTag() == "!!merge"; {
+		case e.tooLarge:
+		case isMerge && value.kind == list:
+			merged = append(merged, value.items...)
+		case isMerge:
+			merged = append(merged, value)
+		case key.kind != scalar:
+			e.errorf(key, "a key must be plain text, not %s", key.describe())
+		case repeated:
+			e.errorf(key, "%s is given twice, first on line %d", key.text, first)
+		default:
+			lines[key.text] = key.line
+			n.keys, n.items = append(n.keys, key), append(n.items, value)
+		}
+	}
+	for _, source := range merged {
+		if source.kind != mapping {
+			e.errorf(source, "<< merges mappings, not %s", source.describe())
+		}
+		for i, key := range source.keys {
+			if _, given := lines[key.text]; !given {
+				lines[key.text] = key.line
+				n.keys, n.items = append(n.keys, key), append(n.items, source.items[i])
+			}
+		}
+	}
+}
+
+var leadingZero = regexp.MustCompile(`^[-+]?0\d`)
+
+// typedScalar leaves as text what a result could not hold (dates, infinities)
+// and what YAML would read as octal.
+func typedScalar(y *yaml.Node) any {
+	var value any
+	if y.Decode(&value) != nil || leadingZero.MatchString(y.Value) {
+		return y.Value
+	}
+	switch v := value.(type) {
+	case bool, int:
+		return v
+	case float64:
+		if !math.IsNaN(v) && !math.IsInf(v, 0) {
+			return v
+		}
+	}
+	return y.Value
+}

@@ -1,0 +1,119 @@
+// Package spec turns a test file into a plan: it parses the file, applies the
+// size and params, and checks every step against a registry of kinds.
+//
+// It serves longhaul's other packages; its signatures use internal types.
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/suggest"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Resolve gives the plan of the test file in req.Source. Files holds what the
+// test names by path. The error lists every problem, a line each, as
+// "file:line: cause".
+func Resolve(req wire.Request, files wire.Files, kinds *step.Registry) (wire.Plan, error) {
+	r := &resolver{file: req.Test, files: files, kinds: kinds}
+	if root := r.parse(req.Source); root != nil {
+		if err := r.resolve(root, req); err != nil {
+			return wire.Plan{}, err
+		}
+	}
+	if len(r.problems) > 0 {
+		return wire.Plan{}, verdict.New(result.ExitInvalidInput, r.report())
+	}
+	return r.plan, nil
+}
+
+type resolver struct {
+	file  string
+	files wire.Files
+	kinds *step.Registry
+
+	plan     wire.Plan
+	params   map[string]*node
+	leaves   []*leaf
+	problems []problem
+}
+
+type problem struct {
+	line    int
+	message string
+}
+
+var (
+	topFields  = []string{"name", "description", "team", "params", "under_test", "sizes", "timeout", "cluster", "steps", "gates"}
+	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+)
+
+// resolve returns an error only for a wrong size or param in the request.
+func (r *resolver) resolve(root *node, req wire.Request) error {
+	if root.kind != mapping {
+		r.errorf(root, "a test file is a mapping with the fields %s", strings.Join(topFields, ", "))
+		return nil
+	}
+	for _, key := range root.keys {
+		// Top-level x- fields hold anchors, as in Compose files.
+		if !slices.Contains(topFields, key.text) && !strings.HasPrefix(key.text, "x-") && key.text != "$schema" {
+			r.errorf(key, "unknown field %s: %s", key.text, suggest.Hint(key.text, topFields))
+		}
+	}
+	r.plan = wire.Plan{Version: wire.PlanVersion, Size: req.Size}
+	sizeTimeout, err := r.resolveParams(root, req)
+	if err != nil {
+		return err
+	}
+
+	r.decode(root.get("name"), "name", &r.plan.Test)
+	r.plan.Test = cmp.Or(r.plan.Test, strings.TrimSuffix(filepath.Base(r.file), filepath.Ext(r.file)))
+	r.decode(root.get("description"), "description", &r.plan.Description)
+	r.decode(root.get("team"), "team", &r.plan.Team)
+	r.plan.Timeout = r.timeout(cmp.Or(sizeTimeout, root.get("timeout")))
+	r.resolveCluster(root.get("cluster"))
+	r.resolveSteps(root)
+	r.resolveGates(root.get("gates"))
+	return nil
+}
+
+// timeout gives zero for one that is absent or forever.
+func (r *resolver) timeout(n *node) step.Duration {
+	var timeout step.Duration
+	r.decode(n, "timeout", &timeout)
+	if timeout == step.Forever {
+		return 0
+	}
+	return timeout
+}
+
+func (r *resolver) errorf(at *node, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if at.from != "" {
+		message += " (the value of " + at.from + ")"
+	}
+	if p := (problem{at.line, message}); !slices.Contains(r.problems, p) {
+		r.problems = append(r.problems, p)
+	}
+}
+
+func (r *resolver) report() string {
+	const most = 50
+	slices.SortStableFunc(r.problems, func(a, b problem) int { return a.line - b.line })
+	var lines []string
+	for _, p := range r.problems[:min(len(r.problems), most)] {
+		lines = append(lines, fmt.Sprintf("%s:%d: %s", r.file, max(p.line, 1), p.message))
+	}
+	if len(r.problems) > most {
+		lines = append(lines, fmt.Sprintf("%s: and %d more problems", r.file, len(r.problems)-most))
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,24 @@
+package step
+
+import "time"
+
+// Env describes the run that a step belongs to.
+type Env struct {
+	RunID   string `json:"run_id"`
+	Attempt int    `json:"attempt"`
+	// Results is the location of the store.
+	Results string `json:"results"`
+	// MachineQueue is the task queue of the machine that holds the run's
+	// processes and its Workspace.
+	MachineQueue string `json:"machine_queue"`
+	// Workspace is the run's private folder on that machine. It is removed at the end.
+	Workspace string `json:"workspace"`
+	// Dir is the folder of the test file, if that lies on the same machine.
+	Dir string `json:"dir,omitempty"`
+	// Deadline is when the run's processes stop by themselves. It is zero for an
+	// open-ended run with no timeout.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// ServeURL and DashboardURL are empty in a test with no cluster.
+	ServeURL     string `json:"serve_url,omitempty"`
+	DashboardURL string `json:"dashboard_url,omitempty"`
+}

@@ -1,0 +1,87 @@
+// Package step says what a kind of step is, and holds the config types of the
+// built-in kinds.
+//
+// A kind is a config type and a workflow function, joined by [NewKind]. The
+// fields of the config type, by their json tags, are the fields of the step in
+// a test file. A field tagged `step:"short"` is the one that a bare value
+// fills, as in `sleep: 5s`.
+package step
+
+import (
+	"encoding/json"
+	"errors"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// Kind is a kind of step. Each step runs as a child workflow named
+// longhaul.step.KIND.
+type Kind struct {
+	name      string
+	newConfig func() any
+	run       func(workflow.Context, Handle, json.RawMessage) (Output, error)
+}
+
+// NewKind makes a kind from its name in test files and its workflow function.
+// If *C is an [Outliner], it is checked when the test file is read.
+//
+// The function follows Temporal's rules for workflow code. Its context is
+// cancelled when the run is, when a sibling fails and at the step's timeout.
+// The Output that it returns beside an error is kept.
+func NewKind[C any](name string, run func(workflow.Context, Handle, C) (Output, error)) Kind {
+	return Kind{
+		name:      name,
+		newConfig: func() any { return new(C) },
+		run: func(ctx workflow.Context, h Handle, encoded json.RawMessage) (Output, error) {
+			var config C
+			if err := json.Unmarshal(encoded, &config); err != nil {
+				return Output{}, errors.New("the stored config cannot be read: " + err.Error())
+			}
+			return run(ctx, h, config)
+		},
+	}
+}
+
+// Name is the kind's key in a test file.
+func (k Kind) Name() string { return k.name }
+
+// NewConfig returns a pointer to an empty config of the kind.
+func (k Kind) NewConfig() any { return k.newConfig() }
+
+// Run decodes a config and calls the kind's workflow function.
+func (k Kind) Run(ctx workflow.Context, h Handle, config json.RawMessage) (Output, error) {
+	return k.run(ctx, h, config)
+}
+
+// Output is what a step gives to the result. It passes through workflow
+// histories, so it must stay small: series and logs belong in the store.
+type Output struct {
+	Metrics     map[string]any      `json:"metrics,omitempty"`
+	Rounds      []result.Round      `json:"rounds,omitempty"`
+	PerfMetrics []result.PerfMetric `json:"perf_metrics,omitempty"`
+	// Environment is added to the run's: the versions of the tools that ran.
+	Environment map[string]string `json:"environment,omitempty"`
+}
+
+// Handle connects a running step with its run. Only longhaul implements it, and
+// it may gain methods.
+type Handle interface {
+	// ID is the step's id.
+	ID() string
+	// Env describes the run.
+	Env() Env
+	// Report offers the figures so far for result.json. Reports are thinned out
+	// as the step grows old, to bound the run's history.
+	Report(ctx workflow.Context, sofar Output)
+	// Finishing says whether an open-ended step has been told to end, by
+	// `longhaul finish` or by the end of the sibling that it runs until. Wait
+	// for it with workflow.Await.
+	Finishing() bool
+	// ContinueAsNew gives the error to return for a fresh history.
+	ContinueAsNew(ctx workflow.Context, state any) error
+	// Resume decodes the state given to ContinueAsNew. On the step's first
+	// execution it leaves state alone.
+	Resume(state any) error
+}

@@ -1,0 +1,127 @@
+package step
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// Load is the config of `load`: measured traffic against a URL.
+type Load struct {
+	// Tool is "builtin" or "hey".
+	Tool string `json:"tool"`
+	Request
+	// Body is the reply expected, compared without the white space around it.
+	Body *string `json:"body,omitempty"`
+
+	Duration Duration `json:"duration,omitempty"`
+	// Until names a sibling in the same parallel.
+	Until string   `json:"until,omitempty"`
+	Round Duration `json:"round,omitempty"`
+	Skip  Duration `json:"skip,omitempty"`
+
+	// Connections is the size of a closed loop. With Rate, it caps the pool.
+	Connections int     `json:"connections,omitempty"`
+	Threads     int     `json:"threads,omitempty"`
+	Rate        float64 `json:"rate,omitempty"`
+	Users       int     `json:"users,omitempty"`
+	RatePerUser float64 `json:"rate_per_user,omitempty"`
+
+	Retries int `json:"retries,omitempty"`
+	// RetryOn lists causes: timeout, connection, body, a status, 4xx or 5xx.
+	// Empty means all.
+	RetryOn      []string `json:"retry_on,omitempty"`
+	RetryBackoff Duration `json:"retry_backoff,omitempty"`
+
+	On           string   `json:"on,omitempty"`
+	StallTimeout Duration `json:"stall_timeout,omitempty"`
+	// MaxUnmeasured, if zero, is 1% of the window and at least 5 s.
+	MaxUnmeasured Duration `json:"max_unmeasured,omitempty"`
+}
+
+var retryCause = regexp.MustCompile(`^(timeout|connection|body|[45](xx|\d\d))$`)
+
+// outageGuard fails a freeze that a closed loop would hide from availability.
+// The last term spares a service whose ordinary replies are that slow.
+const outageGuard = "this.outage_s <= max(1, this.duration_s / 4, 1.5 * (this.latency_p50_ms ?? 0) / 1000)"
+
+// Outline implements [Outliner].
+func (c *Load) Outline(o *Outline) {
+	c.outline(o)
+	outlinePlace(o, &c.On)
+	c.outlineTime(o)
+	c.outlineLoop(o)
+
+	o.Metrics = []string{
+		"requests", "failures", "availability", "rate", "throughput", "duration_s",
+		"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms", "outage_s", "unmeasured_s",
+	}
+	if c.Round > 0 {
+		o.Metrics = append(o.Metrics, "rounds", "first_round_throughput", "last_round_throughput")
+	}
+	o.Guards = map[string]string{"outage_s": outageGuard}
+
+	switch c.Tool = cmp.Or(c.Tool, "builtin"); c.Tool {
+	case "builtin":
+		o.Metrics = append(o.Metrics, "retries", "first_try_availability")
+	case "hey":
+		c.outlineHey(o)
+	default:
+		o.Require(false, "tool", "%q is not available: use builtin or hey", c.Tool)
+	}
+}
+
+func (c *Load) outlineTime(o *Outline) {
+	o.Require(c.Duration > 0 || c.Until != "", "", "give a duration (or forever), or until")
+	o.Require(c.Duration == 0 || c.Until == "", "until", "cannot stand beside duration")
+	o.Require(c.Duration == 0 || c.Skip < c.Duration, "skip", "%s leaves nothing of %s to measure", c.Skip, c.Duration)
+	o.Require(c.Skip.Std()%time.Second == 0, "skip", "must be a whole number of seconds")
+	o.Require(c.Round.Std()%time.Second == 0, "round", "must be a whole number of seconds")
+	o.Require(c.RetryBackoff != Forever, "retry_backoff", "cannot be forever")
+	o.Until, o.Duration = c.Until, c.Duration
+	if c.Duration != Forever {
+		o.Timeout = c.Duration.Std() + c.Drain() + margin
+	}
+}
+
+// Drain is the longest that a request can take, with its retries: how long the
+// generator may go on after its last send.
+func (c *Load) Drain() time.Duration {
+	return time.Duration(c.Retries+1)*c.RequestTimeout.Std() + time.Duration(c.Retries)*c.RetryBackoff.Std()
+}
+
+func (c *Load) outlineLoop(o *Outline) {
+	if c.Rate == 0 && c.Users == 0 {
+		c.Connections = cmp.Or(c.Connections, 10)
+	}
+	o.Require(c.Users == 0 || c.Rate == 0 && c.Connections == 0, "users", "cannot stand beside rate or connections")
+	o.Require(c.RatePerUser == 0 || c.Users > 0, "rate_per_user", "needs users")
+	o.Require(c.Connections >= 0 && c.Connections <= 100_000, "connections", "must be from 1 to 100000")
+	o.Require(c.Users >= 0 && c.Users <= 100_000, "users", "must be from 1 to 100000")
+	o.Require(c.Threads >= 0 && c.Threads <= 1024, "threads", "must be from 1 to 1024")
+	o.Require(c.Rate == 0 || c.Rate >= 0.001 && c.Rate <= 1e6, "rate", "must be from 0.001 to 1000000")
+	o.Require(c.RatePerUser == 0 || c.RatePerUser >= 0.001 && c.RatePerUser <= 1e6, "rate_per_user", "must be from 0.001 to 1000000")
+	o.Require(c.Retries >= 0 && c.Retries <= 100, "retries", "must be from 0 to 100")
+	o.Require(c.Retries > 0 || len(c.RetryOn) == 0, "retry_on", "needs retries")
+	for _, cause := range c.RetryOn {
+		o.Require(retryCause.MatchString(cause), "retry_on", "%q is not timeout, connection, body, 4xx, 5xx or a status from 400 up", cause)
+	}
+}
+
+func (c *Load) outlineHey(o *Outline) {
+	const cannot = "hey cannot honour this: use tool: builtin"
+	o.Require(c.Body == nil, "body", cannot)
+	o.Require(c.Rate == 0, "rate", cannot)
+	o.Require(c.Users == 0, "users", cannot)
+	o.Require(c.Retries == 0, "retries", cannot)
+	o.Require(c.RequestTimeout.Std()%time.Second == 0, "request_timeout", "hey takes whole seconds only")
+	o.Require(slices.Contains([]string{"GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"}, c.Method), "method", cannot)
+	secret := false
+	for _, header := range c.Headers {
+		secret = secret || header.Env != ""
+	}
+	o.Require(!secret, "headers", "hey would show a header from the environment in the process list: use tool: builtin")
+	o.Metrics = append(o.Metrics, "probe_requests")
+	o.Tools = []string{"hey"}
+}

@@ -1,0 +1,55 @@
+package step
+
+import (
+	"fmt"
+	"time"
+)
+
+// Outliner is a config that can check itself before a run starts. Outline may
+// also fill in the config's defaults.
+type Outliner interface {
+	Outline(o *Outline)
+}
+
+// Outline is what a config says about its step. A config that is no Outliner
+// has the zero Outline, with AnyMetrics set.
+type Outline struct {
+	// ReadFile is given by longhaul. It reads a file that the config names.
+	ReadFile func(Path) ([]byte, error)
+
+	// Setup marks a step that prepares for the measurements after it.
+	Setup bool
+	// Metrics are the names that gates may use.
+	Metrics []string
+	// AnyMetrics says that the names are known only once the step has run.
+	AnyMetrics bool
+	// Guards are gates that apply unless the test gates on that metric itself.
+	// They are keyed by metric, and call the step `this`.
+	Guards map[string]string
+	// Timeout applies if the test file gives the step none. Zero means one hour.
+	Timeout time.Duration
+	// Duration is how long the step is planned to take, if that is known.
+	Duration Duration
+	// Until names the sibling whose end ends this step.
+	Until string
+	// NeedsCluster says that the step cannot run in a test with no cluster.
+	NeedsCluster bool
+	// Tools are the programs to find or install before the cluster starts.
+	Tools []string
+	// Problems make the test file invalid.
+	Problems []Problem
+}
+
+// Problem is something wrong with a config.
+type Problem struct {
+	// Field locates the line. It is empty for the config as a whole.
+	Field   string
+	Message string
+}
+
+// Require adds a Problem unless ok.
+func (o *Outline) Require(ok bool, field, format string, args ...any) {
+	if !ok {
+		o.Problems = append(o.Problems, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
+	}
+}

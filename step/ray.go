@@ -1,0 +1,65 @@
+package step
+
+import (
+	"cmp"
+	"path"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/serveconfig"
+)
+
+// WaitNodes is the config of `wait_nodes`: wait for so many live Ray nodes.
+type WaitNodes struct {
+	Nodes int `json:"nodes" step:"short"`
+}
+
+// Outline implements [Outliner].
+func (c *WaitNodes) Outline(o *Outline) {
+	o.Require(c.Nodes > 0, "nodes", "must be 1 or more")
+	o.Setup, o.NeedsCluster = true, true
+	o.Metrics = []string{"nodes", "duration_s"}
+	o.Timeout = 10 * time.Minute
+}
+
+// Serve is the config of `serve`: deploy a built-in app or a Serve config file,
+// and wait until every replica runs.
+type Serve struct {
+	// App is "echo". Replicas, Batch and Sleep are its settings.
+	App      string    `json:"app,omitempty" step:"short"`
+	Replicas int       `json:"replicas,omitempty"`
+	Batch    int       `json:"batch,omitempty"`
+	Sleep    *Duration `json:"sleep,omitempty"`
+
+	Config Path `json:"config,omitempty"`
+	// WorkingDir holds the code that Config imports. It defaults to Config's folder.
+	WorkingDir Path `json:"working_dir,omitempty"`
+}
+
+// Outline implements [Outliner].
+func (c *Serve) Outline(o *Outline) {
+	o.Setup, o.NeedsCluster = true, true
+	o.Metrics = []string{"duration_s", "replicas", "proxies"}
+	o.Timeout = 15 * time.Minute
+	if c.Config != "" {
+		const builtInOnly = "applies to a built-in app: set it in the Serve config"
+		o.Require(c.App == "", "app", "cannot stand beside config")
+		o.Require(c.Replicas == 0, "replicas", builtInOnly)
+		o.Require(c.Batch == 0, "batch", builtInOnly)
+		o.Require(c.Sleep == nil, "sleep", builtInOnly)
+		c.WorkingDir = cmp.Or(c.WorkingDir, Path(path.Dir(string(c.Config))))
+		// A file that cannot be read is reported with every other Path.
+		if text, err := o.ReadFile(c.Config); err == nil {
+			_, err = serveconfig.Parse(string(c.Config), text)
+			o.Require(err == nil, "config", "%v", err)
+		}
+		return
+	}
+	o.Require(c.App != "", "", "give app or config")
+	o.Require(c.App == "" || c.App == "echo", "app", "%q is not a built-in app: use echo, or config for your own", c.App)
+	o.Require(c.WorkingDir == "", "working_dir", "needs config")
+	c.Replicas, c.Batch = cmp.Or(c.Replicas, 1), cmp.Or(c.Batch, 1)
+	o.Require(c.Replicas >= 1, "replicas", "must be 1 or more")
+	o.Require(c.Batch >= 1, "batch", "must be 1 or more")
+	c.Sleep = cmp.Or(c.Sleep, new(Duration(10*time.Millisecond)))
+	o.Require(*c.Sleep != Forever, "sleep", "cannot be forever")
+}
