@@ -7,6 +7,7 @@ longhaul sets the environment that keeps Ray to itself, and ends the processes.
 
 import errno
 import json
+import os
 import platform
 import socket
 import sys
@@ -87,6 +88,12 @@ def main() -> None:
     config_path = Path(sys.argv[1])
     folder = config_path.parent
     serve_port = reserve_port()
+    # A head posts one report even with usage stats off, and looks for Prometheus.
+    # Both go to a port on which nothing can listen.
+    dead_end = socket.socket()
+    dead_end.bind((LOOPBACK, 0))
+    for name in ("RAY_USAGE_STATS_REPORT_URL", "RAY_PROMETHEUS_HOST"):
+        os.environ[name] = f"http://{LOOPBACK}:{dead_end.getsockname()[1]}"
     try:
         cluster = start(json.loads(config_path.read_text()))
     except Exception as error:

@@ -87,6 +87,6 @@ def build(args: dict[str, Any]) -> Any:
         # one fill while this one sleeps.
         max_ongoing_requests=2 * batch,
         # Serve puts a proxy only on nodes that hold a replica.
-        max_replicas_per_node=int(args["replicas_per_node"]),
+        max_replicas_per_node=args.get("replicas_per_node"),
     )
     return deployment.bind(batch, float(args["sleep_s"]))

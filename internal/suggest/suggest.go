@@ -14,7 +14,9 @@ func Hint(wrong string, valid []string) string {
 		return "there are none"
 	}
 	valid = slices.Sorted(slices.Values(valid))
-	distance := func(name string) int { return levenshtein.ComputeDistance(strings.ToLower(wrong), strings.ToLower(name)) }
+	distance := func(name string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(wrong), strings.ToLower(name))
+	}
 	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
 	if distance(nearest) <= max(2, len(wrong)/3) {
 		return "did you mean " + nearest + "?"

@@ -29,6 +29,15 @@ func Has(err error) bool {
 	return ok
 }
 
+// Bare strips what wraps an error that has a code: Temporal would otherwise
+// record the wrapper's type, and retry.
+func Bare(err error) error {
+	if app, _, ok := find(err); ok {
+		return app
+	}
+	return err
+}
+
 // Of gives the exit code of err and its reason, without the wrapping that
 // Temporal adds. An error that was given no code has an unknown cause.
 func Of(err error) (code int, reason string) {

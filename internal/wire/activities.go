@@ -28,7 +28,7 @@ var (
 
 	StartCluster = Activity[ClusterInput, ClusterInfo]{"longhaul.ray.StartCluster"}
 	WatchCluster = Activity[step.Env, None]{"longhaul.ray.WatchCluster"}
-	StopCluster  = Activity[step.Env, None]{"longhaul.ray.StopCluster"}
+	StopCluster  = Activity[step.Env, ClusterEnd]{"longhaul.ray.StopCluster"}
 	WaitNodes    = Activity[Call[step.WaitNodes], Waited]{"longhaul.ray.WaitNodes"}
 	Serve        = Activity[Call[step.Serve], Waited]{"longhaul.ray.Serve"}
 
@@ -47,6 +47,12 @@ type Resolved struct {
 	Env  step.Env `json:"env"`
 	// Link tells a person where the results are.
 	Link string `json:"link"`
+}
+
+// StoredPlan is the content of plan.json. The execution that writes it owns the run's id.
+type StoredPlan struct {
+	Execution string `json:"execution"`
+	Resolved
 }
 
 // JudgeInput is what gates are evaluated over.
@@ -80,6 +86,12 @@ type ClusterInfo struct {
 	DashboardURL string            `json:"dashboard_url"`
 	ServeURL     string            `json:"serve_url"`
 	Environment  map[string]string `json:"environment"`
+}
+
+// ClusterEnd has a Code and a Reason if the cluster had died before it was stopped.
+type ClusterEnd struct {
+	Code   int    `json:"code,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }
 
 // Call is the input of an activity that does the work of one step.
@@ -119,4 +131,16 @@ type StopInput struct {
 	Env    step.Env      `json:"env"`
 	StepID string        `json:"step_id"`
 	Grace  time.Duration `json:"grace"`
+}
+
+// FinishGrace is enough for every request in flight, and for a tool's report.
+func FinishGrace(config step.Load) time.Duration { return config.Drain() + time.Minute }
+
+// AbortGrace is the grace of a load that is cancelled or has failed. Only the
+// built-in generator can be cut short: a tool's figures come at its end.
+func AbortGrace(config step.Load) time.Duration {
+	if config.Tool != "builtin" {
+		return FinishGrace(config)
+	}
+	return 2 * time.Second
 }

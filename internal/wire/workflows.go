@@ -27,14 +27,15 @@ const (
 	ReportSignal = "longhaul.report"
 )
 
-// Keys of a run's memo. MemoRecord holds the whole result.Record; the others
-// are for people who read the Temporal UI.
+// Keys of a run's memo. MemoRecord holds the whole result.Record, and MemoResults
+// the store's location; the others repeat parts for people who read the Temporal UI.
 const (
 	MemoTest     = "test"
 	MemoStatus   = "status"
 	MemoProgress = "progress"
 	MemoReason   = "reason"
 	MemoResults  = "results"
+	MemoLink     = "link"
 	MemoRecord   = "record"
 )
 

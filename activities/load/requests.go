@@ -1,0 +1,105 @@
+// Package load has the activities that send HTTP: checks, warm-ups and loads.
+package load
+
+import (
+	"bytes"
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/request"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Register adds the activities to a machine's worker.
+func Register(r host.Registry, h host.Host) {
+	a := activities{h}
+	host.Register(r, wire.Check, check)
+	host.Register(r, wire.WarmUp, a.warmUp)
+	host.Register(r, wire.CollectLoad, a.collect)
+	host.Register(r, wire.StopLoad, a.stop)
+}
+
+type activities struct{ host host.Host }
+
+// check sends one request. A second call sends it again.
+func check(ctx context.Context, in wire.Call[step.Check]) (step.Output, error) {
+	c := in.Config
+	what := c.Method + " " + string(c.URL)
+	request.Locate(&c.Request, in.Env)
+	headers, err := request.Headers(c.Request)
+	if err != nil {
+		return step.Output{}, err
+	}
+	reply, err := request.Send(ctx, c.Request, headers)
+	switch {
+	case err != nil:
+		return step.Output{}, step.Failed("%s failed: %v", what, err)
+	case c.Status != 0 && reply.Status != c.Status:
+		return step.Output{}, step.Failed("%s gave %s, not status %d", what, reply, c.Status)
+	case c.Status == 0 && reply.Status >= 400:
+		return step.Output{}, step.Failed("%s gave %s", what, reply)
+	case c.Body != nil && !bytes.Equal(bytes.TrimSpace(reply.Body), bytes.TrimSpace([]byte(*c.Body))):
+		return step.Output{}, step.Failed("%s gave %s, not %s", what, request.Excerpt(reply.Body), request.Excerpt([]byte(*c.Body)))
+	case !c.Metrics:
+		return step.Output{}, nil
+	}
+	out, err := outputjson.Read("the reply to "+what, reply.Body)
+	if err != nil {
+		return out, step.Failed("%v", err)
+	}
+	return out, nil
+}
+
+// warmUp sends the requests from a process of their own. A second call finds
+// that, so none is sent twice.
+func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step.Output, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return step.Output{}, err
+	}
+	request.Locate(&in.Config.Request, in.Env)
+	if _, err := request.Headers(in.Config.Request); err != nil {
+		return step.Output{}, err
+	}
+	dir, err := run.StepDir(in.StepID)
+	if err != nil {
+		return step.Output{}, err
+	}
+	if err := disk.WriteJSON(filepath.Join(dir, request.WarmUpConfig), in.Config); err != nil {
+		return step.Output{}, err
+	}
+	process := run.Processes().Process("warm_up." + in.StepID)
+	if err := run.StartHelper(ctx, process, request.WarmUpHelper, dir); err != nil {
+		return step.Output{}, err
+	}
+
+	var outcome request.Outcome
+	err = poll.Until(ctx, 25*time.Millisecond, func() (bool, error) {
+		run.Processes().Renew()
+		state, err := process.State()
+		if err != nil {
+			return false, err
+		}
+		done, err := disk.ReadJSON(filepath.Join(dir, request.WarmUpOutcome), &outcome)
+		if done || err != nil || state.Phase == proc.Running {
+			return done, err
+		}
+		if err := host.Vanished("the warm-up", state); err != nil {
+			return false, err
+		}
+		return false, verdict.Newf(result.ExitLost, "the warm-up %s", state.Exit)
+	})
+	if err == nil && outcome.Failure != "" {
+		err = step.Failed("%s", outcome.Failure)
+	}
+	return step.Output{}, err
+}

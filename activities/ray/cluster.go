@@ -1,0 +1,222 @@
+package ray
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/install"
+	"github.com/longhaul-tests/longhaul/internal/logship"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// The files in a local cluster's folder. The program writes the last two.
+const (
+	programFile = "local_cluster.py"
+	configFile  = "config.json"
+	tokenFile   = "token"
+	envFile     = "env.json"
+	readyFile   = "ready.json"
+	failureFile = "failure.json"
+)
+
+// localCluster is Ray under the program local_cluster.py.
+type localCluster struct{ host.Run }
+
+func (c localCluster) file(name string) string { return c.Path("cluster", name) }
+func (c localCluster) process() proc.Process   { return c.Processes().Process("cluster") }
+
+// startCluster installs Ray if need be, and waits until every node is up. A
+// second call finds the cluster that the first one started.
+func (a activities) startCluster(ctx context.Context, in wire.ClusterInput) (wire.ClusterInfo, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	c, config := localCluster{run}, *in.Cluster.Local
+	state, err := c.process().State()
+	if err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	if state.Phase == proc.NotStarted {
+		if strings.Contains(config.Python, "/") && !filepath.IsAbs(config.Python) {
+			config.Python = filepath.Join(in.Env.Dir, config.Python)
+		}
+		python, err := a.host.Installer(ctx).Ray(ctx, config.RayVersion, config.Python)
+		if err != nil {
+			return wire.ClusterInfo{}, verdict.New(result.ExitTool, err.Error())
+		}
+		if err := c.launch(ctx, config, python); err != nil {
+			return wire.ClusterInfo{}, err
+		}
+	}
+	return c.awaitReady(ctx)
+}
+
+func (c localCluster) launch(ctx context.Context, config wire.LocalCluster, python install.Program) error {
+	program, err := fs.ReadFile(catalog.Programs(), programFile)
+	if err != nil {
+		return err
+	}
+	// The name is recorded first, so the cleanup knows of the folder before it exists.
+	// Ray adds up to 68 bytes for a socket, whose path may have 107.
+	temp, err := disk.Settle(c.ShortTemp(), "/tmp/longhaul-"+strings.ToLower(rand.Text()[:16]))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(disk.Mkdir(temp), disk.Mkdir(c.file("")), disk.Mkdir(c.file("home"))); err != nil {
+		return err
+	}
+	if _, err := disk.Settle(c.file(tokenFile), rand.Text()); err != nil {
+		return err
+	}
+	shared := sharedEnv(python, temp, c.file(tokenFile))
+	err = errors.Join(
+		// With this file in its HOME, Ray does not ask the clouds' metadata addresses where it is.
+		disk.Replace(c.file("home/ray_bootstrap_config.yaml"), []byte("{}\n"), disk.Private),
+		disk.Replace(c.file(programFile), program, disk.Private),
+		disk.WriteJSON(c.file(envFile), shared),
+		disk.WriteJSON(c.file(configFile), struct {
+			wire.LocalCluster
+			TempDir string `json:"temp_dir"`
+		}{config, filepath.Join(temp, "ray")}),
+	)
+	if err != nil {
+		return err
+	}
+	return c.Start(ctx, c.process(), proc.Spec{
+		Args: []string{python.Path, c.file(programFile), c.file(configFile)},
+		Dir:  c.file("home"),
+		Env:  nodeEnv(os.Environ(), config.Env, shared, c.file("home")),
+	})
+}
+
+func (c localCluster) awaitReady(ctx context.Context) (wire.ClusterInfo, error) {
+	var ready struct {
+		wire.ClusterInfo
+		Address string `json:"address"`
+	}
+	deadline := time.Now().Add(wire.ClusterStartTimeout)
+	err := poll.Until(ctx, 100*time.Millisecond, func() (bool, error) {
+		c.Processes().Renew()
+		host.Show(ctx, wire.Live{Message: rayapi.Gist(disk.LastLine(c.process().Output()))})
+		if up, err := disk.ReadJSON(c.file(readyFile), &ready); up || err != nil {
+			return up, err
+		}
+		if time.Now().After(deadline) {
+			return false, verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s", step.Duration(wire.ClusterStartTimeout))
+		}
+		return false, c.death()
+	})
+	if err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	var env []string
+	if _, err := disk.ReadJSON(c.file(envFile), &env); err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	env = append(env, "RAY_ADDRESS="+ready.Address, "RAY_API_SERVER_ADDRESS="+ready.DashboardURL,
+		"RAY_DASHBOARD_ADDRESS="+ready.DashboardURL, "LONGHAUL_SERVE_URL="+ready.ServeURL)
+	return ready.ClusterInfo, disk.WriteJSON(c.ClusterEnv(), env)
+}
+
+// death says why the cluster ended, unless it is running or was stopped. Ray
+// gets the blame unless there is evidence from outside it.
+func (c localCluster) death() error {
+	state, err := c.process().State()
+	if err != nil || state.Phase == proc.NotStarted || state.Phase == proc.Running {
+		return err
+	}
+	var failure struct {
+		Reason string `json:"reason"`
+		Infra  bool   `json:"infra"`
+	}
+	failed, err := disk.ReadJSON(c.file(failureFile), &failure)
+	vanished := host.Vanished("the cluster", state)
+	switch exit := state.Exit; {
+	case err != nil || !failed && exit.Stopped:
+		return err
+	case c.diskFull():
+		return verdict.New(result.ExitLost, "the cluster ended with the disk of its temporary folder full")
+	case failure.Infra:
+		return verdict.New(result.ExitCluster, rayapi.Gist(failure.Reason))
+	case vanished != nil:
+		return vanished
+	case failed:
+		return step.Failed("%s", rayapi.Gist(failure.Reason))
+	case exit.Signal == "SIGKILL" || exit.Signal == "SIGTERM":
+		return verdict.Newf(result.ExitLost, "longhaul's program that holds the cluster %s", exit)
+	default:
+		return step.Failed("Ray %s: %s", exit, rayapi.Gist(disk.LastLine(c.process().Output())))
+	}
+}
+
+func (c localCluster) diskFull() bool {
+	temp, err := os.ReadFile(c.ShortTemp())
+	var stat syscall.Statfs_t
+	return err == nil && syscall.Statfs(string(temp), &stat) == nil && stat.Bavail == 0
+}
+
+// log ships the program's output and Ray's log files.
+func (c localCluster) log() logship.Shipper {
+	files := func() map[string]string {
+		found := map[string]string{programFile: c.process().Output()}
+		temp, err := os.ReadFile(c.ShortTemp())
+		if err != nil {
+			return found
+		}
+		logs := filepath.Join(string(temp), "ray", "session_latest", "logs")
+		for _, pattern := range []string{"*.log", "*.log.[0-9]*", "*.out", "*.err", "serve/*.log", "serve/*.log.[0-9]*"} {
+			names, _ := fs.Glob(os.DirFS(logs), pattern) // The patterns are well formed.
+			for _, name := range names {
+				found[name] = filepath.Join(logs, name)
+			}
+		}
+		return found
+	}
+	return logship.Shipper{Store: c.Store, Chunks: c.Keys.ClusterLog(), Cursor: c.Path("cluster-log-cursor.json"), Files: files}
+}
+
+// watchCluster saves Ray's logs as they grow, and returns only if the cluster
+// dies. A second call goes on from where the logs were shipped.
+func (a activities) watchCluster(ctx context.Context, env step.Env) (wire.None, error) {
+	run, err := a.host.Open(env)
+	if err != nil {
+		return wire.None{}, err
+	}
+	c := localCluster{run}
+	if _, err := run.Await(ctx, c.process(), c.log(), nil); err != nil {
+		return wire.None{}, errors.Join(c.death(), err)
+	}
+	return wire.None{}, c.death()
+}
+
+// stopCluster ends Ray and saves the rest of its logs. A second call returns the same.
+func (a activities) stopCluster(ctx context.Context, env step.Env) (wire.ClusterEnd, error) {
+	run, err := a.host.Open(env)
+	if err != nil {
+		return wire.ClusterEnd{}, err
+	}
+	c := localCluster{run}
+	if err := c.process().Stop(ctx, 0); err != nil {
+		return wire.ClusterEnd{}, err
+	}
+	var end wire.ClusterEnd
+	end.Code, end.Reason = verdict.Of(c.death())
+	return end, c.log().Ship(ctx)
+}

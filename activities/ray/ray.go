@@ -1,0 +1,81 @@
+// Package ray has the activities that start, watch and use a Ray cluster.
+package ray
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Register adds the activities to a machine's worker.
+func Register(r host.Registry, h host.Host) {
+	a := activities{h}
+	host.Register(r, wire.StartCluster, a.startCluster)
+	host.Register(r, wire.WatchCluster, a.watchCluster)
+	host.Register(r, wire.StopCluster, a.stopCluster)
+	host.Register(r, wire.WaitNodes, a.waitNodes)
+	host.Register(r, wire.Serve, a.serve)
+}
+
+type activities struct{ host host.Host }
+
+// open gives the run's cluster and a client of its dashboard.
+func (a activities) open(env step.Env) (localCluster, rayapi.Client, error) {
+	run, err := a.host.Open(env)
+	if err != nil {
+		return localCluster{}, rayapi.Client{}, err
+	}
+	cluster := localCluster{run}
+	token, err := os.ReadFile(cluster.file(tokenFile))
+	return cluster, rayapi.Client{URL: env.DashboardURL, Token: string(token)}, err
+}
+
+// await calls look until nothing is lacking. The step's timeout ends the wait by
+// a cancel, and then it returns what was lacking last. An error without a
+// verdict counts as lacking too, since a dashboard that is busy may recover.
+func await(ctx context.Context, look func() (wire.Waited, error)) (wire.Waited, error) {
+	last := wire.Waited{Lacking: "Ray's dashboard has not answered"}
+	err := poll.Until(ctx, 500*time.Millisecond, func() (bool, error) {
+		waited, err := look()
+		switch {
+		case ctx.Err() != nil:
+			return false, ctx.Err()
+		case verdict.Has(err):
+			return false, err
+		case err != nil:
+			last.Lacking = err.Error()
+		default:
+			last = waited
+		}
+		host.Show(ctx, wire.Live{Message: last.Lacking})
+		return last.Lacking == "", nil
+	})
+	if host.Cancelled(ctx) {
+		return last, nil
+	}
+	return last, err
+}
+
+// waitNodes only reads.
+func (a activities) waitNodes(ctx context.Context, in wire.Call[step.WaitNodes]) (wire.Waited, error) {
+	_, client, err := a.open(in.Env)
+	if err != nil {
+		return wire.Waited{}, err
+	}
+	return await(ctx, func() (wire.Waited, error) {
+		nodes, err := client.LiveNodes(ctx)
+		waited := wire.Waited{Output: step.Output{Metrics: map[string]any{"nodes": nodes}}}
+		if nodes < in.Config.Nodes {
+			waited.Lacking = fmt.Sprintf("%d of %d nodes are alive", nodes, in.Config.Nodes)
+		}
+		return waited, err
+	})
+}

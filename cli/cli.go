@@ -1,0 +1,154 @@
+// Package cli is the longhaul command: flags in, text out.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Main runs the command and exits. Kinds are a team's own kinds of step, which
+// test files can then use beside the built-in ones.
+func Main(kinds ...step.Kind) {
+	a := &app{kinds: kinds, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	ctx, interrupt := context.WithCancelCause(context.Background())
+	received := make(chan os.Signal, 2)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+		if s != syscall.SIGHUP || !signal.Ignored(s) { // As under nohup.
+			signal.Notify(received, s)
+		}
+	}
+	go func() {
+		interrupt(signalled((<-received).(syscall.Signal)))
+		os.Exit(signalled((<-received).(syscall.Signal)).exitCode())
+	}()
+	os.Exit(a.execute(ctx, os.Args[1:]))
+}
+
+// signalled is the cause of a context that a signal ended.
+type signalled syscall.Signal
+
+func (s signalled) Error() string { return syscall.Signal(s).String() }
+func (s signalled) exitCode() int { return 128 + int(s) }
+
+// exitWith ends a command that has said all there is to say.
+type exitWith int
+
+func (e exitWith) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// app is one invocation.
+type app struct {
+	kinds          []step.Kind
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	// The flags that several commands share.
+	json      bool
+	results   string
+	taskQueue string
+}
+
+func (a *app) execute(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	accepted := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
+	root.SetArgs(args)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	command, err := root.ExecuteContextC(ctx)
+
+	if code, ok := errors.AsType[exitWith](err); ok || err == nil {
+		return int(code)
+	}
+	if cause, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
+		return cause.exitCode()
+	}
+	if !accepted {
+		a.say("longhaul: %v\nSee `%s --help`.", err, command.CommandPath())
+		return result.ExitUsage
+	}
+	code, reason := verdict.Of(err)
+	if _, inStore := errors.AsType[*store.Error](err); inStore {
+		code = result.ExitStore
+	}
+	if code != result.ExitInvalidInput { // Those start with file:line, which editors follow.
+		reason = "longhaul: " + reason
+	}
+	a.say("%s", reason)
+	return code
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "longhaul",
+		Short: "Run release tests that take hours against Ray and Ray Serve",
+		Long: `longhaul runs release tests that take hours against Ray and Ray Serve, as Temporal
+workflows. A run outlives the terminal, the worker and the Temporal server, and its
+exit code says whether the product or the infrastructure failed:
+
+  0 passed    40-41 failed    42 timeout    12-19, 30-33 infrastructure
+  130 cancelled    10 wrong command line    11 invalid file    1 unknown
+
+With TEMPORAL_ADDRESS or a Temporal profile it uses that server, and "longhaul worker"
+does the work. Otherwise it runs its own server and workers in the background.`,
+		Example:       "  longhaul run serve-soak --size smoke",
+		Version:       self.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Runs:", a.runCommand(), a.watchCommand(), a.statusCommand(), a.listCommand(), a.logsCommand(), a.cancelCommand(), a.finishCommand())
+	group("Files:", a.testsCommand(), a.validateCommand(), a.statsCommand())
+	group("Services:", a.workerCommand(), a.uiCommand(), a.doctorCommand())
+	return root
+}
+
+func (a *app) jsonFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&a.json, "json", false, "print JSON")
+}
+
+func (a *app) resultsFlag(command *cobra.Command) {
+	command.Flags().StringVar(&a.results, "results", "", "the `folder` that holds results (default $LONGHAUL_HOME/results)")
+	_ = command.MarkFlagDirname("results") // The flag exists.
+}
+
+func (a *app) taskQueueFlag(command *cobra.Command) {
+	command.Flags().StringVar(&a.taskQueue, "task-queue", os.Getenv("LONGHAUL_TASK_QUEUE"),
+		"the `queue` on your own Temporal server (default $LONGHAUL_TASK_QUEUE, or longhaul)")
+}
+
+// say writes a line of progress to standard error.
+func (a *app) say(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...))) // The run does not depend on its terminal.
+}
+
+// print writes data to standard output: value with --json, and otherwise text.
+func (a *app) print(value any, text func() string) error {
+	if !a.json {
+		_, err := io.WriteString(a.stdout, printable(text()))
+		return err
+	}
+	encoded, err := store.Encode(value)
+	if err == nil {
+		_, err = a.stdout.Write(encoded)
+	}
+	return err
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/log"
+
+	"github.com/longhaul-tests/longhaul/internal/embedded"
+	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+)
+
+// backend is the Temporal that a command talks to, and the store that it reads.
+type backend struct {
+	starter.Starter
+	home home.Home
+	// embedded is nil if the user's own server is used, which options then describe.
+	embedded *embedded.Installation
+	options  client.Options
+	// results is the store's location, and chosen says that --results gave it.
+	results string
+	chosen  bool
+	store   store.Store
+
+	release func()
+}
+
+// open reads the settings. It connects to nothing yet.
+func (a *app) open() (*backend, error) {
+	b := &backend{results: a.results, chosen: a.results != "", release: func() {}}
+	b.TaskQueue = a.taskQueue
+	var err error
+	if b.home, err = home.Find(); err != nil {
+		return nil, verdict.New(result.ExitInfra, err.Error())
+	}
+	if b.results = cmp.Or(b.results, b.home.Results()); !strings.Contains(b.results, "://") {
+		if b.results, err = filepath.Abs(b.results); err != nil {
+			return nil, err
+		}
+	}
+	if b.store, err = store.Open(b.results); err != nil {
+		return nil, err
+	}
+
+	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{})
+	if err == nil {
+		b.options, err = profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
+	}
+	if err != nil {
+		return nil, verdict.Newf(result.ExitUsage, "Temporal's settings cannot be used: %v", err)
+	}
+	if profile.Address != "" || profile.Namespace != "" || profile.APIKey != "" || profile.TLS != nil {
+		b.options.HostPort = cmp.Or(b.options.HostPort, client.DefaultHostPort)
+		b.DataConverter = converter.GetDefaultDataConverter()
+		return b, nil
+	}
+	if b.embedded, err = embedded.Open(b.home, func(line string) { a.say("%s", line) }); err != nil {
+		return nil, verdict.Newf(result.ExitInfra, "LONGHAUL_HOME cannot be used: %v", err)
+	}
+	b.DataConverter = b.embedded.Converter
+	return b, nil
+}
+
+// connect dials Temporal, unless that has been done. Release undoes it.
+func (b *backend) connect(ctx context.Context) error {
+	return b.connectWith(ctx, slog.New(slog.DiscardHandler))
+}
+
+func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
+	if b.Client != nil {
+		return nil
+	}
+	if b.embedded != nil {
+		c, release, err := b.embedded.Dial(ctx, log.NewStructuredLogger(logger))
+		if err != nil {
+			return temporalError(err)
+		}
+		b.Client, b.release = c, release
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	b.options.Logger = log.NewStructuredLogger(logger)
+	c, err := client.DialContext(ctx, b.options)
+	if err != nil {
+		return verdict.Newf(result.ExitTemporal, "Temporal at %s cannot be reached: %v", b.options.HostPort, err)
+	}
+	b.Client, b.release = c, c.Close
+	return nil
+}
+
+func (b *backend) close() { b.release() }
+
+// find gives a run from Temporal or, failing that, the store; else the error is
+// starter.ErrNotFound. It brings back the embedded services of an open run.
+func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
+	record, storeErr := store.LoadRecord(ctx, b.store, id)
+	stored := starter.Status{Record: record, Results: b.results}
+	if b.embedded != nil {
+		// A run that has ended needs no server, and a server that never ran has no runs.
+		if err := b.embedded.Worker(id).Revive(); err != nil {
+			return stored, err
+		}
+		if storeErr == nil && record.ExitCode != nil {
+			return stored, nil
+		}
+	}
+	if b.embedded == nil || b.embedded.Used() {
+		if err := b.connect(ctx); err != nil {
+			return stored, err
+		}
+		if status, err := b.Status(ctx, id); !errors.Is(err, starter.ErrNotFound) {
+			return status, temporalError(err)
+		}
+	}
+	if errors.Is(storeErr, fs.ErrNotExist) {
+		return stored, starter.ErrNotFound
+	}
+	return stored, storeErr
+}
+
+// mustFind is find for a command that was given an id.
+func (b *backend) mustFind(ctx context.Context, id string) (starter.Status, error) {
+	status, err := b.find(ctx, id)
+	if errors.Is(err, starter.ErrNotFound) {
+		err = verdict.Newf(result.ExitUsage, "there is no run %s in Temporal or in %s: see `longhaul list`", id, b.results)
+	}
+	return status, err
+}
+
+// uiLink is empty if the address of the user's own Temporal UI is not known.
+func (b *backend) uiLink(id string) string {
+	base := strings.TrimSuffix(os.Getenv("LONGHAUL_UI_URL"), "/")
+	if b.embedded != nil {
+		base = b.embedded.Ports().UIURL()
+	}
+	if base == "" {
+		return ""
+	}
+	link := base + "/namespaces/" + url.PathEscape(cmp.Or(b.options.Namespace, client.DefaultNamespace)) + "/workflows"
+	if id != "" {
+		link += "/" + url.PathEscape(id)
+	}
+	return link
+}
+
+func temporalError(err error) error {
+	if err == nil || verdict.Has(err) {
+		return err
+	}
+	return verdict.Newf(result.ExitTemporal, "Temporal failed: %v", err)
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	enumspb "go.temporal.io/api/enums/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/install"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// finding is one line of the doctor's report.
+type finding struct {
+	Name string `json:"name"`
+	// Status is ok, note (nothing stands in the way of a run) or problem.
+	Status string `json:"status"`
+	Detail string `json:"detail"`
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	var installNow bool
+	command := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check that this machine can run tests",
+		Long:    "Check the folders, the programs and Temporal. It exits 12 if it finds a problem.",
+		Example: "  longhaul doctor\n  longhaul doctor --install    # in a CI image, so that no run has to",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), installNow) },
+	}
+	command.Flags().BoolVar(&installNow, "install", false, "install the programs that are missing")
+	a.resultsFlag(command)
+	a.taskQueueFlag(command)
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) doctor(ctx context.Context, installNow bool) error {
+	b, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	installer := install.Installer{Cache: b.home.Cache, Offline: !installNow, Progress: func(line string) { a.say("%s", line) }}
+	findings := []finding{checkFolder("home", b.home.Dir), checkFolder("cache", b.home.Cache), checkFolder("results", b.results)}
+	program := func(name string, found install.Program, err error) {
+		f := finding{name, "ok", strings.TrimSpace(fmt.Sprintf("%s %s (%s)", found.Version, found.Path, found.Source))}
+		if err != nil {
+			f.Status, f.Detail = "problem", err.Error()
+		}
+		// A run installs what it lacks, and only Ray needs a package manager for that.
+		if errors.Is(err, install.ErrMissing) && (name == "hey" || !installNow && (name != "ray" || installer.Method() != "")) {
+			f.Status = "note"
+		}
+		findings = append(findings, f)
+	}
+	if b.embedded != nil {
+		temporal, err := installer.Temporal(ctx)
+		program("temporal", temporal, err)
+	}
+	ray, err := installer.Ray(ctx, "", "")
+	program("ray", ray, err)
+	hey, err := installer.Hey(ctx)
+	program("hey", hey, err)
+	findings = append(findings, b.checkTemporal(ctx)...)
+
+	var rows [][]string
+	code := result.ExitPassed
+	for _, f := range findings {
+		if rows = append(rows, []string{f.Status, f.Name, f.Detail}); f.Status == "problem" {
+			code = result.ExitInfra
+		}
+	}
+	if err := a.print(findings, func() string { return table(rows) }); err != nil {
+		return err
+	}
+	return exitWith(code)
+}
+
+func checkFolder(name, dir string) finding {
+	err := os.MkdirAll(dir, 0o777)
+	if err == nil {
+		var probe string
+		if probe, err = os.MkdirTemp(dir, ".doctor-"); err == nil {
+			err = os.Remove(probe)
+		}
+	}
+	var stat syscall.Statfs_t
+	if err == nil {
+		err = syscall.Statfs(dir, &stat)
+	}
+	if err != nil {
+		return finding{name, "problem", err.Error()}
+	}
+	free := float64(stat.Bavail) * float64(stat.Bsize) / (1 << 30)
+	f := finding{name, "ok", fmt.Sprintf("%s, %.1f GiB free", dir, free)}
+	if free < 2 {
+		f.Status = "note"
+	}
+	return f
+}
+
+func (b *backend) checkTemporal(ctx context.Context) []finding {
+	if b.embedded != nil {
+		findings := []finding{{"server", "ok", "embedded; it starts with the first run"}}
+		if b.embedded.Serving() {
+			findings[0].Detail = "embedded, running at " + b.embedded.Ports().Address()
+		}
+		for _, w := range b.embedded.Workers() {
+			f := finding{"worker", "ok", "running, for " + w.RunID()}
+			if !w.Alive() {
+				f.Status, f.Detail = "note", "not running: `longhaul watch "+shellWord(w.RunID())+"` brings it back"
+			}
+			findings = append(findings, f)
+		}
+		return findings
+	}
+	queue := cmp.Or(b.TaskQueue, wire.DefaultTaskQueue)
+	if err := b.connect(ctx); err != nil {
+		_, reason := verdict.Of(err)
+		return []finding{{"server", "problem", reason}}
+	}
+	described, err := b.Client.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
+	if err != nil {
+		return []finding{{"server", "problem", b.options.HostPort + ": " + err.Error()}}
+	}
+	workers := finding{"worker", "ok", fmt.Sprintf("%d polled the task queue %s lately", len(described.GetPollers()), queue)}
+	if len(described.GetPollers()) == 0 {
+		workers.Status, workers.Detail = "problem", "none polls the task queue "+queue+": start `longhaul worker`"
+	}
+	return []finding{{"server", "ok", b.options.HostPort}, workers}
+}

@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/stats"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+	"github.com/longhaul-tests/longhaul/step"
+	"github.com/longhaul-tests/longhaul/workflows"
+)
+
+func (a *app) testsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:       "tests [NAME]",
+		Short:     "List the built-in tests, or print the file of one",
+		Example:   "  longhaul tests\n  longhaul tests serve-soak > my-soak.yaml",
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: catalog.Names(),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return a.listTests()
+			}
+			source, err := catalog.Source(args[0])
+			if err != nil {
+				return err
+			}
+			return a.print(map[string]string{"name": args[0], "source": source}, func() string { return source })
+		},
+	}
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) listTests() error {
+	kinds, err := workflows.Kinds()
+	if err != nil {
+		return err
+	}
+	var tests []map[string]any
+	rows := [][]string{{"NAME", "TEAM", "DESCRIPTION"}}
+	for _, name := range catalog.Names() {
+		plan, err := catalog.Resolve(wire.Request{Test: name}, kinds)
+		if err != nil {
+			return err
+		}
+		tests = append(tests, map[string]any{"name": name, "team": plan.Team, "description": plan.Description, "params": plan.Params})
+		rows = append(rows, []string{name, plan.Team, plan.Description})
+	}
+	return a.print(tests, func() string { return table(rows) })
+}
+
+// completeTests offers the built-in tests, and leaves it to the shell to offer files.
+func completeTests(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []string
+	for _, name := range catalog.Names() {
+		if strings.HasPrefix(name, typed) {
+			names = append(names, name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveDefault
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	var flags testFlags
+	command := &cobra.Command{
+		Use:     "validate TEST|FILE",
+		Short:   "Check a test, and print its plan",
+		Long:    "Print the plan of a test, with its params and defaults filled in, or each of its errors\nwith file and line. It needs no server.",
+		Example: "  longhaul validate my-test.yaml\n  longhaul validate serve-soak --size smoke --set tool=hey",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			test, err := flags.test(args[0])
+			if err != nil {
+				return err
+			}
+			prepared, err := starter.Prepare(test, a.kinds...)
+			if err != nil {
+				return err
+			}
+			plan, err := prepared.Plan()
+			if err != nil {
+				return err
+			}
+			return a.printPlan(plan)
+		},
+	}
+	flags.addTo(command)
+	a.jsonFlag(command)
+	return command
+}
+
+// printPlan passes the plan through a YAML tree, which keeps the order of its
+// fields and undoes the escapes of < and >.
+func (a *app) printPlan(encoded json.RawMessage) error {
+	var plan wire.Plan
+	var tree yaml.Node
+	if err := json.Unmarshal(encoded, &plan); err != nil {
+		return err
+	}
+	if err := yaml.Unmarshal(encoded, &tree); err != nil {
+		return err
+	}
+	var unstyle func(*yaml.Node)
+	unstyle = func(n *yaml.Node) {
+		n.Style = 0
+		for _, child := range n.Content {
+			unstyle(child)
+		}
+	}
+	unstyle(&tree)
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(&tree); err != nil {
+		return err
+	}
+	return a.print(plan, text.String)
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	var skip string
+	command := &cobra.Command{
+		Use:     "stats FILE",
+		Short:   "Print the load metrics of hey's output",
+		Long:    "Read the reports of hey from a file, or with - from standard input. It needs no server.\nWith --json it prints one flat object, or a list of them for several reports.",
+		Example: "  longhaul stats hey.txt\n  hey -z 10s http://127.0.0.1:8000/ | longhaul stats - --json",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return a.stats(args[0], skip) },
+	}
+	command.Flags().StringVar(&skip, "skip", "0", "leave out this `duration` at the start, in a format with a timeline")
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) stats(name, skipText string) error {
+	var skip step.Duration
+	if err := skip.UnmarshalText([]byte(skipText)); err != nil {
+		return verdict.Newf(result.ExitUsage, "--skip: %v", err)
+	}
+	var input io.Reader
+	if name == "-" {
+		name, input = "standard input", a.stdin
+	} else {
+		f, err := os.Open(name)
+		if err != nil {
+			return verdict.New(result.ExitInvalidInput, err.Error())
+		}
+		defer func() { _ = f.Close() }()
+		input = f
+	}
+	reports, err := stats.Read(name, input)
+	if err != nil {
+		return verdict.New(result.ExitInvalidInput, err.Error())
+	}
+	if skip > 0 {
+		return verdict.Newf(result.ExitInvalidInput, "%s: the output of %s has no timeline, so --skip cannot apply", name, reports[0].Tool)
+	}
+
+	var all []map[string]float64
+	var tables []string
+	for _, report := range reports {
+		metrics := report.Metrics()
+		var rows [][]string
+		for _, metric := range metricNames(metrics) {
+			rows = append(rows, []string{metric, number(metrics[metric])})
+		}
+		all, tables = append(all, metrics), append(tables, table(rows))
+	}
+	text := func() string { return strings.Join(tables, "\n") }
+	if len(all) == 1 {
+		return a.print(all[0], text)
+	}
+	return a.print(all, text)
+}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/suggest"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+)
+
+type logsFlags struct {
+	follow, cluster bool
+	step            string
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var flags logsFlags
+	command := a.aboutRun(&cobra.Command{
+		Use:     "logs ID",
+		Short:   "Print the logs of a run",
+		Long:    "Print Ray's logs, and then each step's: what a command printed, a tool's reports, a load's errors.\nWith --json, each piece is an object on a line of its own.",
+		Example: "  longhaul logs nightly-412 --step traffic\n  longhaul logs nightly-412 --cluster | grep Traceback\n  longhaul logs nightly-412 -f",
+	}, func(ctx context.Context, b *backend, status starter.Status) error {
+		return a.logs(ctx, b, status, flags)
+	})
+	command.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on until the run ends; Ctrl-C leaves the run going")
+	command.Flags().StringVar(&flags.step, "step", "", "print only the log of the step with this `id`")
+	command.Flags().BoolVar(&flags.cluster, "cluster", false, "print only Ray's logs")
+	return command
+}
+
+// logSource is one log, and how many of its chunks have been printed.
+type logSource struct {
+	name    string
+	chunks  store.Chunks
+	printed int
+}
+
+func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
+	keys := store.AttemptOf(record.ID, record.Attempt)
+	var sources []*logSource
+	var ids []string
+	if flags.cluster || flags.step == "" {
+		sources = append(sources, &logSource{name: "cluster", chunks: keys.ClusterLog()})
+	}
+	for _, s := range record.Steps {
+		if ids = append(ids, s.ID); s.ID == flags.step || flags.step == "" && !flags.cluster {
+			sources = append(sources, &logSource{name: s.ID, chunks: keys.StepLog(s.ID)})
+		}
+	}
+	if flags.step != "" && !slices.Contains(ids, flags.step) {
+		return nil, verdict.Newf(result.ExitUsage, "the run has no step %s: %s", flags.step, suggest.Hint(flags.step, ids))
+	}
+	return sources, nil
+}
+
+func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags logsFlags) error {
+	id, revive := status.Record.ID, b.reviver(status.Record.ID)
+	sources, err := logSources(status.Record, flags)
+	if err != nil {
+		return err
+	}
+	printer := &logPrinter{app: a, headings: len(sources) > 1}
+	return poll.Until(ctx, refreshEvery, func() (bool, error) {
+		// The status is from before the logs are read, so the last read has them all.
+		last := !flags.follow || !status.Open
+		s, err := b.storeOf(ctx, status)
+		if err != nil {
+			return false, err
+		}
+		for _, source := range sources {
+			if err := printer.catchUp(ctx, s, source); err != nil {
+				return false, err
+			}
+		}
+		if last {
+			return true, nil
+		}
+		if latest, err := b.Status(ctx, id); err == nil { // Through an outage, it stays open.
+			status = latest
+		}
+		return false, revive()
+	})
+}
+
+// storeOf gives the store that a run writes to, unless --results names another.
+func (b *backend) storeOf(ctx context.Context, status starter.Status) (store.Store, error) {
+	location := b.results
+	if !b.chosen && status.Results != "" {
+		location = status.Results
+	}
+	s, err := store.Open(location)
+	if err != nil || status.Record.Environment["host"] == "" {
+		return s, err // The run has not reached its machine, so it has no logs anywhere.
+	}
+	if _, err := s.Get(ctx, store.AttemptOf(status.Record.ID, status.Record.Attempt).Plan()); errors.Is(err, fs.ErrNotExist) {
+		return nil, verdict.Newf(result.ExitStore, "%s does not hold the run, which wrote to %s on %s: give a copy or a mount of that with --results",
+			location, status.Results, status.Record.Environment["host"])
+	}
+	return s, nil
+}
+
+type logPrinter struct {
+	app      *app
+	headings bool
+	current  *logSource
+}
+
+func (p *logPrinter) catchUp(ctx context.Context, s store.Store, source *logSource) error {
+	for ; ; source.printed++ {
+		chunk, err := s.Get(ctx, source.chunks.Key(source.printed+1))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err == nil {
+			err = p.print(source, string(chunk))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// print leaves the bytes as they are, unless they go to a terminal.
+func (p *logPrinter) print(source *logSource, text string) error {
+	out := p.app.stdout
+	if p.app.json {
+		return json.NewEncoder(out).Encode(map[string]string{"source": source.name, "text": text})
+	}
+	if p.headings && p.current != source {
+		text, p.current = "\n===== "+source.name+" =====\n"+text, source
+	}
+	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		text = printable(text)
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}

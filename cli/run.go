@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+)
+
+// testFlags choose the size and params of a test.
+type testFlags struct {
+	size string
+	set  []string
+}
+
+func (f *testFlags) addTo(command *cobra.Command) {
+	command.Flags().StringVar(&f.size, "size", "", "one of the test's `sizes`, such as smoke")
+	command.Flags().StringArrayVar(&f.set, "set", nil, "set a param, as `name=value` (repeatable)")
+	command.ValidArgsFunction = completeTests
+}
+
+func (f *testFlags) test(name string) (starter.Test, error) {
+	params, err := pairs("--set", f.set)
+	return starter.Test{Name: name, Size: f.size, Params: params}, err
+}
+
+func pairs(flag string, values []string) (map[string]string, error) {
+	parsed := map[string]string{}
+	for _, pair := range values {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, verdict.Newf(result.ExitUsage, "%s takes name=value, not %q", flag, pair)
+		}
+		parsed[name] = value
+	}
+	return parsed, nil
+}
+
+type runFlags struct {
+	testFlags
+	id     string
+	labels []string
+	detach bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags runFlags
+	command := &cobra.Command{
+		Use:   "run TEST|FILE",
+		Short: "Run a test and wait for its verdict",
+		Long: `Run a built-in test or a test file, and exit with its verdict.
+
+Ctrl-C cancels the run and cleans up. Ctrl-\, SIGTERM, SIGHUP or a lost terminal leaves
+it going. With an --id that exists, no second run starts: the command joins the first.
+If TEST_OUTPUT_JSON is set, the metrics are also written to the file that it names.`,
+		Example: `  longhaul run serve-soak --size smoke
+  longhaul run serve-soak --set ray_version=2.54.0 --set duration=2h --set round=20m
+  longhaul run my-test.yaml --id "nightly-$BUILD" --label branch=main --json`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0], flags) },
+	}
+	flags.addTo(command)
+	command.Flags().StringVar(&flags.id, "id", "", "the run's `id` (default: the test's name and the time)")
+	command.Flags().StringArrayVar(&flags.labels, "label", nil, "add `name=value` to the result (repeatable)")
+	command.Flags().BoolVar(&flags.detach, "detach", false, "print the id and return; the run goes on")
+	a.resultsFlag(command)
+	a.taskQueueFlag(command)
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) run(ctx context.Context, name string, flags runFlags) error {
+	test, err := flags.test(name)
+	if err != nil {
+		return err
+	}
+	if test.Labels, err = pairs("--label", flags.labels); err != nil {
+		return err
+	}
+	b, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if b.chosen || b.embedded != nil {
+		test.Results = b.results
+	}
+	prepared, err := starter.Prepare(test, a.kinds...)
+	if err != nil {
+		return err
+	}
+	id := flags.id
+	if id == "" {
+		id = prepared.Name() + time.Now().UTC().Format("-20060102-150405-") + strings.ToLower(rand.Text()[:4])
+	}
+
+	status, err := b.find(ctx, id)
+	verb := "Joining"
+	if errors.Is(err, starter.ErrNotFound) {
+		if err = b.start(ctx, id, prepared); err == nil {
+			verb = "Started"
+		}
+		if err == nil || errors.Is(err, starter.ErrExists) {
+			status, err = b.mustFind(context.WithoutCancel(ctx), id)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := prepared.Matches(status.Record); err != nil {
+		return err
+	}
+	if status.Open {
+		a.announce(b, verb, id)
+	}
+	if flags.detach {
+		return a.print(status.Record, func() string { return id + "\n" })
+	}
+	return a.awaitVerdict(ctx, b, status)
+}
+
+func (a *app) announce(b *backend, verb, id string) {
+	a.say("%s the run %s", verb, id)
+	if link := b.uiLink(id); link != "" {
+		a.say("Temporal UI: %s", link)
+	}
+}
+
+func (b *backend) start(ctx context.Context, id string, test *starter.Prepared) error {
+	if err := b.connect(ctx); err != nil {
+		return err
+	}
+	if b.embedded != nil {
+		lock, err := b.embedded.LockStarts(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = lock.Close() }()
+		// The worker of a run that another command has just started must stay as it is.
+		if _, err := b.Status(ctx, id); err == nil {
+			return starter.ErrExists
+		} else if !errors.Is(err, starter.ErrNotFound) {
+			return temporalError(err)
+		}
+		worker := b.embedded.Worker(id)
+		if err := worker.Enlist(); err != nil {
+			return verdict.Newf(result.ExitInfra, "the run's worker cannot be set up: %v", err)
+		}
+		// It boots while the run is started, and discharges itself if that fails.
+		if err := worker.Revive(); err != nil {
+			return err
+		}
+		b.TaskQueue = worker.TaskQueue()
+	}
+	// A Ctrl-C in the middle would leave it unknown whether there is a run to cancel.
+	err := b.Start(context.WithoutCancel(ctx), id, test)
+	if errors.Is(err, starter.ErrExists) {
+		return err
+	}
+	return temporalError(err)
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.aboutRun(&cobra.Command{
+		Use:     "status ID",
+		Short:   "Print where a run stands, or its result",
+		Long:    `Print a run's result so far. It exits 0 whatever the verdict; "watch" exits with that.`,
+		Example: "  longhaul status nightly-412\n  longhaul status nightly-412 --json | jq .steps",
+	}, func(ctx context.Context, b *backend, status starter.Status) error {
+		if status.Open && !a.json {
+			if latest, live, err := b.look(ctx, status.Record.ID); err == nil {
+				return a.printStatus(latest, live)
+			}
+		}
+		return a.printStatus(status, nil)
+	})
+}
+
+func (a *app) printStatus(status starter.Status, live map[string]wire.Live) error {
+	return a.print(status.Record, func() string { return statusText(status, live) })
+}
+
+// statusText ends with the verdict, where the end of a CI log shows it.
+func statusText(status starter.Status, live map[string]wire.Live) string {
+	record := status.Record
+	var rows [][]string
+	for _, s := range record.Steps {
+		row := []string{s.ID, string(s.Status), stepTime(s)}
+		details := wrap(metricsText(s.Metrics), 60)
+		if text := liveText(live[s.ID], false); text != "" {
+			details = []string{text}
+		}
+		for _, detail := range details {
+			rows, row = append(rows, append(row, detail)), []string{"", "", ""}
+		}
+	}
+	text := table(rows)
+
+	rows = nil
+	for _, gate := range record.Gates {
+		outcome := map[bool]string{true: "passed", false: "failed"}[gate.Passed]
+		rows = append(rows, []string{"gate", outcome, gate.Expr})
+	}
+	if len(rows) > 0 {
+		text += "\n" + table(rows)
+	}
+	text += "\n"
+	if version := record.Environment["ray_version"]; version != "" {
+		text += "Ray:     " + version + "\n"
+	}
+	if status.Results != "" {
+		text += "Result:  " + filepath.Join(status.Results, store.RecordKey(record.ID)) + "\n"
+	}
+	if record.CleanupError != "" {
+		text += "Cleanup: " + record.CleanupError + "\n"
+	}
+	if record.ExitCode == nil {
+		return text + strings.TrimSuffix(fmt.Sprintf("RUNNING %s: %s", record.ID, status.Progress), ": ") + "\n"
+	}
+	text += fmt.Sprintf("%s %s after %s (exit %d)", strings.ToUpper(string(record.Status)), record.ID,
+		durationText(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
+	return strings.TrimSuffix(text+": "+record.Reason, ": ") + "\n"
+}
+
+func stepTime(s result.Step) string {
+	switch {
+	case !s.EndedAt.IsZero():
+		return durationText(s.EndedAt.Sub(s.StartedAt))
+	case s.Status == result.Running:
+		return durationText(time.Since(s.StartedAt).Truncate(time.Second))
+	default:
+		return ""
+	}
+}
+
+// headline orders the metrics that people look for first.
+var headline = []string{
+	"requests", "failures", "availability", "throughput", "rate", "outage_s", "unmeasured_s",
+	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms",
+}
+
+func metricNames[V any](metrics map[string]V) []string {
+	rank := func(name string) int { return (slices.Index(headline, name) + len(headline) + 1) % (len(headline) + 1) }
+	names := slices.Sorted(maps.Keys(metrics))
+	slices.SortStableFunc(names, func(a, b string) int { return rank(a) - rank(b) })
+	return names
+}
+
+func metricsText(metrics map[string]any) []string {
+	var parts []string
+	for _, name := range metricNames(metrics) {
+		encoded, _ := json.Marshal(metrics[name]) // It has come out of JSON.
+		text := string(encoded)
+		if value, ok := metrics[name].(float64); ok {
+			text = number(value)
+		} else if len(text) > 40 {
+			text = strings.ToValidUTF8(text[:40], "") + "…"
+		}
+		parts = append(parts, name+"="+text)
+	}
+	return parts
+}
+
+func roundText(round result.Round) string {
+	var parts []string
+	for _, name := range []string{"throughput", "availability", "latency_p99_ms", "outage_s"} {
+		if value, ok := round.Metrics[name]; ok {
+			parts = append(parts, name+"="+number(value))
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+// wrap joins words into lines of about width. It gives at least one.
+func wrap(words []string, width int) []string {
+	lines := []string{""}
+	for _, word := range words {
+		if last := lines[len(lines)-1]; last != "" && len(last)+len(word) >= width {
+			lines = append(lines, "")
+		}
+		lines[len(lines)-1] += " " + word
+	}
+	return lines
+}

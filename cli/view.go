@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+)
+
+// view shows the progress of a run on standard error.
+type view interface {
+	show(status starter.Status, live map[string]wire.Live)
+	close()
+}
+
+func (a *app) newView(status starter.Status) view {
+	f, isFile := a.stderr.(*os.File)
+	if isFile && term.IsTerminal(int(f.Fd())) && os.Getenv("CI") == "" && os.Getenv("TERM") != "dumb" {
+		return &screenView{out: f, live: map[string]wire.Live{}, size: func() (int, int) {
+			width, height, err := term.GetSize(int(f.Fd()))
+			if err != nil || width == 0 {
+				return 80, 24
+			}
+			return width, height
+		}}
+	}
+	v := &lineView{app: a, said: map[string]bool{}, live: map[string]liveLine{}}
+	for _, s := range status.Record.Steps {
+		v.news(s) // What happened before the command began is no news.
+	}
+	return v
+}
+
+// lineView prints a plain line for each thing that happens, for logs.
+type lineView struct {
+	app      *app
+	progress string
+	said     map[string]bool
+	live     map[string]liveLine
+}
+
+type liveLine struct {
+	text string
+	at   time.Time
+}
+
+func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
+	line := func(text string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), oneLine(text)) }
+	for _, s := range status.Record.Steps {
+		for _, text := range v.news(s) {
+			line(text)
+		}
+	}
+	if status.Open && status.Progress != v.progress {
+		v.progress = status.Progress
+		line(status.Progress)
+	}
+	// A day-long run prints a line a minute.
+	pause := min(5*time.Second+time.Since(status.Record.StartedAt)/20, time.Minute)
+	for id, beat := range live {
+		text, last := liveText(beat, false), v.live[id]
+		if text != "" && text != last.text && time.Since(last.at) >= pause {
+			v.live[id] = liveLine{text, time.Now()}
+			line(strings.TrimPrefix(id+": "+text, ": "))
+		}
+	}
+}
+
+// news gives the lines about a step that have not been printed.
+func (v *lineView) news(s result.Step) (fresh []string) {
+	var lines []string
+	for _, round := range s.Rounds {
+		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, roundText(round)))
+	}
+	if !s.EndedAt.IsZero() {
+		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, durationText(s.EndedAt.Sub(s.StartedAt))))
+	}
+	for _, line := range lines {
+		if !v.said[line] {
+			v.said[line] = true
+			fresh = append(fresh, line)
+		}
+	}
+	return fresh
+}
+
+func (v *lineView) close() {}
+
+// screenView redraws a block of lines in place.
+type screenView struct {
+	out   io.Writer
+	size  func() (width, height int)
+	drawn int
+	// live keeps the last heartbeat, since a load has none just after each chunk.
+	live map[string]wire.Live
+}
+
+var marks = map[result.Status]string{result.Pending: " ", result.Skipped: " ", result.Running: "▸", result.Passed: "✓", result.Cancelled: "–"}
+
+func (v *screenView) show(status starter.Status, live map[string]wire.Live) {
+	width, height := v.size()
+	lines := []string{fmt.Sprintf("%s · %s · %s", status.Record.Test, durationText(time.Since(status.Record.StartedAt)), status.Progress)}
+	if text := liveText(live[""], true); text != "" {
+		lines = append(lines, "  "+text)
+	}
+	idWidth, running := 0, 0
+	for _, s := range status.Record.Steps {
+		idWidth = max(idWidth, len(s.ID))
+	}
+	for _, s := range status.Record.Steps {
+		mark, ok := marks[s.Status]
+		if !ok {
+			mark = "✗"
+		}
+		lines = append(lines, fmt.Sprintf("%s %-*s  %s", mark, idWidth, s.ID, stepTime(s)))
+		if s.Status != result.Running {
+			continue
+		}
+		if beat := live[s.ID]; beat != (wire.Live{}) {
+			v.live[s.ID] = beat
+		}
+		for line := range strings.Lines(liveText(v.live[s.ID], true)) {
+			lines = append(lines, "    "+line)
+		}
+		running = len(lines)
+	}
+	// The cursor cannot go back to a line that has scrolled away or wrapped.
+	if room := max(height-2, 2); len(lines) > room {
+		from := max(min(running-room+2, len(lines)-room+1), 1)
+		lines = append(lines[:1], lines[from:from+room-1]...)
+	}
+	for i, line := range lines {
+		runes := []rune(strings.NewReplacer("\n", "", "\t", " ").Replace(printable(line)))
+		lines[i] = string(runes[:min(len(runes), width-1)]) + "\n"
+	}
+	v.draw(lines)
+}
+
+func (v *screenView) draw(lines []string) {
+	erase := "\r\x1b[J"
+	if v.drawn > 0 {
+		erase = fmt.Sprintf("\x1b[%dA", v.drawn) + erase
+	}
+	_, _ = io.WriteString(v.out, erase+strings.Join(lines, "")) // The run does not depend on its terminal.
+	v.drawn = len(lines)
+}
+
+func (v *screenView) close() { v.draw(nil) }
+
+// liveText words a heartbeat: on one line, or with a bar on two.
+func liveText(live wire.Live, withBar bool) string {
+	load := live.Load
+	if load == nil {
+		return oneLine(live.Message)
+	}
+	figures := fmt.Sprintf("%s req/s, p99 %s ms", number(load.Rate), number(load.P99MS))
+	if load.Probe {
+		figures = fmt.Sprintf("probe p99 %s ms", number(load.P99MS))
+	}
+	figures += fmt.Sprintf(", %d errors in %d requests", load.Failures, load.Requests)
+
+	seconds := func(s float64) string { return durationText((time.Duration(s) * time.Second)) }
+	position := seconds(load.ElapsedS) + " so far, open-ended"
+	if load.PlannedS > 0 {
+		share := min(load.ElapsedS/load.PlannedS, 1)
+		position = fmt.Sprintf("%.0f%%, %s left", 100*share, seconds(max(load.PlannedS-load.ElapsedS, 0)))
+		if withBar {
+			const cells = 30
+			position = strings.Repeat("█", int(share*cells)) + strings.Repeat("░", cells-int(share*cells)) + " " + position
+		}
+	}
+	if withBar {
+		return position + "\n" + figures
+	}
+	return position + ": " + figures
+}

@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/longhaul-tests/longhaul/internal/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+)
+
+const (
+	refreshEvery = time.Second
+	// outagePatience is how long a watcher waits for a Temporal that is away.
+	outagePatience = 15 * time.Minute
+)
+
+// runAction is a command that acts on one run.
+type runAction func(ctx context.Context, b *backend, status starter.Status) error
+
+// aboutRun completes a command that takes a run's id.
+func (a *app) aboutRun(command *cobra.Command, act runAction) *cobra.Command {
+	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), a.completeRuns
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		b, err := a.open()
+		if err != nil {
+			return err
+		}
+		defer b.close()
+		status, err := b.mustFind(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return act(cmd.Context(), b, status)
+	}
+	a.resultsFlag(command)
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) watchCommand() *cobra.Command {
+	return a.aboutRun(&cobra.Command{
+		Use:     "watch ID",
+		Short:   "Wait for a run, and exit with its verdict",
+		Long:    `Follow a run as "run" does. Ctrl-C cancels the run; Ctrl-\ leaves it going.`,
+		Example: "  longhaul watch nightly-412",
+	}, func(ctx context.Context, b *backend, status starter.Status) error {
+		if status.Open {
+			a.announce(b, "Watching", status.Record.ID)
+		}
+		return a.awaitVerdict(ctx, b, status)
+	})
+}
+
+func (a *app) finishCommand() *cobra.Command {
+	return a.aboutRun(&cobra.Command{
+		Use:     "finish ID",
+		Short:   "End a run's open-ended steps, and exit with its verdict",
+		Long:    "End the steps with the duration forever. What they measured is judged by the gates.",
+		Example: "  longhaul run serve-soak --set duration=forever --id soak --detach\n  longhaul finish soak",
+	}, func(ctx context.Context, b *backend, status starter.Status) error {
+		if status.Open {
+			if err := b.Finish(ctx, status.Record.ID); err != nil {
+				return temporalError(err)
+			}
+		}
+		return a.awaitVerdict(ctx, b, status)
+	})
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	return a.aboutRun(&cobra.Command{
+		Use:     "cancel ID",
+		Short:   "Cancel a run, and wait until it has cleaned up",
+		Long:    "Cancel a run. The figures so far are saved. The command exits 0 once the run has ended.",
+		Example: "  longhaul cancel nightly-412",
+	}, func(ctx context.Context, b *backend, status starter.Status) (err error) {
+		if status.Open {
+			if err := b.Cancel(ctx, status.Record.ID); err != nil {
+				return temporalError(err)
+			}
+			if status, err = a.follow(ctx, b, status); err != nil {
+				return err
+			}
+		}
+		return a.printStatus(status, nil)
+	})
+}
+
+// awaitVerdict follows a run to its end, prints the result and gives its exit code.
+func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Status) (err error) {
+	id := status.Record.ID
+	if status.Open {
+		status, err = a.follow(ctx, b, status)
+	}
+	if cause, ok := errors.AsType[signalled](context.Cause(ctx)); ok && err != nil {
+		if cause != signalled(syscall.SIGINT) {
+			a.say("The run goes on. To follow it: longhaul watch %s", shellWord(id))
+			return cause
+		}
+		a.say("Cancelling the run. Another Ctrl-C leaves it to clean up in the background.")
+		ctx = context.WithoutCancel(ctx)
+		if err = temporalError(b.Cancel(ctx, id)); err == nil {
+			status, err = a.follow(ctx, b, status)
+		}
+		if _, reason := verdict.Of(err); err != nil {
+			a.say("longhaul: the run may still be going: %s", reason)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if status.Record.ExitCode == nil {
+		return verdict.Newf(result.ExitLost, "the run %s has no verdict in %s, and this Temporal does not hold it", id, status.Results)
+	}
+
+	code := *status.Record.ExitCode
+	if err := writeOutputJSON(status.Record); err != nil {
+		a.say("longhaul: $%s was not written: %v", outputjson.Variable, err)
+		if code == result.ExitPassed {
+			code = result.ExitStore
+		}
+	}
+	if err := a.printStatus(status, nil); err != nil && code == result.ExitPassed {
+		return err
+	}
+	return exitWith(code)
+}
+
+func writeOutputJSON(record result.Record) error {
+	path := os.Getenv(outputjson.Variable)
+	if path == "" {
+		return nil
+	}
+	content, err := store.Encode(outputjson.Flatten(record))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o666)
+}
+
+// follow shows a run's progress until it ends, through outages of Temporal, and
+// brings back its embedded worker if that dies.
+func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (starter.Status, error) {
+	id := status.Record.ID
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// The end is awaited beside the polling only to see it at once.
+	ended := make(chan struct{}, 1)
+	go func() {
+		for {
+			if _, err := b.Wait(ctx, id); err == nil {
+				ended <- struct{}{}
+				return
+			}
+			if !poll.Sleep(ctx, refreshEvery) {
+				return
+			}
+		}
+	}()
+
+	view := a.newView(status)
+	defer view.close()
+	revive := b.reviver(id)
+	for heardAt := time.Now(); ; {
+		if err := revive(); err != nil {
+			return status, err
+		}
+		latest, live, err := b.look(ctx, id)
+		switch {
+		case ctx.Err() != nil:
+			return status, ctx.Err()
+		case err == nil:
+			status, heardAt = latest, time.Now()
+			if view.show(status, live); !status.Open {
+				return status, nil
+			}
+		case errors.Is(err, starter.ErrNotFound), verdict.Has(err), time.Since(heardAt) > outagePatience:
+			return status, temporalError(err)
+		default:
+			status.Progress = "waiting for Temporal, which does not answer"
+			view.show(status, nil)
+		}
+		select {
+		case <-ctx.Done():
+		case <-ended:
+		case <-time.After(refreshEvery):
+		}
+	}
+}
+
+// reviver gives a function that brings back a run's embedded worker.
+func (b *backend) reviver(id string) func() error {
+	if b.embedded == nil {
+		return func() error { return nil }
+	}
+	return b.embedded.Worker(id).Revive
+}
+
+// look gives a run's status and its heartbeats, by step id. Those of the run
+// itself are under "".
+func (b *backend) look(ctx context.Context, id string) (starter.Status, map[string]wire.Live, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	status, err := b.Status(ctx, id)
+	if err != nil || !status.Open {
+		return status, nil, err
+	}
+	live := map[string]wire.Live{}
+	for _, s := range status.Record.Steps {
+		if s.Status == result.Running {
+			live[s.ID] = b.heartbeat(ctx, wire.StepWorkflowID(id, status.Record.Attempt, s.ID))
+		}
+	}
+	if len(live) == 0 {
+		live[""] = b.heartbeat(ctx, id)
+	}
+	return status, live, nil
+}
+
+// heartbeat gives nothing if it cannot be read: the display does without.
+func (b *backend) heartbeat(ctx context.Context, workflowID string) wire.Live {
+	description, _ := b.Client.DescribeWorkflowExecution(ctx, workflowID, "")
+	for _, pending := range description.GetPendingActivities() {
+		var live wire.Live
+		if b.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &live) == nil && live != (wire.Live{}) {
+			return live
+		}
+	}
+	return wire.Live{}
+}

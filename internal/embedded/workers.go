@@ -1,0 +1,158 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// WorkerFlag is the flag of `longhaul worker` that makes it the worker of one run.
+const WorkerFlag = "embedded-run"
+
+// maxFailedStarts is how often in a row a worker may exit with an error.
+const maxFailedStarts = 3
+
+// Worker is the background worker of one run.
+type Worker struct {
+	e     *Installation
+	runID string
+
+	// cmd is the process that this Worker started last.
+	cmd      *exec.Cmd
+	ended    <-chan struct{}
+	failures int
+}
+
+// enlistment is how to start a run's worker again, the same as the first time.
+// It holds the caller's environment, and so is private and goes with the run.
+type enlistment struct {
+	RunID  string   `json:"run_id"`
+	Binary string   `json:"binary"`
+	Dir    string   `json:"dir"`
+	Env    []string `json:"env"`
+}
+
+// Worker gives the worker of a run.
+func (e *Installation) Worker(runID string) *Worker { return &Worker{e: e, runID: runID} }
+
+// Workers lists those of the runs that have not ended.
+func (e *Installation) Workers() []*Worker {
+	entries, _ := os.ReadDir(e.path("runs")) // Open made the folder.
+	var workers []*Worker
+	for _, entry := range entries {
+		var enlisted enlistment
+		if ok, _ := disk.ReadJSON(e.path("runs", entry.Name(), "worker.json"), &enlisted); ok {
+			workers = append(workers, e.Worker(enlisted.RunID))
+		}
+	}
+	return workers
+}
+
+// LockStarts is held from Enlist until the run has started, so that no other
+// process sees the one without the other. Closing the file releases it.
+func (e *Installation) LockStarts(ctx context.Context) (*os.File, error) {
+	return disk.Lock(ctx, e.path("starts.lock"))
+}
+
+func (w *Worker) path(name string) string { return w.e.path("runs", home.FolderName(w.runID), name) }
+
+// RunID names the worker's run.
+func (w *Worker) RunID() string { return w.runID }
+
+// TaskQueue is the run's own.
+func (w *Worker) TaskQueue() string { return wire.DefaultTaskQueue + "-" + home.FolderName(w.runID) }
+
+// Log is the path of the worker's output.
+func (w *Worker) Log() string { return w.path("worker.log") }
+
+// Alive says whether the worker's process is running.
+func (w *Worker) Alive() bool {
+	alive, _ := disk.Locked(w.path("worker.lock"))
+	return alive
+}
+
+// Enlist records this process's binary, folder and environment as the worker's.
+func (w *Worker) Enlist() error {
+	self.Prune(w.e.home.Cache)
+	binary, err := self.Pin(w.e.home.Cache)
+	if err != nil {
+		return err
+	}
+	if err := disk.Mkdir(w.path("")); err != nil {
+		return err
+	}
+	dir, _ := os.Getwd() // Without one, the worker runs in "/".
+	env := append(os.Environ(), "LONGHAUL_HOME="+w.e.home.Dir, "LONGHAUL_CACHE="+w.e.home.Cache)
+	return disk.WriteJSON(w.path("worker.json"), enlistment{RunID: w.runID, Binary: binary, Dir: dir, Env: env})
+}
+
+// Discharge forgets the worker, once its run has ended.
+func (w *Worker) Discharge() error {
+	if err := os.Remove(w.path("worker.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(filepath.Dir(w.path("worker.json")))
+}
+
+// Revive starts the worker, unless it is running or its run has ended.
+func (w *Worker) Revive() error {
+	if w.cmd != nil {
+		select {
+		case <-w.ended:
+		default:
+			return nil
+		}
+		if w.failures++; w.cmd.ProcessState.ExitCode() <= 0 {
+			w.failures = 0
+		}
+		if w.cmd = nil; w.failures >= maxFailedStarts {
+			return verdict.Newf(result.ExitError, "the run's worker keeps failing: %s (see %s)", disk.LastLine(w.Log()), w.Log())
+		}
+	}
+	var enlisted enlistment
+	if ok, err := disk.ReadJSON(w.path("worker.json"), &enlisted); !ok {
+		return err
+	}
+	// Another command that only looks holds the lock for an instant.
+	lock, err := disk.TryLock(w.path("worker.lock"))
+	if lock == nil && err == nil && !w.Alive() {
+		time.Sleep(10 * time.Millisecond)
+		lock, err = disk.TryLock(w.path("worker.lock"))
+	}
+	if lock == nil {
+		return unlessDischarged(err)
+	}
+	defer func() { _ = lock.Close() }()
+
+	if !disk.Exists(enlisted.Binary) { // The cache was cleared.
+		if enlisted.Binary, err = self.Pin(w.e.home.Cache); err != nil {
+			return err
+		}
+	}
+	cmd := exec.Command(enlisted.Binary, "worker", "--"+WorkerFlag+"="+w.runID)
+	if cmd.Env = enlisted.Env; disk.Exists(enlisted.Dir) {
+		cmd.Dir = enlisted.Dir
+	}
+	if w.ended, err = self.Detach(cmd, lock, w.Log()); err == nil {
+		w.cmd = cmd
+	}
+	return unlessDischarged(err)
+}
+
+func unlessDischarged(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,180 @@
+package generator
+
+import (
+	"sync"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/series"
+)
+
+// frozenAfter is how long the process may go without running before that time
+// counts as unmeasured. The ticker alone wakes it ten times as often.
+const frozenAfter = time.Second
+
+// recorder counts requests into samples that end on whole seconds. It reads no
+// clock: every call says what time it is.
+type recorder struct {
+	mu    sync.Mutex
+	probe bool
+	// end is the end of the window; now is the latest time seen, and began the first.
+	end, now, began time.Duration
+	// blind makes time pass unmeasured.
+	blind bool
+
+	// open is the sample being filled, from openedAt.
+	open     series.Sample
+	openedAt time.Duration
+	closed   []series.Sample
+
+	inFlight int
+	// waitingSince is when the wait for a good reply began, if waiting is set. A
+	// failure does not end the wait, and idle time between good replies is none.
+	waiting      bool
+	waitingSince time.Duration
+}
+
+func newRecorder(from, end time.Duration, probe bool) *recorder {
+	return &recorder{probe: probe, end: end, now: from, began: from, openedAt: from}
+}
+
+// outcome is how a request ended, after any retries.
+type outcome struct {
+	// cause is empty for a good reply; detail then says more.
+	cause, detail string
+	retries       int
+}
+
+// sending counts a request as in flight. It refuses one after the window.
+func (r *recorder) sending(now time.Duration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.advance(now); now >= r.end {
+		return false
+	}
+	r.inFlight++
+	if !r.waiting {
+		r.waiting, r.waitingSince = true, r.now
+	}
+	return true
+}
+
+// ended counts a request that was due at `due`.
+func (r *recorder) ended(now, due time.Duration, o outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.advance(now)
+	r.inFlight--
+	r.open.Requests++
+	r.open.Retries += int64(o.retries)
+	if o.retries > 0 || o.cause != "" {
+		r.open.FirstTryFailures++
+	}
+	// A refused connection is quick, and would flatter the percentiles.
+	if o.cause != causeConnection {
+		if r.open.Latency == nil {
+			r.open.Latency = series.NewHistogram()
+		}
+		r.open.Latency.Record(now - due)
+	}
+	if o.cause != "" {
+		r.open.Failures++
+		r.open.CountErrors(o.cause, 1)
+		r.open.LastError = o.detail
+		return
+	}
+	r.noteOutage(r.now)
+	r.waiting, r.waitingSince = r.inFlight > 0, r.now
+}
+
+// add puts a tool's report in line with the samples.
+func (r *recorder) add(now time.Duration, s series.Sample) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.advance(now)
+	r.closed = append(r.closed, s)
+}
+
+func (r *recorder) setBlind(now time.Duration, blind bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.advance(now)
+	r.blind = blind
+}
+
+// closeWindow ends the window now or, if the request came before this generator
+// began, back then.
+func (r *recorder) closeWindow(now, askedAt time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.advance(now); r.now >= r.end {
+		return
+	}
+	if askedAt <= r.began {
+		r.end = max(askedAt, 0)
+		return
+	}
+	r.end = r.now
+	r.cut(r.now)
+}
+
+func (r *recorder) windowEnd() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.end
+}
+
+// take hands over the samples that are complete and, with last, the open one.
+func (r *recorder) take(now time.Duration, last bool) []series.Sample {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.advance(now); last {
+		r.cut(r.now)
+	}
+	closed := r.closed
+	r.closed = nil
+	return closed
+}
+
+// advance closes the samples that end by now. If the process was not running
+// since the last call, it leaves a gap instead, and spares the service the blame.
+func (r *recorder) advance(now time.Duration) {
+	if now <= r.now {
+		return // Another goroutine read the clock later and got the lock first.
+	}
+	if gap := now - r.now; gap > frozenAfter || r.blind {
+		r.cut(r.now)
+		r.openedAt, r.now = now, now
+		r.waitingSince += gap
+		return
+	}
+	for {
+		next := r.openedAt.Truncate(time.Second) + time.Second
+		if r.openedAt < r.end {
+			next = min(next, r.end)
+		}
+		if next > now {
+			break
+		}
+		r.cut(next)
+	}
+	r.now = now
+}
+
+func (r *recorder) cut(at time.Duration) {
+	r.noteOutage(at)
+	s := r.open
+	s.Kind, s.Probe = series.Second, r.probe
+	s.From, s.To = r.openedAt.Milliseconds(), at.Milliseconds()
+	s.Drain = r.openedAt >= r.end
+	s.Final = at == r.end && !s.Drain
+	if s.To > s.From || s.Requests > 0 {
+		r.closed = append(r.closed, s)
+	}
+	r.open, r.openedAt = series.Sample{}, at
+}
+
+func (r *recorder) noteOutage(at time.Duration) {
+	if r.waiting {
+		r.open.OutageMS = max(r.open.OutageMS, (at - r.waitingSince).Milliseconds())
+	}
+}

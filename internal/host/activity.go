@@ -1,0 +1,101 @@
+// Package host is what activities share: their registration, and access to a
+// run's workspace and store on this machine.
+package host
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// HeartbeatEvery is also the longest that a cancel takes to reach an activity.
+const HeartbeatEvery = time.Second
+
+// storeAttempts is how often an activity is tried while the store fails.
+const storeAttempts = 6
+
+// Registry is the part of a worker that takes activities.
+type Registry interface {
+	RegisterActivityWithOptions(a any, options activity.RegisterOptions)
+}
+
+type liveKey struct{}
+
+// Register makes run the implementation of an activity. It heartbeats for as
+// long as it runs, so the death of its worker is noticed within seconds, and
+// every error of its own gets an exit code.
+func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(context.Context, In) (Out, error)) {
+	wrapped := func(ctx context.Context, in In) (out Out, err error) {
+		live := new(atomic.Pointer[wire.Live])
+		live.Store(&wire.Live{})
+		beating, stop := context.WithCancel(ctx)
+		defer stop()
+		go func() {
+			for poll.Sleep(beating, HeartbeatEvery) {
+				activity.RecordHeartbeat(ctx, live.Load())
+			}
+		}()
+		defer func() {
+			if cause := recover(); cause != nil {
+				activity.GetLogger(ctx).Error("panic", "stack", string(debug.Stack()))
+				err = verdict.Newf(result.ExitError, "%s panicked: %v", a.Name, cause)
+			}
+		}()
+		out, err = run(context.WithValue(ctx, liveKey{}, live), in)
+		return out, classify(ctx, err)
+	}
+	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
+}
+
+// classify leaves open to a retry only an interrupted attempt and, for a while,
+// a failing store.
+func classify(ctx context.Context, err error) error {
+	_, inStore := errors.AsType[*store.Error](err)
+	_, inFile := errors.AsType[*fs.PathError](err)
+	_, inLink := errors.AsType[*os.LinkError](err)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case verdict.Has(err):
+		return verdict.Bare(err)
+	case inStore && activity.GetInfo(ctx).Attempt < storeAttempts:
+		return errors.New(err.Error())
+	case inStore:
+		return verdict.New(result.ExitStore, err.Error())
+	case errors.Is(err, proc.ErrClosed):
+		return verdict.New(result.ExitLost, err.Error())
+	case inFile || inLink:
+		return verdict.New(result.ExitInfra, "the worker's machine failed: "+err.Error())
+	default:
+		return verdict.New(result.ExitError, err.Error())
+	}
+}
+
+// Show sets what the activity's heartbeats carry from now on.
+func Show(ctx context.Context, live wire.Live) {
+	if current, ok := ctx.Value(liveKey{}).(*atomic.Pointer[wire.Live]); ok {
+		current.Store(&live)
+	}
+}
+
+// Cancelled says whether the workflow cancelled the activity. Its context also
+// ends when the worker stops or loses the server, and then a retry follows.
+func Cancelled(ctx context.Context) bool {
+	return temporal.IsCanceledError(context.Cause(ctx))
+}

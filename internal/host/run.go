@@ -1,0 +1,173 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/install"
+	"github.com/longhaul-tests/longhaul/internal/logship"
+	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// lease is how long the processes of a run with no deadline go on unwatched.
+const lease = time.Hour
+
+// Host is the worker's machine.
+type Host struct {
+	Home home.Home
+	// Queue is the task queue that only this machine polls.
+	Queue string
+}
+
+// Installer shows its progress in the activity's heartbeats.
+func (h Host) Installer(ctx context.Context) install.Installer {
+	return install.Installer{Cache: h.Home.Cache, Progress: func(line string) { Show(ctx, wire.Live{Message: line}) }}
+}
+
+// Workspace is the private folder of a run on its machine.
+type Workspace string
+
+// WorkspaceIn names a workspace also by Temporal's id of the execution, since a
+// run's id can be used again with another store once Temporal has forgotten it.
+func WorkspaceIn(root, runID string, attempt int, executionID string) Workspace {
+	return Workspace(filepath.Join(root, fmt.Sprintf("%s.%d.%s", home.FolderName(runID), attempt, executionID)))
+}
+
+// Path gives the path of something in the workspace.
+func (w Workspace) Path(parts ...string) string {
+	return filepath.Join(append([]string{string(w)}, parts...)...)
+}
+
+// Processes is the group of all the run's processes.
+func (w Workspace) Processes() proc.Group { return proc.Group(w.Path("processes")) }
+
+// Create makes the workspace, if it is not there.
+func (w Workspace) Create() error {
+	return errors.Join(disk.Mkdir(string(w)), disk.Mkdir(string(w.Processes())), disk.Mkdir(w.Path("steps")))
+}
+
+// ShortTemp is the file that names the run's folder in /tmp. Ray needs one,
+// because the paths of its sockets must be short.
+func (w Workspace) ShortTemp() string { return w.Path("short-temp") }
+
+// ClusterEnv is the file that lists the variables with which a command reaches
+// the run's cluster.
+func (w Workspace) ClusterEnv() string { return w.Path("cluster-env.json") }
+
+// Remove ends the run's processes and deletes its files. After it, nothing of
+// the run can start. A second call does nothing.
+func (w Workspace) Remove(ctx context.Context) error {
+	if err := w.Processes().Close(ctx); err != nil {
+		return err
+	}
+	if temp, err := os.ReadFile(w.ShortTemp()); err == nil {
+		if err := os.RemoveAll(string(temp)); err != nil {
+			return err
+		}
+	}
+	// After the rename, a late activity cannot add files while they are deleted.
+	doomed := string(w) + ".removing"
+	if err := os.Rename(string(w), doomed); err != nil && disk.Exists(string(w)) {
+		return err
+	}
+	return os.RemoveAll(doomed)
+}
+
+// Workspace checks that a run's workspace is one of this machine's.
+func (h Host) Workspace(env step.Env) (Workspace, error) {
+	root, err := h.Home.Workspaces()
+	if err != nil {
+		return "", err
+	}
+	if filepath.Dir(filepath.Clean(env.Workspace)) != root {
+		return "", verdict.Newf(result.ExitLost, "the run's workspace %q is not in this worker's %s", env.Workspace, root)
+	}
+	return Workspace(env.Workspace), nil
+}
+
+// Run is an open run, as its activities see it.
+type Run struct {
+	Workspace
+	Env   step.Env
+	Store store.Store
+	Keys  store.Attempt
+	cache string
+}
+
+// Open fails if the run has been cleaned up.
+func (h Host) Open(env step.Env) (Run, error) {
+	workspace, err := h.Workspace(env)
+	if err != nil {
+		return Run{}, err
+	}
+	if !disk.Exists(string(workspace)) {
+		return Run{}, verdict.Newf(result.ExitLost, "the run's workspace %s is gone", workspace)
+	}
+	workspace.Processes().Renew()
+	s, err := store.Open(env.Results)
+	return Run{Workspace: workspace, Env: env, Store: s, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
+}
+
+// StepDir makes a step's own folder.
+func (r Run) StepDir(stepID string) (string, error) {
+	dir := r.Path("steps", stepID)
+	return dir, disk.Mkdir(dir)
+}
+
+// Start starts a process once, so that it ends by itself if nobody comes back.
+func (r Run) Start(ctx context.Context, p proc.Process, spec proc.Spec) error {
+	binary, err := self.Pin(r.cache)
+	if err != nil {
+		return err
+	}
+	if spec.Deadline = r.Env.Deadline; spec.Deadline.IsZero() {
+		spec.Lease = lease
+	}
+	return p.Start(ctx, binary, spec)
+}
+
+// StartHelper starts one of longhaul's own helpers on a folder.
+func (r Run) StartHelper(ctx context.Context, p proc.Process, helper, dir string) error {
+	binary, err := self.Pin(r.cache)
+	if err != nil {
+		return err
+	}
+	return r.Start(ctx, p, proc.Spec{Args: []string{binary, helper, dir}})
+}
+
+// StepLog ships a file as a step's log.
+func (r Run) StepLog(stepID, path string) logship.Shipper {
+	return logship.Shipper{
+		Store: r.Store, Chunks: r.Keys.StepLog(stepID), Cursor: r.Path("steps", stepID, "log-cursor.json"),
+		Files: func() map[string]string { return map[string]string{"": path} },
+	}
+}
+
+// Vanished gives the infrastructure error for a process whose end was neither
+// its own doing nor the run's, and nil for any other.
+func Vanished(what string, state proc.State) error {
+	switch exit := state.Exit; {
+	case state.Phase == proc.Lost:
+		return verdict.Newf(result.ExitLost, "%s was lost: its keeper was killed, or the machine restarted", what)
+	case exit.Expired:
+		return verdict.Newf(result.ExitInfraTimeout, "%s %s", what, exit)
+	case exit.Interrupted:
+		return verdict.Newf(result.ExitLost, "%s %s", what, exit)
+	case exit.StartError != "":
+		return verdict.Newf(result.ExitTool, "%s %s", what, exit)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,85 @@
+// Package outputjson reads and writes the file that Ray's release tooling calls
+// TEST_OUTPUT_JSON.
+package outputjson
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Variable names the file.
+const Variable = "TEST_OUTPUT_JSON"
+
+// MaxSize keeps a step's metrics small enough for a workflow history.
+const MaxSize = 128 << 10
+
+const perfKey = "perf_metrics"
+
+// notFinite matches strings too, so that a NaN inside one is left alone.
+var notFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+
+// Read takes a JSON object as metrics, and its perf_metrics as such. Python's
+// NaN and Infinity become null, on which no gate passes.
+func Read(name string, content []byte) (step.Output, error) {
+	if len(content) > MaxSize {
+		return step.Output{}, fmt.Errorf("%s is larger than %d KiB", name, MaxSize>>10)
+	}
+	content = notFinite.ReplaceAllFunc(bytes.TrimPrefix(content, []byte("\ufeff")), func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte("null")
+	})
+	var out step.Output
+	err := json.Unmarshal(content, &out.Metrics)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return step.Output{}, fmt.Errorf("%s is not JSON, on line %d: %w", name, line, err)
+	} else if err != nil || out.Metrics == nil {
+		return step.Output{}, fmt.Errorf("%s must be a JSON object of metrics", name)
+	}
+
+	entries, isList := out.Metrics[perfKey].([]any)
+	if !isList && out.Metrics[perfKey] != nil {
+		return out, fmt.Errorf("%s: %s must be a list", name, perfKey)
+	}
+	delete(out.Metrics, perfKey)
+	for i, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		metricName, _ := fields["perf_metric_name"].(string)
+		value, isNumber := fields["perf_metric_value"].(float64)
+		typeName, _ := fields["perf_metric_type"].(string)
+		perfType := result.PerfType(typeName)
+		if metricName == "" || !isNumber || perfType != result.Throughput && perfType != result.Latency {
+			return out, fmt.Errorf("%s: entry %d of %s needs a perf_metric_name, a finite perf_metric_value and a perf_metric_type of THROUGHPUT or LATENCY", name, i+1, perfKey)
+		}
+		out.PerfMetrics = append(out.PerfMetrics, result.PerfMetric{Name: metricName, Value: value, Type: perfType})
+	}
+	return out, nil
+}
+
+// Flatten gives the file for a run: each metric as STEP_METRIC, what commands
+// wrote also under its own keys, and perf_metrics.
+func Flatten(record result.Record) map[string]any {
+	flat := map[string]any{}
+	for _, s := range record.Steps {
+		if s.Kind == "command" {
+			maps.Copy(flat, s.Metrics)
+		}
+	}
+	for _, s := range record.Steps {
+		for name, value := range s.Metrics {
+			flat[s.ID+"_"+name] = value
+		}
+	}
+	flat[perfKey] = record.PerfMetrics
+	flat["longhaul_id"], flat["longhaul_status"], flat["longhaul_reason"] = record.ID, record.Status, record.Reason
+	return flat
+}

@@ -1,0 +1,233 @@
+// Package proc runs named processes that outlive the program that started them.
+//
+// Each has a folder and a keeper: longhaul's own binary, which starts the
+// process once, records how it ended and ends all of its descendants. Everything
+// passes through files and locks, so any later program can take over, and no
+// stored process id is ever signalled.
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/self"
+)
+
+// The files of a process, and of its group.
+const (
+	specFile    = "spec.json"
+	lockFile    = "lock"
+	startedFile = "started"
+	stopFile    = "stop.json"
+	exitFile    = "exit.json"
+	outputFile  = "output.log"
+
+	closedFile = ".closed"
+	leaseFile  = ".lease"
+)
+
+const pollEvery = 20 * time.Millisecond
+
+// ErrClosed refuses a start in a group that has been cleaned up.
+var ErrClosed = errors.New("the run has been cleaned up, so nothing more is started")
+
+// Spec says what to run.
+type Spec struct {
+	Args []string `json:"args"`
+	Dir  string   `json:"dir,omitempty"`
+	// Env is the whole environment. It is inherited, never written to disk.
+	Env []string `json:"-"`
+	// Deadline, if set, is when the keeper stops the process.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Lease, if set, stops it when Group.Renew has not been called for so long.
+	Lease time.Duration `json:"lease,omitempty"`
+	// Linger lets what the process put in the background run on, until it is
+	// stopped or its group is closed.
+	Linger bool `json:"linger,omitempty"`
+}
+
+// Phase is where a process stands.
+type Phase int
+
+// A Lost process had its keeper killed, or its machine restarted.
+const (
+	NotStarted Phase = iota
+	Running
+	Exited
+	Lost
+)
+
+// Exit is how a process ended.
+type Exit struct {
+	Code int `json:"code"`
+	// Signal names the signal that killed the process, if one did.
+	Signal string `json:"signal,omitempty"`
+	// The keeper ended it: because of Stop or Close, because its deadline or lease
+	// passed, or because the keeper got a signal, as at a shutdown.
+	Stopped     bool `json:"stopped,omitempty"`
+	Expired     bool `json:"expired,omitempty"`
+	Interrupted bool `json:"interrupted,omitempty"`
+	// StartError says why it never ran.
+	StartError string `json:"start_error,omitempty"`
+}
+
+func (e Exit) String() string {
+	switch {
+	case e.StartError != "":
+		return "could not be started: " + e.StartError
+	case e.Expired:
+		return "reached its deadline with no worker watching"
+	case e.Interrupted:
+		return "was ended by a signal to its keeper, as at a shutdown"
+	case e.Signal != "":
+		return "was killed by " + e.Signal
+	default:
+		return fmt.Sprintf("exited with %d", e.Code)
+	}
+}
+
+// State is a Phase and, for Exited, the Exit.
+type State struct {
+	Phase Phase
+	Exit  Exit
+}
+
+// Process is the folder of one process, in the folder of its Group.
+type Process string
+
+func (p Process) file(name string) string { return filepath.Join(string(p), name) }
+func (p Process) group() Group            { return Group(filepath.Dir(string(p))) }
+
+// Output is the path of the file that takes its standard output and error.
+func (p Process) Output() string { return p.file(outputFile) }
+
+// Start starts the process, with the binary `keeper` as its keeper, unless it
+// was started before. A second call, even at the same time, does nothing.
+func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
+	if err := disk.Mkdir(string(p)); errors.Is(err, fs.ErrNotExist) {
+		return ErrClosed
+	} else if err != nil {
+		return err
+	}
+	var keeperEnded <-chan struct{}
+	return poll.Until(ctx, pollEvery/4, func() (bool, error) {
+		ended := false
+		select {
+		case <-keeperEnded:
+			ended = true
+		default:
+		}
+		switch {
+		case disk.Exists(p.file(startedFile)):
+			return true, nil
+		case p.group().closed():
+			return false, ErrClosed
+		case ended:
+			return false, fmt.Errorf("the keeper of %s ended at once: %s", filepath.Base(string(p)), disk.LastLine(p.Output()))
+		}
+		lock, err := disk.TryLock(p.file(lockFile))
+		if lock == nil {
+			return false, err
+		}
+		defer func() { _ = lock.Close() }()
+		if disk.Exists(p.file(startedFile)) {
+			return true, nil
+		}
+		if err := disk.WriteJSON(p.file(specFile), spec); err != nil {
+			return false, err
+		}
+		cmd := exec.Command(keeper, keeperHelper, string(p))
+		cmd.Env = spec.Env
+		keeperEnded, err = self.Detach(cmd, lock, p.Output())
+		return false, err
+	})
+}
+
+// State looks at the process without changing it.
+func (p Process) State() (State, error) {
+	// In this order, a keeper that starts or ends meanwhile is never taken for lost.
+	started := disk.Exists(p.file(startedFile))
+	kept, err := disk.Locked(p.file(lockFile))
+	if err != nil {
+		return State{}, err
+	}
+	var exit Exit
+	exited, err := disk.ReadJSON(p.file(exitFile), &exit)
+	switch {
+	case exited:
+		return State{Phase: Exited, Exit: exit}, nil
+	case kept:
+		return State{Phase: Running}, err
+	case started:
+		return State{Phase: Lost}, err
+	default:
+		return State{Phase: NotStarted}, err
+	}
+}
+
+// Stop ends the process and its descendants: SIGTERM, and after grace SIGKILL.
+// It returns when they are gone. A process that has not started never will.
+func (p Process) Stop(ctx context.Context, grace time.Duration) error {
+	err := disk.Mkdir(string(p))
+	if err == nil {
+		err = disk.WriteJSON(p.file(stopFile), grace)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // The group is gone.
+	}
+	// On a full disk the request cannot be written; then the sweep below does the work.
+	if err == nil {
+		patience, cancel := context.WithTimeout(ctx, grace+10*time.Second)
+		defer cancel()
+		_ = poll.Until(patience, pollEvery, func() (bool, error) {
+			kept, err := disk.Locked(p.file(lockFile))
+			return !kept, err
+		})
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// This finds what a keeper that was killed or frozen has left.
+	return killAll(ctx, p.marked)
+}
+
+// Group is a folder of processes that end together.
+type Group string
+
+// Process gives the process of that name.
+func (g Group) Process(name string) Process { return Process(filepath.Join(string(g), name)) }
+
+// Renew tells the processes with a lease that somebody still wants them.
+func (g Group) Renew() {
+	path, now := filepath.Join(string(g), leaseFile), time.Now()
+	if os.Chtimes(path, now, now) != nil {
+		_ = os.WriteFile(path, nil, disk.Private) // A failure shows as a lease that ran out.
+	}
+}
+
+// Close refuses further starts, and stops every process.
+func (g Group) Close(ctx context.Context) error {
+	if !disk.Exists(string(g)) {
+		return nil
+	}
+	errs := []error{os.WriteFile(filepath.Join(string(g), closedFile), nil, disk.Private)}
+	entries, err := os.ReadDir(string(g))
+	for _, entry := range entries {
+		if entry.IsDir() {
+			errs = append(errs, g.Process(entry.Name()).Stop(ctx, defaultGrace))
+		}
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+func (g Group) closed() bool {
+	return disk.Exists(filepath.Join(string(g), closedFile)) || !disk.Exists(string(g))
+}

@@ -1,0 +1,85 @@
+package proc
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/longhaul-tests/longhaul/internal/poll"
+)
+
+// marker is the variable that a process and its descendants inherit. It
+// identifies them when their keeper is gone, where a stored process id could
+// since belong to a stranger.
+func marker(token string) string { return "LONGHAUL_PROCESS=" + token }
+
+// marked lists the live processes that carry p's marker, and their descendants,
+// which may have overwritten theirs.
+func (p Process) marked() []int {
+	token, _ := os.ReadFile(p.file(startedFile))
+	if len(token) == 0 {
+		return nil
+	}
+	needle := append([]byte(marker(string(token))), 0)
+	pids, _ := process.Pids()
+	var found []int
+	for _, pid := range pids {
+		if bytes.Contains(environment(int(pid)), needle) {
+			found = append(found, int(pid))
+		}
+	}
+	return append(found, descendants(found)...)
+}
+
+// descendants lists the live processes below roots.
+func descendants(roots []int) []int {
+	if len(roots) == 0 {
+		return nil
+	}
+	pids, _ := process.Pids()
+	children := map[int][]int{}
+	for _, pid := range pids {
+		if parent, err := (&process.Process{Pid: pid}).Ppid(); err == nil && parent != pid {
+			children[int(parent)] = append(children[int(parent)], int(pid))
+		}
+	}
+	family := slices.Clone(roots)
+	for i := 0; i < len(family); i++ {
+		family = append(family, children[family[i]]...)
+		delete(children, family[i])
+	}
+	return slices.DeleteFunc(family[len(roots):], func(pid int) bool { return hasStatus(pid, process.Zombie) })
+}
+
+// Frozen says whether a signal has stopped the process.
+func Frozen(pid int) bool { return hasStatus(pid, process.Stop) }
+
+func hasStatus(pid int, want string) bool {
+	status, _ := (&process.Process{Pid: int32(pid)}).Status()
+	return slices.Contains(status, want)
+}
+
+// killAll kills what find lists, again and again until it lists nothing, since
+// a process may fork as it is killed.
+func killAll(ctx context.Context, find func() []int) error {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	var left []int
+	err := poll.Until(ctx, pollEvery, func() (bool, error) {
+		left = find()
+		for _, pid := range left {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // One that is not gone is listed again.
+		}
+		return len(left) == 0, nil
+	})
+	if err != nil {
+		return fmt.Errorf("the processes %v did not end: %w", left, err)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+// Package self starts the running binary again, as a helper process.
+package self
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+)
+
+// Helper turns this process into the helper called name, if it was started as
+// that, and then never returns. Packages call it from init, so that any binary
+// which links the worker can serve as its helpers, whatever its main does.
+func Helper(name string, run func(dir string) error) {
+	if len(os.Args) != 3 || os.Args[1] != name {
+		return
+	}
+	if err := run(os.Args[2]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// binary stays open, so it can be copied after `go run` or an upgrade removed it.
+type binary struct {
+	*io.SectionReader
+	digest string
+}
+
+var running = sync.OnceValues(func() (binary, error) {
+	path := "/proc/self/exe"
+	if !disk.Exists(path) {
+		var err error
+		if path, err = os.Executable(); err != nil {
+			return binary{}, err
+		}
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return binary{}, err
+	}
+	hash := sha256.New()
+	size, err := io.Copy(hash, f)
+	return binary{io.NewSectionReader(f, 0, size), hex.EncodeToString(hash.Sum(nil)[:10])}, err
+})
+
+// Pin returns the path of a copy of the running binary in cache, which outlives
+// the original.
+func Pin(cache string) (string, error) {
+	bin, err := running()
+	if err != nil {
+		return "", fmt.Errorf("read longhaul's own binary: %w", err)
+	}
+	dir := filepath.Join(cache, "bin", bin.digest)
+	path := filepath.Join(dir, "longhaul")
+	if disk.Exists(path) {
+		now := time.Now()
+		_ = os.Chtimes(dir, now, now) // It only postpones Prune.
+		return path, nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	// A child forked meanwhile would hold the file open for writing, and starting
+	// it would fail with "text file busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(0o755))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Cleanup() }()
+	if _, err := io.Copy(f, io.NewSectionReader(bin, 0, bin.Size())); err != nil {
+		return "", err
+	}
+	return path, f.CloseAtomicallyReplace()
+}
+
+// Prune removes the pinned copies that nothing has used for 30 days.
+func Prune(cache string) {
+	dirs, _ := filepath.Glob(filepath.Join(cache, "bin", "*"))
+	for _, dir := range dirs {
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 30*24*time.Hour {
+			_ = os.RemoveAll(dir) // What is left is tried again next time.
+		}
+	}
+}
+
+// Detach starts cmd in a session of its own, with its output appended to the
+// file log, and hands it lock to hold for as long as it lives; see [HoldLock].
+// The channel closes when the process ends.
+func Detach(cmd *exec.Cmd, lock *os.File, log string) (<-chan struct{}, error) {
+	output, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, disk.Private)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = output.Close() }()
+	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Dir, "/"), output, output
+	cmd.ExtraFiles = []*os.File{lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // The process tells of its end through files.
+		close(ended)
+	}()
+	return ended, nil
+}
+
+// HoldLock keeps the lock given to Detach from this process's own children, so
+// that it is free exactly when this process is gone.
+func HoldLock() { syscall.CloseOnExec(3) }
+
+// Version names this build: its module version or, from a checkout, its commit.
+func Version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "unknown"
+	}
+	for _, dep := range info.Deps {
+		if dep.Path == "github.com/longhaul-tests/longhaul" {
+			return dep.Version
+		}
+	}
+	return info.Main.Version
+}

@@ -1,0 +1,89 @@
+package series
+
+// Figures are the sums over a stretch of a load: the window, or a round.
+type Figures struct {
+	Counts
+	// MeasuredMS is the time that samples cover. Of that, UnconfirmedMS is covered
+	// by a probe while the tool's report is still to come.
+	MeasuredMS    int64 `json:"measured_ms"`
+	UnconfirmedMS int64 `json:"unconfirmed_ms,omitempty"`
+	OutageMS      int64 `json:"outage_ms"`
+	ProbeRequests int64 `json:"probe_requests,omitempty"`
+
+	Latency *Histogram `json:"latency,omitempty"`
+	Slices  int        `json:"slices,omitempty"`
+	// SliceLatencyMS is the tool's own figures for one slice. Percentiles cannot
+	// be merged, so after a second slice only the maximum is left.
+	SliceLatencyMS map[string]float64 `json:"slice_latency_ms,omitempty"`
+}
+
+// add takes a sample of a stretch that began at `since`.
+func (f *Figures) add(s Sample, since int64) {
+	f.Counts.add(s.Counts)
+	if s.Kind == Slice {
+		f.addSlice(s)
+		return
+	}
+	if !s.Drain {
+		f.MeasuredMS += s.To - s.From
+		f.OutageMS = max(f.OutageMS, min(s.OutageMS, s.To-since))
+	}
+	switch {
+	case s.Probe:
+		f.ProbeRequests += s.Requests
+		if !s.Drain {
+			f.UnconfirmedMS += s.To - s.From
+		}
+	case s.Latency != nil:
+		if f.Latency == nil {
+			f.Latency = NewHistogram()
+		}
+		f.Latency.Merge(s.Latency)
+	}
+}
+
+func (f *Figures) addSlice(s Sample) {
+	f.UnconfirmedMS = 0
+	if f.Slices++; f.Slices == 1 {
+		f.SliceLatencyMS = s.LatencyMS
+		return
+	}
+	slowest := max(f.SliceLatencyMS["max"], s.LatencyMS["max"])
+	if f.SliceLatencyMS = nil; slowest > 0 {
+		f.SliceLatencyMS = map[string]float64{"max": slowest}
+	}
+}
+
+// loseSlice forgets the time of a tool that died before it reported.
+func (f *Figures) loseSlice() {
+	f.MeasuredMS -= f.UnconfirmedMS
+	f.UnconfirmedMS = 0
+}
+
+func (f *Figures) good() int64 { return f.Requests - f.Failures }
+
+// metrics leaves out what has no data, so that no gate on it can pass.
+func (f *Figures) metrics(durationMS int64) map[string]float64 {
+	m := map[string]float64{"requests": float64(f.Requests), "failures": float64(f.Failures), "duration_s": seconds(durationMS)}
+	if durationMS <= 0 {
+		return m
+	}
+	m["outage_s"] = seconds(f.OutageMS)
+	if f.Requests == 0 {
+		return m
+	}
+	m["availability"] = float64(f.good()) / float64(f.Requests)
+	m["rate"] = float64(f.Requests) / seconds(durationMS)
+	m["throughput"] = float64(f.good()) / seconds(durationMS)
+	for name, value := range f.SliceLatencyMS {
+		m["latency_"+name+"_ms"] = value
+	}
+	if f.Latency != nil {
+		for name, percent := range map[string]float64{"p50": 50, "p90": 90, "p99": 99, "max": 100} {
+			m["latency_"+name+"_ms"] = f.Latency.PercentileMS(percent)
+		}
+	}
+	return m
+}
+
+func seconds(ms int64) float64 { return float64(ms) / 1000 }

@@ -1,0 +1,131 @@
+package series
+
+import (
+	"slices"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// keptRounds bounds the rounds that travel through workflow histories.
+const keptRounds = 25
+
+// Tally folds samples into the figures of a load. It survives a trip through
+// JSON, so folding can stop and go on anywhere. The zero value is ready.
+type Tally struct {
+	Start time.Time `json:"start"`
+	// HorizonMS is how far the window has come.
+	HorizonMS int64   `json:"horizon_ms"`
+	Ended     bool    `json:"ended,omitempty"`
+	Window    Figures `json:"window"`
+	// LongestWaitMS is like the window's outage, but counts the skipped start too.
+	LongestWaitMS int64  `json:"longest_wait_ms"`
+	LastError     string `json:"last_error,omitempty"`
+
+	// Round is the open round, and RoundIndex its number from 0.
+	Round      Figures `json:"round"`
+	RoundIndex int64   `json:"round_index"`
+	// Rounds holds the first round that ended, and the latest ones.
+	Rounds []result.Round `json:"rounds,omitempty"`
+	// LastGood and LastMS give the throughput of the last round.
+	LastGood int64 `json:"last_good,omitempty"`
+	LastMS   int64 `json:"last_ms,omitempty"`
+}
+
+// Add folds in the next sample, and returns the rounds that it ended.
+func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
+	skip, length := config.Skip.Std().Milliseconds(), config.Round.Std().Milliseconds()
+	roundStart := func() int64 { return skip + t.RoundIndex*length }
+	endRound := func() {
+		if t.Round.MeasuredMS > 0 {
+			ended = append(ended, t.endRound(roundStart(), length))
+		}
+		t.Round = Figures{}
+		t.RoundIndex++
+	}
+	if !s.Drain {
+		t.HorizonMS = max(t.HorizonMS, s.To)
+		t.LongestWaitMS = max(t.LongestWaitMS, s.OutageMS)
+	}
+	if s.LastError != "" {
+		t.LastError = s.LastError
+	}
+
+	switch {
+	case s.Kind == Begin:
+		t.Start = s.Start
+		t.Window.loseSlice()
+		t.Round.loseSlice()
+	case s.Kind == End:
+		t.Ended = true
+		if length > 0 {
+			endRound()
+		}
+	case s.From >= skip && t.HorizonMS > skip:
+		t.Window.add(s, skip)
+		if length == 0 {
+			break
+		}
+		// Beside a tool it is the slices that end rounds, since they report late.
+		for !s.Probe && !s.Drain && s.From >= roundStart()+length && s.Kind != Slice {
+			endRound()
+		}
+		t.Round.add(s, roundStart())
+		for !s.Probe && !s.Drain && !s.Final && s.To >= roundStart()+length {
+			endRound()
+		}
+	}
+	return ended
+}
+
+// endRound gives rates over the time that was measured: a gap that is within
+// max_unmeasured must not look like decay.
+func (t *Tally) endRound(startMS, length int64) result.Round {
+	round := result.Round{
+		Index:     1,
+		StartedAt: t.Start.Add(time.Duration(startMS) * time.Millisecond).UTC(),
+		Metrics:   t.Round.metrics(t.Round.MeasuredMS),
+	}
+	if len(t.Rounds) > 0 {
+		round.Index = t.Rounds[len(t.Rounds)-1].Index + 1
+	}
+	if t.Rounds = append(t.Rounds, round); len(t.Rounds) > keptRounds {
+		t.Rounds = slices.Delete(t.Rounds, 1, 2)
+	}
+	// A stub of a round is too noisy to stand alone, so it extends the one before.
+	if t.Round.MeasuredMS >= length/2 {
+		t.LastGood, t.LastMS = 0, 0
+	}
+	t.LastGood += t.Round.good()
+	t.LastMS += t.Round.MeasuredMS
+	return round
+}
+
+// WindowMS is the length of the window so far.
+func (t *Tally) WindowMS(config step.Load) int64 {
+	return max(t.HorizonMS-config.Skip.Std().Milliseconds(), 0)
+}
+
+// UnmeasuredMS is the time in the window with no generator running.
+func (t *Tally) UnmeasuredMS(config step.Load) int64 {
+	return max(t.WindowMS(config)-t.Window.MeasuredMS, 0)
+}
+
+// Metrics gives the load metrics so far.
+func (t *Tally) Metrics(config step.Load) map[string]float64 {
+	m := t.Window.metrics(t.WindowMS(config))
+	m["unmeasured_s"] = seconds(t.UnmeasuredMS(config))
+	if config.Tool != "builtin" {
+		m["probe_requests"] = float64(t.Window.ProbeRequests)
+	} else if requests := float64(t.Window.Requests); requests > 0 {
+		m["retries"] = float64(t.Window.Retries)
+		m["first_try_availability"] = (requests - float64(t.Window.FirstTryFailures)) / requests
+	}
+	if len(t.Rounds) > 0 {
+		m["rounds"] = float64(t.Rounds[len(t.Rounds)-1].Index)
+		m["first_round_throughput"] = t.Rounds[0].Metrics["throughput"]
+		m["last_round_throughput"] = float64(t.LastGood) / seconds(t.LastMS)
+	}
+	return m
+}

@@ -1,0 +1,54 @@
+package series
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Verdict gives the exit code and reason of a load that cannot pass, whatever
+// follows; otherwise 0. What was seen of the service comes before what was
+// missed, because an infrastructure error gets retried and then forgotten.
+func (t *Tally) Verdict(config step.Load) (code int, reason string) {
+	lastError := ""
+	if t.LastError != "" {
+		lastError = " (last error: " + t.LastError + ")"
+	}
+	unmeasured := time.Duration(t.UnmeasuredMS(config)) * time.Millisecond
+	limit, limitKnown := t.unmeasuredLimit(config)
+
+	switch {
+	case config.StallTimeout > 0 && t.LongestWaitMS >= config.StallTimeout.Std().Milliseconds():
+		return result.ExitStepFailed, fmt.Sprintf("the service gave no good reply for the stall_timeout of %s%s", config.StallTimeout, lastError)
+	case t.Ended && t.Window.Requests > 0 && t.Window.good() == 0:
+		return result.ExitStepFailed, fmt.Sprintf("all %d requests failed%s", t.Window.Requests, lastError)
+	case limitKnown && unmeasured > limit:
+		return result.ExitUnmeasured, fmt.Sprintf("no load generator ran for %.1fs, more than the max_unmeasured of %s",
+			unmeasured.Seconds(), step.Duration(limit))
+	case t.Ended && t.Window.Requests == 0:
+		return result.ExitStepFailed, "no request ended within the window, so nothing was measured"
+	default:
+		return 0, ""
+	}
+}
+
+// unmeasuredLimit is by default a share of the window, so for an open-ended
+// load it is known only at the end. However short the window, three quarters of
+// it must be measured.
+func (t *Tally) unmeasuredLimit(config step.Load) (limit time.Duration, known bool) {
+	if config.MaxUnmeasured > 0 {
+		return config.MaxUnmeasured.Std(), true
+	}
+	window, planned := Planned(config)
+	if window -= config.Skip.Std(); !planned {
+		window = time.Duration(t.WindowMS(config)) * time.Millisecond
+	}
+	return min(max(window/100, 5*time.Second), window/4).Round(time.Millisecond), planned || t.Ended
+}
+
+// Planned gives a load's duration, unless something else decides when it ends.
+func Planned(config step.Load) (time.Duration, bool) {
+	return config.Duration.Std(), config.Duration > 0 && config.Duration != step.Forever
+}

@@ -1,0 +1,49 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/longhaul-tests/longhaul/internal/home"
+)
+
+// RecordKey is where a run's latest attempt stands.
+func RecordKey(runID string) string { return home.FolderName(runID) + "/result.json" }
+
+// Attempt is the prefix of all that one attempt of a run stored.
+type Attempt string
+
+// AttemptOf gives that prefix.
+func AttemptOf(runID string, attempt int) Attempt {
+	return Attempt(fmt.Sprintf("%s/attempt-%d", home.FolderName(runID), attempt))
+}
+
+// Plan is the key of the resolved plan.
+func (a Attempt) Plan() string { return string(a) + "/plan.json" }
+
+// Request is the key of the request, which has the test file and the shipped files.
+func (a Attempt) Request() string { return string(a) + "/request.json" }
+
+// WorkerLog is the key of the log of an embedded run's worker.
+func (a Attempt) WorkerLog() string { return string(a) + "/worker.log" }
+
+// ClusterLog holds the logs of Ray.
+func (a Attempt) ClusterLog() Chunks { return Chunks{string(a) + "/cluster/log", ".log"} }
+
+// StepLog holds what a step's processes printed.
+func (a Attempt) StepLog(stepID string) Chunks { return a.stepChunks(stepID, "log", ".log") }
+
+// Series holds a load's samples.
+func (a Attempt) Series(stepID string) Chunks { return a.stepChunks(stepID, "series", ".jsonl") }
+
+// Rounds holds the figures of each round of a load.
+func (a Attempt) Rounds(stepID string) Chunks { return a.stepChunks(stepID, "rounds", ".json") }
+
+func (a Attempt) stepChunks(stepID, name, extension string) Chunks {
+	return Chunks{string(a) + "/steps/" + stepID + "/" + name, extension}
+}
+
+// Chunks is a sequence of immutable objects, numbered from 1 with no gaps.
+type Chunks struct{ prefix, extension string }
+
+// Key gives the key of chunk n.
+func (c Chunks) Key(n int) string { return fmt.Sprintf("%s/%06d%s", c.prefix, n, c.extension) }

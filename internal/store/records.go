@@ -1,0 +1,80 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// SaveRecord writes result.json, unless that holds a later revision or attempt.
+func SaveRecord(ctx context.Context, s Store, record result.Record) error {
+	return s.Update(ctx, RecordKey(record.ID), func(old []byte) ([]byte, error) {
+		var stored result.Record
+		if json.Unmarshal(old, &stored) == nil &&
+			(stored.Attempt > record.Attempt || stored.Attempt == record.Attempt && stored.Revision >= record.Revision) {
+			return nil, nil
+		}
+		return Encode(record)
+	})
+}
+
+// Encode gives JSON for people to read: indented, with < and > as they are.
+func Encode(value any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(value)
+	return out.Bytes(), err
+}
+
+// LoadRecord fails with fs.ErrNotExist if the store has no such run.
+func LoadRecord(ctx context.Context, s Store, runID string) (result.Record, error) {
+	record, err := readRecord(ctx, s, RecordKey(runID))
+	if err == nil && record.ID != runID {
+		return record, fmt.Errorf("%s holds the run %q, not %q", RecordKey(runID), record.ID, runID)
+	}
+	return record, err
+}
+
+// Records gives every run that can be read, and an error for those that cannot.
+func Records(ctx context.Context, s Store) ([]result.Record, error) {
+	names, err := s.List(ctx, "")
+	errs := []error{err}
+	var records []result.Record
+	for _, name := range names {
+		if record, err := readRecord(ctx, s, name+"/result.json"); err == nil {
+			records = append(records, record)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return records, errors.Join(errs...)
+}
+
+func readRecord(ctx context.Context, s Store, key string) (result.Record, error) {
+	var record result.Record
+	content, err := s.Get(ctx, key)
+	if err != nil {
+		return record, err
+	}
+	if err := json.Unmarshal(content, &record); err != nil {
+		line := 1
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			line += bytes.Count(content[:syntax.Offset], []byte("\n"))
+		}
+		return record, &Error{fmt.Errorf("%s:%d: %w", key, line, err)}
+	}
+	switch {
+	case record.Schema > result.Schema:
+		return record, &Error{fmt.Errorf("%s has the schema %d: read it with a newer longhaul", key, record.Schema)}
+	case record.Schema < 1 || record.ID == "" || record.Status != result.Running && record.ExitCode == nil:
+		return record, &Error{fmt.Errorf("%s is not a result of longhaul's", key)}
+	}
+	return record, nil
+}

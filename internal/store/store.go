@@ -1,0 +1,50 @@
+// Package store keeps the results of runs, and knows their layout.
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// Store holds objects under keys that are separated by slashes. Each write is atomic.
+type Store interface {
+	// Get fails with fs.ErrNotExist for a missing key.
+	Get(ctx context.Context, key string) ([]byte, error)
+	// Create fails with fs.ErrExist if the key has an object, and leaves that as it is.
+	Create(ctx context.Context, key string, content []byte) error
+	// Update replaces an object by what change makes of it, with no other update
+	// in between. Change gets nil for a missing object, and returns nil to keep it.
+	Update(ctx context.Context, key string, change func(old []byte) ([]byte, error)) error
+	// List gives the names directly under a prefix, sorted.
+	List(ctx context.Context, prefix string) ([]string, error)
+}
+
+// Open gives the store at a location, without touching it.
+func Open(location string) (Store, error) {
+	if strings.Contains(location, "://") {
+		return nil, verdict.Newf(result.ExitUsage, "results cannot go to %s: only a folder is available", location)
+	}
+	if location == "" {
+		return nil, errors.New("the run names no store")
+	}
+	return folder(location), nil
+}
+
+// Error is a failure of the store itself, as opposed to a missing or taken key.
+type Error struct{ Err error }
+
+func (e *Error) Error() string { return "the results store failed: " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Put is Create for content that is the same whoever writes it.
+func Put(ctx context.Context, s Store, key string, content []byte) error {
+	if err := s.Create(ctx, key, content); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

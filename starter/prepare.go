@@ -1,0 +1,84 @@
+package starter
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+	"github.com/longhaul-tests/longhaul/workflows"
+)
+
+// Test says what to run.
+type Test struct {
+	// Name is a built-in test's name, or a test file's path.
+	Name string
+	Size string
+	// Params are read as `--set` reads them.
+	Params map[string]string
+	Labels map[string]string
+	// Results is a folder on the worker's machine. It defaults to the worker's own.
+	Results string
+}
+
+// Prepared is a test that was found valid, with its files packed.
+type Prepared struct {
+	request wire.Request
+	plan    wire.Plan
+}
+
+// Prepare reads and checks a test. It needs no server. Kinds are the kinds of
+// step that the workers have beside the built-in ones.
+func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
+	registry, err := workflows.Kinds(kinds...)
+	if err != nil {
+		return nil, err
+	}
+	request := wire.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Params: map[string]json.RawMessage{}}
+	for name, value := range test.Params {
+		if request.Params[name], err = json.Marshal(value); err != nil {
+			return nil, err
+		}
+	}
+	p := &Prepared{}
+	if p.request, p.plan, err = catalog.Load(request, registry); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Name is the test's own name.
+func (p *Prepared) Name() string { return p.plan.Test }
+
+// Plan gives the resolved plan, as `longhaul validate --json` prints it.
+func (p *Prepared) Plan() (json.RawMessage, error) { return json.Marshal(p.plan) }
+
+// Matches says how a run differs from this test, or gives nil if it is a run of
+// the same test, size and params.
+func (p *Prepared) Matches(run result.Record) error {
+	differs := func(format string, args ...any) error {
+		return verdict.Newf(result.ExitUsage, "the run %s exists, "+format+": choose another id", append([]any{run.ID}, args...)...)
+	}
+	switch {
+	case run.Test != p.plan.Test:
+		return differs("of the test %s", run.Test)
+	case run.TestDigest != p.plan.TestDigest:
+		return differs("of another version of the test file")
+	case run.Size != p.plan.Size:
+		return differs("at the size %q", run.Size)
+	}
+	for _, name := range slices.Sorted(maps.Keys(run.Params)) {
+		// As JSON, 5 and 5.0 are equal.
+		was, _ := json.Marshal(run.Params[name])
+		now, _ := json.Marshal(p.plan.Params[name])
+		if !bytes.Equal(was, now) {
+			return differs("with %s=%s, not %s", name, was, now)
+		}
+	}
+	return nil
+}

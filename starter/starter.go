@@ -1,0 +1,118 @@
+// Package starter starts runs on a Temporal server, and follows and steers them.
+// All that it reads is in the workflow's memo, so it needs no worker and no store.
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+var (
+	// ErrExists says that Temporal holds a run with that id, open or closed.
+	ErrExists = errors.New("a run with that id exists")
+	// ErrNotFound says that Temporal holds no run with that id.
+	ErrNotFound = errors.New("there is no run with that id")
+)
+
+// Starter works on the runs in one Temporal namespace.
+type Starter struct {
+	Client client.Client
+	// TaskQueue is where Start puts a run. It defaults to "longhaul".
+	TaskQueue string
+	// DataConverter must be the client's, if that has one of its own.
+	DataConverter converter.DataConverter
+}
+
+// Start starts a run under an id, unless the error is ErrExists.
+func (s Starter) Start(ctx context.Context, id string, test *Prepared) error {
+	if id == "" || len(id) > 200 || !utf8.ValidString(id) || slices.ContainsFunc([]rune(id), unicode.IsControl) {
+		return verdict.Newf(result.ExitUsage, "%q cannot be a run's id: use 1 to 200 bytes of text on one line", id)
+	}
+	queue := cmp.Or(s.TaskQueue, wire.DefaultTaskQueue)
+	_, err := s.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID:                                       id,
+		TaskQueue:                                queue,
+		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		StaticSummary:                            test.plan.Test,
+		Memo: map[string]any{
+			wire.MemoTest:     test.plan.Test,
+			wire.MemoStatus:   result.Running,
+			wire.MemoProgress: "waiting for a worker on the task queue " + queue,
+			wire.MemoResults:  test.request.Results,
+			wire.MemoRecord:   test.plan.NewRecord(id, 1, test.request.Labels, time.Now()),
+		},
+	}, wire.TestWorkflow, test.request)
+	if _, exists := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); exists {
+		return ErrExists
+	}
+	return err
+}
+
+// Wait returns once a run has ended, whatever its verdict. An error means that
+// it could not be followed, and it may be called again.
+func (s Starter) Wait(ctx context.Context, id string) (Status, error) {
+	events := s.Client.GetWorkflowHistory(ctx, id, "", true, enumspb.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	for events.HasNext() {
+		if _, err := events.Next(); err != nil {
+			return Status{}, notFound(err)
+		}
+	}
+	status, err := s.Status(ctx, id)
+	if err == nil && status.Open {
+		return s.Wait(ctx, id) // It was reset, and goes on.
+	}
+	return status, err
+}
+
+// Cancel asks a run to stop and clean up. A run that has ended is left as it is.
+func (s Starter) Cancel(ctx context.Context, id string) error {
+	status, err := s.Status(ctx, id)
+	if err != nil || !status.Open {
+		return err
+	}
+	return unlessEnded(s.Client.CancelWorkflow(ctx, id, ""))
+}
+
+// Finish ends a run's open-ended steps, so that what they measured is judged. It
+// refuses a run that has none: a soak cut short must not pass as a whole one.
+func (s Starter) Finish(ctx context.Context, id string) error {
+	status, err := s.Status(ctx, id)
+	if err != nil || !status.Open {
+		return err
+	}
+	if steps := status.Record.Steps; len(steps) > 0 && !slices.ContainsFunc(steps, func(s result.Step) bool { return s.OpenEnded }) {
+		return verdict.Newf(result.ExitUsage, "%s has no step that runs forever, so it ends by itself: cancel it to stop it now", id)
+	}
+	return unlessEnded(s.Client.SignalWorkflow(ctx, id, "", wire.FinishSignal, true))
+}
+
+func notFound(err error) error {
+	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+		return fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	return err
+}
+
+// unlessEnded forgives a run that ended just before the call reached it.
+func unlessEnded(err error) error {
+	if errors.Is(notFound(err), ErrNotFound) {
+		return nil
+	}
+	return err
+}

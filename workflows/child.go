@@ -1,0 +1,104 @@
+package workflows
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// stepWorkflow is the child workflow of one kind. It gives every kind the same
+// timeout, signals and way to end.
+type stepWorkflow struct{ kind step.Kind }
+
+// unfinished is the error of a step that was cancelled while it waited. If its
+// timeout was the cause, that gets this code and detail.
+type unfinished struct {
+	code    int
+	lacking string
+}
+
+func (u unfinished) Error() string { return u.lacking }
+
+func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output, error) {
+	if in.ID == "" {
+		return step.Output{}, verdict.New(result.ExitUsage, "a step is started by "+wire.TestWorkflow)
+	}
+	h := &handle{in: in, name: wire.StepWorkflowPrefix + w.kind.Name(), finish: workflow.GetSignalChannel(ctx, wire.FinishSignal)}
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for finish := false; ; h.in.Finishing = h.in.Finishing || finish {
+			h.finish.Receive(ctx, &finish)
+		}
+	})
+	bounded, deadline, release := withDeadline(ctx, in.StartedAt, in.Timeout)
+	defer release()
+
+	out, err := w.kind.Run(bounded, h, in.Config)
+	if err == nil || workflow.IsContinueAsNewError(err) {
+		return out, err
+	}
+	verdict.Detail(err, &out)
+	code, reason := verdict.Of(err)
+	cut := unfinished{code: result.ExitStepFailed}
+	if errors.As(err, &cut) || code == result.ExitCancelled {
+		switch {
+		case deadline.passed:
+			code, reason = verdict.Of(deadline.failure(cut.code, "it", cut.lacking))
+		case ctx.Err() != nil:
+			return out, temporal.NewCanceledError(out)
+		default:
+			code, reason = result.ExitLost, "its work was stopped from outside the run"
+		}
+	}
+	return out, verdict.New(code, reason, out)
+}
+
+// handle implements step.Handle.
+type handle struct {
+	in         wire.StepInput
+	name       string
+	finish     workflow.ReceiveChannel
+	nextReport time.Time
+}
+
+func (h *handle) ID() string      { return h.in.ID }
+func (h *handle) Env() step.Env   { return h.in.Env }
+func (h *handle) Finishing() bool { return h.in.Finishing }
+
+// Report pauses for a fiftieth of the step's age, so a week makes some 400
+// reports. The run's workflow never continues as new, and has to hold them all.
+func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
+	parent, now := workflow.GetInfo(ctx).ParentWorkflowExecution, workflow.Now(ctx)
+	if parent == nil || now.Before(h.nextReport) {
+		return
+	}
+	h.nextReport = now.Add(max(now.Sub(h.in.StartedAt)/50, 2*time.Second))
+	// A lost report needs no answer: the next one, or the step's end, replaces it.
+	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", wire.ReportSignal, wire.StepReport{ID: h.in.ID, Output: sofar})
+}
+
+func (h *handle) ContinueAsNew(ctx workflow.Context, state any) error {
+	var err error
+	next := h.in
+	if next.State, err = json.Marshal(state); err != nil {
+		return err
+	}
+	for finish := false; h.finish.ReceiveAsync(&finish); {
+		next.Finishing = next.Finishing || finish
+	}
+	return workflow.NewContinueAsNewError(ctx, h.name, next)
+}
+
+func (h *handle) Resume(state any) error {
+	if len(h.in.State) == 0 {
+		return nil
+	}
+	return json.Unmarshal(h.in.State, state)
+}

@@ -1,0 +1,125 @@
+package workflows
+
+import (
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Past half of either of Temporal's limits on a history, only the verdict is published.
+const (
+	publishUpToBytes  = 25 << 20
+	publishUpToEvents = 25_000
+)
+
+// ledger keeps a run's record, and publishes it in the memo and the store.
+type ledger struct {
+	record   result.Record
+	progress string
+	env      step.Env
+	link     string
+	// machineLost spares each remaining activity the whole wait for the machine.
+	machineLost bool
+
+	changed, closed bool
+	stopPublishing  workflow.CancelFunc
+}
+
+func (l *ledger) step(id string) *result.Step {
+	if i := slices.IndexFunc(l.record.Steps, func(s result.Step) bool { return s.ID == id }); i >= 0 {
+		return &l.record.Steps[i]
+	}
+	return nil
+}
+
+func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress, true }
+
+func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
+	if out.Metrics != nil {
+		entry.Metrics, entry.Rounds = out.Metrics, out.Rounds
+	}
+	l.addEnvironment(out.Environment)
+}
+
+func (l *ledger) addEnvironment(environment map[string]string) {
+	for _, name := range workflow.DeterministicKeys(environment) {
+		l.record.Environment[name] = environment[name]
+	}
+	l.changed = true
+}
+
+func (l *ledger) onMachine() limits {
+	return limits{queue: l.env.MachineQueue, attempt: 5 * time.Minute, impatient: l.machineLost}
+}
+
+// startPublishing publishes changes beside the work, several at once if they
+// come faster than they can be saved.
+func (l *ledger) startPublishing(ctx workflow.Context) {
+	ctx, l.stopPublishing = workflow.WithCancel(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for workflow.Await(ctx, func() bool { return l.changed }) == nil && !l.closed {
+			info := workflow.GetInfo(ctx)
+			if info.GetCurrentHistorySize() > publishUpToBytes || info.GetCurrentHistoryLength() > publishUpToEvents {
+				return
+			}
+			l.changed = false
+			l.record.Revision++
+			l.writeMemo(ctx)
+			if err := l.save(ctx); err != nil && !l.closed {
+				workflow.GetLogger(ctx).Warn("The result so far was not saved.", "error", err)
+			}
+		}
+	})
+}
+
+func (l *ledger) save(ctx workflow.Context) error {
+	_, err := call(ctx, wire.SaveRecord, wire.SaveInput{Env: l.env, Record: l.record}, l.onMachine())
+	return err
+}
+
+func (l *ledger) writeMemo(ctx workflow.Context) {
+	err := workflow.UpsertMemo(ctx, map[string]any{
+		wire.MemoTest: l.record.Test, wire.MemoStatus: l.record.Status, wire.MemoProgress: l.progress,
+		wire.MemoReason: l.record.Reason, wire.MemoResults: l.env.Results, wire.MemoLink: l.link, wire.MemoRecord: l.record,
+	})
+	if err != nil {
+		workflow.GetLogger(ctx).Error("The memo was not written.", "error", err)
+	}
+}
+
+// close gives the run its verdict. The memo shows that only once it is saved,
+// because a pass that could not be saved is no pass.
+func (l *ledger) close(ctx workflow.Context, cause error) (code int, reason string) {
+	l.closed, l.progress = true, "ended"
+	for i := range l.record.Steps {
+		if l.record.Steps[i].Status == result.Pending {
+			l.record.Steps[i].Status = result.Skipped
+		}
+	}
+	conclude := func() {
+		l.record.Status, l.record.ExitCode, l.record.Reason = result.StatusOf(code), &code, reason
+		l.record.EndedAt = workflow.Now(ctx).UTC()
+		l.record.Revision++
+	}
+	code, reason = verdict.Of(cause)
+	conclude()
+	if l.stopPublishing != nil {
+		l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
+		if err := l.save(ctx); err != nil {
+			_, why := verdict.Of(err)
+			if code == result.ExitPassed {
+				code, reason = result.ExitStore, "the test passed"
+			}
+			reason += ", and the result was not saved: " + why
+			conclude()
+		}
+	}
+	l.writeMemo(ctx)
+	return code, reason
+}

@@ -1,0 +1,26 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// commandGrace is the time between SIGTERM and SIGKILL.
+const commandGrace = 10 * time.Second
+
+// command answers a cancel by stopping the process, not its watcher, so the
+// log and the metrics so far are still collected.
+func command(ctx workflow.Context, h step.Handle, config step.Command) (step.Output, error) {
+	ended := false
+	defer func() { ended = true }()
+	workflow.Go(detached(ctx), func(steady workflow.Context) {
+		if ctx.Done().Receive(steady, nil); !ended {
+			stopStep(steady, h, wire.StopCommand, commandGrace)
+		}
+	})
+	return callStep(detached(ctx), h, wire.RunCommand, config)
+}

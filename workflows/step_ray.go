@@ -1,0 +1,30 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+func waitNodes(ctx workflow.Context, h step.Handle, config step.WaitNodes) (step.Output, error) {
+	return awaitRay(ctx, h, wire.WaitNodes, config, result.ExitNodesTimeout)
+}
+
+func serve(ctx workflow.Context, h step.Handle, config step.Serve) (step.Output, error) {
+	return awaitRay(ctx, h, wire.Serve, config, result.ExitStepFailed)
+}
+
+// awaitRay runs an activity that waits for the cluster, and times it.
+func awaitRay[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], wire.Waited], config C, timeoutCode int) (step.Output, error) {
+	began := workflow.Now(ctx)
+	waited, err := callStep(ctx, h, a, config)
+	if waited.Lacking != "" || err != nil && ctx.Err() != nil {
+		return waited.Output, unfinished{code: timeoutCode, lacking: waited.Lacking}
+	}
+	if err == nil {
+		waited.Output.Metrics["duration_s"] = float64(workflow.Now(ctx).Sub(began).Milliseconds()) / 1000
+	}
+	return waited.Output, err
+}

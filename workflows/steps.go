@@ -1,0 +1,119 @@
+package workflows
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// maxOutputs keeps the record, which holds them all, under Temporal's payload limit.
+	maxOutputs = 1 << 20
+	// stepGrace is how long a cancelled step may take to end. It covers a machine
+	// that has gone away; past it, the step's code is at fault.
+	stepGrace = 3 * machinePatience
+)
+
+// runStep runs a step or a group. UntilMet says when a step that has `until` must end.
+func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if s.Kind == wire.ParallelKind {
+		return t.runParallel(ctx, s)
+	}
+	entry := t.step(s.ID)
+	entry.Status, entry.StartedAt = result.Running, workflow.Now(ctx).UTC()
+	t.showSteps()
+
+	out, err := t.runChild(ctx, s, func() bool { return untilMet() || s.OpenEnded && t.finishing })
+	encoded, _ := json.Marshal(out) // It has just come out of JSON.
+	if t.outputSize += len(encoded); t.outputSize > maxOutputs {
+		out, err = step.Output{}, verdict.New(result.ExitStepFailed, "the metrics of the steps add up to more than 1 MiB")
+	}
+	code, reason := verdict.Of(err)
+	if code == result.ExitCancelled && ctx.Err() == nil {
+		reason = "its workflow was cancelled"
+	}
+	entry.Status, entry.EndedAt, entry.Reason = result.StatusOf(code), workflow.Now(ctx).UTC(), reason
+	t.takeOutput(entry, out)
+	if err != nil {
+		return verdict.Newf(code, "%s: %s", s.ID, reason)
+	}
+	// The figures of a step that was cut short are no basis for comparing releases.
+	t.record.PerfMetrics = append(t.record.PerfMetrics, out.PerfMetrics...)
+	return nil
+}
+
+func (t *testRun) runChild(ctx workflow.Context, s wire.Step, mustFinish func() bool) (step.Output, error) {
+	in := wire.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: mustFinish()}
+	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID:          wire.StepWorkflowID(t.env.RunID, t.env.Attempt, s.ID),
+		WaitForCancellation: true,
+		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
+		StaticSummary:       s.Kind + " " + s.ID,
+	}), wire.StepWorkflowPrefix+s.Kind, in)
+
+	// Each wait ends early on a cancel, which the child is sent as well.
+	if workflow.Await(ctx, func() bool { return child.IsReady() || !in.Finishing && mustFinish() }) == nil && !child.IsReady() {
+		_ = child.SignalChildWorkflow(ctx, wire.FinishSignal, true) // It fails only if the step has ended.
+		_ = workflow.Await(ctx, child.IsReady)
+	}
+	if !child.IsReady() {
+		steady, stopTimer := workflow.NewDisconnectedContext(ctx)
+		defer stopTimer()
+		if ended, _ := workflow.AwaitWithTimeout(steady, stepGrace, child.IsReady); !ended {
+			return step.Output{}, verdict.Newf(result.ExitError, "it did not end within %s of its cancel", step.Duration(stepGrace))
+		}
+	}
+	var out step.Output
+	if err := child.Get(ctx, &out); err != nil {
+		return outputOf(err), err
+	}
+	return out, nil
+}
+
+// runParallel runs the members side by side. The first to fail cancels the others.
+func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
+	ctx, deadline, abort := withDeadline(parent, workflow.Now(parent), group.Timeout)
+	defer abort()
+	var ended []string
+	var first error
+	for _, member := range group.Members {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			err := t.runStep(ctx, member, func() bool { return first == nil && slices.Contains(ended, member.Until) })
+			if ended = append(ended, member.ID); err != nil && first == nil {
+				first = err
+				abort()
+			}
+		})
+	}
+	_ = workflow.Await(detached(ctx), func() bool { return len(ended) == len(group.Members) })
+	if code, _ := verdict.Of(first); code == result.ExitCancelled && deadline.passed {
+		return deadline.failure(result.ExitStepFailed, group.ID, "")
+	}
+	return first
+}
+
+// showSteps words the progress as "step 5 of 6: traffic".
+func (t *testRun) showSteps() {
+	progress := ""
+	for i, entry := range t.record.Steps {
+		switch {
+		case entry.Status != result.Running:
+		case progress == "":
+			progress = fmt.Sprintf("step %d of %d: %s", i+1, len(t.record.Steps), entry.ID)
+		default:
+			progress += ", " + entry.ID
+		}
+	}
+	t.setProgress(progress)
+}

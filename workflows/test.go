@@ -1,0 +1,186 @@
+package workflows
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// testRun is the state of the Test workflow.
+type testRun struct {
+	*ledger
+	plan wire.Plan
+	// cause is why the run cannot pass. The first one stands.
+	cause error
+	// finishing is set by `longhaul finish`.
+	finishing bool
+	// outputSize adds up the outputs of the steps.
+	outputSize int
+}
+
+// test runs one test to a verdict, and cleans up whatever that is. A run that
+// does not pass is a failed workflow, with the reason as its message.
+func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
+	info, steady := workflow.GetInfo(ctx), detached(ctx)
+	resolved, err := call(steady, wire.Resolve, req, limits{attempt: 2 * time.Minute})
+	if err != nil {
+		// Nothing was made, and there is no store to write to.
+		resolved.Plan.Test = req.Test
+	}
+	record := resolved.Plan.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
+	t := &testRun{ledger: &ledger{record: record, env: resolved.Env, link: resolved.Link}, plan: resolved.Plan, cause: err}
+	if err == nil {
+		t.startPublishing(steady)
+		t.listen(steady)
+		t.perform(ctx)
+		t.cleanUp(steady)
+		if t.cause == nil {
+			t.judge(steady)
+		}
+	}
+	code, reason := t.close(steady, t.cause)
+	switch {
+	case code == result.ExitPassed:
+		return t.record, nil
+	case code == result.ExitCancelled && ctx.Err() != nil:
+		return t.record, temporal.NewCanceledError(reason)
+	default:
+		return t.record, verdict.New(code, reason)
+	}
+}
+
+func (t *testRun) blame(err error) {
+	if t.cause == nil {
+		t.cause = err
+	}
+}
+
+// listen takes the signals for as long as the run lasts.
+func (t *testRun) listen(ctx workflow.Context) {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for finish := false; ; t.finishing = t.finishing || finish {
+			workflow.GetSignalChannel(ctx, wire.FinishSignal).Receive(ctx, &finish)
+		}
+	})
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for {
+			var report wire.StepReport
+			workflow.GetSignalChannel(ctx, wire.ReportSignal).Receive(ctx, &report)
+			if entry := t.step(report.ID); entry != nil && entry.Status == result.Running {
+				t.takeOutput(entry, report.Output)
+			}
+		}
+	})
+}
+
+// perform makes the cluster and runs the steps, within the test's timeout.
+func (t *testRun) perform(parent workflow.Context) {
+	ctx, deadline, abort := withDeadline(parent, t.record.StartedAt, t.plan.Timeout)
+	defer abort()
+	err := t.prepare(ctx, abort)
+	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {
+		err = t.runStep(ctx, t.plan.Steps[i], func() bool { return false })
+	}
+	switch code, _ := verdict.Of(err); {
+	case code == result.ExitCancelled && deadline.passed:
+		t.blame(deadline.failure(result.ExitTimeout, "the test", "it was at "+t.progress))
+	case code == result.ExitCancelled:
+		t.blame(verdict.New(code, "cancelled at "+t.progress))
+	default:
+		t.blame(err)
+	}
+}
+
+// prepare readies the machine and starts the cluster. If the cluster dies
+// later, it calls abort.
+func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
+	t.setProgress("preparing the machine")
+	environment, err := call(ctx, wire.Prepare, wire.PrepareInput{Env: t.env, Tools: t.plan.Tools}, limits{queue: t.env.MachineQueue, attempt: time.Hour})
+	if t.addEnvironment(environment); err != nil || t.plan.Cluster == nil {
+		return err
+	}
+	t.setProgress("starting the cluster")
+	in := wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
+	cluster, err := call(ctx, wire.StartCluster, in, limits{queue: t.env.MachineQueue, attempt: time.Hour})
+	if err != nil {
+		return err
+	}
+	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
+	t.addEnvironment(cluster.Environment)
+
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		_, err := call(ctx, wire.WatchCluster, t.env, limits{queue: t.env.MachineQueue})
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			err = verdict.New(result.ExitLost, "the cluster was stopped from outside the run")
+		}
+		t.blame(err)
+		abort()
+	})
+	return nil
+}
+
+func (t *testRun) cleanUp(ctx workflow.Context) {
+	t.setProgress("cleaning up")
+	code, _ := verdict.Of(t.cause)
+	t.machineLost = code == result.ExitLost
+	var problems []string
+	note := func(err error) {
+		if _, reason := verdict.Of(err); err != nil {
+			problems = append(problems, reason)
+		}
+	}
+	if t.plan.Cluster != nil {
+		end, err := call(ctx, wire.StopCluster, t.env, t.onMachine())
+		note(err)
+		// A step may fail on a dead cluster before the watch has seen the death,
+		// which is the better reason.
+		if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed) {
+			t.cause = verdict.New(end.Code, end.Reason)
+		}
+	}
+	_, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
+	note(err)
+	t.record.CleanupError = strings.Join(problems, "; ")
+}
+
+func (t *testRun) judge(ctx workflow.Context) {
+	if len(t.plan.Gates)+len(t.plan.Guards) == 0 {
+		return
+	}
+	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
+	gates, err := call(ctx, wire.Judge, in, limits{attempt: time.Minute})
+	if err != nil {
+		t.blame(err)
+		return
+	}
+	t.record.Gates = gates
+	var reasons []string
+	for _, gate := range gates {
+		if !gate.Passed {
+			reasons = append(reasons, gate.Reason)
+		}
+	}
+	if len(reasons) > 0 {
+		t.blame(verdict.New(result.ExitGateFailed, strings.Join(reasons, "; ")))
+	}
+}
+
+// outputOf gives what a step had when it failed or was cancelled.
+func outputOf(err error) (out step.Output) {
+	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
+		_ = cancelled.Details(&out) // Without them, the last report stands.
+	}
+	verdict.Detail(err, &out)
+	return out
+}

@@ -1,0 +1,37 @@
+// Package workflows is longhaul's deterministic code: the Test workflow, and a
+// child workflow for each kind of step. It parses nothing and evaluates no
+// expression, and calls activities by name.
+//
+// Open runs replay through this code after an upgrade. A change to the order
+// of its commands needs workflow.GetVersion; the replay test guards that.
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Kinds gives a registry of the built-in kinds of step, followed by extra ones.
+func Kinds(extra ...step.Kind) (*step.Registry, error) {
+	return step.NewRegistry(append([]step.Kind{
+		step.NewKind("wait_nodes", waitNodes),
+		step.NewKind("serve", serve),
+		step.NewKind("check", check),
+		step.NewKind("warm_up", warmUp),
+		step.NewKind("load", load),
+		step.NewKind("command", command),
+		step.NewKind("sleep", sleep),
+	}, extra...)...)
+}
+
+// Register adds the Test workflow and one for each kind to a worker or a replayer.
+func Register(r interface {
+	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)
+}, kinds *step.Registry) {
+	r.RegisterWorkflowWithOptions(test, workflow.RegisterOptions{Name: wire.TestWorkflow})
+	for _, kind := range kinds.Kinds() {
+		r.RegisterWorkflowWithOptions(stepWorkflow{kind}.run, workflow.RegisterOptions{Name: wire.StepWorkflowPrefix + kind.Name()})
+	}
+}
