@@ -21,6 +21,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -96,6 +97,7 @@ func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	b.options.Logger = log.NewStructuredLogger(logger)
+	b.options.PayloadLimits.MemoSizeWarning = wire.MemoSizeWarning
 	c, err := client.DialContext(ctx, b.options)
 	if err != nil {
 		return verdict.Newf(result.ExitTemporal, "Temporal at %s cannot be reached: %v", b.options.HostPort, err)

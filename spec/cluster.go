@@ -15,7 +15,7 @@ func (r *resolver) resolveCluster(n *node) {
 		return
 	}
 	// `cluster: local` and `local:` with no fields take every default.
-	local := &wire.LocalCluster{}
+	local := &wire.LocalCluster{Nodes: 1, CPUs: 8, ObjectStoreMB: 100}
 	r.plan.Cluster = &wire.Cluster{Local: local}
 	if n.text == "local" {
 		n = &node{kind: mapping, line: n.line}
@@ -26,8 +26,6 @@ func (r *resolver) resolveCluster(n *node) {
 	fields := cmp.Or(n.get("local"), n)
 	r.decode(n.get("local"), "local", local)
 
-	local.Nodes, local.CPUs = cmp.Or(local.Nodes, 1), cmp.Or(local.CPUs, 8)
-	local.ObjectStoreMB = cmp.Or(local.ObjectStoreMB, 100)
 	require := func(ok bool, field, message string) {
 		if !ok {
 			r.errorf(fields.keyOr(field, n), "local.%s: %s", field, message)

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -24,17 +25,16 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 	if n.absent() {
 		return true
 	}
-	if v.Kind() == reflect.Pointer {
-		v.Set(reflect.New(v.Type().Elem()))
-		v = v.Elem()
-	}
-	filled := r.fill(n, field, shortType(v.Type()))
-	if filled == nil {
+	if n = r.fill(n, field, shortType(v.Type())); n == nil {
 		return false
 	}
-	n = filled
-	if n.absent() || n.kind == scalar && n.text == "" && v.Kind() != reflect.Struct {
+	// Only optional text tells "" from nothing: the body that must be empty.
+	if n.absent() || n.kind == scalar && n.text == "" && v.Type() != reflect.TypeFor[*string]() {
 		return true
+	}
+	if r.given[field] = true; v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
 	}
 
 	_, fromText := v.Addr().Interface().(encoding.TextUnmarshaler)
@@ -128,6 +128,7 @@ func (r *resolver) decodeMap(n *node, field string, v reflect.Value) bool {
 func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 	fields := fieldsOf(v.Type())
 	if short, ok := shortField(v.Type()); ok && n.kind == scalar {
+		r.given[field+"."+jsonName(short)] = true
 		return r.decodeValue(n, field, v.FieldByIndex(short.Index))
 	}
 	entries := r.mappingOf(n, field)
@@ -151,16 +152,27 @@ func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 func fieldsOf(t reflect.Type) map[string]reflect.StructField {
 	fields := map[string]reflect.StructField{}
 	for _, f := range reflect.VisibleFields(t) {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if f.Anonymous || !f.IsExported() || name == "-" {
-			continue
+		if name := jsonName(f); !f.Anonymous && f.IsExported() && name != "-" {
+			fields[name] = f
 		}
-		if name == "" {
-			name = f.Name
-		}
-		fields[name] = f
 	}
 	return fields
+}
+
+func jsonName(f reflect.StructField) string {
+	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return cmp.Or(name, f.Name)
+}
+
+// givenIn lists the fields of parent that were given a value.
+func (r *resolver) givenIn(parent string) map[string]bool {
+	given := map[string]bool{}
+	for field := range r.given {
+		if name, ok := strings.CutPrefix(field, parent+"."); ok {
+			given[name] = true
+		}
+	}
+	return given
 }
 
 // shortField gives the field of a struct that a bare value fills.
@@ -177,6 +189,9 @@ func shortField(t reflect.Type) (reflect.StructField, bool) {
 
 // shortType gives the type that a bare value ends up in.
 func shortType(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
 	if short, ok := shortField(t); ok {
 		return short.Type
 	}

@@ -16,7 +16,11 @@ func joinShell(texts, values []string) string {
 	var assignments strings.Builder
 	var quoting shellQuoting
 	script := join(texts, func(i int) string {
-		quoting.scan(texts[i])
+		if i == 0 {
+			quoting.scan("\n" + texts[i]) // A # in the first column starts a comment too.
+		} else {
+			quoting.scan(texts[i])
+		}
 		if plainWord.MatchString(values[i]) {
 			return values[i]
 		}

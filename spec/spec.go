@@ -23,7 +23,7 @@ import (
 // test names by path. The error lists every problem, a line each, as
 // "file:line: cause".
 func Resolve(req wire.Request, files wire.Files, kinds *step.Registry) (wire.Plan, error) {
-	r := &resolver{file: req.Test, files: files, kinds: kinds}
+	r := &resolver{file: req.Test, files: files, kinds: kinds, given: map[string]bool{}}
 	if root := r.parse(req.Source); root != nil {
 		if err := r.resolve(root, req); err != nil {
 			return wire.Plan{}, err
@@ -40,9 +40,11 @@ type resolver struct {
 	files wire.Files
 	kinds *step.Registry
 
-	plan     wire.Plan
-	params   map[string]*node
-	leaves   []*leaf
+	plan   wire.Plan
+	params map[string]*node
+	leaves []*leaf
+	// given holds the fields that decode has found a value for, like "load.rate".
+	given    map[string]bool
 	problems []problem
 }
 

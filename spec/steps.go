@@ -199,6 +199,7 @@ func (r *resolver) kindOf(n *node) *node {
 func (r *resolver) resolveConfig(s *wire.Step, l *leaf, key, fields *node) {
 	kind, _ := r.kinds.Lookup(s.Kind)
 	config := kind.NewConfig()
+	r.given = map[string]bool{}
 	decoded := r.decode(fields, s.Kind, config)
 	report := func(field, message string) {
 		name := s.Kind
@@ -209,7 +210,7 @@ func (r *resolver) resolveConfig(s *wire.Step, l *leaf, key, fields *node) {
 	}
 
 	if outliner, ok := config.(step.Outliner); ok {
-		l.outline = step.Outline{ReadFile: r.readFile}
+		l.outline = step.Outline{Given: r.givenIn(s.Kind), ReadFile: r.readFile}
 		outliner.Outline(&l.outline)
 	}
 	// After a field was dropped, the rules between fields would mislead.

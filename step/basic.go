@@ -15,6 +15,7 @@ type Sleep struct {
 
 // Outline implements [Outliner].
 func (c *Sleep) Outline(o *Outline) {
+	o.Require(o.Given["duration"], "", "give a duration, or forever")
 	o.Duration = c.Duration
 	if c.Duration != Forever {
 		o.Timeout = c.Duration.Std() + margin

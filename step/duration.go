@@ -42,7 +42,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	if n, err := strconv.ParseFloat(rest, 64); err == nil && n == 0 {
 		*d = 0
 		return nil
-	} else if err == nil && n > 0 {
+	} else if err == nil && n > 0 && !math.IsInf(n, 0) {
 		return fmt.Errorf("%s has no unit: write %[1]ss, %[1]sm or %[1]sh", rest)
 	}
 	var total float64

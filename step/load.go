@@ -78,6 +78,7 @@ func (c *Load) outlineTime(o *Outline) {
 	o.Require(c.Duration == 0 || c.Skip < c.Duration, "skip", "%s leaves nothing of %s to measure", c.Skip, c.Duration)
 	o.Require(c.Skip.Std()%time.Second == 0, "skip", "must be a whole number of seconds")
 	o.Require(c.Round.Std()%time.Second == 0, "round", "must be a whole number of seconds")
+	o.Require(c.MaxUnmeasured > 0 || !o.Given["max_unmeasured"], "max_unmeasured", "must be above 0; 1ms allows no gap")
 	o.Require(c.RetryBackoff != Forever, "retry_backoff", "cannot be forever")
 	o.Until, o.Duration = c.Until, c.Duration
 	if c.Duration != Forever {
@@ -92,17 +93,17 @@ func (c *Load) Drain() time.Duration {
 }
 
 func (c *Load) outlineLoop(o *Outline) {
+	within(o, "connections", c.Connections, 1, 100_000)
+	within(o, "users", c.Users, 1, 100_000)
+	within(o, "threads", c.Threads, 1, 1024)
+	within(o, "rate", c.Rate, 0.001, 1e6)
+	within(o, "rate_per_user", c.RatePerUser, 0.001, 1e6)
+	within(o, "retries", c.Retries, 0, 100)
 	if c.Rate == 0 && c.Users == 0 {
 		c.Connections = cmp.Or(c.Connections, 10)
 	}
 	o.Require(c.Users == 0 || c.Rate == 0 && c.Connections == 0, "users", "cannot stand beside rate or connections")
 	o.Require(c.RatePerUser == 0 || c.Users > 0, "rate_per_user", "needs users")
-	o.Require(c.Connections >= 0 && c.Connections <= 100_000, "connections", "must be from 1 to 100000")
-	o.Require(c.Users >= 0 && c.Users <= 100_000, "users", "must be from 1 to 100000")
-	o.Require(c.Threads >= 0 && c.Threads <= 1024, "threads", "must be from 1 to 1024")
-	o.Require(c.Rate == 0 || c.Rate >= 0.001 && c.Rate <= 1e6, "rate", "must be from 0.001 to 1000000")
-	o.Require(c.RatePerUser == 0 || c.RatePerUser >= 0.001 && c.RatePerUser <= 1e6, "rate_per_user", "must be from 0.001 to 1000000")
-	o.Require(c.Retries >= 0 && c.Retries <= 100, "retries", "must be from 0 to 100")
 	o.Require(c.Retries > 0 || len(c.RetryOn) == 0, "retry_on", "needs retries")
 	for _, cause := range c.RetryOn {
 		o.Require(retryCause.MatchString(cause), "retry_on", "%q is not timeout, connection, body, 4xx, 5xx or a status from 400 up", cause)

@@ -2,6 +2,7 @@ package step
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -14,7 +15,10 @@ type Outliner interface {
 // Outline is what a config says about its step. A config that is no Outliner
 // has the zero Outline, with AnyMetrics set.
 type Outline struct {
-	// ReadFile is given by longhaul. It reads a file that the config names.
+	// Given and ReadFile come from longhaul. Given has the fields to which the test
+	// file gives a value, so that a 0 is not mistaken for a default. ReadFile reads
+	// a file that the config names.
+	Given    map[string]bool
 	ReadFile func(Path) ([]byte, error)
 
 	// Setup marks a step that prepares for the measurements after it.
@@ -52,4 +56,10 @@ func (o *Outline) Require(ok bool, field, format string, args ...any) {
 	if !ok {
 		o.Problems = append(o.Problems, Problem{Field: field, Message: fmt.Sprintf(format, args...)})
 	}
+}
+
+// within checks a number that the test file gives.
+func within[N int | float64](o *Outline, field string, value, least, most N) {
+	text := func(n N) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
+	o.Require(!o.Given[field] || value >= least && value <= most, field, "must be from %s to %s", text(least), text(most))
 }

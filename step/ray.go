@@ -24,11 +24,13 @@ func (c *WaitNodes) Outline(o *Outline) {
 // Serve is the config of `serve`: deploy a built-in app or a Serve config file,
 // and wait until every replica runs.
 type Serve struct {
-	// App is "echo". Replicas, Batch and Sleep are its settings.
-	App      string    `json:"app,omitempty" step:"short"`
-	Replicas int       `json:"replicas,omitempty"`
-	Batch    int       `json:"batch,omitempty"`
-	Sleep    *Duration `json:"sleep,omitempty"`
+	// App is "echo". The fields up to Sleep are its settings.
+	App      string `json:"app,omitempty" step:"short"`
+	Replicas int    `json:"replicas,omitempty"`
+	Batch    int    `json:"batch,omitempty"`
+	// BatchWait is how long a batch stays open for more requests.
+	BatchWait *Duration `json:"batch_wait,omitempty"`
+	Sleep     *Duration `json:"sleep,omitempty"`
 
 	Config Path `json:"config,omitempty"`
 	// WorkingDir holds the code that Config imports. It defaults to Config's folder.
@@ -41,11 +43,10 @@ func (c *Serve) Outline(o *Outline) {
 	o.Metrics = []string{"duration_s", "replicas", "proxies"}
 	o.Timeout = 15 * time.Minute
 	if c.Config != "" {
-		const builtInOnly = "applies to a built-in app: set it in the Serve config"
 		o.Require(c.App == "", "app", "cannot stand beside config")
-		o.Require(c.Replicas == 0, "replicas", builtInOnly)
-		o.Require(c.Batch == 0, "batch", builtInOnly)
-		o.Require(c.Sleep == nil, "sleep", builtInOnly)
+		for _, field := range []string{"replicas", "batch", "batch_wait", "sleep"} {
+			o.Require(!o.Given[field], field, "applies to a built-in app: set it in the Serve config")
+		}
 		c.WorkingDir = cmp.Or(c.WorkingDir, Path(path.Dir(string(c.Config))))
 		// A file that cannot be read is reported with every other Path.
 		if text, err := o.ReadFile(c.Config); err == nil {
@@ -57,9 +58,11 @@ func (c *Serve) Outline(o *Outline) {
 	o.Require(c.App != "", "", "give app or config")
 	o.Require(c.App == "" || c.App == "echo", "app", "%q is not a built-in app: use echo, or config for your own", c.App)
 	o.Require(c.WorkingDir == "", "working_dir", "needs config")
+	within(o, "replicas", c.Replicas, 1, 100_000)
+	within(o, "batch", c.Batch, 1, 100_000)
 	c.Replicas, c.Batch = cmp.Or(c.Replicas, 1), cmp.Or(c.Batch, 1)
-	o.Require(c.Replicas >= 1, "replicas", "must be 1 or more")
-	o.Require(c.Batch >= 1, "batch", "must be 1 or more")
 	c.Sleep = cmp.Or(c.Sleep, new(Duration(10*time.Millisecond)))
+	c.BatchWait = cmp.Or(c.BatchWait, new(Duration(10*time.Millisecond))) // Serve's own default.
+	o.Require(*c.BatchWait != Forever, "batch_wait", "cannot be forever")
 	o.Require(*c.Sleep != Forever, "sleep", "cannot be forever")
 }

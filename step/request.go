@@ -30,6 +30,7 @@ type Header struct {
 
 func (r *Request) outline(o *Outline) {
 	r.Method = strings.ToUpper(cmp.Or(r.Method, "GET"))
+	o.Require(r.RequestTimeout > 0 || !o.Given["request_timeout"], "request_timeout", "must be above 0")
 	r.RequestTimeout = cmp.Or(r.RequestTimeout, Duration(10*time.Second))
 	o.Require(r.URL != "", "", "url is required")
 	o.Require(httpguts.ValidHeaderFieldName(r.Method), "method", "%q is not an HTTP method", r.Method)
@@ -54,7 +55,7 @@ type Check struct {
 // Outline implements [Outliner].
 func (c *Check) Outline(o *Outline) {
 	c.outline(o)
-	o.Require(c.Status == 0 || c.Status >= 100 && c.Status <= 599, "status", "%d is not an HTTP status", c.Status)
+	within(o, "status", c.Status, 100, 599)
 	o.AnyMetrics = c.Metrics
 	o.Timeout = c.RequestTimeout.Std() + margin
 }
@@ -74,10 +75,10 @@ type WarmUp struct {
 // Outline implements [Outliner].
 func (c *WarmUp) Outline(o *Outline) {
 	c.outline(o)
+	within(o, "requests", c.Requests, 1, 100_000)
 	c.Requests = cmp.Or(c.Requests, 1)
 	c.Blocking = cmp.Or(c.Blocking, new(true))
 	outlinePlace(o, &c.On)
-	o.Require(c.Requests >= 1 && c.Requests <= 100_000, "requests", "must be from 1 to 100000")
 	o.Require(c.Interval != Forever, "interval", "cannot be forever")
 	o.Setup = true
 	slowest := float64(c.Requests) * (float64(c.Interval) + float64(c.RequestTimeout))

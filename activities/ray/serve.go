@@ -83,14 +83,17 @@ func (c localCluster) serveConfig(s step.Serve) (serveconfig.Config, error) {
 
 func (c localCluster) echoConfig(s step.Serve) (serveconfig.Config, error) {
 	code, err := c.pack(catalog.Programs())
-	// A line for each request would be gigabytes a day.
-	quiet := map[string]any{"enable_access_log": false}
+	// A line for each request would be gigabytes a day. A replica prints it to
+	// standard error even with the access log off, so there the level is raised.
+	quiet := map[string]any{"log_level": "WARNING"}
 	return serveconfig.Config{
-		Options: map[string]any{"logging_config": quiet},
+		Options: map[string]any{"logging_config": map[string]any{"enable_access_log": false}},
 		Applications: []serveconfig.App{{
 			"name": s.App, "route_prefix": "/" + s.App, "import_path": "longhaul_echo:build",
 			"runtime_env": map[string]any{"working_dir": code}, "logging_config": quiet,
-			"args": map[string]any{"replicas": s.Replicas, "batch": s.Batch, "sleep_s": s.Sleep.Std().Seconds()},
+			"args": map[string]any{
+				"replicas": s.Replicas, "batch": s.Batch, "batch_wait_s": s.BatchWait.Std().Seconds(), "sleep_s": s.Sleep.Std().Seconds(),
+			},
 		}},
 	}, err
 }

@@ -36,7 +36,7 @@ def totals_actor() -> Any:
 
 
 class Echo:
-    def __init__(self, batch: int, sleep_s: float) -> None:
+    def __init__(self, batch: int, batch_wait_s: float, sleep_s: float) -> None:
         self._sleep_s = sleep_s
         self._id = uuid.uuid4().hex
         self._requests = 0
@@ -45,6 +45,7 @@ class Echo:
         self._reporter: asyncio.Task[None] | None = None
         batcher: Any = self.answer
         batcher.set_max_batch_size(batch)
+        batcher.set_batch_wait_timeout_s(batch_wait_s)
 
     @serve.batch
     async def answer(self, requests: list[None]) -> list[str]:
@@ -89,4 +90,4 @@ def build(args: dict[str, Any]) -> Any:
         # Serve puts a proxy only on nodes that hold a replica.
         max_replicas_per_node=args.get("replicas_per_node"),
     )
-    return deployment.bind(batch, float(args["sleep_s"]))
+    return deployment.bind(batch, float(args["batch_wait_s"]), float(args["sleep_s"]))

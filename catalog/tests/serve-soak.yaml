@@ -8,6 +8,7 @@ params:
   nodes: 5
   replicas: 30
   batch: 16
+  batch_wait: 10ms         # a batch holds what reaches one replica in this time
   tool: builtin            # or hey
   duration: 24h            # or forever, ended by `longhaul finish`
   round: 60m
@@ -44,6 +45,7 @@ steps:
       app: echo
       replicas: ${{ replicas }}
       batch: ${{ batch }}
+      batch_wait: ${{ batch_wait }}
       sleep: 10ms
   - check: {url: /echo, body: hi 0}
   - warm_up: {url: /echo, requests: 5}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -31,6 +32,7 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 		HostPort:      "passthrough:///" + loopback,
 		Logger:        logger,
 		DataConverter: e.Converter,
+		PayloadLimits: client.PayloadLimitOptions{MemoSizeWarning: wire.MemoSizeWarning},
 		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{
 			// The port can change when the server restarts.
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {

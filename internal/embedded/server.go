@@ -24,6 +24,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -142,6 +143,7 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 		Args: []string{
 			temporal, "server", "start-dev", "--ip", loopback, "--db-filename", e.path("temporal.db"),
 			"--port", strconv.Itoa(ports.GRPC), "--ui-port", strconv.Itoa(ports.UI),
+			"--dynamic-config-value", "limit.memoSize.warn=" + strconv.Itoa(wire.MemoSizeWarning),
 			// The default of 20 makes a child workflow cost 300 ms.
 			"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
 		},

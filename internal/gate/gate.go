@@ -47,12 +47,15 @@ func Parse(source string, params map[string]any, steps map[string]string) (*Gate
 		return nil, plain(err)
 	}
 	g := &Gate{source: source, root: tree.Node, params: params}
-	ast.Walk(&g.root, &metricFinder{gate: g, steps: steps, found: map[ast.Node]int{}})
+	metrics := &metricFinder{gate: g, steps: steps, found: map[ast.Node]int{}}
+	if ast.Walk(&g.root, metrics); metrics.err != nil {
+		return nil, metrics.err
+	}
 
 	names := &nameFinder{declared: map[string]bool{"seconds": true}}
 	ast.Walk(&g.root, names)
 	for _, name := range names.used {
-		if _, ok := params[name]; ok || names.declared[name] || strings.HasPrefix(name, "$") {
+		if _, ok := params[name]; ok || names.declared[name] || strings.HasPrefix(name, variablePrefix) {
 			continue
 		}
 		if _, ok := steps[name]; ok {
@@ -193,6 +196,11 @@ func lookUp(steps []result.Step, metric Metric) any {
 	}
 	var value any = steps[i].Metrics
 	for _, key := range metric.Path {
+		list, _ := value.([]any)
+		if index, err := strconv.Atoi(key); err == nil && index >= -len(list) && index < len(list) {
+			value = list[(index+len(list))%len(list)]
+			continue
+		}
 		object, _ := value.(map[string]any)
 		value = object[key]
 	}

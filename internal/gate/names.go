@@ -1,13 +1,16 @@
 package gate
 
 import (
+	"fmt"
 	"strconv"
 
 	"github.com/expr-lang/expr/ast"
 )
 
+const variablePrefix = "$metric_"
+
 // variable names the identifier that stands for a gate's i-th metric.
-func variable(i int) string { return "$metric_" + strconv.Itoa(i) + "_" }
+func variable(i int) string { return variablePrefix + strconv.Itoa(i) + "_" }
 
 // metricFinder replaces each reference to a metric with a variable. The walk
 // visits children first, so a.b.c is found as a.b and then extended.
@@ -15,6 +18,7 @@ type metricFinder struct {
 	gate  *Gate
 	steps map[string]string
 	found map[ast.Node]int
+	err   error
 }
 
 func (f *metricFinder) Visit(node *ast.Node) {
@@ -25,19 +29,26 @@ func (f *metricFinder) Visit(node *ast.Node) {
 		}
 	case *ast.MemberNode:
 		owner, isName := n.Node.(*ast.IdentifierNode)
-		key, isKey := n.Property.(*ast.StringNode)
-		if !isName || !isKey || n.Method {
+		if !isName || n.Method {
 			return
 		}
-		if i, ok := f.found[owner]; ok {
-			f.gate.Metrics[i].Path = append(f.gate.Metrics[i].Path, key.Value)
-			ast.Patch(node, owner)
-		} else if id, ok := f.steps[owner.Value]; ok {
-			replacement := &ast.IdentifierNode{Value: variable(len(f.gate.Metrics))}
-			f.found[replacement] = len(f.gate.Metrics)
-			f.gate.Metrics = append(f.gate.Metrics, Metric{Step: id, Path: []string{key.Value}})
-			ast.Patch(node, replacement)
+		i, isMetric := f.found[owner]
+		id, isStep := f.steps[owner.Value]
+		if !isMetric && !isStep {
+			return
 		}
+		// The whole path must be known, or a missing value could slip into a comparison as nil.
+		key, err := run(n.Property, f.gate.env())
+		if err != nil {
+			f.err = fmt.Errorf("the key of a metric may use only params: %w", err)
+		}
+		if isStep {
+			i, owner = len(f.gate.Metrics), &ast.IdentifierNode{Value: variable(len(f.gate.Metrics))}
+			f.found[owner] = i
+			f.gate.Metrics = append(f.gate.Metrics, Metric{Step: id})
+		}
+		f.gate.Metrics[i].Path = append(f.gate.Metrics[i].Path, fmt.Sprint(key))
+		ast.Patch(node, owner)
 	}
 }
 

@@ -2,7 +2,6 @@ package proc
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"os"
 	"os/exec"
@@ -48,8 +47,7 @@ func keep(dir string) error {
 		return err
 	}
 	// The claim comes before the start, so that no crash can lead to a second one.
-	token := rand.Text()
-	if err := disk.Create(k.process.file(startedFile), []byte(token), disk.Private); err != nil {
+	if err := disk.Create(k.process.file(startedFile), nil, disk.Private); err != nil {
 		return err
 	}
 	if why, _ := k.mustEnd(); why != nil {
@@ -59,7 +57,6 @@ func keep(dir string) error {
 
 	cmd := exec.Command(k.spec.Args[0], k.spec.Args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = k.spec.Dir, os.Stdout, os.Stderr
-	cmd.Env = append(cmd.Environ(), marker(token))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		return k.record(Exit{Code: -1, StartError: err.Error()})
@@ -79,9 +76,7 @@ func (k *keeper) supervise(child int) error {
 	}
 
 	sweep := func() error {
-		err := killAll(context.Background(), func() []int {
-			return append(descendants([]int{os.Getpid()}), k.process.marked()...)
-		})
+		err := killAll(context.Background(), k.process.marked)
 		select { // Otherwise the dead would be left for init to collect.
 		case <-childless:
 		case <-time.After(time.Second):

@@ -146,6 +146,7 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 		}
 		cmd := exec.Command(keeper, keeperHelper, string(p))
 		cmd.Env = spec.Env
+		cmd.Env = append(cmd.Environ(), p.marker())
 		keeperEnded, err = self.Detach(cmd, lock, p.Output())
 		return false, err
 	})

@@ -14,19 +14,15 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/poll"
 )
 
-// marker is the variable that a process and its descendants inherit. It
-// identifies them when their keeper is gone, where a stored process id could
-// since belong to a stranger.
-func marker(token string) string { return "LONGHAUL_PROCESS=" + token }
+// marker is the variable that a keeper and all below it inherit. It identifies
+// them when the keeper is gone, where a stored process id could since belong to
+// a stranger.
+func (p Process) marker() string { return "LONGHAUL_PROCESS=" + string(p) }
 
 // marked lists the live processes that carry p's marker, and their descendants,
-// which may have overwritten theirs.
+// which may have overwritten theirs. It leaves out the caller.
 func (p Process) marked() []int {
-	token, _ := os.ReadFile(p.file(startedFile))
-	if len(token) == 0 {
-		return nil
-	}
-	needle := append([]byte(marker(string(token))), 0)
+	needle := append([]byte(p.marker()), 0)
 	pids, _ := process.Pids()
 	var found []int
 	for _, pid := range pids {
@@ -34,7 +30,9 @@ func (p Process) marked() []int {
 			found = append(found, int(pid))
 		}
 	}
-	return append(found, descendants(found)...)
+	found = append(found, descendants(found)...)
+	slices.Sort(found)
+	return slices.DeleteFunc(slices.Compact(found), func(pid int) bool { return pid == os.Getpid() })
 }
 
 // descendants lists the live processes below roots.

@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	_ "github.com/longhaul-tests/longhaul/internal/seeded"
 )
 
 func sample(t testing.TB, name string) string {

@@ -39,6 +39,9 @@ const (
 	MemoRecord   = "record"
 )
 
+// MemoSizeWarning replaces the SDK's 2 KiB, which every record passes.
+const MemoSizeWarning = 512 << 10
+
 // Request is the input of TestWorkflow.
 type Request struct {
 	// Test is the name of a built-in test or, with Source, of a file.

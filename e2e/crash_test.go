@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+func TestARunSurvivesKills(t *testing.T) {
+	t.Parallel()
+	u, s := newUser(t), newService(t, 10)
+	args := []string{"run", "--id", "release/2.54 #412", "--json", u.write("test.yaml", `
+steps:
+  - parallel:
+      - load: {url: %q, connections: 4, until: command}
+      - command: |
+          echo started | tee -a starts
+          until [ -e release ]; do sleep 0.1; done
+          echo '{"answer": 42}' > "$TEST_OUTPUT_JSON"
+gates: [command.answer == 42]
+`, s.URL)}
+	const id = "release/2.54 #412"
+	// collecting waits until a worker has saved figures from after this moment.
+	collecting := func() {
+		served := float64(s.served.Load())
+		eventually(t, "newer figures are saved", func() bool {
+			saved, _ := stepOf(u.stored(id), "load").Metrics["requests"].(float64)
+			return saved > served
+		})
+	}
+
+	run := u.start(args...)
+	s.awaitMore(100)
+	eventually(t, "the command runs", func() bool { return u.read("starts") != "" })
+	run.signal(syscall.SIGKILL).exits(-1)
+	s.awaitMore(100)
+
+	u.signal("--embedded-run", syscall.SIGKILL)
+	s.awaitMore(300)
+	assert.Empty(t, u.processes("--embedded-run"), "the load went on with no worker")
+	watch := u.start("watch", id)
+	collecting()
+
+	u.signal("start-dev", syscall.SIGKILL)
+	collecting()
+	watch.signal(syscall.SIGTERM).exits(143)
+	assert.Contains(t, watch.stderr.String(), "The run goes on")
+
+	u.signal("--embedded-run", syscall.SIGKILL)
+	u.signal("embedded/server/temporal", syscall.SIGKILL)
+	u.signal("start-dev", syscall.SIGKILL)
+	s.awaitMore(300)
+	again := u.start(args...)
+	collecting()
+	u.write("release", "")
+
+	record := again.exits(0).record()
+	assert.Contains(t, again.stderr.String(), "Joining")
+	s.assertCounted(record, "load")
+	assert.EqualValues(t, 4, s.connections.Load(), "one generator sent the whole load")
+	assert.LessOrEqual(t, s.mostInFlight.Load(), int64(4))
+	assert.Equal(t, "started\n", u.read("starts"))
+	assert.Equal(t, "started\n", u.expect(0, "logs", id, "--step", "command").stdout.String())
+}
+
+func TestALoadThatEndsUnwatchedIsCollectedWhole(t *testing.T) {
+	t.Parallel()
+	u, s := newUser(t), newService(t, 10)
+	u.expect(0, "run", "--id", "alone", "--detach", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 8s, connections: 4}\n", s.URL))
+	s.awaitMore(50)
+	u.signal("--embedded-run", syscall.SIGKILL)
+	eventually(t, "the generator and the server stop by themselves", func() bool { return len(u.processes("")) == 0 })
+
+	s.assertCounted(u.verdict(0, "watch", "alone"), "load")
+}
+
+func TestCtrlCCancelsAndSavesTheFiguresSoFar(t *testing.T) {
+	t.Parallel()
+	u, s := newUser(t), newService(t, 10)
+	run := u.start("run", "--id", "stopped", "--json", u.write("test.yaml", `
+steps:
+  - parallel:
+      - load: {url: %q, duration: 1h}
+      - command: |
+          trap 'echo "{\"tidied\": 1}" > "$TEST_OUTPUT_JSON"; exit 0' TERM
+          (setsid sleep 1000 &); touch ready; sleep 1000 & wait
+  - sleep: 1s
+`, s.URL))
+	s.awaitMore(100)
+	eventually(t, "the command runs", func() bool { return len(u.processes("sleep 1000")) >= 3 })
+
+	record := run.signal(syscall.SIGINT).exits(130).record()
+	assert.Equal(t, result.Cancelled, record.Status)
+	assert.Equal(t, record, u.stored("stopped"))
+	s.assertCounted(record, "load")
+	assert.Equal(t, result.Cancelled, stepOf(record, "command").Status, "although it exited 0")
+	assert.EqualValues(t, 1, metric(t, record, "command", "tidied"))
+	assert.Empty(t, u.processes("sleep 1000"))
+}
+
+func TestACommandWhoseKeeperIsKilledIsLost(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	run := u.start("run", "--json", u.write("test.yaml", "steps:\n  - command: echo once >> starts; sleep 1000\n"))
+	eventually(t, "the command runs", func() bool { return u.read("starts") != "" })
+	u.signal("processes/command.command", syscall.SIGKILL)
+
+	assert.Equal(t, result.InfraError, run.exits(16).record().Status)
+	assert.Equal(t, "once\n", u.read("starts"))
+}

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/embedded"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// temporal runs Temporal's CLI against the user's embedded server.
+func (u *user) temporal(args ...string) *call {
+	content, err := os.ReadFile(filepath.Join(u.home, "embedded", "ports.json"))
+	require.NoError(u.t, err)
+	var ports embedded.Ports
+	require.NoError(u.t, json.Unmarshal(content, &ports))
+	return u.spawn(append([]string{need(u.t, temporalCLI), "--address", ports.Address()}, args...)...)
+}
+
+func TestTheWorkerOutlivesGoRunAndKeepsItsEnvironment(t *testing.T) {
+	u := newUser(t) // Not in parallel: linking takes both cores.
+	file := filepath.Join(u.dir, u.write("test.yaml", "steps:\n  - sleep: forever\n  - command: echo $COLOUR >> colours\n"))
+	checkout, err := filepath.Abs("..")
+	require.NoError(t, err)
+	u.setenv("COLOUR=red")
+	u.spawn("go", "-C", checkout, "run", "./cmd/longhaul", "run", file, "--id", "red", "--detach").exits(0)
+	u.signal("--embedded-run", syscall.SIGKILL)
+
+	u.setenv("COLOUR=blue")
+	u.expect(0, "run", file, "--id", "blue", "--detach")
+	u.expect(0, "finish", "red")
+	u.expect(0, "finish", "blue")
+	assert.Equal(t, "red\nblue\n", u.read("colours"))
+}
+
+func TestTheEmbeddedWorkerRefusesUnsignedInput(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.expect(0, "run", u.write("test.yaml", "steps:\n  - sleep: forever\n"), "--id", "mine", "--detach")
+	input, err := json.Marshal(map[string]string{"test": "x.yaml", "source": "steps: [command: touch " + filepath.Join(u.dir, "ran") + "]"})
+	require.NoError(t, err)
+
+	refused := u.temporal("workflow", "execute", "--type", "longhaul.Test", "--task-queue", "longhaul-mine", "--workflow-id", "theirs", "--input", string(input)).exits(1)
+	assert.Contains(t, refused.stdout.String(), "not signed")
+	assert.NoFileExists(t, filepath.Join(u.dir, "ran"))
+	assert.Contains(t, u.temporal("operator", "namespace", "describe", "-n", "default").exits(0).stdout.String(), "720h")
+	u.expect(0, "finish", "mine")
+}
+
+func TestATerminatedEmbeddedRunIsCleanedUp(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	run := u.start("run", u.write("test.yaml", "steps:\n  - command: touch ready; sleep 1000\n"), "--id", "cut", "--json")
+	eventually(t, "the command runs", func() bool { return len(u.processes("sleep 1000")) > 0 })
+	u.temporal("workflow", "terminate", "--workflow-id", "cut").exits(0)
+
+	assert.Equal(t, "the workflow ended (terminated) before it had a verdict", run.exits(1).record().Reason)
+	eventually(t, "the result has an end", func() bool { return u.stored("cut").Status == result.Error })
+}
+
+func TestUIAndDoctor(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	ui := u.start("ui")
+	eventually(t, "the UI answers", func() bool {
+		resp, err := http.Get(strings.TrimSpace(ui.stdout.String()))
+		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+	})
+	u.setenv("LONGHAUL_PYTHON=" + need(t, rayPython))
+	assert.Contains(t, u.expect(0, "doctor").stdout.String(), "embedded, running at 127.0.0.1:")
+	ui.signal(syscall.SIGINT).exits(0)
+
+	u.setenv("LONGHAUL_PYTHON=/bin/false")
+	assert.Regexp(t, `problem +ray .*LONGHAUL_PYTHON`, u.expect(12, "doctor").stdout.String())
+}

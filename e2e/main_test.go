@@ -1,0 +1,75 @@
+// Package e2e tests the longhaul binary from the outside, with real Temporal, Ray and hey.
+//
+// The programs come from where longhaul itself finds or installs them. If one
+// cannot be had, its tests are skipped, or with CI set they fail. -short skips all.
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/install"
+)
+
+var (
+	binary string
+	// cache takes the pinned copies of the binary, which would pile up in the user's own.
+	cache string
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // The tests mostly wait.
+	flag.Parse()
+	if testing.Short() {
+		return
+	}
+	dir, err := os.MkdirTemp("", "longhaul-e2e-")
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	binary, cache = filepath.Join(dir, "longhaul"), filepath.Join(dir, "cache")
+	build := exec.Command("go", "install", "../cmd/longhaul")
+	build.Env = append(os.Environ(), "GOBIN="+dir)
+	if output, err := build.CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v: %s", err, output))
+	}
+	m.Run()
+}
+
+type program func() (string, error)
+
+func findOnce(find func(install.Installer, context.Context) (install.Program, error)) program {
+	return sync.OnceValues(func() (string, error) {
+		folders, err := home.Find()
+		if err != nil {
+			return "", err
+		}
+		found, err := find(install.Installer{Cache: folders.Cache}, context.Background())
+		return found.Path, err
+	})
+}
+
+var (
+	temporalCLI = findOnce(install.Installer.Temporal)
+	hey         = findOnce(install.Installer.Hey)
+	rayPython   = findOnce(func(in install.Installer, ctx context.Context) (install.Program, error) { return in.Ray(ctx, "", "") })
+)
+
+func need(t *testing.T, p program) string {
+	t.Helper()
+	path, err := p()
+	if err != nil && os.Getenv("CI") != "" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip(err)
+	}
+	return path
+}

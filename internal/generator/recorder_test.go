@@ -1,0 +1,107 @@
+package generator
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const ms = time.Millisecond
+
+// script drives a recorder as the ticker does.
+type script struct {
+	*recorder
+	samples []series.Sample
+}
+
+func (s *script) runTo(at time.Duration) *script {
+	for s.now < at {
+		s.samples = append(s.samples, s.take(min(s.now+tick, at), false)...)
+	}
+	return s
+}
+
+func (s *script) send(at time.Duration) bool { return s.runTo(at).sending(at) }
+
+func (s *script) reply(at time.Duration, cause string) {
+	s.runTo(at).ended(at, at-ms, outcome{cause: cause})
+}
+
+func (s *script) metrics(at time.Duration) map[string]float64 {
+	config, tally := step.Load{Tool: "builtin"}, series.Tally{}
+	for _, sample := range append(s.runTo(at).samples, s.take(at, true)...) {
+		tally.Add(config, sample)
+	}
+	tally.Add(config, series.Sample{Kind: series.End, To: s.windowEnd().Milliseconds()})
+	return tally.Metrics(config)
+}
+
+func TestIdleTimeIsNoOutage(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
+	for _, at := range []time.Duration{0, 4000 * ms, 8000 * ms} {
+		s.send(at)
+		s.reply(at+50*ms, "")
+	}
+	assert.Equal(t, 0.05, s.metrics(10_000 * ms)["outage_s"])
+}
+
+func TestFailuresDoNotEndAnOutage(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
+	for at := 1500 * ms; at < 5000*ms; at += 500 * ms {
+		s.send(at)
+		s.reply(at+ms, causeConnection)
+	}
+	s.send(5000 * ms)
+	s.reply(5200*ms, "")
+	assert.Equal(t, 3.7, s.metrics(10_000 * ms)["outage_s"])
+}
+
+func TestRequestsInFlightAtTheEndCountButDoNotStretchTheWindow(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 2500*ms, false)}
+	require.True(t, s.send(2400*ms))
+	require.False(t, s.send(2500*ms))
+	s.reply(12_400*ms, causeTimeout)
+
+	m := s.metrics(12_400 * ms)
+	assert.EqualValues(t, 1, m["failures"])
+	assert.Equal(t, 2.5, m["duration_s"])
+	assert.Equal(t, 0.1, m["outage_s"])
+	assert.Zero(t, m["unmeasured_s"])
+}
+
+func TestAFrozenGeneratorLeavesAGapAndNoOutage(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
+	s.send(1200 * ms)
+	s.runTo(1300*ms).ended(6300*ms, 1200*ms, outcome{})
+
+	m := s.metrics(10_000 * ms)
+	assert.EqualValues(t, 1, m["requests"])
+	assert.Equal(t, 5.0, m["unmeasured_s"])
+	assert.Equal(t, 0.1, m["outage_s"])
+}
+
+func TestAFinishBeforeThisGeneratorEndsTheWindowBackThen(t *testing.T) {
+	late := &script{recorder: newRecorder(60_000*ms, never, false)}
+	late.closeWindow(60_001*ms, 20_000*ms)
+	assert.Equal(t, 20.0, late.metrics(60_002 * ms)["duration_s"])
+
+	running := &script{recorder: newRecorder(0, never, false)}
+	running.runTo(20_000*ms).closeWindow(20_050*ms, 20_000*ms)
+	running.closeWindow(20_150*ms, 20_000*ms)
+	m := running.metrics(20_200 * ms)
+	assert.Equal(t, 20.05, m["duration_s"])
+	assert.Zero(t, m["unmeasured_s"])
+}
+
+func TestSlicesEndWhereFiguresMustBeToldApart(t *testing.T) {
+	config := step.Load{Skip: step.Duration(time.Minute), Round: step.Duration(time.Hour)}
+	assert.Equal(t, time.Minute, sliceEnd(config, 0, never))
+	assert.Equal(t, 7*time.Minute, sliceEnd(config, 2*time.Minute, never))
+	assert.Equal(t, 61*time.Minute, sliceEnd(config, 58*time.Minute, never))
+	assert.Equal(t, 59*time.Minute, sliceEnd(config, 58*time.Minute, 59*time.Minute))
+}

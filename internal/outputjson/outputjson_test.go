@@ -1,0 +1,38 @@
+package outputjson
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+func TestWhatPythonWritesIsRead(t *testing.T) {
+	out, err := Read("f", []byte(`{"mean": NaN, "low": -Infinity, "note": "a \" NaN", "by": {"n": 1},
+		"perf_metrics": [{"perf_metric_name": "p99", "perf_metric_value": 2.5, "perf_metric_type": "LATENCY"}]}`))
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{"mean": nil, "low": nil, "note": `a " NaN`, "by": map[string]any{"n": 1.0}}, out.Metrics)
+	assert.Equal(t, []result.PerfMetric{{Name: "p99", Value: 2.5, Type: result.Latency}}, out.PerfMetrics)
+
+	flat := Flatten(result.Record{Steps: []result.Step{{ID: "bench", Kind: "command", Metrics: out.Metrics}}, PerfMetrics: out.PerfMetrics})
+	assert.Equal(t, out.Metrics["by"], flat["by"])
+	assert.Equal(t, out.Metrics["by"], flat["bench_by"])
+	assert.Equal(t, out.PerfMetrics, flat["perf_metrics"])
+}
+
+func TestBadOutputNamesItsCause(t *testing.T) {
+	for content, want := range map[string]string{
+		"{\n'a': 1}":          "f is not JSON, on line 2",
+		"[1]":                 "must be a JSON object",
+		"null":                "must be a JSON object",
+		`{"perf_metrics": 1}`: "perf_metrics must be a list",
+		`{"perf_metrics": [{"perf_metric_name": "a", "perf_metric_value": NaN, "perf_metric_type": "LATENCY"}]}`: "entry 1 of perf_metrics",
+		strings.Repeat(" ", MaxSize+1): "larger than 128 KiB",
+	} {
+		_, err := Read("f", []byte(content))
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,3 @@
+decls:
+  # It ranges over maps, but sorts their keys before it writes them.
+  encoding/json.Marshal: false

@@ -1,0 +1,224 @@
+package workflows
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// harness runs the real workflows on fake activities, skipping time.
+type harness struct {
+	*testsuite.TestWorkflowEnvironment
+	t *testing.T
+	// faults makes an activity fail so many times.
+	faults map[string]fault
+	end    wire.ClusterEnd
+
+	mu    sync.Mutex
+	calls map[string]int
+	saved result.Record
+}
+
+type fault struct {
+	err   error
+	times int
+}
+
+func fake[In, Out any](h *harness, a wire.Activity[In, Out], run func(In) (Out, error)) {
+	h.RegisterActivityWithOptions(func(_ context.Context, in In) (out Out, err error) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.calls[a.Name]++; h.calls[a.Name] <= h.faults[a.Name].times {
+			return out, h.faults[a.Name].err
+		}
+		if run == nil {
+			return out, nil
+		}
+		return run(in)
+	}, activity.RegisterOptions{Name: a.Name})
+}
+
+// act is a kind of step that does what its config says.
+type act struct {
+	Lasts step.Duration `json:"lasts"`
+	Fails string        `json:"fails"`
+	Until string        `json:"until"`
+}
+
+func (c *act) Outline(o *step.Outline) { o.Until, o.Timeout = c.Until, 30*24*time.Hour }
+
+func runAct(ctx workflow.Context, h step.Handle, c act) (step.Output, error) {
+	out, began := step.Output{Metrics: map[string]any{"minutes": 0}}, workflow.Now(ctx)
+	if c.Until != "" {
+		return out, workflow.Await(ctx, h.Finishing)
+	}
+	for workflow.Now(ctx).Sub(began) < c.Lasts.Std() {
+		if err := workflow.Sleep(ctx, time.Minute); err != nil {
+			return out, err
+		}
+		out.Metrics["minutes"] = workflow.Now(ctx).Sub(began).Minutes()
+		h.Report(ctx, out)
+	}
+	return out, map[string]error{"product": step.Failed("it broke"), "infra": step.InfraError("no disk"), "oddly": errors.New("what")}[c.Fails]
+}
+
+func newHarness(t *testing.T) *harness {
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
+	h := &harness{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, calls: map[string]int{}}
+	h.SetTestTimeout(time.Minute)
+	kinds, err := Kinds(step.NewKind("act", runAct))
+	require.NoError(t, err)
+	Register(h, kinds)
+	fake(h, wire.Resolve, func(req wire.Request) (wire.Resolved, error) {
+		plan, err := catalog.Resolve(req, kinds)
+		return wire.Resolved{Plan: plan, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine"}}, err
+	})
+	fake(h, wire.SaveRecord, func(in wire.SaveInput) (wire.None, error) {
+		if in.Record.Revision > h.saved.Revision {
+			h.saved = in.Record
+		}
+		return wire.None{}, nil
+	})
+	fake(h, wire.Prepare, nil)
+	fake(h, wire.CleanUp, nil)
+	fake(h, wire.Check, nil)
+	fake(h, wire.StartCluster, nil)
+	fake(h, wire.StopCluster, func(step.Env) (wire.ClusterEnd, error) { return h.end, nil })
+	h.RegisterActivityWithOptions(func(context.Context, json.RawMessage) error { return activity.ErrResultPending },
+		activity.RegisterOptions{Name: wire.WatchCluster.Name})
+	return h
+}
+
+// run requires an exit code, and gives the saved record's statuses by step.
+func (h *harness) run(source string, code int) map[string]result.Status {
+	h.t.Helper()
+	h.ExecuteWorkflow(wire.TestWorkflow, wire.Request{Test: "t.yaml", Source: source})
+	got, reason := verdict.Of(h.GetWorkflowError())
+	require.Equal(h.t, code, got, reason)
+	statuses := map[string]result.Status{}
+	for _, s := range h.saved.Steps {
+		statuses[s.ID] = s.Status
+	}
+	if code != result.ExitInvalidInput {
+		assert.Equal(h.t, code, *h.saved.ExitCode)
+		assert.Positive(h.t, h.calls[wire.CleanUp.Name])
+	}
+	return statuses
+}
+
+func TestAnErrorsTypeDecidesTheVerdict(t *testing.T) {
+	for fails, code := range map[string]int{"nothing": 0, "product": 40, "infra": 12, "oddly": 1} {
+		h := newHarness(t)
+		h.run("steps: [act: {lasts: 2m, fails: "+fails+"}]", code)
+		assert.EqualValues(t, 2, h.saved.Steps[0].Metrics["minutes"], "the output beside an error is kept")
+	}
+}
+
+func TestAnInvalidTestMakesNothing(t *testing.T) {
+	h := newHarness(t)
+	h.run("steps: [nap: 1s]", 11)
+	assert.Equal(t, map[string]int{wire.Resolve.Name: 1}, h.calls)
+}
+
+func TestAFailedMemberCancelsTheOthers(t *testing.T) {
+	h := newHarness(t)
+	statuses := h.run(`
+steps:
+  - parallel:
+      - {id: long, act: {lasts: 9h}}
+      - {id: follower, act: {until: broken}}
+      - {id: broken, act: {lasts: 5m, fails: product}}
+  - sleep: 1s
+`, 40)
+	assert.Equal(t, map[string]result.Status{"long": "cancelled", "follower": "cancelled", "broken": "failed", "sleep": "skipped"}, statuses)
+	assert.Equal(t, "broken: it broke", h.saved.Reason)
+}
+
+func TestUntilEndsWithItsSibling(t *testing.T) {
+	h := newHarness(t)
+	h.run("steps: [parallel: [act: {until: sleep}, sleep: 3h]]", 0)
+	assert.Equal(t, 3*time.Hour, h.saved.Steps[0].EndedAt.Sub(h.saved.StartedAt).Round(time.Minute))
+}
+
+func TestFinishEndsOnlyOpenEndedSteps(t *testing.T) {
+	h := newHarness(t)
+	h.RegisterDelayedCallback(func() { h.SignalWorkflow(wire.FinishSignal, true) }, time.Hour)
+	h.run("steps: [sleep: forever, act: {lasts: 2h}, sleep: forever]", 0)
+	assert.Equal(t, 3*time.Hour, h.saved.EndedAt.Sub(h.saved.StartedAt).Round(time.Minute))
+}
+
+func TestTimeouts(t *testing.T) {
+	for source, want := range map[string]struct {
+		code   int
+		reason string
+	}{
+		"{timeout: 1h, steps: [sleep: 2h]}":             {42, "the test ran past its timeout of 1h: it was at step 1 of 1: sleep"},
+		"steps: [{timeout: 1h, sleep: forever}]":        {40, "sleep: it ran past its timeout of 1h"},
+		"steps: [{timeout: 1h, parallel: [sleep: 2h]}]": {40, "parallel ran past its timeout of 1h"},
+	} {
+		h := newHarness(t)
+		h.run(source, want.code)
+		assert.Equal(t, want.reason, h.saved.Reason)
+	}
+}
+
+func TestATimeoutThatNobodyWasThereToSeeBlamesTheInfrastructure(t *testing.T) {
+	code, reason := verdict.Of((&deadline{timeout: step.Duration(time.Hour), late: 2 * time.Hour}).failure(40, "it", ""))
+	assert.Equal(t, 30, code)
+	assert.Contains(t, reason, "while Temporal or every worker was away")
+}
+
+func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
+	unpolled := temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
+	for times, code := range map[int]int{1: 0, 2: 16} {
+		h := newHarness(t)
+		h.faults = map[string]fault{wire.Check.Name: {unpolled, times}}
+		h.run("steps: [check: http://127.0.0.1/]", code)
+		assert.Equal(t, 2, h.calls[wire.Check.Name])
+	}
+}
+
+func TestAFailedCleanupHidesNoVerdict(t *testing.T) {
+	for fails, code := range map[string]int{"nothing": 0, "product": 40} {
+		h := newHarness(t)
+		h.faults = map[string]fault{wire.CleanUp.Name: {step.InfraError("busy"), 1}}
+		h.run("steps: [act: {fails: "+fails+"}]", code)
+		assert.Equal(t, "busy", h.saved.CleanupError)
+	}
+}
+
+func TestADeadClusterExplainsAFailedStep(t *testing.T) {
+	for _, fails := range []string{"nothing", "product"} {
+		h := newHarness(t)
+		h.end = wire.ClusterEnd{Code: 16, Reason: "the cluster was lost"}
+		h.run("{cluster: local, steps: [act: {fails: "+fails+"}]}", 16)
+		assert.Equal(t, "the cluster was lost", h.saved.Reason)
+	}
+}
+
+func TestAWeekOfReportsIsThinnedOut(t *testing.T) {
+	h := newHarness(t)
+	h.run("steps: [act: {lasts: 7d}]", 0)
+	assert.Greater(t, h.calls[wire.SaveRecord.Name], 100)
+	assert.Less(t, h.calls[wire.SaveRecord.Name], 500)
+}
