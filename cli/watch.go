@@ -229,8 +229,11 @@ func (b *backend) look(ctx context.Context, id string) (starter.Status, map[stri
 
 // heartbeat gives nothing if it cannot be read: the display does without.
 func (b *backend) heartbeat(ctx context.Context, workflowID string) wire.Live {
-	description, _ := b.Client.DescribeWorkflowExecution(ctx, workflowID, "")
-	for _, pending := range description.GetPendingActivities() {
+	description, err := b.Client.DescribeWorkflow(ctx, workflowID, "")
+	if err != nil {
+		return wire.Live{}
+	}
+	for _, pending := range description.RawResponse.GetPendingActivities() {
 		var live wire.Live
 		if b.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &live) == nil && live != (wire.Live{}) {
 			return live

@@ -117,7 +117,7 @@ func awaitEnd(ctx context.Context, b *backend, w *embedded.Worker) *starter.Stat
 // the cleanup, and a result with an end. After any other run, those are done.
 func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.Status) error {
 	record := status.Record
-	description, err := b.Client.DescribeWorkflowExecution(ctx, record.ID, "")
+	description, err := b.Client.DescribeWorkflow(ctx, record.ID, "")
 	if err != nil {
 		return err
 	}
@@ -125,9 +125,9 @@ func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.
 	if err != nil {
 		return err
 	}
-	first := description.GetWorkflowExecutionInfo().GetFirstRunId()
+	first := description.RawResponse.GetWorkflowExecutionInfo().GetFirstRunId()
 	errs := []error{host.WorkspaceIn(root, record.ID, record.Attempt, first).Remove(ctx)}
-	for _, child := range description.GetPendingChildren() {
+	for _, child := range description.RawResponse.GetPendingChildren() {
 		_ = b.Client.TerminateWorkflow(ctx, child.GetWorkflowId(), "", "its run has ended") // It may have ended too.
 	}
 

@@ -170,4 +170,7 @@ steps:
 	eventually(t, "Ray is half started", func() bool { return len(u.processes("gcs_server")) > 0 })
 	assert.Equal(t, "cancelled at starting the cluster", run.signal(syscall.SIGINT).exits(130).record().Reason)
 	assert.Empty(t, u.processes("gcs_server"))
+
+	u.setenv("PATH=" + t.TempDir())
+	assert.Equal(t, "Ray needs bash, which is not on the worker's PATH", u.verdict(14, "run", file).Reason)
 }

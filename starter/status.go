@@ -28,11 +28,11 @@ type Status struct {
 
 // Status fails with ErrNotFound if Temporal does not hold the run, or no longer.
 func (s Starter) Status(ctx context.Context, id string) (Status, error) {
-	description, err := s.Client.DescribeWorkflowExecution(ctx, id, "")
+	description, err := s.Client.DescribeWorkflow(ctx, id, "")
 	if err != nil {
 		return Status{}, notFound(err)
 	}
-	info := description.GetWorkflowExecutionInfo()
+	info := description.RawResponse.GetWorkflowExecutionInfo()
 	if name := info.GetType().GetName(); name != wire.TestWorkflow {
 		return Status{}, verdict.Newf(result.ExitUsage, "the id %s belongs to a workflow of the type %s", id, name)
 	}

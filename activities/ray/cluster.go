@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -54,6 +55,10 @@ func (a activities) startCluster(ctx context.Context, in wire.ClusterInput) (wir
 		return wire.ClusterInfo{}, err
 	}
 	if state.Phase == proc.NotStarted {
+		// Without it Ray starts, and then tries for ever to start a worker with a runtime environment.
+		if _, err := exec.LookPath("bash"); err != nil {
+			return wire.ClusterInfo{}, verdict.New(result.ExitTool, "Ray needs bash, which is not on the worker's PATH")
+		}
 		if strings.Contains(config.Python, "/") && !filepath.IsAbs(config.Python) {
 			config.Python = filepath.Join(in.Env.Dir, config.Python)
 		}

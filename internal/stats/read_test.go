@@ -144,6 +144,11 @@ func TestCutReportIsNeverMisread(t *testing.T) {
 
 func TestRejections(t *testing.T) {
 	clean := sample(t, "hey/clean.txt")
+	from := func(marker string) string {
+		_, rest, found := strings.Cut(clean, marker)
+		require.True(t, found, marker)
+		return marker + rest
+	}
 	for name, c := range map[string]struct{ text, want string }{
 		"empty":          {"", "in:1: the input is empty"},
 		"prose":          {"hello\n", "in:1: found no report: only hey's summary is read"},
@@ -152,9 +157,9 @@ func TestRejections(t *testing.T) {
 		"hey's CSV":      {"response-time,DNS+dialup,DNS\n", "run hey without -o csv"},
 		"gzip":           {"\x1f\x8b\x08\x00", "in:1: the input is compressed"},
 		"endless line":   {"a\r\n" + strings.Repeat("x", 2*maxLineBytes), "in:2: the line is longer than 1 MiB"},
-		"no end":         {clean[:strings.Index(clean, "Details")], "in:3: the report is cut short"},
-		"no start":       {clean[strings.Index(clean, "Latency"):], `in:1: "Latency distribution:" has no "Total`},
-		"second start":   {clean + clean[strings.Index(clean, "Status"):], `"Status code distribution:" has no "Total`},
+		"no end":         {strings.TrimSuffix(clean, from("Details")), "in:3: the report is cut short"},
+		"no start":       {from("Latency"), `in:1: "Latency distribution:" has no "Total`},
+		"second start":   {clean + from("Status"), `"Status code distribution:" has no "Total`},
 		"no rate":        {strings.Replace(clean, "Requests/sec:", "", 1), "no Requests/sec line"},
 		"edited latency": {strings.Replace(clean, "0.0121", "0,0121", 1), `in:33: cannot read the number in "99% in 0,0121 secs"`},
 		"edited slowest": {strings.Replace(clean, "0.0190 secs", "19 ms", 1), "in:4: cannot read the number"},
