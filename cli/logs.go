@@ -86,6 +86,9 @@ func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags
 			}
 		}
 		if last {
+			if !slices.ContainsFunc(sources, func(source *logSource) bool { return source.printed > 0 }) {
+				a.say("Nothing has been logged.")
+			}
 			return true, nil
 		}
 		if latest, err := b.Status(ctx, id); err == nil { // Through an outage, it stays open.

@@ -45,6 +45,9 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	for _, s := range record.Steps {
 		row := []string{s.ID, string(s.Status), stepTime(s)}
 		details := wrap(metricsText(s.Metrics), 60)
+		if len(s.Errors) > 0 {
+			details = append(details, errorsText(s.Errors))
+		}
 		if text := liveText(live[s.ID], false); text != "" {
 			details = []string{text}
 		}
@@ -117,6 +120,14 @@ func metricsText(metrics map[string]any) []string {
 		parts = append(parts, name+"="+text)
 	}
 	return parts
+}
+
+func errorsText(errors map[string]int64) string {
+	var parts []string
+	for _, cause := range slices.Sorted(maps.Keys(errors)) {
+		parts = append(parts, fmt.Sprintf("%s (%d)", cause, errors[cause]))
+	}
+	return "failures by cause: " + strings.Join(parts, ", ")
 }
 
 func roundText(round result.Round) string {

@@ -62,6 +62,7 @@ func (s *service) assertCounted(record result.Record, id string) {
 	assert.Positive(s.t, s.served.Load())
 	assert.EqualValues(s.t, s.served.Load(), metric(s.t, record, id, "requests"))
 	assert.EqualValues(s.t, s.failed.Load(), metric(s.t, record, id, "failures"))
+	assert.Equal(s.t, map[string]int64{"status 503": s.failed.Load()}, stepOf(record, id).Errors)
 }
 
 func deadURL(t *testing.T) string {

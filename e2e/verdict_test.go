@@ -65,7 +65,9 @@ func TestAPassThatCannotBeSavedIsNoPass(t *testing.T) {
 	assert.Contains(t, record.Reason, "the test passed, and the result was not saved")
 	assert.Equal(t, result.Passed, stepOf(record, "command").Status)
 
-	assert.Contains(t, u.verdict(18, "run", file, "--results", "out").Reason, "the results store failed")
+	for range 2 { // The second time it joins a run that never had a plan.
+		assert.Contains(t, u.verdict(18, "run", file, "--results", "out", "--id", "no-store").Reason, "the results store failed")
+	}
 }
 
 func TestAnIDRunsOnce(t *testing.T) {

@@ -58,6 +58,9 @@ type Step struct {
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	// Metrics are numbers, except that a command may report any JSON value.
 	Metrics map[string]any `json:"metrics"`
+	// Errors counts the failed requests of a load by cause: timeout, connection,
+	// body or "status N".
+	Errors map[string]int64 `json:"errors,omitempty"`
 	// Rounds holds the first round of a load and its latest ones. The store has them all.
 	Rounds []Round `json:"rounds,omitempty"`
 }

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -71,7 +72,11 @@ func (s Starter) statusOf(info *workflowpb.WorkflowExecutionInfo) (Status, error
 		Open:     info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING,
 		Progress: "waiting for a worker",
 	}
-	for key, into := range map[string]any{wire.MemoRecord: &status.Record, wire.MemoProgress: &status.Progress, wire.MemoResults: &status.Results} {
+	code, reason := result.ExitError, ""
+	for key, into := range map[string]any{
+		wire.MemoRecord: &status.Record, wire.MemoProgress: &status.Progress, wire.MemoResults: &status.Results,
+		wire.MemoExitCode: &code, wire.MemoReason: &reason,
+	} {
 		if payload := info.GetMemo().GetFields()[key]; payload != nil {
 			if err := decoder.FromPayload(payload, into); err != nil {
 				return Status{}, verdict.Newf(result.ExitUsage, "the memo of the workflow %s cannot be read: %v", id, err)
@@ -80,8 +85,8 @@ func (s Starter) statusOf(info *workflowpb.WorkflowExecutionInfo) (Status, error
 	}
 	if record := &status.Record; !status.Open && record.ExitCode == nil {
 		how := strings.ToLower(info.GetStatus().String())
-		record.Status, record.ExitCode = result.Error, new(result.ExitError)
-		record.Reason = fmt.Sprintf("the workflow ended (%s) before it had a verdict", how)
+		record.Status, record.ExitCode = result.StatusOf(code), &code
+		record.Reason = cmp.Or(reason, fmt.Sprintf("the workflow ended (%s) before it had a verdict", how))
 		record.EndedAt = info.GetCloseTime().AsTime()
 		record.Revision++
 		for i, entry := range record.Steps {

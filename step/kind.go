@@ -59,6 +59,7 @@ func (k Kind) Run(ctx workflow.Context, h Handle, config json.RawMessage) (Outpu
 // histories, so it must stay small: series and logs belong in the store.
 type Output struct {
 	Metrics     map[string]any      `json:"metrics,omitempty"`
+	Errors      map[string]int64    `json:"errors,omitempty"`
 	Rounds      []result.Round      `json:"rounds,omitempty"`
 	PerfMetrics []result.PerfMetric `json:"perf_metrics,omitempty"`
 	// Environment is added to the run's: the versions of the tools that ran.

@@ -19,8 +19,7 @@ const (
 	heartbeatTimeout = 5 * time.Second
 	// machinePatience is how long a machine's queue may go unpolled.
 	machinePatience = 10 * time.Minute
-	// lastChance follows machinePatience. The machine may have been away together
-	// with every workflow worker, as in embedded mode, and be back now.
+	// lastChance is the wait for a machine that has used up its patience.
 	lastChance = 30 * time.Second
 )
 
@@ -31,13 +30,40 @@ type limits struct {
 	// attempt bounds one try. Zero leaves the end to a cancel, at a step's or the
 	// test's timeout.
 	attempt time.Duration
-	// impatient skips machinePatience, for a machine that has used it up.
+	// impatient waits only for lastChance.
 	impatient bool
 }
 
 // call runs an activity until it has an outcome. It is tried again for as long
 // as workers die under it; an error of its own comes with a verdict and is final.
-func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l limits) (Out, error) {
+func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l limits) (out Out, err error) {
+	for overran := false; ; {
+		err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, l.options()), a.Name, in).Get(ctx, &out)
+		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
+		switch {
+		case !timedOut:
+			return out, err
+		case ctx.Err() != nil:
+			return out, ctx.Err()
+		case timeout.TimeoutType() != enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START:
+			// Once, the time may have passed while Temporal itself was away.
+			if overran {
+				return out, verdict.Newf(result.ExitInfraTimeout, "the activity %s timed out", a.Name)
+			}
+			overran = true
+		case l.impatient:
+			return out, verdict.Newf(result.ExitLost, "no worker polls the machine's queue %s", l.queue)
+		default:
+			// The machine may have been away together with every workflow worker, as in
+			// embedded mode, and be back now.
+			if _, err := call(ctx, wire.Ping, wire.None{}, limits{queue: l.queue, attempt: time.Minute, impatient: true}); err != nil {
+				return out, err
+			}
+		}
+	}
+}
+
+func (l limits) options() workflow.ActivityOptions {
 	options := workflow.ActivityOptions{
 		TaskQueue:           l.queue,
 		StartToCloseTimeout: 366 * 24 * time.Hour,
@@ -50,28 +76,12 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 		// The server never retries past this, so an activity that hangs every time ends too.
 		options.ScheduleToCloseTimeout = 3*l.attempt + machinePatience
 	}
-	waits := []time.Duration{machinePatience, lastChance}
 	if l.impatient {
-		waits = waits[1:]
+		options.ScheduleToStartTimeout = lastChance
+	} else if l.queue != "" {
+		options.ScheduleToStartTimeout = machinePatience
 	}
-	var out Out
-	var timeout *temporal.TimeoutError
-	for _, wait := range waits {
-		if l.queue != "" {
-			options.ScheduleToStartTimeout = wait
-		}
-		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, in).Get(ctx, &out)
-		if !errors.As(err, &timeout) {
-			return out, err
-		}
-		if ctx.Err() != nil {
-			return out, ctx.Err()
-		}
-	}
-	if timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
-		return out, verdict.Newf(result.ExitLost, "no worker has polled the machine's queue %s for %s", l.queue, step.Duration(machinePatience))
-	}
-	return out, verdict.Newf(result.ExitInfraTimeout, "the activity %s timed out", a.Name)
+	return options
 }
 
 // callStep runs the activity that does a step's work, on the run's machine.

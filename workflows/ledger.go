@@ -42,7 +42,7 @@ func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress
 
 func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
-		entry.Metrics, entry.Rounds = out.Metrics, out.Rounds
+		entry.Metrics, entry.Errors, entry.Rounds = out.Metrics, out.Errors, out.Rounds
 	}
 	l.addEnvironment(out.Environment)
 }
@@ -84,11 +84,14 @@ func (l *ledger) save(ctx workflow.Context) error {
 }
 
 func (l *ledger) writeMemo(ctx workflow.Context) {
-	err := workflow.UpsertMemo(ctx, map[string]any{
+	upsertMemo(ctx, map[string]any{
 		wire.MemoTest: l.record.Test, wire.MemoStatus: l.record.Status, wire.MemoProgress: l.progress,
 		wire.MemoReason: l.record.Reason, wire.MemoResults: l.env.Results, wire.MemoLink: l.link, wire.MemoRecord: l.record,
 	})
-	if err != nil {
+}
+
+func upsertMemo(ctx workflow.Context, memo map[string]any) {
+	if err := workflow.UpsertMemo(ctx, memo); err != nil {
 		workflow.GetLogger(ctx).Error("The memo was not written.", "error", err)
 	}
 }
@@ -109,16 +112,14 @@ func (l *ledger) close(ctx workflow.Context, cause error) (code int, reason stri
 	}
 	code, reason = verdict.Of(cause)
 	conclude()
-	if l.stopPublishing != nil {
-		l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
-		if err := l.save(ctx); err != nil {
-			_, why := verdict.Of(err)
-			if code == result.ExitPassed {
-				code, reason = result.ExitStore, "the test passed"
-			}
-			reason += ", and the result was not saved: " + why
-			conclude()
+	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
+	if err := l.save(ctx); err != nil {
+		_, why := verdict.Of(err)
+		if code == result.ExitPassed {
+			code, reason = result.ExitStore, "the test passed"
 		}
+		reason += ", and the result was not saved: " + why
+		conclude()
 	}
 	l.writeMemo(ctx)
 	return code, reason

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -48,6 +49,7 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 	if err != nil {
 		return verdict.Newf(code, "%s: %s", s.ID, reason)
 	}
+	t.showSteps()
 	// The figures of a step that was cut short are no basis for comparing releases.
 	t.record.PerfMetrics = append(t.record.PerfMetrics, out.PerfMetrics...)
 	return nil
@@ -115,5 +117,5 @@ func (t *testRun) showSteps() {
 			progress += ", " + entry.ID
 		}
 	}
-	t.setProgress(progress)
+	t.setProgress(cmp.Or(progress, t.progress))
 }

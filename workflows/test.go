@@ -32,19 +32,19 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	info, steady := workflow.GetInfo(ctx), detached(ctx)
 	resolved, err := call(steady, wire.Resolve, req, limits{attempt: 2 * time.Minute})
 	if err != nil {
-		// Nothing was made, and there is no store to write to.
-		resolved.Plan.Test = req.Test
+		// Nothing was made, and there is no store to write to. The starter's record stays in the memo.
+		code, reason := verdict.Of(err)
+		upsertMemo(steady, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
+		return result.Record{}, verdict.New(code, reason)
 	}
 	record := resolved.Plan.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
-	t := &testRun{ledger: &ledger{record: record, env: resolved.Env, link: resolved.Link}, plan: resolved.Plan, cause: err}
-	if err == nil {
-		t.startPublishing(steady)
-		t.listen(steady)
-		t.perform(ctx)
-		t.cleanUp(steady)
-		if t.cause == nil {
-			t.judge(steady)
-		}
+	t := &testRun{ledger: &ledger{record: record, env: resolved.Env, link: resolved.Link}, plan: resolved.Plan}
+	t.startPublishing(steady)
+	t.listen(steady)
+	t.perform(ctx)
+	t.cleanUp(steady)
+	if t.cause == nil {
+		t.judge(steady)
 	}
 	code, reason := t.close(steady, t.cause)
 	switch {
@@ -102,6 +102,9 @@ func (t *testRun) perform(parent workflow.Context) {
 // prepare readies the machine and starts the cluster. If the cluster dies
 // later, it calls abort.
 func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
+	if t.env.Deadline.IsZero() {
+		t.watch(ctx, wire.Hold, abort)
+	}
 	t.setProgress("preparing the machine")
 	environment, err := call(ctx, wire.Prepare, wire.PrepareInput{Env: t.env, Tools: t.plan.Tools}, limits{queue: t.env.MachineQueue, attempt: time.Hour})
 	if t.addEnvironment(environment); err != nil || t.plan.Cluster == nil {
@@ -115,19 +118,19 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	}
 	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
 	t.addEnvironment(cluster.Environment)
-
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		_, err := call(ctx, wire.WatchCluster, t.env, limits{queue: t.env.MachineQueue})
-		if ctx.Err() != nil {
-			return
-		}
-		if err == nil {
-			err = verdict.New(result.ExitLost, "the cluster was stopped from outside the run")
-		}
-		t.blame(err)
-		abort()
-	})
+	t.watch(ctx, wire.WatchCluster, abort)
 	return nil
+}
+
+// watch runs an activity beside the steps. It ends only by a cancel or with an
+// error, which ends the run.
+func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], abort func()) {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue}); ctx.Err() == nil {
+			t.blame(err)
+			abort()
+		}
+	})
 }
 
 func (t *testRun) cleanUp(ctx workflow.Context) {

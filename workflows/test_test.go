@@ -30,8 +30,9 @@ type harness struct {
 	*testsuite.TestWorkflowEnvironment
 	t *testing.T
 	// faults makes an activity fail so many times.
-	faults map[string]fault
-	end    wire.ClusterEnd
+	faults   map[string]fault
+	end      wire.ClusterEnd
+	deadline time.Time
 
 	mu    sync.Mutex
 	calls map[string]int
@@ -84,14 +85,14 @@ func runAct(ctx workflow.Context, h step.Handle, c act) (step.Output, error) {
 func newHarness(t *testing.T) *harness {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	h := &harness{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, calls: map[string]int{}}
+	h := &harness{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, calls: map[string]int{}, deadline: time.Now()}
 	h.SetTestTimeout(time.Minute)
 	kinds, err := Kinds(step.NewKind("act", runAct))
 	require.NoError(t, err)
 	Register(h, kinds)
 	fake(h, wire.Resolve, func(req wire.Request) (wire.Resolved, error) {
 		plan, err := catalog.Resolve(req, kinds)
-		return wire.Resolved{Plan: plan, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine"}}, err
+		return wire.Resolved{Plan: plan, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Deadline: h.deadline}}, err
 	})
 	fake(h, wire.SaveRecord, func(in wire.SaveInput) (wire.None, error) {
 		if in.Record.Revision > h.saved.Revision {
@@ -100,6 +101,8 @@ func newHarness(t *testing.T) *harness {
 		return wire.None{}, nil
 	})
 	fake(h, wire.Prepare, nil)
+	fake(h, wire.Ping, nil)
+	fake(h, wire.Hold, nil)
 	fake(h, wire.CleanUp, nil)
 	fake(h, wire.Check, nil)
 	fake(h, wire.StartCluster, nil)
@@ -190,12 +193,23 @@ func TestATimeoutThatNobodyWasThereToSeeBlamesTheInfrastructure(t *testing.T) {
 
 func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
 	unpolled := temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
-	for times, code := range map[int]int{1: 0, 2: 16} {
-		h := newHarness(t)
-		h.faults = map[string]fault{wire.Check.Name: {unpolled, times}}
-		h.run("steps: [check: http://127.0.0.1/]", code)
-		assert.Equal(t, 2, h.calls[wire.Check.Name])
-	}
+	h := newHarness(t)
+	h.faults = map[string]fault{wire.Check.Name: {unpolled, 1}, wire.Ping.Name: {unpolled, 1}}
+	h.run("steps: [check: http://127.0.0.1/]", 16)
+	assert.Equal(t, "check: no worker polls the machine's queue machine", h.saved.Reason)
+
+	back := newHarness(t)
+	back.faults = map[string]fault{wire.Check.Name: {unpolled, 3}}
+	back.run("steps: [check: http://127.0.0.1/]", 0)
+	assert.Equal(t, 3, back.calls[wire.Ping.Name], "a machine that comes back is waited for afresh each time")
+}
+
+func TestAnOpenEndedRunHoldsItsProcessesWhateverItsStepsDo(t *testing.T) {
+	h := newHarness(t)
+	h.deadline = time.Time{}
+	h.faults = map[string]fault{wire.Hold.Name: {verdict.New(16, "the workspace is gone"), 1}}
+	assert.NotEqual(t, result.Passed, h.run("steps: [sleep: forever]", 16)["sleep"])
+	assert.Equal(t, "the workspace is gone", h.saved.Reason)
 }
 
 func TestAFailedCleanupHidesNoVerdict(t *testing.T) {

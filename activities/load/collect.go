@@ -191,7 +191,7 @@ func (c *collector) showLive(ctx context.Context) {
 }
 
 func summarize(stepID string, config step.Load, tally *series.Tally) wire.Collected {
-	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{Metrics: map[string]any{}, Rounds: tally.Rounds}}
+	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{Metrics: map[string]any{}, Errors: tally.Window.Errors, Rounds: tally.Rounds}}
 	collected.Code, collected.Reason = tally.Verdict(config)
 	planned, isPlanned := series.Planned(config)
 	collected.Complete = tally.Ended && isPlanned && tally.HorizonMS >= planned.Milliseconds()

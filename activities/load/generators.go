@@ -46,7 +46,6 @@ func (g *generators) look() (err error) {
 	for disk.Exists(string(g.process(g.latest + 1))) {
 		g.latest, g.silentLooks = g.latest+1, 0
 	}
-	g.run.Processes().Renew()
 	g.state, err = g.process(g.latest).State()
 	return err
 }

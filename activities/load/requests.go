@@ -84,7 +84,6 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 
 	var outcome request.Outcome
 	err = poll.Until(ctx, 25*time.Millisecond, func() (bool, error) {
-		run.Processes().Renew()
 		state, err := process.State()
 		if err != nil {
 			return false, err

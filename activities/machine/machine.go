@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -20,6 +22,8 @@ import (
 func Register(r host.Registry, h host.Host) {
 	m := machine{h}
 	host.Register(r, wire.Prepare, m.prepare)
+	host.Register(r, wire.Ping, func(context.Context, wire.None) (wire.None, error) { return wire.None{}, nil })
+	host.Register(r, wire.Hold, m.hold)
 	host.Register(r, wire.CleanUp, m.cleanUp)
 }
 
@@ -45,6 +49,17 @@ func (m machine) prepare(ctx context.Context, in wire.PrepareInput) (map[string]
 		environment["hey"] = cmp.Or(hey.Version, hey.Path)
 	}
 	return environment, nil
+}
+
+// hold renews the lease of the run's processes until it is cancelled.
+func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
+	return wire.None{}, poll.Until(ctx, time.Minute, func() (bool, error) {
+		run, err := m.host.Open(env)
+		if err == nil {
+			run.Processes().Renew()
+		}
+		return false, err
+	})
 }
 
 // cleanUp ends the run's processes and removes its workspace. A second call

@@ -1,6 +1,7 @@
 package ray
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -118,7 +119,6 @@ func (c localCluster) awaitReady(ctx context.Context) (wire.ClusterInfo, error) 
 	}
 	deadline := time.Now().Add(wire.ClusterStartTimeout)
 	err := poll.Until(ctx, 100*time.Millisecond, func() (bool, error) {
-		c.Processes().Renew()
 		host.Show(ctx, wire.Live{Message: rayapi.Gist(disk.LastLine(c.process().Output()))})
 		if up, err := disk.ReadJSON(c.file(readyFile), &ready); up || err != nil {
 			return up, err
@@ -208,7 +208,7 @@ func (a activities) watchCluster(ctx context.Context, env step.Env) (wire.None, 
 	if _, err := run.Await(ctx, c.process(), c.log(), nil); err != nil {
 		return wire.None{}, errors.Join(c.death(), err)
 	}
-	return wire.None{}, c.death()
+	return wire.None{}, cmp.Or(c.death(), verdict.New(result.ExitLost, "the cluster was stopped from outside the run"))
 }
 
 // stopCluster ends Ray and saves the rest of its logs. A second call returns the same.

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -87,6 +88,9 @@ func (c *client) do(deadline time.Time) outcome {
 		c.close()
 		if !time.Now().Before(deadline) {
 			return outcome{cause: causeTimeout, detail: "no reply within the request_timeout"}
+		}
+		if errors.Is(err, io.EOF) {
+			return outcome{cause: causeConnection, detail: "the service closed the connection without a reply"}
 		}
 		// The parser's errors go on to quote what it has read.
 		detail, _, _ := strings.Cut(err.Error(), ". Buffer size=")

@@ -26,7 +26,6 @@ func (r Run) Await(ctx context.Context, p proc.Process, log logship.Shipper, loo
 		case state.Phase != proc.Running:
 			return state, log.Ship(ctx)
 		}
-		r.Processes().Renew()
 		if look != nil {
 			look()
 		}

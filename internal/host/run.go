@@ -21,7 +21,7 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// lease is how long the processes of a run with no deadline go on unwatched.
+// lease is how long the processes of a run with no deadline go on without wire.Hold.
 const lease = time.Hour
 
 // Host is the worker's machine.
@@ -115,7 +115,6 @@ func (h Host) Open(env step.Env) (Run, error) {
 	if !disk.Exists(string(workspace)) {
 		return Run{}, verdict.Newf(result.ExitLost, "the run's workspace %s is gone", workspace)
 	}
-	workspace.Processes().Renew()
 	s, err := store.Open(env.Results)
 	return Run{Workspace: workspace, Env: env, Store: s, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
 }

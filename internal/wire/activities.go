@@ -23,6 +23,8 @@ var (
 // Activities of the run's machine.
 var (
 	Prepare    = Activity[PrepareInput, map[string]string]{"longhaul.machine.Prepare"}
+	Ping       = Activity[None, None]{"longhaul.machine.Ping"}
+	Hold       = Activity[step.Env, None]{"longhaul.machine.Hold"}
 	CleanUp    = Activity[step.Env, None]{"longhaul.machine.CleanUp"}
 	SaveRecord = Activity[SaveInput, None]{"longhaul.store.SaveRecord"}
 

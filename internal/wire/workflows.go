@@ -37,6 +37,8 @@ const (
 	MemoResults  = "results"
 	MemoLink     = "link"
 	MemoRecord   = "record"
+	// MemoExitCode is set, with MemoReason, by a run that ended before it had a plan.
+	MemoExitCode = "exit_code"
 )
 
 // MemoSizeWarning replaces the SDK's 2 KiB, which every record passes.
