@@ -52,7 +52,23 @@ func (r *resolver) parse(source string) *node {
 	return root
 }
 
-var bracedPlaceholder = regexp.MustCompile(`[{\[][^"']*\$\{\{`)
+var bracedPlaceholder = regexp.MustCompile(`^[^"'#$]*[{\[][^"']*\$\{\{`)
+
+// likelyCause knows the mistakes that the parser's own words do not explain.
+func likelyCause(line string) string {
+	switch {
+	case bracedPlaceholder.MatchString(line):
+		return `inside { } or [ ], put quotes around "${{ … }}"`
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "a tab indents this line: YAML needs spaces"
+	case strings.Contains(line, ":\u00a0"):
+		return "a no-break space follows the colon: type a plain one"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence around the file"
+	default:
+		return ""
+	}
+}
 
 func (r *resolver) syntaxError(err error, source string) {
 	at, message := &node{}, strings.TrimPrefix(err.Error(), "yaml: ")
@@ -60,13 +76,15 @@ func (r *resolver) syntaxError(err error, source string) {
 		at.line, _ = strconv.Atoi(match[1])
 		message = match[2]
 	}
-	// The parser may name the line before the one that is wrong.
-	lines := strings.Split(source, "\n")
-	for i := max(at.line-1, 0); i < min(at.line+1, len(lines)); i++ {
-		if bracedPlaceholder.MatchString(lines[i]) && strings.Contains(message, "did not find expected ','") {
-			at.line, message = i+1, `inside { } or [ ], put quotes around "${{ … }}"`
-		} else if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
-			at.line, message = i+1, "a tab indents this line: YAML needs spaces"
+	// The parser may name a line beside the one that is wrong.
+	lines, named := strings.Split(source, "\n"), max(at.line, 1)
+	for _, line := range []int{named, named + 1, named - 1} {
+		if line < 1 || line > len(lines) {
+			continue
+		}
+		if cause := likelyCause(lines[line-1]); cause != "" {
+			at.line, message = line, cause
+			break
 		}
 	}
 	r.errorf(at, "not valid YAML: %s", message)

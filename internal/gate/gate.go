@@ -33,9 +33,11 @@ func (m Metric) String() string { return m.Step + "." + strings.Join(m.Path, "."
 // Gate is a parsed expression. In it `x.y` is a metric if x is a step, and a
 // bare name is a param; so a step and a param may share a name.
 type Gate struct {
-	source  string
-	root    ast.Node
-	params  map[string]any
+	source string
+	root   ast.Node
+	params map[string]any
+	// names are the params that it uses.
+	names   []string
 	Metrics []Metric
 }
 
@@ -55,7 +57,11 @@ func Parse(source string, params map[string]any, steps map[string]string) (*Gate
 	names := &nameFinder{declared: map[string]bool{"seconds": true}}
 	ast.Walk(&g.root, names)
 	for _, name := range names.used {
-		if _, ok := params[name]; ok || names.declared[name] || strings.HasPrefix(name, variablePrefix) {
+		if _, ok := params[name]; ok {
+			g.names = append(g.names, name)
+			continue
+		}
+		if names.declared[name] || strings.HasPrefix(name, variablePrefix) {
 			continue
 		}
 		if _, ok := steps[name]; ok {
@@ -89,7 +95,17 @@ func (g *Gate) CheckTypes(numeric func(Metric) bool) error {
 	if err != nil && strings.Contains(err.Error(), "expected bool") {
 		return errors.New("it must give true or false: compare it with something")
 	}
-	return plain(err)
+	if err = plain(err); err != nil && strings.Contains(err.Error(), "mismatched types") {
+		for _, name := range g.names {
+			switch value := g.params[name].(type) {
+			case string:
+				return fmt.Errorf("%w; the param %s is %q, not a number", err, name, value)
+			case nil:
+				return fmt.Errorf("%w; the param %s is empty", err, name)
+			}
+		}
+	}
+	return err
 }
 
 // Evaluate judges the gate. It never passes over a metric that is missing.

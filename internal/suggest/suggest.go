@@ -4,6 +4,7 @@ package suggest
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -18,7 +19,7 @@ func Hint(wrong string, valid []string) string {
 		return levenshtein.ComputeDistance(strings.ToLower(wrong), strings.ToLower(name))
 	}
 	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) <= max(2, len(wrong)/3) {
+	if length := utf8.RuneCountInString(wrong); distance(nearest) <= min(max(2, length/3), length-1) {
 		return "did you mean " + nearest + "?"
 	}
 	return "use one of " + strings.Join(valid, ", ")
