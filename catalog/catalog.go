@@ -5,9 +5,10 @@
 package catalog
 
 import (
+	"archive/zip"
 	"crypto/sha256"
 	"embed"
-	"encoding/hex"
+	"fmt"
 	"io/fs"
 	"strings"
 
@@ -54,18 +55,27 @@ func Resolve(req wire.Request, kinds *step.Registry) (wire.Plan, error) {
 	if err != nil {
 		return wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
 	}
-	return resolve(req, func(written string) (fs.File, error) { return shipped.Open(bundle.Name(written)) }, kinds)
+	plan, err := resolve(req, func(written string) (fs.File, error) { return shipped.Open(bundle.Name(written)) }, kinds)
+	if req.Source != "" {
+		plan.TestDigest = digest(req.Source, shipped)
+	}
+	return plan, err
 }
 
 func resolve(req wire.Request, files wire.Files, kinds *step.Registry) (plan wire.Plan, err error) {
-	var digest string
-	if req.Source != "" {
-		sum := sha256.Sum256([]byte(req.Source))
-		digest = "sha256:" + hex.EncodeToString(sum[:])
-	} else if req.Source, err = Source(req.Test); err != nil {
-		return plan, err
+	if req.Source == "" {
+		if req.Source, err = Source(req.Test); err != nil {
+			return plan, err
+		}
 	}
-	plan, err = spec.Resolve(req, files, kinds)
-	plan.TestDigest = digest
-	return plan, err
+	return spec.Resolve(req, files, kinds)
+}
+
+// digest leaves out modes and times, which differ between two checkouts of one commit.
+func digest(source string, shipped *zip.Reader) string {
+	text := []byte(source)
+	for _, f := range shipped.File {
+		text = fmt.Appendf(text, "\x00%s\x00%d %d", f.Name, f.UncompressedSize64, f.CRC32)
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
 }

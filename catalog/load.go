@@ -46,14 +46,16 @@ func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, erro
 		return req, plan, err
 	}
 	if len(plan.Files) > 0 {
-		if req.Files, err = bundle.Pack(dir, plan.Files); err != nil {
+		if req.Files, err = bundle.Pack(dir, plan.Files, req.Results); err != nil {
 			return req, plan, verdict.Newf(result.ExitInvalidInput, "%s: %v", req.Test, err)
 		}
 	}
 	// Without an origin, commands run in a scratch folder, as on a remote worker.
 	req.Origin.Host, _ = os.Hostname()
 	req.Origin.Dir, _ = filepath.Abs(dir)
-	return req, plan, nil
+	// What a worker makes of the request is the plan, so that the two cannot differ.
+	plan, err = Resolve(req, kinds)
+	return req, plan, err
 }
 
 // readSource reads UTF-8, or UTF-16 with a byte order mark.

@@ -96,7 +96,7 @@ func stepTime(s result.Step) string {
 
 // headline orders the metrics that people look for first.
 var headline = []string{
-	"requests", "failures", "availability", "throughput", "rate", "outage_s", "unmeasured_s",
+	"requests", "failures", "availability", "throughput", "rate", "outage_s", "outage_total_s", "unmeasured_s",
 	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms",
 }
 

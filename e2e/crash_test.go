@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -110,4 +113,52 @@ func TestACommandWhoseKeeperIsKilledIsLost(t *testing.T) {
 
 	assert.Equal(t, result.InfraError, run.exits(16).record().Status)
 	assert.Equal(t, "once\n", u.read("starts"))
+}
+
+func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
+	t.Parallel()
+	t.Run("a command is held to it all the same", func(t *testing.T) {
+		t.Parallel()
+		u := newUser(t)
+		u.expect(0, "run", "--id", "slow", "--detach", u.write("test.yaml", "steps:\n  - {command: sleep 1000, timeout: 10s}\n"))
+		u.signal("sleep 1000", 0)
+		u.signal("--embedded-run", syscall.SIGKILL)
+		eventually(t, "the keeper ends the command", func() bool { return len(u.processes("sleep 1000")) == 0 })
+
+		assert.Equal(t, "command: it ran past its timeout of 10s", u.verdict(40, "watch", "slow").Reason)
+	})
+	t.Run("a check is not blamed on the service", func(t *testing.T) {
+		t.Parallel()
+		u, s := newUser(t), newService(t, 0)
+		s.frozen.Lock()
+		defer s.frozen.Unlock()
+		file := u.write("test.yaml", "steps:\n  - {check: {url: %q, request_timeout: 1h}, timeout: 10s}\n", s.URL)
+		assert.Equal(t, "check: it ran past its timeout of 10s", u.verdict(40, "run", file).Reason, "with a worker, it is")
+
+		u.expect(0, "run", "--id", "away", "--detach", file)
+		eventually(t, "the check waits", func() bool { return s.inFlight.Load() == 2 })
+		u.signal("--embedded-run=away", syscall.SIGKILL)
+		eventually(t, "the server stops, 12 s later", func() bool { return len(u.processes("")) == 0 })
+		assert.Equal(t, result.InfraError, u.verdict(30, "watch", "away").Status)
+	})
+}
+
+func TestALoadOutlastsAStoreThatIsDown(t *testing.T) {
+	t.Parallel()
+	u, s := newUser(t), newService(t, 10)
+	run := u.start("run", "--id", "soak", "--results", "out", "--json", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: forever, round: 1s}\n", s.URL))
+	eventually(t, "a chunk is saved", func() bool { return u.read("out/soak/attempt-1/steps/load/series/000001.jsonl") != "" })
+	steps := filepath.Join(u.dir, "out/soak/attempt-1/steps")
+	swap := func(script string) {
+		pid := u.signal("--embedded-run", syscall.SIGSTOP) // It must not write in between.
+		u.spawn("sh", "-c", script, steps).exits(0)
+		require.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
+	}
+	swap(`mv "$0" "$0.away" && touch "$0"`)
+	eventually(t, "the failure shows", func() bool { return strings.Contains(run.stderr.String(), "trying again: the results store failed") })
+	s.awaitMore(8000) // Longer than any other activity waits.
+	swap(`rm "$0" && mv "$0.away" "$0"`)
+
+	s.assertCounted(u.verdict(0, "finish", "soak", "--results", "out"), "load")
+	run.exits(0)
 }

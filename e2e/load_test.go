@@ -168,3 +168,12 @@ func TestALostGeneratorIsReplaced(t *testing.T) {
 		})
 	}
 }
+
+func TestTooFewOpenFilesAreNotTheServicesFault(t *testing.T) {
+	t.Parallel()
+	u, s := newUser(t), newService(t, 0)
+	u.prefix = []string{"sh", "-c", `ulimit -n 256 && exec "$@"`, "sh"}
+	record := u.verdict(14, "run", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 5s, connections: 360}\n", s.URL))
+	assert.Contains(t, record.Reason, "360 connections need more than the worker's limit of 256 open files")
+	assert.Zero(t, s.served.Load())
+}

@@ -30,7 +30,7 @@ type Record struct {
 	Params map[string]any `json:"params"`
 	// UnderTest names the params that say which version is being judged.
 	UnderTest []string `json:"under_test,omitempty"`
-	// TestDigest identifies the text of a test file. A built-in test has none.
+	// TestDigest identifies a test file and its shipped files. A built-in test has none.
 	TestDigest string            `json:"test_digest,omitempty"`
 	Labels     map[string]string `json:"labels"`
 	// Environment records what really ran: Ray's version and commit, the tools.

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,10 +27,11 @@ func (r *resolver) resolveGates(n *node) {
 		}
 	}
 	for _, l := range r.leaves {
-		for _, metric := range slices.Sorted(maps.Keys(l.outline.Guards)) {
-			if !gated[l.id+"."+metric] {
-				r.plan.Guards = append(r.plan.Guards, wire.Guard{Step: l.id, Expr: l.outline.Guards[metric]})
-			}
+		if slices.ContainsFunc(l.outline.Guarded, func(metric string) bool { return gated[l.id+"."+metric] }) {
+			continue
+		}
+		for _, guard := range l.outline.Guards {
+			r.plan.Guards = append(r.plan.Guards, wire.Guard{Step: l.id, Expr: guard})
 		}
 	}
 }

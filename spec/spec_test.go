@@ -134,8 +134,8 @@ gates: [a.outage_s < 1]
 	assert.Equal(t, []string{"app/serve.yaml", "app", "../shared"}, plan.Files)
 	assert.EqualValues(t, "_up/shared", configOf[step.Command](t, leaves[5]).WorkingDir)
 	assert.Equal(t, []string{"hey"}, plan.Tools)
-	require.Len(t, plan.Guards, 1)
-	assert.Equal(t, "b", plan.Guards[0].Step)
+	require.Len(t, plan.Guards, 2)
+	assert.Equal(t, []string{"b", "b"}, []string{plan.Guards[0].Step, plan.Guards[1].Step})
 }
 
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
@@ -184,6 +184,8 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		{"steps:\n  - check: /a\n", "2: check.url: /a means the cluster's Serve endpoint"},
 		{"steps:\n  - check: localhost:80\n", `2: check.url: "localhost:80" must start with http://`},
 		{"steps:\n  - check: http://a:b@127.0.0.1/\n", "2: check.url: a password in a URL would be stored"},
+		{load + "      tool: hey\n      round: 10s\ngates: [load.latency_p99_ms < 1]\n", "7: gate: load has no metric latency_p99_ms"},
+		{"cluster: local\nsteps:\n  - serve: {app: echo, replicas: 9}\n", "3: serve: needs 9 CPUs, and the cluster has 8"},
 		{"steps:\n  - serve: echo\n", "2: serve: needs a cluster"},
 		{"cluster: local\nsteps:\n  - serve:\n      config: app/gone.yaml\n", "4: serve.config: app/gone.yaml does not exist"},
 		{"cluster: local\nsteps:\n  - serve: {config: app/no-import.yaml}\n", "3: serve.config: app/no-import.yaml:2: the application has no import_path"},

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -223,6 +224,9 @@ func (r *resolver) resolveConfig(s *wire.Step, l *leaf, key, fields *node) {
 	}
 	if o.NeedsCluster && r.plan.Cluster == nil {
 		report("", "needs a cluster, and the test has none")
+	}
+	if cluster := r.plan.Cluster; cluster != nil && cluster.Local.Nodes > 0 && o.CPUs > cluster.Local.Nodes*cluster.Local.CPUs {
+		report("", fmt.Sprintf("needs %d CPUs, and the cluster has %d", o.CPUs, cluster.Local.Nodes*cluster.Local.CPUs))
 	}
 	r.checkReferences(config, report)
 

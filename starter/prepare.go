@@ -68,7 +68,7 @@ func (p *Prepared) Matches(run result.Record) error {
 	case run.Test != p.plan.Test:
 		return differs("of the test %s", run.Test)
 	case run.TestDigest != p.plan.TestDigest:
-		return differs("of another version of the test file")
+		return differs("of another version of the test file or its shipped files")
 	case run.Size != p.plan.Size:
 		return differs("at the size %q", run.Size)
 	}

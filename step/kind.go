@@ -71,6 +71,8 @@ type Output struct {
 type Handle interface {
 	// ID is the step's id.
 	ID() string
+	// Timeout is the step's, or zero if it has none.
+	Timeout() Duration
 	// Env describes the run.
 	Env() Env
 	// Report offers the figures so far for result.json. Reports are thinned out

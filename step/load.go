@@ -42,9 +42,12 @@ type Load struct {
 
 var retryCause = regexp.MustCompile(`^(timeout|connection|body|[45](xx|\d\d))$`)
 
-// outageGuard fails a freeze that a closed loop would hide from availability.
-// The last term spares a service whose ordinary replies are that slow.
-const outageGuard = "this.outage_s <= max(1, this.duration_s / 4, 1.5 * (this.latency_p50_ms ?? 0) / 1000)"
+// outageGuards fail one long freeze or many short ones, which a closed loop would
+// hide from availability. They spare a service whose ordinary replies are that slow.
+var outageGuards = []string{
+	"this.outage_s <= max(1, this.duration_s / 4, 1.5 * (this.latency_p50_ms ?? 0) / 1000)",
+	"this.outage_total_s <= this.duration_s / ((this.latency_p50_ms ?? 0) < 500 ? 4 : 1)",
+}
 
 // Outline implements [Outliner].
 func (c *Load) Outline(o *Outline) {
@@ -55,12 +58,15 @@ func (c *Load) Outline(o *Outline) {
 
 	o.Metrics = []string{
 		"requests", "failures", "availability", "rate", "throughput", "duration_s",
-		"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms", "outage_s", "unmeasured_s",
+		"latency_max_ms", "outage_s", "outage_total_s", "unmeasured_s",
+	}
+	if c.Tool != "hey" || c.isOneSlice() {
+		o.Metrics = append(o.Metrics, "latency_p50_ms", "latency_p90_ms", "latency_p99_ms")
 	}
 	if c.Round > 0 {
 		o.Metrics = append(o.Metrics, "rounds", "first_round_throughput", "last_round_throughput")
 	}
-	o.Guards = map[string]string{"outage_s": outageGuard}
+	o.Guards, o.Guarded = outageGuards, []string{"outage_s", "outage_total_s"}
 
 	switch c.Tool = cmp.Or(c.Tool, "builtin"); c.Tool {
 	case "builtin":
@@ -108,6 +114,13 @@ func (c *Load) outlineLoop(o *Outline) {
 	for _, cause := range c.RetryOn {
 		o.Require(retryCause.MatchString(cause), "retry_on", "%q is not timeout, connection, body, 4xx, 5xx or a status from 400 up", cause)
 	}
+}
+
+// isOneSlice says whether one run of hey can cover the window, so that its
+// percentiles, which cannot be merged, are the window's.
+func (c *Load) isOneSlice() bool {
+	window := c.Duration - c.Skip
+	return c.Until == "" && window.Std() <= 5*time.Minute && (c.Round == 0 || c.Round >= window)
 }
 
 func (c *Load) outlineHey(o *Outline) {

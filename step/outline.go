@@ -27,9 +27,9 @@ type Outline struct {
 	Metrics []string
 	// AnyMetrics says that the names are known only once the step has run.
 	AnyMetrics bool
-	// Guards are gates that apply unless the test gates on that metric itself.
-	// They are keyed by metric, and call the step `this`.
-	Guards map[string]string
+	// Guards are gates that apply unless the test has one of its own on any of the
+	// metrics in Guarded. They call the step `this`.
+	Guards, Guarded []string
 	// Timeout applies if the test file gives the step none. Zero means one hour.
 	Timeout time.Duration
 	// Duration is how long the step is planned to take, if that is known.
@@ -38,6 +38,8 @@ type Outline struct {
 	Until string
 	// NeedsCluster says that the step cannot run in a test with no cluster.
 	NeedsCluster bool
+	// CPUs is how many of the cluster's logical CPUs the step needs, if that is known.
+	CPUs int
 	// Tools are the programs to find or install before the cluster starts.
 	Tools []string
 	// Problems make the test file invalid.

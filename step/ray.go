@@ -61,6 +61,7 @@ func (c *Serve) Outline(o *Outline) {
 	within(o, "replicas", c.Replicas, 1, 100_000)
 	within(o, "batch", c.Batch, 1, 100_000)
 	c.Replicas, c.Batch = cmp.Or(c.Replicas, 1), cmp.Or(c.Batch, 1)
+	o.CPUs = c.Replicas
 	c.Sleep = cmp.Or(c.Sleep, new(Duration(10*time.Millisecond)))
 	c.BatchWait = cmp.Or(c.BatchWait, new(Duration(10*time.Millisecond))) // Serve's own default.
 	o.Require(*c.BatchWait != Forever, "batch_wait", "cannot be forever")

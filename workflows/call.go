@@ -34,17 +34,23 @@ type limits struct {
 	impatient bool
 }
 
+// unattended is the cancel of an activity that no worker was running.
+type unattended struct{ error }
+
+func (u unattended) Unwrap() error { return u.error }
+
 // call runs an activity until it has an outcome. It is tried again for as long
 // as workers die under it; an error of its own comes with a verdict and is final.
 func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l limits) (out Out, err error) {
 	for overran := false; ; {
 		err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, l.options()), a.Name, in).Get(ctx, &out)
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
+		cancelled, isCancel := errors.AsType[*temporal.CanceledError](err)
 		switch {
+		case ctx.Err() != nil && (timedOut || isCancel && !cancelled.HasDetails()):
+			return out, unattended{ctx.Err()}
 		case !timedOut:
 			return out, err
-		case ctx.Err() != nil:
-			return out, ctx.Err()
 		case timeout.TimeoutType() != enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START:
 			// Once, the time may have passed while Temporal itself was away.
 			if overran {
@@ -86,7 +92,7 @@ func (l limits) options() workflow.ActivityOptions {
 
 // callStep runs the activity that does a step's work, on the run's machine.
 func callStep[C, Out any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], Out], config C) (Out, error) {
-	return call(ctx, a, wire.Call[C]{Env: h.Env(), StepID: h.ID(), Config: config}, limits{queue: h.Env().MachineQueue})
+	return call(ctx, a, wire.Call[C]{Env: h.Env(), StepID: h.ID(), Timeout: h.Timeout(), Config: config}, limits{queue: h.Env().MachineQueue})
 }
 
 // stopStep asks a step's process to end. A failure needs no answer here: the

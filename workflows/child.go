@@ -23,7 +23,10 @@ type stepWorkflow struct{ kind step.Kind }
 type unfinished struct {
 	code    int
 	lacking string
+	cause   error
 }
+
+func (u unfinished) Unwrap() error { return u.cause }
 
 func (u unfinished) Error() string { return u.lacking }
 
@@ -50,6 +53,7 @@ func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output,
 	if errors.As(err, &cut) || code == result.ExitCancelled {
 		switch {
 		case deadline.passed:
+			deadline.unseen = deadline.unseen || errors.As(err, new(unattended))
 			code, reason = verdict.Of(deadline.failure(cut.code, "it", cut.lacking))
 		case ctx.Err() != nil:
 			return out, temporal.NewCanceledError(out)
@@ -68,9 +72,10 @@ type handle struct {
 	nextReport time.Time
 }
 
-func (h *handle) ID() string      { return h.in.ID }
-func (h *handle) Env() step.Env   { return h.in.Env }
-func (h *handle) Finishing() bool { return h.in.Finishing }
+func (h *handle) ID() string             { return h.in.ID }
+func (h *handle) Env() step.Env          { return h.in.Env }
+func (h *handle) Timeout() step.Duration { return h.in.Timeout }
+func (h *handle) Finishing() bool        { return h.in.Finishing }
 
 // Report pauses for a fiftieth of the step's age, so a week makes some 400
 // reports. The run's workflow never continues as new, and has to hold them all.

@@ -18,8 +18,9 @@ const lateAfter = time.Minute
 type deadline struct {
 	timeout step.Duration
 	passed  bool
-	// late is how long after the deadline a worker first saw it.
-	late time.Duration
+	// unseen says that Temporal or the worker was away when it passed, so that the
+	// product may not be to blame.
+	unseen bool
 }
 
 // withDeadline cancels the context that it returns at start + timeout. Zero means never.
@@ -34,7 +35,7 @@ func withDeadline(ctx workflow.Context, start time.Time, timeout step.Duration) 
 		workflow.TimerOptions{Summary: "timeout of " + timeout.String()})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		if timer.Get(ctx, nil) == nil {
-			d.passed, d.late = true, workflow.Now(ctx).Sub(at)
+			d.passed, d.unseen = true, workflow.Now(ctx).Sub(at) > lateAfter
 			cancel()
 		}
 	})
@@ -44,8 +45,8 @@ func withDeadline(ctx workflow.Context, start time.Time, timeout step.Duration) 
 // failure is the error for work that the deadline cut short. Detail, if any,
 // says where the work stood.
 func (d *deadline) failure(code int, what, detail string) error {
-	if d.late > lateAfter {
-		return verdict.Newf(result.ExitInfraTimeout, "the timeout of %s passed while Temporal or every worker was away", d.timeout)
+	if d.unseen {
+		return verdict.Newf(result.ExitInfraTimeout, "the timeout of %s passed while Temporal or the worker was away", d.timeout)
 	}
 	if detail != "" {
 		detail = ": " + detail

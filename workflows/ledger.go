@@ -12,10 +12,12 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Past half of either of Temporal's limits on a history, only the verdict is published.
+// A history ends at 50 MiB or 51,200 events, and each publication adds the record
+// to it twice. So a large one is published less often, and at last only with the verdict.
 const (
-	publishUpToBytes  = 25 << 20
-	publishUpToEvents = 25_000
+	slowDownAtBytes   = 12 << 20
+	publishUpToBytes  = 35 << 20
+	publishUpToEvents = 35_000
 )
 
 // ledger keeps a run's record, and publishes it in the memo and the store.
@@ -73,6 +75,9 @@ func (l *ledger) startPublishing(ctx workflow.Context) {
 			l.writeMemo(ctx)
 			if err := l.save(ctx); err != nil && !l.closed {
 				workflow.GetLogger(ctx).Warn("The result so far was not saved.", "error", err)
+			}
+			if info.GetCurrentHistorySize() > slowDownAtBytes {
+				_ = workflow.Sleep(ctx, workflow.Now(ctx).Sub(l.record.StartedAt)/4) // The verdict cancels it.
 			}
 		}
 	})

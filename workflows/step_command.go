@@ -1,16 +1,11 @@
 package workflows
 
 import (
-	"time"
-
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// commandGrace is the time between SIGTERM and SIGKILL.
-const commandGrace = 10 * time.Second
 
 // command answers a cancel by stopping the process, not its watcher, so the
 // log and the metrics so far are still collected.
@@ -19,7 +14,7 @@ func command(ctx workflow.Context, h step.Handle, config step.Command) (step.Out
 	defer func() { ended = true }()
 	workflow.Go(detached(ctx), func(steady workflow.Context) {
 		if ctx.Done().Receive(steady, nil); !ended {
-			stopStep(steady, h, wire.StopCommand, commandGrace)
+			stopStep(steady, h, wire.StopCommand, wire.CommandGrace)
 		}
 	})
 	return callStep(detached(ctx), h, wire.RunCommand, config)

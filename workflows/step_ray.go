@@ -21,7 +21,7 @@ func awaitRay[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.C
 	began := workflow.Now(ctx)
 	waited, err := callStep(ctx, h, a, config)
 	if waited.Lacking != "" || err != nil && ctx.Err() != nil {
-		return waited.Output, unfinished{code: timeoutCode, lacking: waited.Lacking}
+		return waited.Output, unfinished{code: timeoutCode, lacking: waited.Lacking, cause: err}
 	}
 	if err == nil {
 		waited.Output.Metrics["duration_s"] = float64(workflow.Now(ctx).Sub(began).Milliseconds()) / 1000

@@ -99,7 +99,8 @@ func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
 		})
 	}
 	_ = workflow.Await(detached(ctx), func() bool { return len(ended) == len(group.Members) })
-	if code, _ := verdict.Of(first); code == result.ExitCancelled && deadline.passed {
+	if code, _ := verdict.Of(first); deadline.passed && (code == result.ExitCancelled || first == nil) {
+		t.timedOut = t.cause == nil
 		return deadline.failure(result.ExitStepFailed, group.ID, "")
 	}
 	return first

@@ -22,6 +22,8 @@ type testRun struct {
 	cause error
 	// finishing is set by `longhaul finish`.
 	finishing bool
+	// timedOut says that the cause is the timeout of the test or of a group.
+	timedOut bool
 	// outputSize adds up the outputs of the steps.
 	outputSize int
 }
@@ -90,7 +92,8 @@ func (t *testRun) perform(parent workflow.Context) {
 		err = t.runStep(ctx, t.plan.Steps[i], func() bool { return false })
 	}
 	switch code, _ := verdict.Of(err); {
-	case code == result.ExitCancelled && deadline.passed:
+	case deadline.passed && (code == result.ExitCancelled || err == nil):
+		t.timedOut = t.cause == nil
 		t.blame(deadline.failure(result.ExitTimeout, "the test", "it was at "+t.progress))
 	case code == result.ExitCancelled:
 		t.blame(verdict.New(code, "cancelled at "+t.progress))
@@ -154,6 +157,9 @@ func (t *testRun) cleanUp(ctx workflow.Context) {
 	}
 	_, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
 	note(err)
+	if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut {
+		t.cause = err // The time ran out because the machine is gone.
+	}
 	t.record.CleanupError = strings.Join(problems, "; ")
 }
 

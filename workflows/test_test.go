@@ -186,9 +186,9 @@ func TestTimeouts(t *testing.T) {
 }
 
 func TestATimeoutThatNobodyWasThereToSeeBlamesTheInfrastructure(t *testing.T) {
-	code, reason := verdict.Of((&deadline{timeout: step.Duration(time.Hour), late: 2 * time.Hour}).failure(40, "it", ""))
+	code, reason := verdict.Of((&deadline{timeout: step.Duration(time.Hour), unseen: true}).failure(40, "it", ""))
 	assert.Equal(t, 30, code)
-	assert.Contains(t, reason, "while Temporal or every worker was away")
+	assert.Contains(t, reason, "while Temporal or the worker was away")
 }
 
 func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
@@ -235,4 +235,11 @@ func TestAWeekOfReportsIsThinnedOut(t *testing.T) {
 	h.run("steps: [act: {lasts: 7d}]", 0)
 	assert.Greater(t, h.calls[wire.SaveRecord.Name], 100)
 	assert.Less(t, h.calls[wire.SaveRecord.Name], 500)
+}
+
+func TestATimeoutOnAMachineThatIsGoneIsAnInfrastructureError(t *testing.T) {
+	h := newHarness(t)
+	unpolled := fault{temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil), 1}
+	h.faults = map[string]fault{wire.CleanUp.Name: unpolled, wire.Ping.Name: unpolled}
+	h.run("{timeout: 1h, steps: [sleep: 2h]}", 16)
 }

@@ -21,7 +21,7 @@ import (
 // Register adds the activities to a machine's worker.
 func Register(r host.Registry, h host.Host) {
 	a := activities{h}
-	host.Register(r, wire.RunCommand, a.run)
+	host.Register(r, wire.RunCommand, host.Patient(a.run))
 	host.Register(r, wire.StopCommand, a.stop)
 }
 
@@ -62,6 +62,8 @@ func (a activities) run(ctx context.Context, in wire.Call[step.Command]) (step.O
 	code, reason := verdict.Of(host.Vanished("the command", state))
 	switch exit := state.Exit; {
 	case code != 0:
+	case exit.Overran:
+		code, reason = result.ExitStepFailed, "it ran past its timeout of "+in.Timeout.String()
 	case exit.Stopped:
 		code, reason = result.ExitCancelled, "the command was still running"
 	case exit.Code != 0:
@@ -94,6 +96,8 @@ func specOf(run host.Run, in wire.Call[step.Command], metricsFile string) (proc.
 	return proc.Spec{
 		Args: []string{"/bin/sh", "-c", string(in.Config.Run)}, Dir: dir,
 		Env: append(env, outputjson.Variable+"="+metricsFile), Linger: true,
+		// The keeper holds it to its timeout also while no worker does.
+		Timeout: in.Timeout.Std(), Grace: wire.CommandGrace,
 	}, nil
 }
 

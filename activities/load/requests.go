@@ -24,7 +24,7 @@ func Register(r host.Registry, h host.Host) {
 	a := activities{h}
 	host.Register(r, wire.Check, check)
 	host.Register(r, wire.WarmUp, a.warmUp)
-	host.Register(r, wire.CollectLoad, a.collect)
+	host.Register(r, wire.CollectLoad, host.Patient(a.collect))
 	host.Register(r, wire.StopLoad, a.stop)
 }
 

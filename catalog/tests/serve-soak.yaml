@@ -16,6 +16,7 @@ params:
   stall_timeout: 2m
   min_availability: 0.9995
   max_outage_s: 15
+  max_outage_share: 0.01   # of the whole time, in outages of more than a second
   max_decay: 0.2           # how far the last round may fall below the first
 under_test: [ray_version, python]
 
@@ -29,6 +30,7 @@ sizes:
     request_timeout: 10s
     stall_timeout: 15s
     max_outage_s: 5
+    max_outage_share: 0.2
     max_decay: 0.5         # rounds this short are noisy
 
 cluster:
@@ -64,4 +66,5 @@ steps:
 gates:
   - traffic.availability > min_availability
   - traffic.outage_s < max_outage_s
+  - traffic.outage_total_s < traffic.duration_s * max_outage_share
   - traffic.last_round_throughput >= traffic.first_round_throughput * (1 - max_decay)

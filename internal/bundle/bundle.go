@@ -49,9 +49,11 @@ func Locate(dir, written string) string {
 }
 
 // Pack zips files and folders, given relative to dir. Within a folder it leaves
-// out what is hidden (.env, .git), caches and Python environments.
-func Pack(dir string, paths []string) ([]byte, error) {
+// out what is hidden (.env, .git), logs, caches, Python environments and the
+// folder results, none of which is the test.
+func Pack(dir string, paths []string, results string) ([]byte, error) {
 	p := packer{seen: map[string]bool{}}
+	p.results, _ = os.Stat(results)
 	p.zip = zip.NewWriter(&p.out)
 	for _, written := range paths {
 		if err := p.add(Locate(dir, written), Name(written), nil); err != nil {
@@ -68,10 +70,11 @@ func Pack(dir string, paths []string) ([]byte, error) {
 }
 
 type packer struct {
-	out   bytes.Buffer
-	zip   *zip.Writer
-	seen  map[string]bool
-	plain int64
+	out     bytes.Buffer
+	zip     *zip.Writer
+	seen    map[string]bool
+	plain   int64
+	results fs.FileInfo
 }
 
 // add follows links, except one that leads back to a folder in parents.
@@ -84,7 +87,8 @@ func (p *packer) add(source, name string, parents []fs.FileInfo) error {
 		return err
 	}
 	isParent := slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) })
-	if p.seen[name] || isParent || !info.IsDir() && !info.Mode().IsRegular() {
+	isResults := len(parents) > 0 && p.results != nil && os.SameFile(p.results, info)
+	if p.seen[name] || isParent || isResults || !info.IsDir() && !info.Mode().IsRegular() {
 		return nil
 	}
 	p.seen[name] = true
@@ -136,7 +140,8 @@ func leftOut(source string) bool {
 		_, err := os.Stat(filepath.Join(source, marker))
 		return err == nil
 	}
-	return strings.HasPrefix(name, ".") || name == "__pycache__" || name == "node_modules" || holds("pyvenv.cfg") || holds("conda-meta")
+	return strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".log") || name == "__pycache__" || name == "node_modules" ||
+		holds("pyvenv.cfg") || holds("conda-meta")
 }
 
 // Open checks a bundle against the limits, and that every entry stays inside it.

@@ -18,9 +18,10 @@ func TestAFolderTravelsWithoutItsSecretsAndCaches(t *testing.T) {
 	root := t.TempDir()
 	require.NoError(t, os.CopyFS(root, fstest.MapFS{
 		"tests/run.sh": {Mode: 0o755}, "tests/.env": {}, "tests/venv/pyvenv.cfg": {}, "tests/__pycache__/a.pyc": {}, "tests/pkg/a.py": {}, "shared/b.py": {},
+		"tests/out/run/result.json": {}, "tests/run.log": {},
 	}))
 	require.NoError(t, os.Symlink("..", filepath.Join(root, "tests/pkg/loop")))
-	packed, err := Pack(filepath.Join(root, "tests"), []string{"run.sh", ".", "../shared"})
+	packed, err := Pack(filepath.Join(root, "tests"), []string{"run.sh", ".", "../shared"}, filepath.Join(root, "tests/out"))
 	require.NoError(t, err)
 	dest := filepath.Join(t.TempDir(), "files")
 	require.NoError(t, Unpack(packed, dest))
@@ -43,7 +44,7 @@ func TestTooMuchIsRefused(t *testing.T) {
 	dir, noise := t.TempDir(), make([]byte, MaxPacked+1)
 	_, _ = rand.Read(noise)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "model.bin"), noise, 0o600))
-	_, err := Pack(dir, []string{"."})
+	_, err := Pack(dir, []string{"."}, "")
 	assert.ErrorIs(t, err, errTooLarge)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// Judge evaluates a test's gates in order, followed by the guards that failed.
+// Judge evaluates a test's gates in order, followed by each step's first guard that failed.
 func Judge(in wire.JudgeInput) ([]result.Gate, error) {
 	ids := map[string]string{}
 	for _, s := range in.Steps {
@@ -21,14 +21,16 @@ func Judge(in wire.JudgeInput) ([]result.Gate, error) {
 		}
 		outcomes = append(outcomes, g.Evaluate(in.Steps))
 	}
+	tripped := map[string]bool{}
 	for _, guard := range in.Guards {
 		g, err := Parse(guard.Expr, nil, map[string]string{"this": guard.Step})
 		if err != nil {
 			return nil, fmt.Errorf("the guard %s: %w", guard.Expr, err)
 		}
-		if outcome := g.Evaluate(in.Steps); !outcome.Passed {
+		if outcome := g.Evaluate(in.Steps); !outcome.Passed && !tripped[guard.Step] {
+			tripped[guard.Step] = true
 			outcome.Expr = g.print(g.root)
-			outcome.Reason += ", the default for a test with no gate of its own on that metric"
+			outcome.Reason += ", the default for a test with no such gate of its own"
 			outcomes = append(outcomes, outcome)
 		}
 	}

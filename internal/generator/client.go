@@ -26,7 +26,9 @@ const (
 	causeTimeout    = "timeout"
 	causeConnection = "connection"
 	causeBody       = "body"
-	statusPrefix    = "status "
+	// causeGenerator is never counted: it ends the generator.
+	causeGenerator = "generator"
+	statusPrefix   = "status "
 )
 
 // target is the request of a load, encoded once.
@@ -86,6 +88,9 @@ func (t *target) newClient() *client {
 func (c *client) do(deadline time.Time) outcome {
 	if err := c.exchange(deadline); err != nil {
 		c.close()
+		if exhausted(err) {
+			return outcome{cause: causeGenerator, detail: err.Error()}
+		}
 		if !time.Now().Before(deadline) {
 			return outcome{cause: causeTimeout, detail: "no reply within the request_timeout"}
 		}

@@ -72,23 +72,16 @@ func (f Folder) Finish(grace time.Duration) error {
 
 func init() { self.Helper(Helper, func(dir string) error { return generate(Folder(dir)) }) }
 
-// clock gives the time since the load began. It does not follow the wall clock
-// once the process is running.
-type clock struct {
-	origin time.Time
-}
-
-func (c clock) now() time.Duration { return time.Since(c.origin) }
-
-// at converts to a time that keeps the monotonic reading.
-func (c clock) at(offset time.Duration) time.Time { return c.origin.Add(offset) }
-
 // load is what the senders of one generator share.
 type load struct {
 	config step.Load
-	clock  clock
+	clock  *clock
 	rec    *recorder
 	log    *os.File
+	// pool is the most connections of an open loop.
+	pool int
+	// broken takes an error of the generator's own, which ends it.
+	broken chan error
 }
 
 func generate(folder Folder) error {
@@ -105,7 +98,10 @@ func generate(folder Folder) error {
 	if err != nil {
 		return err
 	}
-	l := &load{config: job.Config}
+	l := &load{config: job.Config, broken: make(chan error, 1)}
+	if l.pool, err = poolSize(job.Config, openFileLimit()); err != nil {
+		return err
+	}
 	if l.log, err = appendTo(folder.Log()); err != nil {
 		return err
 	}
@@ -145,7 +141,7 @@ func (l *load) sender(job Job) (func(context.Context) error, error) {
 	target, err := newTarget(job.Config)
 	return func(ctx context.Context) error {
 		if job.Config.Rate > 0 {
-			l.openLoop(ctx, target, job.Config.Rate, job.Config.Connections)
+			l.openLoop(ctx, target, job.Config.Rate)
 		} else {
 			l.closedLoop(ctx, target)
 		}
@@ -162,13 +158,13 @@ func (l *load) startClock(folder Folder) (start time.Time, from time.Duration, e
 		return start, 0, err
 	}
 	if settled == proposal {
-		l.clock = clock{time.Now()}
+		l.clock = &clock{origin: time.Now()}
 		return now, 0, nil
 	}
 	nanos, err := strconv.ParseInt(settled, 10, 64)
 	start = time.Unix(0, nanos)
 	from = max(now.Sub(start), 0)
-	l.clock = clock{now.Add(-from)}
+	l.clock = &clock{origin: now.Add(-from)}
 	return start, from, err
 }
 
@@ -201,8 +197,13 @@ func (l *load) run(folder Folder, start time.Time, samples *os.File, send func(c
 				return err
 			}
 			done = true
+		case err := <-l.broken:
+			return err
 		case <-ticks:
-			heedFinish()
+			l.clock.catchUp(time.Now().Round(0))
+			if heedFinish(); l.clock.now() >= l.rec.windowEnd() {
+				stopSending()
+			}
 			done = l.clock.now() >= giveUpAt
 		}
 		if err := l.write(samples, l.rec.take(l.clock.now(), done)...); err != nil {

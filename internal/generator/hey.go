@@ -48,7 +48,7 @@ func (l *load) heySender(program string) (func(context.Context) error, error) {
 		probing := make(chan struct{})
 		go func() {
 			defer close(probing)
-			l.openLoop(ctx, probe, probeRate, 0)
+			l.openLoop(ctx, probe, probeRate)
 		}()
 		for ctx.Err() == nil && l.rec.windowEnd()-l.clock.now() > shortestSlice {
 			if err := l.runSlice(ctx, program); err != nil {

@@ -3,6 +3,7 @@ package generator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -10,12 +11,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/poll"
 )
 
-const (
-	// defaultPool caps the connections of an open loop.
-	defaultPool = 10_000
-	// refusedPause keeps a closed loop from spinning on a dead address.
-	refusedPause = 10 * time.Millisecond
-)
+// refusedPause keeps a closed loop from spinning on a dead address.
+const refusedPause = 10 * time.Millisecond
 
 // dueAt is when the n-th request, from 0, is due at a steady rate.
 func dueAt(n int64, rate float64) time.Duration {
@@ -65,8 +62,8 @@ func (l *load) closedLoop(ctx context.Context, t *target) {
 
 // openLoop sends at a fixed rate, whatever the service does. Latency and the
 // time-out count from when a request was due, so waiting for a connection shows.
-func (l *load) openLoop(ctx context.Context, t *target, rate float64, connections int) {
-	clients := newPool(t, cmp.Or(connections, defaultPool))
+func (l *load) openLoop(ctx context.Context, t *target, rate float64) {
+	clients := newPool(t, l.pool)
 	var wg sync.WaitGroup
 	for n := firstDue(l.rec.began, rate); dueAt(n, rate) < l.rec.windowEnd(); n++ {
 		due := dueAt(n, rate)
@@ -110,6 +107,10 @@ func (l *load) send(c *client, due time.Time) outcome {
 		time.Sleep(l.config.RetryBackoff.Std())
 		o = c.do(time.Now().Add(timeout))
 		o.retries = retries
+	}
+	if o.cause == causeGenerator {
+		l.broken <- errors.New("this machine ran out of files or ports: " + o.detail)
+		select {} // The process ends, and the request is nobody's failure.
 	}
 	return o
 }

@@ -18,6 +18,8 @@ type recorder struct {
 	probe bool
 	// end is the end of the window; now is the latest time seen, and began the first.
 	end, now, began time.Duration
+	// thawedAt is when the process last ran again after a freeze.
+	thawedAt time.Duration
 	// blind makes time pass unmeasured.
 	blind bool
 
@@ -31,6 +33,8 @@ type recorder struct {
 	// failure does not end the wait, and idle time between good replies is none.
 	waiting      bool
 	waitingSince time.Duration
+	// stalled is how much of this wait is in the samples' totals already.
+	stalled time.Duration
 }
 
 func newRecorder(from, end time.Duration, probe bool) *recorder {
@@ -64,13 +68,18 @@ func (r *recorder) ended(now, due time.Duration, o outcome) {
 	defer r.mu.Unlock()
 	r.advance(now)
 	r.inFlight--
+	// How long a request took across a freeze of the generator says nothing of the service.
+	timed := due >= r.thawedAt
+	if !timed && o.cause == causeTimeout {
+		return
+	}
 	r.open.Requests++
 	r.open.Retries += int64(o.retries)
 	if o.retries > 0 || o.cause != "" {
 		r.open.FirstTryFailures++
 	}
 	// A refused connection is quick, and would flatter the percentiles.
-	if o.cause != causeConnection {
+	if timed && o.cause != causeConnection {
 		if r.open.Latency == nil {
 			r.open.Latency = series.NewHistogram()
 		}
@@ -83,7 +92,7 @@ func (r *recorder) ended(now, due time.Duration, o outcome) {
 		return
 	}
 	r.noteOutage(r.now)
-	r.waiting, r.waitingSince = r.inFlight > 0, r.now
+	r.waiting, r.waitingSince, r.stalled = r.inFlight > 0, r.now, 0
 }
 
 // add puts a tool's report in line with the samples.
@@ -144,7 +153,9 @@ func (r *recorder) advance(now time.Duration) {
 	if gap := now - r.now; gap > frozenAfter || r.blind {
 		r.cut(r.now)
 		r.openedAt, r.now = now, now
-		r.waitingSince += gap
+		if r.waitingSince += gap; gap > frozenAfter {
+			r.thawedAt = now
+		}
 		return
 	}
 	for {
@@ -174,7 +185,13 @@ func (r *recorder) cut(at time.Duration) {
 }
 
 func (r *recorder) noteOutage(at time.Duration) {
-	if r.waiting {
-		r.open.OutageMS = max(r.open.OutageMS, (at - r.waitingSince).Milliseconds())
+	if !r.waiting {
+		return
+	}
+	wait := at - r.waitingSince
+	r.open.OutageMS = max(r.open.OutageMS, wait.Milliseconds())
+	if wait > series.ShortestOutage {
+		r.open.OutageTotalMS += wait.Milliseconds() - r.stalled.Milliseconds()
+		r.stalled = wait
 	}
 }

@@ -77,10 +77,16 @@ func TestRequestsInFlightAtTheEndCountButDoNotStretchTheWindow(t *testing.T) {
 func TestAFrozenGeneratorLeavesAGapAndNoOutage(t *testing.T) {
 	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
 	s.send(1200 * ms)
+	s.send(1200 * ms)
 	s.runTo(1300*ms).ended(6300*ms, 1200*ms, outcome{})
+	s.ended(6300*ms, 1200*ms, outcome{cause: causeTimeout})
+	s.send(6300 * ms)
+	s.reply(6301*ms, "")
 
 	m := s.metrics(10_000 * ms)
-	assert.EqualValues(t, 1, m["requests"])
+	assert.EqualValues(t, 2, m["requests"])
+	assert.Zero(t, m["failures"])
+	assert.Equal(t, 1.0, m["latency_max_ms"])
 	assert.Equal(t, 5.0, m["unmeasured_s"])
 	assert.Equal(t, 0.1, m["outage_s"])
 }
@@ -104,4 +110,32 @@ func TestSlicesEndWhereFiguresMustBeToldApart(t *testing.T) {
 	assert.Equal(t, 7*time.Minute, sliceEnd(config, 2*time.Minute, never))
 	assert.Equal(t, 61*time.Minute, sliceEnd(config, 58*time.Minute, never))
 	assert.Equal(t, 59*time.Minute, sliceEnd(config, 58*time.Minute, 59*time.Minute))
+}
+
+func TestOutagesOfMoreThanASecondAddUp(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
+	for _, wait := range [][2]time.Duration{{0, 2500}, {2500, 3400}, {4000, 7200}} {
+		s.send(wait[0] * ms)
+		s.reply(wait[1]*ms, "")
+	}
+	m := s.metrics(10_000 * ms)
+	assert.Equal(t, 3.2, m["outage_s"])
+	assert.Equal(t, 5.7, m["outage_total_s"])
+}
+
+func TestTheClockCountsASuspendedMachinesSleep(t *testing.T) {
+	c := &clock{origin: time.Now()}
+	c.catchUp(time.Now().Round(0).Add(-time.Hour))
+	assert.Zero(t, c.slept.Load())
+	c.catchUp(time.Now().Round(0).Add(time.Hour))
+	assert.Equal(t, time.Hour, c.now().Round(10*time.Minute))
+	assert.Zero(t, time.Until(c.at(c.now())).Round(10*time.Minute), "the deadlines of requests stay near")
+}
+
+func TestConnectionsStayWithinTheLimitOnOpenFiles(t *testing.T) {
+	pool, err := poolSize(step.Load{Rate: 5}, 1024)
+	require.NoError(t, err)
+	assert.Equal(t, 1024-spareFiles, pool)
+	_, err = poolSize(step.Load{Connections: 360}, 256)
+	assert.ErrorContains(t, err, "ulimit -n")
 }

@@ -25,8 +25,12 @@ import (
 // HeartbeatEvery is also the longest that a cancel takes to reach an activity.
 const HeartbeatEvery = time.Second
 
-// storeAttempts is how often an activity is tried while the store fails.
-const storeAttempts = 6
+// How long an activity goes on trying while the store fails: briefly, so that a
+// wrong --results shows at once, or patiently, where hours of work are at stake.
+const (
+	briefly   = 5 * time.Second
+	patiently = 5 * time.Minute
+)
 
 // Registry is the part of a worker that takes activities.
 type Registry interface {
@@ -55,29 +59,50 @@ func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(contex
 				err = verdict.Newf(result.ExitError, "%s panicked: %v", a.Name, cause)
 			}
 		}()
-		out, err = run(context.WithValue(ctx, liveKey{}, live), in)
+		out, err = outlastStore(run, briefly)(context.WithValue(ctx, liveKey{}, live), in)
 		return out, classify(ctx, err)
 	}
 	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
 }
 
-// classify leaves open to a retry only an interrupted attempt and, for a while,
-// a failing store.
+// Patient makes an activity wait out a store that fails for some minutes.
+func Patient[In, Out any](run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
+	return outlastStore(run, patiently)
+}
+
+func outlastStore[In, Out any](run func(context.Context, In) (Out, error), patience time.Duration) func(context.Context, In) (Out, error) {
+	return func(ctx context.Context, in In) (Out, error) {
+		var giveUpAt time.Time
+		for {
+			out, err := run(ctx, in)
+			if _, inStore := errors.AsType[*store.Error](err); !inStore || verdict.Has(err) {
+				return out, err
+			}
+			if giveUpAt.IsZero() {
+				giveUpAt = time.Now().Add(patience)
+			}
+			Show(ctx, wire.Live{Message: "trying again: " + err.Error()})
+			if time.Now().After(giveUpAt) || !poll.Sleep(ctx, time.Second) {
+				return out, verdict.New(result.ExitStore, err.Error())
+			}
+		}
+	}
+}
+
+// classify leaves only an interrupted attempt open to a retry.
 func classify(ctx context.Context, err error) error {
-	_, inStore := errors.AsType[*store.Error](err)
 	_, inFile := errors.AsType[*fs.PathError](err)
 	_, inLink := errors.AsType[*os.LinkError](err)
 	switch {
 	case err == nil:
 		return nil
+	case Cancelled(ctx):
+		// The detail tells the workflow that a worker was at it when the cancel came.
+		return temporal.NewCanceledError(true)
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case verdict.Has(err):
 		return verdict.Bare(err)
-	case inStore && activity.GetInfo(ctx).Attempt < storeAttempts:
-		return errors.New(err.Error())
-	case inStore:
-		return verdict.New(result.ExitStore, err.Error())
 	case errors.Is(err, proc.ErrClosed):
 		return verdict.New(result.ExitLost, err.Error())
 	case inFile || inLink:

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -67,10 +68,11 @@ func keep(dir string) error {
 func (k *keeper) supervise(child int) error {
 	ended, childless := reap(child)
 	status, why := k.awaitEnd(child, ended)
-	exit := Exit{Code: status.ExitStatus()}
+	var exit Exit
 	if why != nil {
-		exit.Stopped, exit.Expired, exit.Interrupted = why.Stopped, why.Expired, why.Interrupted
+		exit = *why
 	}
+	exit.Code = status.ExitStatus()
 	if status.Signaled() {
 		exit.Signal = unix.SignalName(status.Signal())
 	}
@@ -103,14 +105,17 @@ func (k *keeper) supervise(child int) error {
 func (k *keeper) awaitEnd(child int, ended <-chan syscall.WaitStatus) (syscall.WaitStatus, *Exit) {
 	var why *Exit
 	var killAt time.Time
-	for tick := time.Tick(keeperTick); ; {
+	for tick, began := time.Tick(keeperTick), time.Now(); ; {
 		select {
 		case status := <-ended:
 			return status, why
 		case now := <-tick:
 			if why == nil {
 				var grace time.Duration
-				if why, grace = k.mustEnd(); why != nil {
+				if why, grace = k.mustEnd(); why == nil && k.spec.Timeout > 0 && now.Sub(began) > k.spec.Timeout {
+					why = &Exit{Overran: true}
+				}
+				if why != nil {
 					killAt = now.Add(grace)
 					_ = syscall.Kill(-child, syscall.SIGTERM) // It may have ended just now.
 				}
@@ -123,7 +128,7 @@ func (k *keeper) awaitEnd(child int, ended <-chan syscall.WaitStatus) (syscall.W
 
 // mustEnd gives the cause and the grace, or nil if the process may run on.
 func (k *keeper) mustEnd() (*Exit, time.Duration) {
-	grace := defaultGrace
+	grace := cmp.Or(k.spec.Grace, defaultGrace)
 	if asked, _ := disk.ReadJSON(k.process.file(stopFile), &grace); asked || k.process.group().closed() {
 		return &Exit{Stopped: true}, grace
 	}
@@ -139,7 +144,7 @@ func (k *keeper) mustEnd() (*Exit, time.Duration) {
 	if pastDeadline || k.spec.Lease > 0 && time.Since(k.leaseSeen) > k.spec.Lease {
 		return &Exit{Expired: true}, grace
 	}
-	return nil, 0
+	return nil, grace
 }
 
 func (k *keeper) record(exit Exit) error { return disk.WriteJSON(k.process.file(exitFile), exit) }

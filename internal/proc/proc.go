@@ -47,6 +47,11 @@ type Spec struct {
 	Env []string `json:"-"`
 	// Deadline, if set, is when the keeper stops the process.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Timeout, if set, stops it that long after its start. Unlike Deadline, it does
+	// not apply to what lingers.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Grace is the time between SIGTERM and SIGKILL when the keeper decides to stop it.
+	Grace time.Duration `json:"grace,omitempty"`
 	// Lease, if set, stops it when Group.Renew has not been called for so long.
 	Lease time.Duration `json:"lease,omitempty"`
 	// Linger lets what the process put in the background run on, until it is
@@ -70,9 +75,10 @@ type Exit struct {
 	Code int `json:"code"`
 	// Signal names the signal that killed the process, if one did.
 	Signal string `json:"signal,omitempty"`
-	// The keeper ended it: because of Stop or Close, because its deadline or lease
-	// passed, or because the keeper got a signal, as at a shutdown.
+	// The keeper ended it: because of Stop or Close, because its timeout passed,
+	// or its deadline or lease, or because the keeper got a signal, as at a shutdown.
 	Stopped     bool `json:"stopped,omitempty"`
+	Overran     bool `json:"overran,omitempty"`
 	Expired     bool `json:"expired,omitempty"`
 	Interrupted bool `json:"interrupted,omitempty"`
 	// StartError says why it never ran.

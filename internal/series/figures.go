@@ -8,6 +8,7 @@ type Figures struct {
 	MeasuredMS    int64 `json:"measured_ms"`
 	UnconfirmedMS int64 `json:"unconfirmed_ms,omitempty"`
 	OutageMS      int64 `json:"outage_ms"`
+	OutageTotalMS int64 `json:"outage_total_ms,omitempty"`
 	ProbeRequests int64 `json:"probe_requests,omitempty"`
 
 	Latency *Histogram `json:"latency,omitempty"`
@@ -27,6 +28,7 @@ func (f *Figures) add(s Sample, since int64) {
 	if !s.Drain {
 		f.MeasuredMS += s.To - s.From
 		f.OutageMS = max(f.OutageMS, min(s.OutageMS, s.To-since))
+		f.OutageTotalMS = min(f.OutageTotalMS+s.OutageTotalMS, s.To-since)
 	}
 	switch {
 	case s.Probe:
@@ -68,7 +70,7 @@ func (f *Figures) metrics(durationMS int64) map[string]float64 {
 	if durationMS <= 0 {
 		return m
 	}
-	m["outage_s"] = seconds(f.OutageMS)
+	m["outage_s"], m["outage_total_s"] = seconds(f.OutageMS), seconds(f.OutageTotalMS)
 	if f.Requests == 0 {
 		return m
 	}

@@ -23,6 +23,9 @@ const (
 	End Kind = "end"
 )
 
+// ShortestOutage is the wait for a good reply from which outages are added up.
+const ShortestOutage = time.Second
+
 // Sample is one line of a generator's output.
 type Sample struct {
 	Kind Kind `json:"kind"`
@@ -43,6 +46,9 @@ type Sample struct {
 	// OutageMS is the longest wait for a good reply that ended in the sample or
 	// was still going on at its end.
 	OutageMS int64 `json:"outage_ms,omitempty"`
+	// OutageTotalMS is what the sample adds to the sum of the waits that are longer
+	// than ShortestOutage.
+	OutageTotalMS int64 `json:"outage_total_ms,omitempty"`
 	// LastError is an example of the failures.
 	LastError string `json:"last_error,omitempty"`
 	// Latency is absent from a Slice, which has the tool's own LatencyMS.

@@ -115,8 +115,8 @@ func TestVerdicts(t *testing.T) {
 		"a third missing of a short run":   {step.Load{Duration: secs(9)}, 9, steady(0, 6, 1, 1), result.ExitUnmeasured},
 		"a third missing, and allowed":     {step.Load{Duration: secs(9), MaxUnmeasured: secs(3)}, 9, steady(0, 6, 1, 1), 0},
 		"a gap within the skip":            {step.Load{Duration: secs(60), Skip: secs(30)}, 60, steady(30, 60, 1, 1), 0},
-		"finished within the skip":         {step.Load{Duration: step.Forever, Skip: secs(30)}, 5, steady(0, 5, 1, 1), result.ExitStepFailed},
-		"nothing answered":                 {step.Load{Duration: secs(5)}, 5, steady(0, 5, 0, 1), result.ExitStepFailed},
+		"finished within the skip":         {step.Load{Duration: step.Forever, Skip: secs(30)}, 5, steady(0, 5, 1, 1), result.ExitUnmeasured},
+		"nothing answered":                 {step.Load{Duration: secs(5)}, 5, []Sample{{Kind: Second, To: 5000, OutageMS: 5000}}, result.ExitStepFailed},
 		"all failed, and much was missing": {step.Load{Duration: secs(60)}, 60, failing, result.ExitStepFailed},
 		"a stall within the skip":          {step.Load{Duration: secs(9), Skip: secs(2), StallTimeout: secs(1)}, 9, append(failing, steady(1, 9, 1, 1)...), result.ExitStepFailed},
 	} {

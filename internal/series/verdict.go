@@ -27,8 +27,10 @@ func (t *Tally) Verdict(config step.Load) (code int, reason string) {
 	case limitKnown && unmeasured > limit:
 		return result.ExitUnmeasured, fmt.Sprintf("no load generator ran for %.1fs, more than the max_unmeasured of %s",
 			unmeasured.Seconds(), step.Duration(limit))
+	case t.Ended && t.Window.Requests == 0 && t.Window.OutageMS == 0:
+		return result.ExitUnmeasured, "it ended before anything was sent within the window, so nothing was measured"
 	case t.Ended && t.Window.Requests == 0:
-		return result.ExitStepFailed, "no request ended within the window, so nothing was measured"
+		return result.ExitStepFailed, "no request was answered within the window"
 	default:
 		return 0, ""
 	}

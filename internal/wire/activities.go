@@ -98,9 +98,10 @@ type ClusterEnd struct {
 
 // Call is the input of an activity that does the work of one step.
 type Call[C any] struct {
-	Env    step.Env `json:"env"`
-	StepID string   `json:"step_id"`
-	Config C        `json:"config"`
+	Env     step.Env      `json:"env"`
+	StepID  string        `json:"step_id"`
+	Timeout step.Duration `json:"timeout,omitempty"`
+	Config  C             `json:"config"`
 }
 
 // Waited is the end of a wait, or where it stood when it was cancelled.
@@ -134,6 +135,9 @@ type StopInput struct {
 	StepID string        `json:"step_id"`
 	Grace  time.Duration `json:"grace"`
 }
+
+// CommandGrace is the time that a command has between SIGTERM and SIGKILL.
+const CommandGrace = 10 * time.Second
 
 // FinishGrace is enough for every request in flight, and for a tool's report.
 func FinishGrace(config step.Load) time.Duration { return config.Drain() + time.Minute }
