@@ -34,10 +34,14 @@ type limits struct {
 	impatient bool
 }
 
-// unattended is the cancel of an activity that no worker was running.
-type unattended struct{ error }
+// interrupted is the cancel of an activity. A worker had been at it from `since`,
+// which is zero if none was.
+type interrupted struct {
+	error
+	since time.Time
+}
 
-func (u unattended) Unwrap() error { return u.error }
+func (i interrupted) Unwrap() error { return i.error }
 
 // call runs an activity until it has an outcome. It is tried again for as long
 // as workers die under it; an error of its own comes with a verdict and is final.
@@ -47,8 +51,12 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 		cancelled, isCancel := errors.AsType[*temporal.CanceledError](err)
 		switch {
-		case ctx.Err() != nil && (timedOut || isCancel && !cancelled.HasDetails()):
-			return out, unattended{ctx.Err()}
+		case ctx.Err() != nil && (timedOut || isCancel):
+			cut := interrupted{error: ctx.Err()}
+			if isCancel && cancelled.HasDetails() {
+				_ = cancelled.Details(&cut.since) // Without it, no worker counts as there.
+			}
+			return out, cut
 		case !timedOut:
 			return out, err
 		case timeout.TimeoutType() != enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START:

@@ -53,7 +53,9 @@ func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output,
 	if errors.As(err, &cut) || code == result.ExitCancelled {
 		switch {
 		case deadline.passed:
-			deadline.unseen = deadline.unseen || errors.As(err, new(unattended))
+			if work, ok := errors.AsType[interrupted](err); ok && (work.since.IsZero() || work.since.After(deadline.at)) {
+				deadline.unseen = true
+			}
 			code, reason = verdict.Of(deadline.failure(cut.code, "it", cut.lacking))
 		case ctx.Err() != nil:
 			return out, temporal.NewCanceledError(out)

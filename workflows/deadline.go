@@ -17,6 +17,7 @@ const lateAfter = time.Minute
 // deadline is a timeout as a timer, since Temporal's own would run no cleanup.
 type deadline struct {
 	timeout step.Duration
+	at      time.Time
 	passed  bool
 	// unseen says that Temporal or the worker was away when it passed, so that the
 	// product may not be to blame.
@@ -30,12 +31,12 @@ func withDeadline(ctx workflow.Context, start time.Time, timeout step.Duration) 
 	if timeout == 0 {
 		return ctx, d, cancel
 	}
-	at := start.Add(timeout.Std())
-	timer := workflow.NewTimerWithOptions(ctx, max(at.Sub(workflow.Now(ctx)), time.Millisecond),
+	d.at = start.Add(timeout.Std())
+	timer := workflow.NewTimerWithOptions(ctx, max(d.at.Sub(workflow.Now(ctx)), time.Millisecond),
 		workflow.TimerOptions{Summary: "timeout of " + timeout.String()})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		if timer.Get(ctx, nil) == nil {
-			d.passed, d.unseen = true, workflow.Now(ctx).Sub(at) > lateAfter
+			d.passed, d.unseen = true, workflow.Now(ctx).Sub(d.at) > lateAfter
 			cancel()
 		}
 	})

@@ -20,7 +20,10 @@ func serve(ctx workflow.Context, h step.Handle, config step.Serve) (step.Output,
 func awaitRay[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], wire.Waited], config C, timeoutCode int) (step.Output, error) {
 	began := workflow.Now(ctx)
 	waited, err := callStep(ctx, h, a, config)
-	if waited.Lacking != "" || err != nil && ctx.Err() != nil {
+	if waited.Lacking != "" {
+		err = interrupted{error: workflow.ErrCanceled, since: waited.Since}
+	}
+	if err != nil && ctx.Err() != nil {
 		return waited.Output, unfinished{code: timeoutCode, lacking: waited.Lacking, cause: err}
 	}
 	if err == nil {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"go.temporal.io/sdk/activity"
+
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
@@ -59,6 +61,7 @@ func await(ctx context.Context, look func() (wire.Waited, error)) (wire.Waited, 
 		return last.Lacking == "", nil
 	})
 	if host.Cancelled(ctx) {
+		last.Since = activity.GetInfo(ctx).StartedTime
 		return last, nil
 	}
 	return last, err

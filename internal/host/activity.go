@@ -97,8 +97,8 @@ func classify(ctx context.Context, err error) error {
 	case err == nil:
 		return nil
 	case Cancelled(ctx):
-		// The detail tells the workflow that a worker was at it when the cancel came.
-		return temporal.NewCanceledError(true)
+		// The detail tells the workflow since when a worker has been at it.
+		return temporal.NewCanceledError(activity.GetInfo(ctx).StartedTime)
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case verdict.Has(err):

@@ -109,6 +109,8 @@ type Waited struct {
 	Output step.Output `json:"output"`
 	// Lacking says what had not happened yet. It is empty if the wait is over.
 	Lacking string `json:"lacking,omitempty"`
+	// Since is, beside Lacking, when this attempt at the wait began.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // CollectInput asks for chunk number Chunk, from 1, of a load's samples.
