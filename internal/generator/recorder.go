@@ -35,6 +35,9 @@ type recorder struct {
 	waitingSince time.Duration
 	// stalled is how much of this wait is in the samples' totals already.
 	stalled time.Duration
+	// usual is, for a probe, the moving average of its good replies' latency. Its few
+	// replies from a slow service leave gaps that long without any outage.
+	usual time.Duration
 }
 
 func newRecorder(from, end time.Duration, probe bool) *recorder {
@@ -93,6 +96,9 @@ func (r *recorder) ended(now, due time.Duration, o outcome) {
 	}
 	r.noteOutage(r.now)
 	r.waiting, r.waitingSince, r.stalled = r.inFlight > 0, r.now, 0
+	if r.probe && timed {
+		r.usual += (now - due - r.usual) / 10
+	}
 }
 
 // add puts a tool's report in line with the samples.
@@ -190,7 +196,7 @@ func (r *recorder) noteOutage(at time.Duration) {
 	}
 	wait := at - r.waitingSince
 	r.open.OutageMS = max(r.open.OutageMS, wait.Milliseconds())
-	if wait > series.ShortestOutage {
+	if wait > max(series.ShortestOutage, r.usual) {
 		r.open.OutageTotalMS += wait.Milliseconds() - r.stalled.Milliseconds()
 		r.stalled = wait
 	}

@@ -139,3 +139,22 @@ func TestConnectionsStayWithinTheLimitOnOpenFiles(t *testing.T) {
 	_, err = poolSize(step.Load{Connections: 360}, 256)
 	assert.ErrorContains(t, err, "ulimit -n")
 }
+
+func TestAProbeTellsASlowServiceFromAFrozenOne(t *testing.T) {
+	total := func(latency time.Duration) float64 {
+		s := &script{recorder: newRecorder(0, 20_000*ms, true)}
+		s.runTo(5000 * ms)
+		// Twenty replies at once, every two seconds.
+		for at := 5000 * ms; at < 19_000*ms; at += 2000 * ms {
+			for range 20 {
+				s.send(at)
+			}
+			for s.runTo(at + 2000*ms); s.inFlight > 0; {
+				s.ended(s.now, s.now-latency, outcome{})
+			}
+		}
+		return s.metrics(20_000 * ms)["outage_total_s"]
+	}
+	assert.Equal(t, 14.0, total(10*ms))
+	assert.Equal(t, 2.0, total(4000*ms), "only the first wait, before the probe knows better")
+}
