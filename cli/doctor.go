@@ -13,6 +13,7 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/install"
+	"github.com/longhaul-tests/longhaul/internal/shell"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -117,7 +118,7 @@ func (b *backend) checkTemporal(ctx context.Context) []finding {
 		for _, w := range b.embedded.Workers() {
 			f := finding{"worker", "ok", "running, for " + w.RunID()}
 			if !w.Alive() {
-				f.Status, f.Detail = "note", "not running: `longhaul watch "+shellWord(w.RunID())+"` brings it back"
+				f.Status, f.Detail = "note", "not running: `longhaul watch "+shell.Word(w.RunID())+"` brings it back"
 			}
 			findings = append(findings, f)
 		}

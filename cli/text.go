@@ -27,16 +27,6 @@ func printable(text string) string {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-var plainWord = regexp.MustCompile(`^[\w./:=@%+,-]+$`)
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 // number gives four significant digits, and more where those would round a
 // share just under 1 up to it.
 func number(value float64) string {

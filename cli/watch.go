@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/shell"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -104,7 +105,7 @@ func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Statu
 	}
 	if cause, ok := errors.AsType[signalled](context.Cause(ctx)); ok && err != nil {
 		if cause != signalled(syscall.SIGINT) {
-			a.say("The run goes on. To follow it: longhaul watch %s", shellWord(id))
+			a.say("The run goes on. To follow it: longhaul watch %s", shell.Word(id))
 			return cause
 		}
 		a.say("Cancelling the run. Another Ctrl-C leaves it to clean up in the background.")

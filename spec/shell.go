@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-)
 
-// plainWord means the same to the shell wherever it stands.
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:=@%+,-]+$`)
+	"github.com/longhaul-tests/longhaul/internal/shell"
+)
 
 // joinShell puts any value that is not a plain word in a shell variable, and
 // refers to that. The shell never parses the result of an expansion, so the
@@ -21,11 +20,11 @@ func joinShell(texts, values []string) string {
 		} else {
 			quoting.scan(texts[i])
 		}
-		if plainWord.MatchString(values[i]) {
+		if shell.IsPlain(values[i]) {
 			return values[i]
 		}
 		name := fmt.Sprintf("longhaul_value_%d", i+1)
-		fmt.Fprintf(&assignments, "%s='%s'; ", name, strings.ReplaceAll(values[i], "'", `'\''`))
+		fmt.Fprintf(&assignments, "%s=%s; ", name, shell.Word(values[i]))
 		switch quoting.innermost() {
 		case '"', heredoc:
 			return "${" + name + "}"
