@@ -2,20 +2,14 @@ package cli
 
 import (
 	"encoding/json"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/stats"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
-	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
@@ -128,60 +122,4 @@ func (a *app) printPlan(encoded json.RawMessage) error {
 		return err
 	}
 	return a.print(plan, text.String)
-}
-
-func (a *app) statsCommand() *cobra.Command {
-	var skip string
-	command := &cobra.Command{
-		Use:     "stats FILE",
-		Short:   "Print the load metrics of hey's output",
-		Long:    "Read the reports of hey from a file, or with - from standard input. It needs no server.\nWith --json it prints one flat object, or a list of them for several reports.",
-		Example: "  longhaul stats hey.txt\n  hey -z 10s http://127.0.0.1:8000/ | longhaul stats - --json",
-		Args:    cobra.ExactArgs(1),
-		RunE:    func(_ *cobra.Command, args []string) error { return a.stats(args[0], skip) },
-	}
-	command.Flags().StringVar(&skip, "skip", "0", "leave out this `duration` at the start, in a format with a timeline")
-	a.jsonFlag(command)
-	return command
-}
-
-func (a *app) stats(name, skipText string) error {
-	var skip step.Duration
-	if err := skip.UnmarshalText([]byte(skipText)); err != nil {
-		return verdict.Newf(result.ExitUsage, "--skip: %v", err)
-	}
-	var input io.Reader
-	if name == "-" {
-		name, input = "standard input", a.stdin
-	} else {
-		f, err := os.Open(name)
-		if err != nil {
-			return verdict.New(result.ExitInvalidInput, err.Error())
-		}
-		defer func() { _ = f.Close() }()
-		input = f
-	}
-	reports, err := stats.Read(name, input)
-	if err != nil {
-		return verdict.New(result.ExitInvalidInput, err.Error())
-	}
-	if skip > 0 {
-		return verdict.Newf(result.ExitInvalidInput, "%s: the output of %s has no timeline, so --skip cannot apply", name, reports[0].Tool)
-	}
-
-	var all []map[string]float64
-	var tables []string
-	for _, report := range reports {
-		metrics := report.Metrics()
-		var rows [][]string
-		for _, metric := range metricNames(metrics) {
-			rows = append(rows, []string{metric, number(metrics[metric])})
-		}
-		all, tables = append(all, metrics), append(tables, table(rows))
-	}
-	text := func() string { return strings.Join(tables, "\n") }
-	if len(all) == 1 {
-		return a.print(all[0], text)
-	}
-	return a.print(all, text)
 }
