@@ -57,8 +57,9 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 		if err != nil {
 			f.Status, f.Detail = "problem", err.Error()
 		}
-		// A run installs what it lacks, and only Ray needs a package manager for that.
-		if errors.Is(err, install.ErrMissing) && (name == "hey" || !installNow && (name != "ray" || installer.Method() != "")) {
+		// Few tests need a load tool. A run installs what else it lacks, and Ray needs a package manager for that.
+		optional := name == "hey" || name == "locust"
+		if errors.Is(err, install.ErrMissing) && (optional || !installNow && (name != "ray" || installer.Method() != "")) {
 			f.Status = "note"
 		}
 		findings = append(findings, f)
@@ -71,6 +72,8 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 	program("ray", ray, err)
 	hey, err := installer.Hey(ctx)
 	program("hey", hey, err)
+	locust, err := installer.Locust(ctx)
+	program("locust", locust, err)
 	findings = append(findings, b.checkTemporal(ctx)...)
 
 	var rows [][]string

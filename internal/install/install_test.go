@@ -68,6 +68,8 @@ func TestOfflineOnlyLooks(t *testing.T) {
 	assert.ErrorIs(t, err, ErrMissing)
 	_, err = offline.Hey(t.Context())
 	assert.ErrorIs(t, err, ErrMissing)
+	_, err = offline.Locust(t.Context())
+	assert.ErrorIs(t, err, ErrMissing)
 	assert.NoDirExists(t, m.Cache)
 
 	installed, err := m.Temporal(t.Context())

@@ -12,11 +12,11 @@ type manager struct {
 	path string // for pip, the Python that makes the virtual environment
 }
 
-// Method names what would install Ray: "micromamba", "mamba", "conda", "uv" or
-// "pip". It is empty if nothing could.
-func (in Installer) Method() string { return findRayManager().name }
+// Method names what would install Ray or Locust: "micromamba", "mamba",
+// "conda", "uv" or "pip". It is empty if nothing could.
+func (in Installer) Method() string { return findPythonManager().name }
 
-func findRayManager() manager {
+func findPythonManager() manager {
 	if conda, found := findConda(); found {
 		return conda
 	}

@@ -1,54 +1,20 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 )
 
-// rayPython has builds of far more Ray versions than the newest Python does.
-const rayPython = "3.11"
-
 func rayRecipe(version, folder string) recipe {
-	m := findRayManager()
-	r := recipe{
-		title:   "Ray " + version,
-		folder:  folder,
-		program: "python",
-		setting: pythonSetting,
-		method:  "with " + m.name,
-		remedy:  "put micromamba, conda, uv or python3 on PATH so that longhaul can install it",
+	packages := pythonPackages{
+		pip:   "ray[serve]==" + version,
+		conda: []string{"ray-default=" + version, "fastapi", "uvicorn", "starlette", "watchfiles"},
 	}
-	if m.name != "" {
-		r.build = func(ctx context.Context, j *job) (string, error) {
-			if err := j.installRay(ctx, m, version); err != nil {
-				return "", err
-			}
-			return j.verifyRay(ctx, version)
-		}
-	}
-	return r
-}
-
-func (j *job) installRay(ctx context.Context, m manager, version string) error {
-	requirement := "ray[serve]==" + version
 	if isSeries(version) {
-		requirement += ".*"
+		packages.pip += ".*"
 	}
-	switch m.name {
-	case "uv":
-		if err := j.run(ctx, nil, m.path, "venv", "--no-project", "--python", cmp.Or(os.Getenv("UV_PYTHON"), rayPython), j.dir); err != nil {
-			return err
-		}
-		return j.run(ctx, nil, m.path, "pip", "install", "--python", j.bin("python"), requirement)
-	case "pip":
-		if err := j.run(ctx, nil, m.path, "-m", "venv", j.dir); err != nil {
-			return err
-		}
-		return j.run(ctx, nil, j.bin("python"), "-m", "pip", "install", "--no-input", "--no-user", "--disable-pip-version-check", requirement)
-	}
-	return j.createCondaPrefix(ctx, m, "python="+rayPython, "ray-default="+version, "fastapi", "uvicorn", "starlette", "watchfiles")
+	r := recipe{title: "Ray " + version, folder: folder, program: "python", setting: pythonSetting}
+	return r.inPythonEnvironment(packages, func(ctx context.Context, j *job) (string, error) { return j.verifyRay(ctx, version) })
 }
 
 // verifyRay returns the version that was installed. It imports Serve, since
