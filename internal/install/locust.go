@@ -6,12 +6,15 @@ import (
 	"regexp"
 )
 
+// locustPython has builds of all of Locust's compiled dependencies.
+const locustPython = "3.12"
+
 var locustVersionLine = regexp.MustCompile(`(?mi)^locust (\d+\.\S+)`)
 
 // Locust returns the load generator Locust. In the cache it has a Python environment apart from Ray's.
 func (in Installer) Locust(ctx context.Context) (Program, error) {
 	r := recipe{title: "Locust " + LocustVersion, folder: "locust-" + LocustVersion, program: "locust", setting: locustSetting}
-	packages := pythonPackages{pip: "locust==" + LocustVersion, conda: []string{"locust=" + LocustVersion}}
+	packages := pythonPackages{python: locustPython, pip: "locust==" + LocustVersion, conda: []string{"locust=" + LocustVersion}}
 	r = r.inPythonEnvironment(packages, func(ctx context.Context, j *job) (string, error) {
 		return askLocustVersion(ctx, isolatedEnv(), j.bin("locust"))
 	})

@@ -30,7 +30,7 @@ func TestLocustSettingBeatsPathBeatsCache(t *testing.T) {
 	expect(cached)
 	m.script("locust", "echo ModuleNotFoundError; exit 1")
 	expect(cached)
-	assert.Equal(t, "create -y -p "+m.locustDir()+" --override-channels -c conda-forge python=3.11 locust=2.43.3", m.note("calls"))
+	assert.Equal(t, "create -y -p "+m.locustDir()+" --override-channels -c conda-forge python=3.12 locust=2.43.3", m.note("calls"))
 
 	expect(Program{m.script("locust", "echo locust 2.12.1"), "PATH", "2.12.1"})
 

@@ -6,13 +6,11 @@ import (
 	"os"
 )
 
-// pythonVersion has builds of far more Ray versions than the newest Python does.
-const pythonVersion = "3.11"
-
 // pythonPackages is the content of an environment, as pip and as conda name it.
 type pythonPackages struct {
-	pip   string
-	conda []string
+	python string // the version, unless pip installs: that takes the one on PATH
+	pip    string
+	conda  []string
 }
 
 // inPythonEnvironment completes the recipe of a program that gets a Python
@@ -35,7 +33,7 @@ func (r recipe) inPythonEnvironment(packages pythonPackages, verify func(context
 func (j *job) createPythonEnvironment(ctx context.Context, m manager, packages pythonPackages) error {
 	switch m.name {
 	case "uv":
-		if err := j.run(ctx, nil, m.path, "venv", "--no-project", "--python", cmp.Or(os.Getenv("UV_PYTHON"), pythonVersion), j.dir); err != nil {
+		if err := j.run(ctx, nil, m.path, "venv", "--no-project", "--python", cmp.Or(os.Getenv("UV_PYTHON"), packages.python), j.dir); err != nil {
 			return err
 		}
 		return j.run(ctx, nil, m.path, "pip", "install", "--python", j.bin("python"), packages.pip)
@@ -45,5 +43,5 @@ func (j *job) createPythonEnvironment(ctx context.Context, m manager, packages p
 		}
 		return j.run(ctx, nil, j.bin("python"), "-m", "pip", "install", "--no-input", "--no-user", "--disable-pip-version-check", packages.pip)
 	}
-	return j.createCondaPrefix(ctx, m, append([]string{"python=" + pythonVersion}, packages.conda...)...)
+	return j.createCondaPrefix(ctx, m, append([]string{"python=" + packages.python}, packages.conda...)...)
 }

@@ -5,10 +5,14 @@ import (
 	"fmt"
 )
 
+// rayPython has builds of far more Ray versions than the newest Python does.
+const rayPython = "3.11"
+
 func rayRecipe(version, folder string) recipe {
 	packages := pythonPackages{
-		pip:   "ray[serve]==" + version,
-		conda: []string{"ray-default=" + version, "fastapi", "uvicorn", "starlette", "watchfiles"},
+		python: rayPython,
+		pip:    "ray[serve]==" + version,
+		conda:  []string{"ray-default=" + version, "fastapi", "uvicorn", "starlette", "watchfiles"},
 	}
 	if isSeries(version) {
 		packages.pip += ".*"
