@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,13 +19,13 @@ func (a *app) statsCommand() *cobra.Command {
 	var skip string
 	command := &cobra.Command{
 		Use:     "stats FILE",
-		Short:   "Print the load metrics of hey's output",
-		Long:    "Read the reports of hey from a file, or with - from standard input. It needs no server.\nWith --json it prints one flat object, or a list of them for several reports.",
-		Example: "  longhaul stats hey.txt\n  hey -z 10s http://127.0.0.1:8000/ | longhaul stats - --json",
+		Short:   "Print the load metrics of a Locust history, or of wrk's or hey's output",
+		Long:    "Read Locust's _stats_history.csv, or the reports of wrk, wrk2 and hey, from a file or with -\nfrom standard input. The format is recognised from the content. It needs no server.\nWith --json it prints one flat object, or a list of them for several reports.",
+		Example: "  longhaul stats run_stats_history.csv --skip 5m\n  wrk --latency -d 10s http://127.0.0.1:8000/ | longhaul stats - --json",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(_ *cobra.Command, args []string) error { return a.stats(args[0], skip) },
 	}
-	command.Flags().StringVar(&skip, "skip", "0", "leave out this `duration` at the start, in a format with a timeline")
+	command.Flags().StringVar(&skip, "skip", "0", "leave out this `duration` at the start of a Locust history")
 	a.jsonFlag(command)
 	return command
 }
@@ -44,23 +46,24 @@ func (a *app) stats(name, skipText string) error {
 		defer func() { _ = f.Close() }()
 		input = f
 	}
-	reports, err := stats.Read(name, input)
+	reports, err := stats.ReadAfter(name, input, time.Duration(skip))
 	if err != nil {
 		return verdict.New(result.ExitInvalidInput, err.Error())
-	}
-	if skip > 0 {
-		return verdict.Newf(result.ExitInvalidInput, "%s: the output of %s has no timeline, so --skip cannot apply", name, reports[0].Tool)
 	}
 
 	var all []map[string]float64
 	var tables []string
-	for _, report := range reports {
+	for i, report := range reports {
 		metrics := report.Metrics()
 		var rows [][]string
 		for _, metric := range metricNames(metrics) {
 			rows = append(rows, []string{metric, number(metrics[metric])})
 		}
-		all, tables = append(all, metrics), append(tables, table(rows))
+		var title string
+		if len(reports) > 1 {
+			title = fmt.Sprintf("report %d of %d, from %s\n", i+1, len(reports), report.Tool)
+		}
+		all, tables = append(all, metrics), append(tables, title+table(rows))
 	}
 	text := func() string { return strings.Join(tables, "\n") }
 	if len(all) == 1 {

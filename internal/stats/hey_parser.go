@@ -44,7 +44,7 @@ var (
 
 // heyParser finds hey's summaries in a stream of plain lines.
 type heyParser struct {
-	reports []Report
+	reports []placedReport
 	run     *heyRun // nil before the first report
 	section heySection
 	// openSummary is the line of a "Summary:" that no Total has followed yet.
@@ -136,12 +136,12 @@ func (p *heyParser) closeRun() *fault {
 	if err != nil {
 		return &fault{p.run.line, err}
 	}
-	p.reports = append(p.reports, report)
+	p.reports = append(p.reports, placedReport{p.run.line, report})
 	return nil
 }
 
 // finish returns the reports, once the input has ended.
-func (p *heyParser) finish() ([]Report, *fault) {
+func (p *heyParser) finish() ([]placedReport, *fault) {
 	if fault := p.closeRun(); fault != nil {
 		return nil, fault
 	}
@@ -155,18 +155,8 @@ func cutShort(line int) *fault {
 	return faultAt(line, "the report is cut short before its status code distribution; give all of hey's output")
 }
 
-func unreadableRow(line int, text string) *fault {
-	return faultAt(line, "cannot read the number in %.80q; give hey's output whole and unedited", text)
-}
-
-// seconds and wholeNumber take text that a pattern above has matched, so they cannot fail.
-
+// seconds takes text that a pattern above has matched, so it cannot fail.
 func seconds(text string) time.Duration {
 	duration, _ := time.ParseDuration(text + "s")
 	return duration
-}
-
-func wholeNumber(text string) int64 {
-	number, _ := strconv.ParseInt(text, 10, 64)
-	return number
 }

@@ -82,7 +82,7 @@ func (h *heyRun) checkCounts() error {
 	case counted > most:
 		return fmt.Errorf("the report lists %d requests, but Total x Requests/sec is only about %.0f; give hey's output unedited, with no other lines mixed in", counted, about)
 	case counted == 0:
-		return errors.New("no request ended, so there is no availability; run hey for longer")
+		return fmt.Errorf("%w; run hey for longer", ErrNoRequests)
 	}
 	return nil
 }

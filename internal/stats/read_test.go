@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,14 +44,23 @@ func summary(total, rate float64, rows string) string {
 
 func TestSamples(t *testing.T) {
 	var expected []struct {
-		File    string
-		Metrics map[string]float64
+		File, Skip, Error string
+		Metrics           map[string]float64
 	}
 	require.NoError(t, json.Unmarshal([]byte(sample(t, "expected.json")), &expected))
 	require.NotEmpty(t, expected)
 	for _, want := range expected {
-		t.Run(want.File, func(t *testing.T) {
-			assert.Subset(t, readOne(t, sample(t, want.File)).Metrics(), want.Metrics)
+		t.Run(want.File+want.Skip, func(t *testing.T) {
+			skip, err := time.ParseDuration(cmp.Or(want.Skip, "0"))
+			require.NoError(t, err)
+			reports, err := ReadAfter("in", strings.NewReader(sample(t, want.File)), skip)
+			if want.Error != "" {
+				assert.ErrorContains(t, err, want.Error)
+				return
+			}
+			require.NoError(t, err)
+			require.Len(t, reports, 1)
+			assert.Subset(t, reports[0].Metrics(), want.Metrics)
 		})
 	}
 }
@@ -86,7 +96,12 @@ func TestErrorCauses(t *testing.T) {
 }
 
 func TestSameReportInOtherForms(t *testing.T) {
-	original := sample(t, "hey/errors.txt")
+	for _, name := range []string{"hey/errors.txt", "wrk/errors.txt", "wrk/clean.txt"} {
+		t.Run(name, func(t *testing.T) { testOtherForms(t, sample(t, name)) })
+	}
+}
+
+func testOtherForms(t *testing.T, original string) {
 	everyLine := func(before, after string) string {
 		return before + strings.ReplaceAll(original, "\n", after+"\n"+before)
 	}
@@ -109,7 +124,7 @@ func TestSameReportInOtherForms(t *testing.T) {
 		"Ray's prefix":         everyLine("\x1b[36m(run_hey pid=412, ip=10.0.0.7)\x1b[0m ", ""),
 		"prefix like a count":  everyLine("[200] load-1 | ", ""),
 		"among other output":   "Test Summary:\n  Total: 3 passed\n[7] started\n" + original + "[1] Done hey\n",
-		"interrupted by a log": strings.Replace(original, "  [503]", "worker 3 restarted\n  [503]", 1),
+		"interrupted by a log": strings.NewReplacer("  [503]", "worker 3 restarted\n  [503]", "  Non-2xx", "worker 3 restarted\n  Non-2xx").Replace(original),
 	} {
 		t.Run(name, func(t *testing.T) {
 			reports, err := Read("in", iotest.OneByteReader(strings.NewReader(text)))
@@ -122,13 +137,18 @@ func TestSameReportInOtherForms(t *testing.T) {
 func TestSeveralReports(t *testing.T) {
 	var log string
 	var want []Report
-	for _, name := range []string{"hey/errors.txt", "hey/all-refused.txt", "hey/clean.txt"} {
-		log += "$ hey\n" + sample(t, name)
+	for _, name := range []string{
+		"hey/errors.txt", "wrk/errors.txt", "hey/all-refused.txt", "locust/full-history.csv", "wrk/clean.txt", "wrk/all-dropped.txt", "hey/clean.txt",
+	} {
+		log += "$ load\n" + sample(t, name)
 		want = append(want, readOne(t, sample(t, name)))
 	}
 	reports, err := read(log)
 	require.NoError(t, err)
 	assert.Equal(t, want, reports)
+
+	_, err = ReadAfter("in", strings.NewReader(log), time.Second)
+	assert.ErrorContains(t, err, "in:4: the output of hey has no timeline")
 }
 
 func TestCutReportIsNeverMisread(t *testing.T) {
@@ -151,9 +171,7 @@ func TestRejections(t *testing.T) {
 	}
 	for name, c := range map[string]struct{ text, want string }{
 		"empty":          {"", "in:1: the input is empty"},
-		"prose":          {"hello\n", "in:1: found no report: only hey's summary is read"},
-		"wrk":            {"\nRunning 5s test @ http://a/\n", "in:2: this is wrk's output"},
-		"Locust":         {"Timestamp,Total Request Count,Total Failure Count\n", "in:1: this is a Locust CSV"},
+		"prose":          {"hello\n", "in:1: found no report; give Locust's"},
 		"hey's CSV":      {"response-time,DNS+dialup,DNS\n", "run hey without -o csv"},
 		"gzip":           {"\x1f\x8b\x08\x00", "in:1: the input is compressed"},
 		"endless line":   {"a\r\n" + strings.Repeat("x", 2*maxLineBytes), "in:2: the line is longer than 1 MiB"},
@@ -199,21 +217,32 @@ func TestMetrics(t *testing.T) {
 	assert.Equal(t, map[string]float64{"requests": 0, "failures": 0, "duration_s": 0}, Report{}.Metrics())
 }
 
-func FuzzRead(f *testing.F) {
-	for _, name := range []string{"hey/errors.txt", "hey/all-refused.txt", "hey/small-0.1.5.txt"} {
-		f.Add(sample(f, name))
+func FuzzHey(f *testing.F) {
+	fuzzReader(f, sample(f, "hey/errors.txt"), sample(f, "hey/all-refused.txt"), sample(f, "hey/small-0.1.5.txt"))
+}
+
+// fuzzReader checks that any input gives either a placed error or reports that make sense.
+func fuzzReader(f *testing.F, seeds ...string) {
+	for _, seed := range seeds {
+		f.Add(seed, int64(0))
+		f.Add(seed, int64(time.Second))
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		reports, err := read(text)
+	f.Fuzz(func(t *testing.T, text string, skip int64) {
+		reports, err := ReadAfter("in", strings.NewReader(text), time.Duration(skip))
 		if err != nil {
-			require.Regexp(t, `^in:\d+: `, err.Error())
+			require.Regexp(t, `^in:[1-9]\d*: `, err.Error())
 			return
 		}
 		require.NotEmpty(t, reports)
 		for _, report := range reports {
 			require.Positive(t, report.Requests)
 			require.LessOrEqual(t, report.Failures, report.Requests)
-			_, err := json.Marshal(report.Metrics())
+			metrics := report.Metrics()
+			for name, value := range metrics {
+				require.GreaterOrEqual(t, value, 0.0, name)
+			}
+			require.LessOrEqual(t, metrics["outage_s"]+metrics["unmeasured_s"], metrics["duration_s"]+1e-3)
+			_, err := json.Marshal(metrics)
 			require.NoError(t, err, "a metric is not finite")
 		}
 	})

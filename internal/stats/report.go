@@ -1,11 +1,13 @@
 // Package stats reads the reports of load tools into longhaul's load metrics.
-// It reads hey's summary. Input that it cannot account for is an error, never a guess.
+// It reads Locust's history and the summaries of wrk, wrk2 and hey. Input that
+// it cannot account for is an error, never a guess.
 package stats
 
 import "time"
 
 // Report is one run of a load tool.
 type Report struct {
+	// Tool is "locust", "wrk", "wrk2" or "hey".
 	Tool string
 	// Requests ended, well or badly. Failures are those with a status of 400
 	// and up, or with no response.
@@ -15,7 +17,10 @@ type Report struct {
 	// did not give is absent.
 	LatencyMS map[string]float64
 	// Errors counts the failures by cause: "status 503", "timeout", "connection".
+	// wrk tells no statuses apart, so it has "status 400+". A Locust history has no causes.
 	Errors map[string]int64
+	// Outage and Unmeasured are nil unless the input has a timeline that shows them.
+	Outage, Unmeasured *time.Duration
 }
 
 // Metrics returns the report under the names that gates use. A metric that is
@@ -35,6 +40,12 @@ func (r Report) Metrics() map[string]float64 {
 	if r.Duration > 0 {
 		metrics["rate"] = requests * second / float64(r.Duration)
 		metrics["throughput"] = successes * second / float64(r.Duration)
+	}
+	if r.Outage != nil {
+		metrics["outage_s"] = float64(*r.Outage) / second
+	}
+	if r.Unmeasured != nil {
+		metrics["unmeasured_s"] = float64(*r.Unmeasured) / second
 	}
 	for key, ms := range r.LatencyMS {
 		metrics["latency_"+key+"_ms"] = ms

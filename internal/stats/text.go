@@ -14,12 +14,23 @@ import (
 
 const maxLineBytes = 1 << 20
 
-// newLineScanner streams the lines of UTF-8 or UTF-16 text, with any line ending.
-func newLineScanner(r io.Reader) *bufio.Scanner {
-	scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(&sniffingDecoder{})))
-	scanner.Buffer(nil, maxLineBytes)
-	scanner.Split(splitLines)
-	return scanner
+// lineScanner streams the lines of UTF-8 or UTF-16 text, with any line ending.
+type lineScanner struct {
+	*bufio.Scanner
+	// unterminated says that the input ended in the current line.
+	unterminated bool
+}
+
+func newLineScanner(r io.Reader) *lineScanner {
+	const bufferBytes = 64 << 10
+	s := &lineScanner{Scanner: bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(r, bufferBytes), unicode.BOMOverride(&sniffingDecoder{})))}
+	s.Buffer(nil, maxLineBytes)
+	s.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		advance, line := splitLine(data, atEOF)
+		s.unterminated = advance == len(line)
+		return advance, line, nil
+	})
+	return s
 }
 
 // sniffingDecoder decodes text that has no byte order mark. Reports and logs
@@ -38,24 +49,32 @@ func (s *sniffingDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int
 		case len(src) >= 2 && src[0] == 0 && src[1] != 0:
 			s.decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
 		default:
-			s.decoder = unicode.UTF8.NewDecoder()
+			s.decoder = encoding.Nop.NewDecoder()
 		}
 	}
 	return s.decoder.Transform(dst, src, atEOF)
 }
 
-// splitLines ends a line at LF, CRLF or a lone CR, which progress bars leave in logs.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
-	switch {
-	case end < 0 && atEOF && len(data) > 0:
-		return len(data), data, nil
-	case end < 0, data[end] == '\r' && end+1 == len(data) && !atEOF:
-		return 0, nil, nil
-	case bytes.HasPrefix(data[end:], []byte("\r\n")):
-		return end + 2, data[:end], nil
+// splitLine ends a line at LF, CRLF, a lone CR, which progress bars leave in
+// logs, or CR CR LF, which Locust writes on Windows.
+func splitLine(data []byte, atEOF bool) (advance int, line []byte) {
+	line, _, found := bytes.Cut(data, []byte("\n"))
+	if end := bytes.IndexByte(line, '\r'); end >= 0 {
+		line, found = line[:end], true
 	}
-	return end + 1, data[:end], nil
+	const longestEnding = "\r\r\n"
+	rest := data[len(line):]
+	switch {
+	case bytes.HasPrefix(rest, []byte("\r\n")):
+		return len(line) + 2, line
+	case bytes.HasPrefix(rest, []byte(longestEnding)):
+		return len(line) + 3, line
+	case len(data) == 0, !atEOF && bytes.HasPrefix([]byte(longestEnding), rest):
+		return 0, nil
+	case found:
+		return len(line) + 1, line
+	}
+	return len(line), line
 }
 
 var terminalCode = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\(B)`)
