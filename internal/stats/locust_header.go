@@ -137,10 +137,9 @@ func (h *locustHeader) isAggregated(cells [][]byte) bool {
 	return bytes.EqualFold(h.cell(cells, nameColumn), []byte("Aggregated")) && isBlank(h.cell(cells, typeColumn))
 }
 
-// isEndpoint asks for a type, so that a row cut in the word Aggregated is not taken for one.
-func (h *locustHeader) isEndpoint(cells [][]byte) bool {
-	return len(cells) >= h.keyWidth() && looksLikeTimestamp(h.cell(cells, timestampColumn)) &&
-		(!h.has(typeColumn) || len(h.cell(cells, typeColumn)) > 0) && len(h.cell(cells, nameColumn)) > 0
+// isRow tells a row of the history from other text.
+func (h *locustHeader) isRow(cells [][]byte) bool {
+	return len(cells) >= h.keyWidth() && looksLikeTimestamp(h.cell(cells, timestampColumn)) && len(h.cell(cells, nameColumn)) > 0
 }
 
 // looksLikeTimestamp is true for digits, with any separators that a spreadsheet put between them.

@@ -26,6 +26,11 @@ type locustParser struct {
 	cells       [][]byte
 	// cutRow is forgiven if its history has no later row.
 	cutRow *fault
+	// untyped is an endpoint with no type if an Aggregated row of the same second follows it.
+	untyped struct {
+		line      int
+		timestamp []byte
+	}
 }
 
 // readLine says whether the line is part of a history.
@@ -63,7 +68,8 @@ func (p *locustParser) enter(line int, header *locustHeader) {
 	if p.start == 0 {
 		p.start = line
 	}
-	p.header, p.afterHeader, p.style, p.cutRow = header, true, numberStyle{}, nil
+	p.header, p.afterHeader, p.style = header, true, numberStyle{}
+	p.cutRow, p.untyped.line = nil, 0
 	// Up to Locust 1.1, which had this column, percentiles were always rolling.
 	p.timeline.rolling = p.timeline.rolling || header.has(p99999Column)
 }
@@ -72,9 +78,13 @@ func (p *locustParser) readRow(line int, text []byte, unterminated bool) (taken 
 	h := p.header
 	p.cells = splitCells(p.cells[:0], text, h.delimiter, h.keyWidth())
 	if !h.isAggregated(p.cells) {
-		isEndpoint := h.isEndpoint(p.cells)
-		p.timeline.rolling = p.timeline.rolling || isEndpoint
-		return isEndpoint, nil
+		return p.noteOtherRow(line), nil
+	}
+	if p.untyped.line != 0 {
+		if !bytes.Equal(p.untyped.timestamp, h.cell(p.cells, timestampColumn)) {
+			return true, faultAt(p.untyped.line, "the row has no type and no Aggregated row follows it in its second, so its name may be damaged; correct it or remove the row")
+		}
+		p.timeline.rolling, p.untyped.line = true, 0
 	}
 	if p.cutRow != nil {
 		return true, p.cutRow
@@ -93,6 +103,19 @@ func (p *locustParser) readRow(line int, text []byte, unterminated bool) (taken 
 	}
 	row.afterHeader, p.afterHeader = p.afterHeader, false
 	return true, p.timeline.add(row)
+}
+
+// noteOtherRow says whether the cells are those of an endpoint, which only a full history has.
+func (p *locustParser) noteOtherRow(line int) bool {
+	switch h := p.header; {
+	case !h.isRow(p.cells):
+		return false
+	case !isBlank(h.cell(p.cells, typeColumn)):
+		p.timeline.rolling = true
+	case p.untyped.line == 0:
+		p.untyped.line, p.untyped.timestamp = line, append(p.untyped.timestamp[:0], h.cell(p.cells, timestampColumn)...)
+	}
+	return true
 }
 
 func misfitRow(line int) *fault {
