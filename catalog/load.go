@@ -7,9 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing/fstest"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -17,10 +19,12 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/longhaul-tests/longhaul/internal/bundle"
+	"github.com/longhaul-tests/longhaul/internal/kustomize"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/spec"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -32,6 +36,7 @@ const maxSource = 256 << 10
 // reach the same plan.
 func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, error) {
 	dir := "."
+	req.RayImage = strings.TrimSpace(os.Getenv("RAY_IMAGE"))
 	if !slices.Contains(Names(), req.Test) {
 		source, err := readSource(req.Test)
 		if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(req.Test, "./") {
@@ -41,12 +46,24 @@ func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, erro
 		}
 		req.Source, dir = source, filepath.Dir(req.Test)
 	}
-	plan, err := resolve(req, func(written string) (fs.File, error) { return os.Open(bundle.Locate(dir, written)) }, kinds)
+	// A kustomize folder draws on the folders around it, so what is shipped is its product.
+	built := fstest.MapFS{}
+	plan, err := resolve(req, func(written string) (fs.File, error) {
+		if path.Base(written) != spec.KustomizeOutput {
+			return os.Open(bundle.Locate(dir, written))
+		}
+		manifest, err := kustomize.Build(bundle.Locate(dir, path.Dir(written)))
+		if err != nil {
+			return nil, err
+		}
+		built[bundle.Name(written)] = &fstest.MapFile{Data: manifest}
+		return built.Open(bundle.Name(written))
+	}, kinds)
 	if err != nil {
 		return req, plan, err
 	}
 	if len(plan.Files) > 0 {
-		if req.Files, err = bundle.Pack(dir, plan.Files, req.Results); err != nil {
+		if req.Files, err = bundle.Pack(dir, plan.Files, req.Results, built); err != nil {
 			return req, plan, verdict.Newf(result.ExitInvalidInput, "%s: %v", req.Test, err)
 		}
 	}

@@ -8,8 +8,10 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/starter"
+	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
@@ -72,7 +74,7 @@ func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "validate TEST|FILE",
 		Short:   "Check a test, and print its plan",
-		Long:    "Print the plan of a test, with its params and defaults filled in, or each of its errors\nwith file and line. It needs no server.",
+		Long:    "Print the plan of a test, with its params and defaults filled in, or each of its errors\nwith file and line. The manifests of a kuberay cluster follow the plan. It needs no server.",
 		Example: "  longhaul validate my-test.yaml\n  longhaul validate serve-soak --size smoke --set tool=hey",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -121,5 +123,28 @@ func (a *app) printPlan(encoded json.RawMessage) error {
 	if err := encoder.Encode(&tree); err != nil {
 		return err
 	}
-	return a.print(plan, text.String)
+	printed := struct {
+		wire.Plan
+		Manifests []map[string]any `json:"manifests,omitempty"`
+	}{plan, manifestsOf(plan)}
+	for _, object := range printed.Manifests {
+		if err := encoder.Encode(object); err != nil {
+			return err
+		}
+	}
+	return a.print(printed, text.String)
+}
+
+// manifestsOf gives the objects of a kuberay cluster, under a name that stands for a run's.
+func manifestsOf(plan wire.Plan) (objects []map[string]any) {
+	cluster := plan.KubeRay()
+	if cluster == nil {
+		return nil
+	}
+	to := manifest.Destination(plan, manifest.Name(plan.Test, ""))
+	made := manifest.RunOf(step.Env{RunID: plan.Test, Kubernetes: &to}, manifest.Digest(""), cluster).Cluster(*cluster)
+	for _, object := range append(made.Support, made.Ray) {
+		objects = append(objects, object.Object)
+	}
+	return objects
 }

@@ -40,6 +40,11 @@ type Record struct {
 	Steps       []Step       `json:"steps"`
 	Gates       []Gate       `json:"gates"`
 	PerfMetrics []PerfMetric `json:"perf_metrics"`
+	// Faults and MissedFaults hold a step's latest ones while the run is open, and
+	// then all but FaultsOmitted, which only the store has.
+	Faults        []Fault       `json:"faults,omitempty"`
+	MissedFaults  []MissedFault `json:"missed_faults,omitempty"`
+	FaultsOmitted int           `json:"faults_omitted,omitempty"`
 	// CleanupError says what the cleanup could not do. It never changes the verdict.
 	CleanupError string `json:"cleanup_error,omitempty"`
 }

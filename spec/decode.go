@@ -12,7 +12,10 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/longhaul-tests/longhaul/internal/suggest"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // decode fills *target from n, and reports each value that does not fit, at its
@@ -28,8 +31,9 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 	if n = r.fill(n, field, shortType(v.Type())); n == nil {
 		return false
 	}
-	// Only optional text tells "" from nothing: the body that must be empty.
-	if n.absent() || n.kind == scalar && n.text == "" && v.Type() != reflect.TypeFor[*string]() {
+	// Only optional text tells "" from nothing: a body that must be empty, a selector that must not.
+	optionalText := v.Kind() == reflect.Pointer && v.Type().Elem().Kind() == reflect.String
+	if n.absent() || n.kind == scalar && n.text == "" && !optionalText {
 		return true
 	}
 	if r.given[field] = true; v.Kind() == reflect.Pointer {
@@ -42,6 +46,8 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 	case kind == reflect.Interface:
 		v.Set(reflect.ValueOf(n.value()))
 		return true
+	case v.Type() == reflect.TypeFor[step.Selector]() && n.kind == mapping:
+		return r.decodeLabels(n, field, v)
 	case fromText || kind != reflect.Struct && kind != reflect.Slice && kind != reflect.Map:
 		if err := setScalar(n, v); err != nil {
 			r.errorf(n, "%s: %v", field, err)
@@ -97,6 +103,21 @@ func setScalar(n *node, v reflect.Value) error {
 		return fmt.Errorf("%s is out of range", n.text)
 	}
 	return nil
+}
+
+// decodeLabels makes a selector of a mapping. Each value is checked, so none can add a term.
+func (r *resolver) decodeLabels(n *node, field string, v reflect.Value) bool {
+	var set labels.Set
+	if !r.decode(n, field, &set) {
+		return false
+	}
+	selector, err := labels.ValidatedSelectorFromSet(set)
+	if err != nil {
+		r.errorf(n, "%s: %v", field, err)
+		return false
+	}
+	v.SetString(selector.String())
+	return true
 }
 
 // decodeSlice takes a single value as a list of one.

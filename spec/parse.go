@@ -21,8 +21,21 @@ var yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
 
 // parse returns nil if the text is not one YAML document.
 func (r *resolver) parse(source string) *node {
-	var root *node
+	documents := r.parseAll(source)
+	if len(documents) > 1 {
+		r.errorf(documents[1], "a second document starts here: a file holds one test")
+	}
+	if len(documents) != 1 {
+		return nil
+	}
+	return documents[0]
+}
+
+// parseAll gives the documents that are not empty, or none after an error.
+func (r *resolver) parseAll(source string) []*node {
+	var documents []*node
 	decoder := yaml.NewDecoder(strings.NewReader(source))
+	e := expander{resolver: r}
 	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -33,23 +46,18 @@ func (r *resolver) parse(source string) *node {
 			r.syntaxError(err, source)
 			return nil
 		}
-		e := expander{resolver: r}
 		switch n := e.expand(document.Content[0], 0); {
 		case e.tooLarge:
 			r.errorf(n, "with its aliases expanded, the file has more than %d values or %d levels", maxNodes, maxDepth)
 			return nil
-		case n.absent():
-		case root != nil:
-			r.errorf(n, "a second document starts here: a file holds one test")
-			return nil
-		default:
-			root = n
+		case !n.absent():
+			documents = append(documents, n)
 		}
 	}
-	if root == nil {
+	if len(documents) == 0 {
 		r.errorf(&node{}, "the file is empty")
 	}
-	return root
+	return documents
 }
 
 var bracedPlaceholder = regexp.MustCompile(`^[^"'#$]*[{\[][^"']*\$\{\{`)

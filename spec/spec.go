@@ -36,9 +36,11 @@ func Resolve(req wire.Request, files wire.Files, kinds *step.Registry) (wire.Pla
 }
 
 type resolver struct {
-	file  string
-	files wire.Files
-	kinds *step.Registry
+	file string
+	// reading names the manifest that is being read, if any.
+	reading string
+	files   wire.Files
+	kinds   *step.Registry
 
 	plan   wire.Plan
 	params map[string]*node
@@ -49,6 +51,8 @@ type resolver struct {
 }
 
 type problem struct {
+	// file is empty for the test file.
+	file    string
 	line    int
 	message string
 }
@@ -81,7 +85,7 @@ func (r *resolver) resolve(root *node, req wire.Request) error {
 	r.decode(root.get("description"), "description", &r.plan.Description)
 	r.decode(root.get("team"), "team", &r.plan.Team)
 	r.plan.Timeout = r.timeout(cmp.Or(sizeTimeout, root.get("timeout")))
-	r.resolveCluster(root.get("cluster"))
+	r.resolveCluster(root.get("cluster"), req)
 	r.resolveSteps(root)
 	r.resolveGates(root.get("gates"))
 	return nil
@@ -102,17 +106,17 @@ func (r *resolver) errorf(at *node, format string, args ...any) {
 	if at.from != "" {
 		message += " (the value of " + at.from + ")"
 	}
-	if p := (problem{at.line, message}); !slices.Contains(r.problems, p) {
+	if p := (problem{r.reading, at.line, message}); !slices.Contains(r.problems, p) {
 		r.problems = append(r.problems, p)
 	}
 }
 
 func (r *resolver) report() string {
 	const most = 50
-	slices.SortStableFunc(r.problems, func(a, b problem) int { return a.line - b.line })
+	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Or(strings.Compare(a.file, b.file), a.line-b.line) })
 	var lines []string
 	for _, p := range r.problems[:min(len(r.problems), most)] {
-		lines = append(lines, fmt.Sprintf("%s:%d: %s", r.file, max(p.line, 1), p.message))
+		lines = append(lines, fmt.Sprintf("%s:%d: %s", cmp.Or(p.file, r.file), max(p.line, 1), p.message))
 	}
 	if len(r.problems) > most {
 		lines = append(lines, fmt.Sprintf("%s: and %d more problems", r.file, len(r.problems)-most))

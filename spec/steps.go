@@ -3,7 +3,6 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,6 +28,9 @@ type leaf struct {
 	// unnamed is set if the id is a default one.
 	unnamed bool
 	outline step.Outline
+	// config is nil if it could not be decoded.
+	config         any
+	defaultTimeout bool
 }
 
 // idPool hands out step ids. Ids name folders, so letter case does not tell them apart.
@@ -51,7 +53,8 @@ func (r *resolver) resolveSteps(root *node) {
 		r.errorf(steps, "a test has at most %d steps, and this has %d", maxSteps, len(r.leaves))
 	}
 	slices.Sort(r.plan.Tools)
-	r.plan.Tools = slices.Compact(r.plan.Tools)
+	slices.Sort(r.plan.Images)
+	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
 }
 
 func (ids *idPool) reserve(steps *node) {
@@ -88,35 +91,11 @@ func (r *resolver) resolveList(n *node, field string, ids *idPool) []wire.Step {
 		if s.Until != "" {
 			r.checkUntil(s, steps, field == wire.ParallelKind, n.items[i])
 		}
-	}
-	return steps
-}
-
-func (r *resolver) checkUntil(s wire.Step, siblings []wire.Step, inParallel bool, item *node) {
-	at := item.get(s.Kind).keyOr("until", item)
-	if !inParallel {
-		r.errorf(at, "until needs a parallel, with the step that it names as another member")
-		return
-	}
-	until := map[string]string{}
-	var others []string
-	for _, sibling := range siblings {
-		until[sibling.ID] = sibling.Until
-		if sibling.ID != s.ID {
-			others = append(others, sibling.ID)
+		if s.Kind == wire.KillPodsKind {
+			r.tieKillsToLoads(&steps[i], steps, field == wire.ParallelKind, n.items[i])
 		}
 	}
-	if !slices.Contains(others, s.Until) {
-		r.errorf(at, "until: %s is no other member of this parallel: %s", s.Until, suggest.Hint(s.Until, others))
-		return
-	}
-	last := s.ID
-	for range siblings {
-		last = until[last]
-	}
-	if last != "" {
-		r.errorf(at, "until: these steps wait for each other, so none would end")
-	}
+	return steps
 }
 
 func (r *resolver) resolveStep(n *node, ids *idPool) wire.Step {
@@ -222,17 +201,16 @@ func (r *resolver) resolveConfig(s *wire.Step, l *leaf, key, fields *node) {
 	for _, p := range o.Problems {
 		report(p.Field, p.Message)
 	}
-	if o.NeedsCluster && r.plan.Cluster == nil {
-		report("", "needs a cluster, and the test has none")
-	}
-	if cluster := r.plan.Cluster; cluster != nil && cluster.Local.Nodes > 0 && o.CPUs > cluster.Local.Nodes*cluster.Local.CPUs {
-		report("", fmt.Sprintf("needs %d CPUs, and the cluster has %d", o.CPUs, cluster.Local.Nodes*cluster.Local.CPUs))
-	}
+	r.checkNeeds(o, report)
+	r.noteServe(config, report)
 	r.checkReferences(config, report)
 
 	s.Setup, s.Until, s.OpenEnded = o.Setup, o.Until, o.Duration == step.Forever
 	r.plan.Tools = append(r.plan.Tools, o.Tools...)
-	if s.Timeout == 0 && !s.OpenEnded && s.Until == "" {
+	r.plan.Images = append(r.plan.Images, o.Images...)
+	r.plan.Kubernetes = r.plan.Kubernetes || o.NeedsKubernetes
+	if l.config = config; s.Timeout == 0 && !s.OpenEnded && s.Until == "" {
+		l.defaultTimeout = true
 		s.Timeout = step.Duration(cmp.Or(o.Timeout, time.Hour))
 	}
 	var err error

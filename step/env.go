@@ -18,6 +18,8 @@ type Env struct {
 	// Deadline is when the run's processes stop by themselves. It is zero for an
 	// open-ended run with no timeout.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Kubernetes is nil in a test that does not use it.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
 	// ServeURL and DashboardURL are empty in a test with no cluster.
 	ServeURL     string `json:"serve_url,omitempty"`
 	DashboardURL string `json:"dashboard_url,omitempty"`

@@ -62,6 +62,9 @@ type Output struct {
 	Errors      map[string]int64    `json:"errors,omitempty"`
 	Rounds      []result.Round      `json:"rounds,omitempty"`
 	PerfMetrics []result.PerfMetric `json:"perf_metrics,omitempty"`
+	// Faults and MissedFaults are the step's latest, with its id as their Step.
+	Faults       []result.Fault       `json:"faults,omitempty"`
+	MissedFaults []result.MissedFault `json:"missed_faults,omitempty"`
 	// Environment is added to the run's: the versions of the tools that ran.
 	Environment map[string]string `json:"environment,omitempty"`
 }

@@ -3,13 +3,12 @@ package step
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"time"
 )
 
 // Load is the config of `load`: measured traffic against a URL.
 type Load struct {
-	// Tool is "builtin" or "hey".
+	// Tool is "builtin", "hey" or "locust".
 	Tool string `json:"tool"`
 	Request
 	// Body is the reply expected, compared without the white space around it.
@@ -34,7 +33,20 @@ type Load struct {
 	RetryOn      []string `json:"retry_on,omitempty"`
 	RetryBackoff Duration `json:"retry_backoff,omitempty"`
 
-	On           string   `json:"on,omitempty"`
+	// Locustfile replaces the request by the user's own tasks, with URL as their
+	// host. WorkingDir holds it together with the files that it needs.
+	Locustfile Path `json:"locustfile,omitempty"`
+	WorkingDir Path `json:"working_dir,omitempty"`
+
+	// On is "worker" or "pod". The fields up to Pod apply to the latter.
+	On    string `json:"on,omitempty"`
+	Image Image  `json:"image,omitempty"`
+	// Binary is the path on the worker's machine of a longhaul for Linux.
+	Binary string `json:"binary,omitempty"`
+	// Workers is the number of Locust's pods beside its master.
+	Workers int `json:"workers,omitempty"`
+	Pod     Pod `json:"pod,omitzero"`
+
 	StallTimeout Duration `json:"stall_timeout,omitempty"`
 	// MaxUnmeasured, if zero, is 1% of the window and at least 5 s.
 	MaxUnmeasured Duration `json:"max_unmeasured,omitempty"`
@@ -52,7 +64,8 @@ var outageGuards = []string{
 // Outline implements [Outliner].
 func (c *Load) Outline(o *Outline) {
 	c.outline(o)
-	outlinePlace(o, &c.On)
+	c.Tool, c.On = cmp.Or(c.Tool, "builtin"), cmp.Or(c.On, "worker")
+	o.Require(c.On == "worker" || c.On == "pod", "on", "%q is not available: use worker or pod", c.On)
 	c.outlineTime(o)
 	c.outlineLoop(o)
 
@@ -68,14 +81,20 @@ func (c *Load) Outline(o *Outline) {
 	}
 	o.Guards, o.Guarded = outageGuards, []string{"outage_s", "outage_total_s"}
 
-	switch c.Tool = cmp.Or(c.Tool, "builtin"); c.Tool {
+	switch c.Tool {
 	case "builtin":
 		o.Metrics = append(o.Metrics, "retries", "first_try_availability")
 	case "hey":
 		c.outlineHey(o)
+	case "locust":
+		c.outlineLocust(o)
 	default:
-		o.Require(false, "tool", "%q is not available: use builtin or hey", c.Tool)
+		o.Require(false, "tool", "%q is not available: use builtin, hey or locust", c.Tool)
 	}
+	for _, field := range []string{"locustfile", "working_dir", "workers"} {
+		o.Require(c.Tool == "locust" || !o.Given[field], field, "applies to tool: locust")
+	}
+	c.outlinePod(o)
 }
 
 func (c *Load) outlineTime(o *Outline) {
@@ -105,7 +124,9 @@ func (c *Load) outlineLoop(o *Outline) {
 	within(o, "rate", c.Rate, 0.001, 1e6)
 	within(o, "rate_per_user", c.RatePerUser, 0.001, 1e6)
 	within(o, "retries", c.Retries, 0, 100)
-	if c.Rate == 0 && c.Users == 0 {
+	if c.Tool == "locust" && c.Rate == 0 && c.Connections == 0 {
+		c.Users = cmp.Or(c.Users, 10)
+	} else if c.Rate == 0 && c.Users == 0 {
 		c.Connections = cmp.Or(c.Connections, 10)
 	}
 	o.Require(c.Users == 0 || c.Rate == 0 && c.Connections == 0, "users", "cannot stand beside rate or connections")
@@ -114,28 +135,4 @@ func (c *Load) outlineLoop(o *Outline) {
 	for _, cause := range c.RetryOn {
 		o.Require(retryCause.MatchString(cause), "retry_on", "%q is not timeout, connection, body, 4xx, 5xx or a status from 400 up", cause)
 	}
-}
-
-// isOneSlice says whether one run of hey can cover the window, so that its
-// percentiles, which cannot be merged, are the window's.
-func (c *Load) isOneSlice() bool {
-	window := c.Duration - c.Skip
-	return c.Until == "" && window.Std() <= 5*time.Minute && (c.Round == 0 || c.Round >= window)
-}
-
-func (c *Load) outlineHey(o *Outline) {
-	const cannot = "hey cannot honour this: use tool: builtin"
-	o.Require(c.Body == nil, "body", cannot)
-	o.Require(c.Rate == 0, "rate", cannot)
-	o.Require(c.Users == 0, "users", cannot)
-	o.Require(c.Retries == 0, "retries", cannot)
-	o.Require(c.RequestTimeout.Std()%time.Second == 0, "request_timeout", "hey takes whole seconds only")
-	o.Require(slices.Contains([]string{"GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"}, c.Method), "method", cannot)
-	secret := false
-	for _, header := range c.Headers {
-		secret = secret || header.Env != ""
-	}
-	o.Require(!secret, "headers", "hey would show a header from the environment in the process list: use tool: builtin")
-	o.Metrics = append(o.Metrics, "probe_requests")
-	o.Tools = []string{"hey"}
 }

@@ -38,6 +38,11 @@ type Outline struct {
 	Until string
 	// NeedsCluster says that the step cannot run in a test with no cluster.
 	NeedsCluster bool
+	// NeedsKubernetes has the run pinned to a Kubernetes cluster: see [Env].
+	// NeedsKubeRay also says that the test's cluster must be a kuberay one.
+	NeedsKubernetes, NeedsKubeRay bool
+	// Images are pulled, and pinned to their digests, before the cluster starts.
+	Images []Image
 	// CPUs is how many of the cluster's logical CPUs the step needs, if that is known.
 	CPUs int
 	// Tools are the programs to find or install before the cluster starts.
@@ -64,4 +69,8 @@ func (o *Outline) Require(ok bool, field, format string, args ...any) {
 func within[N int | float64](o *Outline, field string, value, least, most N) {
 	text := func(n N) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
 	o.Require(!o.Given[field] || value >= least && value <= most, field, "must be from %s to %s", text(least), text(most))
+}
+
+func notAn(what, text, advice string) error {
+	return fmt.Errorf("%q is not an %s: %s", text, what, advice)
 }

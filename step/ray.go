@@ -24,7 +24,8 @@ func (c *WaitNodes) Outline(o *Outline) {
 // Serve is the config of `serve`: deploy a built-in app or a Serve config file,
 // and wait until every replica runs.
 type Serve struct {
-	// App is "echo". The fields up to Sleep are its settings.
+	// App is "echo" or "graph", and the fields up to Sleep are its settings. The app
+	// "manifest" is whatever the cluster's own RayService manifest deploys.
 	App      string `json:"app,omitempty" step:"short"`
 	Replicas int    `json:"replicas,omitempty"`
 	Batch    int    `json:"batch,omitempty"`
@@ -56,9 +57,29 @@ func (c *Serve) Outline(o *Outline) {
 		return
 	}
 	o.Require(c.App != "", "", "give app or config")
-	o.Require(c.App == "" || c.App == "echo", "app", "%q is not a built-in app: use echo, or config for your own", c.App)
 	o.Require(c.WorkingDir == "", "working_dir", "needs config")
 	within(o, "replicas", c.Replicas, 1, 100_000)
+	switch c.App {
+	case "echo":
+		c.outlineEcho(o)
+		return
+	case "graph":
+		const deployments = 3
+		c.Replicas = cmp.Or(c.Replicas, 1)
+		o.CPUs = deployments * c.Replicas
+	case "manifest":
+		o.NeedsKubeRay = true
+		o.Require(!o.Given["replicas"], "replicas", "the manifest decides this")
+	default:
+		o.Require(c.App == "", "app", "%q is not a built-in app: use echo or graph, or config for your own", c.App)
+		return
+	}
+	for _, field := range []string{"batch", "batch_wait", "sleep"} {
+		o.Require(!o.Given[field], field, "applies to the app echo")
+	}
+}
+
+func (c *Serve) outlineEcho(o *Outline) {
 	within(o, "batch", c.Batch, 1, 100_000)
 	c.Replicas, c.Batch = cmp.Or(c.Replicas, 1), cmp.Or(c.Batch, 1)
 	o.CPUs = c.Replicas

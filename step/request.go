@@ -78,14 +78,10 @@ func (c *WarmUp) Outline(o *Outline) {
 	within(o, "requests", c.Requests, 1, 100_000)
 	c.Requests = cmp.Or(c.Requests, 1)
 	c.Blocking = cmp.Or(c.Blocking, new(true))
-	outlinePlace(o, &c.On)
+	c.On = cmp.Or(c.On, "worker")
+	o.Require(c.On == "worker", "on", "%q is not available: requests are sent from the worker", c.On)
 	o.Require(c.Interval != Forever, "interval", "cannot be forever")
 	o.Setup = true
 	slowest := float64(c.Requests) * (float64(c.Interval) + float64(c.RequestTimeout))
 	o.Timeout = time.Duration(min(slowest, float64(longest))) + margin
-}
-
-func outlinePlace(o *Outline, on *string) {
-	*on = cmp.Or(*on, "worker")
-	o.Require(*on == "worker", "on", "%q is not available: requests are sent from the worker", *on)
 }

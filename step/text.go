@@ -1,5 +1,7 @@
 package step
 
+import "path/filepath"
+
 // URL is a field that holds an absolute URL, or a path from "/" on the
 // cluster's Serve endpoint. A ${{ }} value after its "?" is query-escaped.
 type URL string
@@ -12,3 +14,8 @@ type Shell string
 // shipped with the run, and by the time the step runs the value is relative to
 // the folder "files" in the run's Workspace.
 type Path string
+
+func contains(folder, file Path) bool {
+	relative, err := filepath.Rel(string(folder), string(file))
+	return err == nil && filepath.IsLocal(relative)
+}

@@ -19,6 +19,7 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/longhaul-tests/longhaul/activities/command"
+	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/activities/machine"
 	"github.com/longhaul-tests/longhaul/activities/plan"
@@ -91,6 +92,7 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	machine.Register(p.machine, h)
 	store.Register(p.machine)
 	ray.Register(p.machine, h)
+	kube.Register(p.machine, h)
 	load.Register(p.machine, h)
 	command.Register(p.machine, h)
 	return p.machine.Start()

@@ -46,6 +46,10 @@ func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
 		entry.Metrics, entry.Errors, entry.Rounds = out.Metrics, out.Errors, out.Rounds
 	}
+	if len(out.Faults)+len(out.MissedFaults) > 0 {
+		l.record.Faults = append(slices.DeleteFunc(l.record.Faults, func(f result.Fault) bool { return f.Step == entry.ID }), out.Faults...)
+		l.record.MissedFaults = append(slices.DeleteFunc(l.record.MissedFaults, func(f result.MissedFault) bool { return f.Step == entry.ID }), out.MissedFaults...)
+	}
 	l.addEnvironment(out.Environment)
 }
 

@@ -102,40 +102,6 @@ func (t *testRun) perform(parent workflow.Context) {
 	}
 }
 
-// prepare readies the machine and starts the cluster. If the cluster dies
-// later, it calls abort.
-func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
-	if t.env.Deadline.IsZero() {
-		t.watch(ctx, wire.Hold, abort)
-	}
-	t.setProgress("preparing the machine")
-	environment, err := call(ctx, wire.Prepare, wire.PrepareInput{Env: t.env, Tools: t.plan.Tools}, limits{queue: t.env.MachineQueue, attempt: time.Hour})
-	if t.addEnvironment(environment); err != nil || t.plan.Cluster == nil {
-		return err
-	}
-	t.setProgress("starting the cluster")
-	in := wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
-	cluster, err := call(ctx, wire.StartCluster, in, limits{queue: t.env.MachineQueue, attempt: time.Hour})
-	if err != nil {
-		return err
-	}
-	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
-	t.addEnvironment(cluster.Environment)
-	t.watch(ctx, wire.WatchCluster, abort)
-	return nil
-}
-
-// watch runs an activity beside the steps. It ends only by a cancel or with an
-// error, which ends the run.
-func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], abort func()) {
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue}); ctx.Err() == nil {
-			t.blame(err)
-			abort()
-		}
-	})
-}
-
 func (t *testRun) cleanUp(ctx workflow.Context) {
 	t.setProgress("cleaning up")
 	code, _ := verdict.Of(t.cause)
@@ -146,15 +112,16 @@ func (t *testRun) cleanUp(ctx workflow.Context) {
 			problems = append(problems, reason)
 		}
 	}
-	if t.plan.Cluster != nil {
-		end, err := call(ctx, wire.StopCluster, t.env, t.onMachine())
-		note(err)
-		// A step may fail on a dead cluster before the watch has seen the death,
-		// which is the better reason.
-		if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed) {
-			t.cause = verdict.New(end.Code, end.Reason)
-		}
+	end := t.stopClusters(ctx, note)
+	if end.Left != "" {
+		problems = append(problems, end.Left)
 	}
+	// A step may fail on a dead cluster before the watch has seen the death,
+	// which is the better reason.
+	if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed) {
+		t.cause = verdict.New(end.Code, end.Reason)
+	}
+	t.collectFaults(ctx)
 	_, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
 	note(err)
 	if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut {

@@ -21,6 +21,7 @@ func Kinds(extra ...step.Kind) (*step.Registry, error) {
 		step.NewKind("check", check),
 		step.NewKind("warm_up", warmUp),
 		step.NewKind("load", load),
+		step.NewKind(wire.KillPodsKind, killPods),
 		step.NewKind("command", command),
 		step.NewKind("sleep", sleep),
 	}, extra...)...)

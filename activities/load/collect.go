@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,7 +57,10 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	if err != nil {
 		return wire.Collected{}, err
 	}
-	request.Locate(&in.Config.Request, in.Env)
+	// The relay of a load on pods knows the address that holds there.
+	if in.Config.On != "pod" {
+		request.Locate(&in.Config.Request, in.Env)
+	}
 	dir, err := run.StepDir(in.StepID)
 	if err != nil {
 		return wire.Collected{}, err
@@ -70,14 +74,19 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 			stored, err = c.readCheckpoint(ctx, in.Chunk)
 		}
 	}
-	if err != nil {
-		return wire.Collected{}, err
-	}
 	// Only the end must wait for the log: before that, the next call ships what this one could not.
-	if err := run.StepLog(in.StepID, c.generators.folder.Log()).Ship(ctx); err != nil && stored.Tally.Ended {
-		return wire.Collected{}, err
+	if shipErr := c.ship(ctx); err != nil || shipErr != nil && stored.Tally.Ended {
+		return wire.Collected{}, cmp.Or(err, shipErr)
 	}
 	return summarize(in.StepID, in.Config, &stored.Tally), nil
+}
+
+// ship saves the load's log, and Locust's history.
+func (c *collector) ship(ctx context.Context) error {
+	folder := c.generators.folder
+	history := c.run.StepLog(c.stepID, folder.History())
+	history.Chunks, history.Cursor = c.run.Keys.History(c.stepID), folder.History()+".cursor"
+	return cmp.Or(c.run.StepLog(c.stepID, folder.Log()).Ship(ctx), history.Ship(ctx))
 }
 
 func (c *collector) readCheckpoint(ctx context.Context, chunk int) (checkpoint, error) {
@@ -111,6 +120,9 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 		}
 		before := c.Offset
 		roundEnded, err := c.readSamples(ctx)
+		if err == nil && (c.Tally.Window.MeasuredMS > 0 || c.Tally.Ended) {
+			_, err = disk.Settle(measuringFile(c.run, c.stepID), "")
+		}
 		if err != nil || c.Tally.Ended {
 			return true, err
 		}
@@ -123,7 +135,8 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 		if err := c.generators.keepOneRunning(ctx, c.Offset > before); err != nil {
 			return false, err
 		}
-		overdue := time.Now().After(closeAt) && c.chunk.Len() > 0
+		// An empty chunk keeps the activity within its time while a load's pods start.
+		overdue := time.Now().After(closeAt) && c.chunk.Len() > 0 || time.Since(closeAt) > longestChunk
 		return roundEnded || overdue || c.chunk.Len() >= maxChunkSize/2, nil
 	})
 	if err != nil {
@@ -156,7 +169,7 @@ func (c *collector) readSamples(ctx context.Context) (roundEnded bool, err error
 		}
 		for _, round := range c.Tally.Add(c.config, sample) {
 			roundEnded = true
-			if err := c.saveRound(ctx, round); err != nil {
+			if err := store.PutJSON(ctx, c.run.Store, c.run.Keys.Rounds(c.stepID).Key(round.Index), round); err != nil {
 				return false, err
 			}
 		}
@@ -164,16 +177,11 @@ func (c *collector) readSamples(ctx context.Context) (roundEnded bool, err error
 	return roundEnded, nil
 }
 
-func (c *collector) saveRound(ctx context.Context, round result.Round) error {
-	content, err := store.Encode(round)
-	if err != nil {
-		return err
-	}
-	return store.Put(ctx, c.run.Store, c.run.Keys.Rounds(c.stepID).Key(round.Index), content)
-}
-
 func (c *collector) showLive(ctx context.Context) {
 	if len(c.recent) == 0 {
+		if c.Tally.Start.IsZero() {
+			host.Show(ctx, wire.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
+		}
 		return
 	}
 	live := &wire.LiveLoad{ElapsedS: float64(c.Tally.HorizonMS) / 1000, Requests: c.Tally.Window.Requests, Failures: c.Tally.Window.Failures}
@@ -223,6 +231,21 @@ func (a activities) stop(_ context.Context, in wire.StopInput) (wire.None, error
 	dir, err := run.StepDir(in.StepID)
 	if err == nil {
 		err = generator.Folder(dir).Finish(in.Grace)
+	}
+	return wire.None{}, err
+}
+
+// measuringFile exists once a load's window has begun.
+func measuringFile(run host.Run, stepID string) string { return run.Path("steps", stepID, "measuring") }
+
+// awaitMeasuring returns when each load that the kills are to follow is being measured. It only reads.
+func (a activities) awaitMeasuring(ctx context.Context, in wire.Call[step.KillPods]) (wire.None, error) {
+	run, err := a.host.Open(in.Env)
+	for _, id := range in.Config.After {
+		if err == nil {
+			host.Show(ctx, wire.Live{Message: "waiting until " + id + " is being measured"})
+			err = poll.Until(ctx, lookEvery, func() (bool, error) { return disk.Exists(measuringFile(run, id)), nil })
+		}
 	}
 	return wire.None{}, err
 }

@@ -2,12 +2,16 @@ package load
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
 	"strconv"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/podload"
 	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -19,7 +23,9 @@ const (
 	// frozenAfterLooks is how many looks may find nothing new before a generator
 	// is replaced. Counting looks, not time, keeps a paused worker from blaming it.
 	frozenAfterLooks = int(10 * time.Second / lookEvery)
-	maxGenerators    = 20
+	// Locust takes a while to start and to end.
+	locustFrozenAfterLooks = int(time.Minute / lookEvery)
+	maxGenerators          = 20
 )
 
 // generators are the processes of one load, numbered from 1. Each starts only
@@ -60,12 +66,14 @@ func (g *generators) keepOneRunning(ctx context.Context, heard bool) error {
 	switch {
 	case g.state.Phase == proc.NotStarted:
 		return g.start(ctx, current)
-	case g.state.Phase == proc.Running && g.silentLooks < frozenAfterLooks:
+	case g.state.Phase == proc.Running && g.mayBeSilent():
 		return nil
 	case exit.StartError != "", exit.Expired && !g.run.Env.Deadline.IsZero():
 		return host.Vanished("the load generator", g.state)
 	case exit.Code > 0:
-		return verdict.Newf(result.ExitTool, "the load generator %s: %s", exit, disk.LastLine(current.Output()))
+		failure := generator.Failure{Code: result.ExitTool, Reason: fmt.Sprintf("the load generator %s: %s", exit, disk.LastLine(current.Output()))}
+		_, _ = disk.ReadJSON(g.folder.Failure(), &failure) // Without it, the last line says what is known.
+		return verdict.New(failure.Code, failure.Reason)
 	case g.latest >= maxGenerators:
 		return verdict.Newf(result.ExitLost, "the load generator was lost %d times", g.latest)
 	}
@@ -77,20 +85,30 @@ func (g *generators) keepOneRunning(ctx context.Context, heard bool) error {
 	return g.start(ctx, g.process(g.latest+1))
 }
 
+// mayBeSilent is always true of a relay, which has its own deadlines for its pods.
+func (g *generators) mayBeSilent() bool {
+	return g.config.On == "pod" || g.silentLooks < frozenAfterLooks || g.config.Tool == "locust" && g.silentLooks < locustFrozenAfterLooks
+}
+
 func (g *generators) start(ctx context.Context, p proc.Process) error {
 	if _, err := request.Headers(g.config.Request); err != nil {
 		return err
 	}
-	job := generator.Job{Config: g.config}
-	if g.config.Tool == "hey" {
-		hey, err := g.host.Installer(ctx).Hey(ctx)
+	job, helper := generator.Job{Config: g.config, Files: g.run.Path("files")}, generator.Helper
+	if g.config.On == "pod" {
+		job.Site, job.StepID, helper = kuberay.Folder(g.run.Kubernetes()).Site(), g.stepID, podload.Helper
+	} else if g.config.Tool != "builtin" {
+		tool, err := g.host.Tool(ctx, g.config.Tool)
 		if err != nil {
-			return verdict.New(result.ExitTool, err.Error())
+			return err
 		}
-		job.Program = hey.Path
+		job.Program = tool.Path
+	}
+	if binary := job.Config.Binary; binary != "" && !filepath.IsAbs(binary) {
+		job.Config.Binary = filepath.Join(g.run.Env.Dir, binary)
 	}
 	if err := disk.WriteJSON(g.folder.Job(), job); err != nil {
 		return err
 	}
-	return g.run.StartHelper(ctx, p, generator.Helper, string(g.folder))
+	return g.run.StartHelper(ctx, p, helper, string(g.folder))
 }

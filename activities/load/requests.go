@@ -26,6 +26,7 @@ func Register(r host.Registry, h host.Host) {
 	host.Register(r, wire.WarmUp, a.warmUp)
 	host.Register(r, wire.CollectLoad, host.Patient(a.collect))
 	host.Register(r, wire.StopLoad, a.stop)
+	host.Register(r, wire.AwaitLoads, a.awaitMeasuring)
 }
 
 type activities struct{ host host.Host }

@@ -12,9 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/self"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -39,14 +37,11 @@ func (m machine) prepare(ctx context.Context, in wire.PrepareInput) (map[string]
 		"platform":         fmt.Sprintf("%s/%s, %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU()),
 	}
 	for _, tool := range in.Tools {
-		if tool != "hey" {
-			return nil, verdict.Newf(result.ExitTool, "longhaul does not know how to find the tool %s", tool)
-		}
-		hey, err := m.host.Installer(ctx).Hey(ctx)
+		program, err := m.host.Tool(ctx, tool)
 		if err != nil {
-			return nil, verdict.New(result.ExitTool, err.Error())
+			return nil, err
 		}
-		environment["hey"] = cmp.Or(hey.Version, hey.Path)
+		environment[tool] = cmp.Or(program.Version, program.Path)
 	}
 	return environment, nil
 }

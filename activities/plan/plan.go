@@ -18,6 +18,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/gate"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -78,14 +80,7 @@ func (r resolver) resolve(ctx context.Context, req wire.Request) (wire.Resolved,
 // claim writes the plan last: once that exists, no later call makes the
 // workspace again, so none can revive a run that was cleaned up.
 func claim(ctx context.Context, s store.Store, keys store.Attempt, req wire.Request, plan wire.StoredPlan) error {
-	put := func(key string, value any) error {
-		content, err := store.Encode(value)
-		if err != nil {
-			return err
-		}
-		return store.Put(ctx, s, key, content)
-	}
-	if err := put(keys.Request(), req); err != nil {
+	if err := store.PutJSON(ctx, s, keys.Request(), req); err != nil {
 		return err
 	}
 	workspace := host.Workspace(plan.Env.Workspace)
@@ -95,7 +90,7 @@ func claim(ctx context.Context, s store.Store, keys store.Attempt, req wire.Requ
 	if err := bundle.Unpack(req.Files, workspace.Path("files")); err != nil {
 		return err
 	}
-	return put(keys.Plan(), plan)
+	return store.PutJSON(ctx, s, keys.Plan(), plan)
 }
 
 func (r resolver) env(req wire.Request, plan wire.Plan, runID, executionID string) (step.Env, error) {
@@ -115,6 +110,12 @@ func (r resolver) env(req wire.Request, plan wire.Plan, runID, executionID strin
 	}
 	root, err := r.host.Home.Workspaces()
 	env.Workspace = string(host.WorkspaceIn(root, runID, env.Attempt, executionID))
+	if plan.Kubernetes {
+		// Without a usable kubeconfig the pin has no server. That is reported once the
+		// run has a result to report it in.
+		pin, _ := kube.Pin(manifest.Destination(plan, manifest.Name(runID, r.host.Queue+env.Workspace)))
+		env.Kubernetes = &pin
+	}
 	return env, err
 }
 
@@ -124,6 +125,9 @@ func longestRun(plan wire.Plan) (time.Duration, bool) {
 		return plan.Timeout.Std(), true
 	}
 	total := wire.ClusterStartTimeout
+	if cluster := plan.KubeRay(); cluster != nil {
+		total = 3 * cluster.StartTimeout.Std() // For the operator, the images and the cluster.
+	}
 	for _, s := range wire.Leaves(plan.Steps) {
 		if s.OpenEnded && s.Timeout == 0 {
 			return 0, false

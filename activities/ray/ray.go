@@ -4,14 +4,12 @@ package ray
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -28,17 +26,6 @@ func Register(r host.Registry, h host.Host) {
 }
 
 type activities struct{ host host.Host }
-
-// open gives the run's cluster and a client of its dashboard.
-func (a activities) open(env step.Env) (localCluster, rayapi.Client, error) {
-	run, err := a.host.Open(env)
-	if err != nil {
-		return localCluster{}, rayapi.Client{}, err
-	}
-	cluster := localCluster{run}
-	token, err := os.ReadFile(cluster.file(tokenFile))
-	return cluster, rayapi.Client{URL: env.DashboardURL, Token: string(token)}, err
-}
 
 // await calls look until nothing is lacking. The step's timeout ends the wait by
 // a cancel, and then it returns what was lacking last. An error without a
@@ -69,12 +56,13 @@ func await(ctx context.Context, look func() (wire.Waited, error)) (wire.Waited, 
 
 // waitNodes only reads.
 func (a activities) waitNodes(ctx context.Context, in wire.Call[step.WaitNodes]) (wire.Waited, error) {
-	_, client, err := a.open(in.Env)
+	_, _, client, err := a.open(in.Env)
 	if err != nil {
 		return wire.Waited{}, err
 	}
 	return await(ctx, func() (wire.Waited, error) {
-		nodes, err := client.LiveNodes(ctx)
+		live, err := client.LiveNodes(ctx)
+		nodes := len(live)
 		waited := wire.Waited{Output: step.Output{Metrics: map[string]any{"nodes": nodes}}}
 		if nodes < in.Config.Nodes {
 			waited.Lacking = fmt.Sprintf("%d of %d nodes are alive", nodes, in.Config.Nodes)

@@ -1,24 +1,16 @@
 package ray
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
-	"net/url"
-	"os"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/bundle"
 	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/serveconfig"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -28,107 +20,52 @@ import (
 // serve deploys and waits until every replica and proxy runs. A second call
 // sends the same config, which Serve takes as no change.
 func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.Waited, error) {
-	c, client, err := a.open(in.Env)
+	run, cluster, client, err := a.open(in.Env)
 	if err != nil {
 		return wire.Waited{}, err
 	}
-	config, err := c.serveConfig(in.Config)
+	app, err := cluster.build(in.Config)
 	if err != nil {
 		return wire.Waited{}, err
 	}
-	deployed := false
-	return await(ctx, func() (wire.Waited, error) {
-		if !deployed {
-			if err := c.deploy(ctx, client, in.Config, config); err != nil {
-				return wire.Waited{}, err
+	config, deployed := app.Config, false
+	return await(ctx, func() (waited wire.Waited, err error) {
+		if service, ok := cluster.(kubeRayCluster); ok && in.Config.App == "manifest" && !deployed {
+			if config, err = service.declared(ctx); err == nil && len(config.Applications) == 0 {
+				err = step.Failed("the RayService's serveConfigV2 has no applications")
 			}
-			deployed = true
+		} else if !deployed {
+			err = deploy(ctx, run, cluster, client, in.Config, config)
+		}
+		if deployed = err == nil; !deployed {
+			return waited, err
 		}
 		status, err := client.Serve(ctx)
 		if err != nil {
-			return wire.Waited{}, err
+			return waited, err
 		}
-		return readiness(status, config)
+		if waited, err = readiness(status, config); err == nil && waited.Lacking == "" {
+			waited.Lacking, err = cluster.lacking(ctx)
+		}
+		return waited, err
 	})
 }
 
-func (c localCluster) serveConfig(s step.Serve) (serveconfig.Config, error) {
-	if s.Config == "" {
-		return c.echoConfig(s)
-	}
-	text, err := os.ReadFile(c.Path("files", string(s.Config)))
-	if err != nil {
-		return serveconfig.Config{}, err
-	}
-	config, err := serveconfig.Parse(string(s.Config), text)
-	if err != nil {
-		return config, err
-	}
-	for _, app := range config.Applications {
-		runtimeEnv := serveconfig.Section(app, "runtime_env")
-		own, _ := runtimeEnv["working_dir"].(string)
-		if strings.Contains(own, "://") {
-			continue
-		}
-		code := path.Join(string(s.WorkingDir), own)
-		if !fs.ValidPath(code) || !disk.Exists(c.Path("files", code)) {
-			return config, step.Failed("the working_dir %s in %s is not within the step's working_dir", own, s.Config)
-		}
-		if runtimeEnv["working_dir"], err = c.pack(os.DirFS(c.Path("files", code))); err != nil {
-			return config, err
-		}
-	}
-	return config, nil
-}
-
-func (c localCluster) echoConfig(s step.Serve) (serveconfig.Config, error) {
-	code, err := c.pack(catalog.Programs())
-	// A line for each request would be gigabytes a day. A replica prints it to
-	// standard error even with the access log off, so there the level is raised.
-	quiet := map[string]any{"log_level": "WARNING"}
-	return serveconfig.Config{
-		Options: map[string]any{"logging_config": map[string]any{"enable_access_log": false}},
-		Applications: []serveconfig.App{{
-			"name": s.App, "route_prefix": "/" + s.App, "import_path": "longhaul_echo:build",
-			"runtime_env": map[string]any{"working_dir": code}, "logging_config": quiet,
-			"args": map[string]any{
-				"replicas": s.Replicas, "batch": s.Batch, "batch_wait_s": s.BatchWait.Std().Seconds(), "sleep_s": s.Sleep.Std().Seconds(),
-			},
-		}},
-	}, err
-}
-
-// pack gives the URI of an archive of code. It lies beside Ray's own files,
-// where no path has a character that Ray would misread, and unlike an uploaded
-// package it cannot be collected while replicas restart.
-func (c localCluster) pack(code fs.FS) (string, error) {
-	var archive bytes.Buffer
-	if err := bundle.ZipFolder(code, &archive); err != nil {
-		return "", err
-	}
-	temp, err := os.ReadFile(c.ShortTemp())
-	if err != nil {
-		return "", err
-	}
-	sum := sha256.Sum256(archive.Bytes())
-	file := fmt.Sprintf("%s/code_%x.zip", temp, sum[:8])
-	return "file://" + file, disk.Replace(file, archive.Bytes(), disk.Private)
-}
-
 // deploy keeps the applications of other steps, which the call would delete.
-func (c localCluster) deploy(ctx context.Context, client rayapi.Client, s step.Serve, config serveconfig.Config) error {
+func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Client, s step.Serve, config serveconfig.Config) error {
 	if s.Config == "" {
 		nodes, err := client.LiveNodes(ctx)
 		if err != nil {
 			return err
 		}
+		hosts := max(len(slices.DeleteFunc(nodes, func(n rayapi.Node) bool { return n.Resources["CPU"] < 1 })), 1)
 		// Serve takes no cap above 100, and by then its own spreading is even enough.
-		if perNode := (s.Replicas + nodes - 1) / max(nodes, 1); perNode <= 100 {
+		if perNode := (s.Replicas + hosts - 1) / hosts; perNode <= 100 {
 			serveconfig.Section(config.Applications[0], "args")["replicas_per_node"] = perNode
 		}
 	}
 	// Steps that deploy side by side would each drop what the other has just added.
-	lock, err := disk.Lock(ctx, c.file("deploy.lock"))
+	lock, err := disk.Lock(ctx, run.Path("deploy.lock"))
 	if err != nil {
 		return err
 	}
@@ -137,7 +74,7 @@ func (c localCluster) deploy(ctx context.Context, client rayapi.Client, s step.S
 	if err != nil {
 		return err
 	}
-	apps := map[string]map[string]any{}
+	apps := map[string]serveconfig.App{}
 	for name, app := range status.Applications {
 		if app.Config != nil {
 			apps[name] = app.Config
@@ -149,33 +86,37 @@ func (c localCluster) deploy(ctx context.Context, client rayapi.Client, s step.S
 
 	body := map[string]any{"proxy_location": "EveryNode"}
 	maps.Copy(body, config.Options)
-	body["applications"] = slices.Collect(maps.Values(apps))
-	endpoint, err := url.Parse(c.Env.ServeURL)
-	if err != nil {
+	body["applications"] = apps
+	if err := cluster.declare(ctx, body); err != nil {
 		return err
 	}
-	options := serveconfig.Section(body, "http_options")
-	options["host"] = endpoint.Hostname()
-	options["port"], _ = strconv.Atoi(endpoint.Port())
-
-	err = client.Deploy(ctx, body)
+	// An operator sends the same in its own time. Only this call shows a refusal, and
+	// makes sure that the status read next is of the new config.
+	err = client.Deploy(ctx, listed(body))
 	if refusal, ok := errors.AsType[*rayapi.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
 		return step.Failed("Serve refused the config: %s", rayapi.Gist(refusal.Body))
 	}
 	return err
 }
 
+// listed turns a body's applications, which are kept by name, into Serve's list.
+func listed(body map[string]any) map[string]any {
+	apps := body["applications"].(map[string]serveconfig.App)
+	body["applications"] = slices.SortedFunc(maps.Values(apps), func(a, b serveconfig.App) int { return strings.Compare(a.Name(), b.Name()) })
+	return body
+}
+
 // readiness says what the applications in config still lack, or why they failed.
 func readiness(status rayapi.ServeStatus, config serveconfig.Config) (wire.Waited, error) {
 	var waited wire.Waited
-	var running, target, proxies int
+	var running, wantedReplicas, proxies int
 	var hint string
 	for _, wanted := range config.Applications {
 		app := status.Applications[wanted.Name()]
 		message := app.Message
 		for _, name := range slices.Sorted(maps.Keys(app.Deployments)) {
 			deployment := app.Deployments[name]
-			target += deployment.Target
+			wantedReplicas += deployment.Target
 			if deployment.Message != "" && deployment.Status != "HEALTHY" {
 				message = name + ": " + rayapi.Gist(deployment.Message)
 			}
@@ -201,8 +142,8 @@ func readiness(status rayapi.ServeStatus, config serveconfig.Config) (wire.Waite
 		}
 	}
 	switch {
-	case running < target || waited.Lacking != "" && target > 0:
-		waited.Lacking = fmt.Sprintf("%d of %d replicas are running%s", running, target, hint)
+	case running < wantedReplicas || waited.Lacking != "" && wantedReplicas > 0:
+		waited.Lacking = fmt.Sprintf("%d of %d replicas are running%s", running, wantedReplicas, hint)
 	case waited.Lacking == "" && proxies < len(status.Proxies):
 		waited.Lacking = fmt.Sprintf("%d of %d proxies are healthy", proxies, len(status.Proxies))
 	}

@@ -1,4 +1,4 @@
-// Package store has the activity that writes result.json.
+// Package store has the activities that write result.json and gather a run's faults.
 package store
 
 import (
@@ -9,9 +9,10 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/wire"
 )
 
-// Register adds the activity to a machine's worker: a folder is tied to its machine.
+// Register adds the activities to a machine's worker: a folder is tied to its machine.
 func Register(r host.Registry) {
 	host.Register(r, wire.SaveRecord, saveRecord)
+	host.Register(r, wire.CollectFaults, collectFaults)
 }
 
 // saveRecord does nothing if the same or a later revision is stored.

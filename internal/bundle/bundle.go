@@ -50,13 +50,20 @@ func Locate(dir, written string) string {
 
 // Pack zips files and folders, given relative to dir. Within a folder it leaves
 // out what is hidden (.env, .git), logs, caches, Python environments and the
-// folder results, none of which is the test.
-func Pack(dir string, paths []string, results string) ([]byte, error) {
+// folder results, none of which is the test. A path whose Name is in generated is
+// taken from there.
+func Pack(dir string, paths []string, results string, generated fs.FS) ([]byte, error) {
 	p := packer{seen: map[string]bool{}}
 	p.results, _ = os.Stat(results)
 	p.zip = zip.NewWriter(&p.out)
 	for _, written := range paths {
-		if err := p.add(Locate(dir, written), Name(written), nil); err != nil {
+		content, err := fs.ReadFile(generated, Name(written))
+		if err == nil {
+			err = p.addFile(Name(written), 0o644, content)
+		} else {
+			err = p.add(Locate(dir, written), Name(written), nil)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("cannot ship %s: %w", written, err)
 		}
 	}
@@ -103,8 +110,12 @@ func (p *packer) add(source, name string, parents []fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
+	return p.addFile(name, info.Mode(), content)
+}
+
+func (p *packer) addFile(name string, mode fs.FileMode, content []byte) error {
 	header := &zip.FileHeader{Name: name, Method: zip.Deflate}
-	header.SetMode(info.Mode())
+	header.SetMode(mode)
 	w, err := p.zip.CreateHeader(header)
 	if err == nil {
 		_, err = w.Write(content)

@@ -21,7 +21,7 @@ func TestAFolderTravelsWithoutItsSecretsAndCaches(t *testing.T) {
 		"tests/out/run/result.json": {}, "tests/run.log": {},
 	}))
 	require.NoError(t, os.Symlink("..", filepath.Join(root, "tests/pkg/loop")))
-	packed, err := Pack(filepath.Join(root, "tests"), []string{"run.sh", ".", "../shared"}, filepath.Join(root, "tests/out"))
+	packed, err := Pack(filepath.Join(root, "tests"), []string{"run.sh", ".", "../shared"}, filepath.Join(root, "tests/out"), fstest.MapFS{})
 	require.NoError(t, err)
 	dest := filepath.Join(t.TempDir(), "files")
 	require.NoError(t, Unpack(packed, dest))
@@ -44,7 +44,7 @@ func TestTooMuchIsRefused(t *testing.T) {
 	dir, noise := t.TempDir(), make([]byte, MaxPacked+1)
 	_, _ = rand.Read(noise)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "model.bin"), noise, 0o600))
-	_, err := Pack(dir, []string{"."}, "")
+	_, err := Pack(dir, []string{"."}, "", fstest.MapFS{})
 	assert.ErrorIs(t, err, errTooLarge)
 }
 

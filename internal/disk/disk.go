@@ -45,6 +45,16 @@ func Replace(path string, content []byte, mode fs.FileMode) error {
 	return renameio.WriteFile(path, content, mode, renameio.WithTempDir(filepath.Dir(path)))
 }
 
+// Append adds to a private file in one write, so that a reader never sees two mixed.
+func Append(path string, content []byte) error {
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, Private)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}
+
 // Settle gives the content of a private file, and writes proposal to it first if
 // there is none. Of several callers at once, all get the same answer.
 func Settle(path, proposal string) (string, error) {

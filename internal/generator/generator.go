@@ -13,9 +13,9 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"runtime"
-	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
@@ -24,8 +24,13 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Helper names the generator's process.
-const Helper = "__generate"
+// Helper names the generator's process, and PodHelper the same in a pod. There the
+// folder is read-only and holds only the job and the finish request, and the
+// samples are printed.
+const (
+	Helper    = "__generate"
+	PodHelper = "__generate_in_pod"
+)
 
 const (
 	tick = 100 * time.Millisecond
@@ -33,51 +38,18 @@ const (
 	never = time.Duration(math.MaxInt64)
 )
 
-// Folder is where a load's generators and their collector meet.
-type Folder string
-
-// Job is the path of the Job.
-func (f Folder) Job() string { return filepath.Join(string(f), "job.json") }
-
-// Samples is the path of the samples, a JSON object a line.
-func (f Folder) Samples() string { return filepath.Join(string(f), "samples.jsonl") }
-
-// Log is the path of the text for people: the tool's own reports, and errors.
-func (f Folder) Log() string { return filepath.Join(string(f), "load.log") }
-
-func (f Folder) finishFile() string { return filepath.Join(string(f), "finish.json") }
-
-// Job is what to send. The URL is absolute.
-type Job struct {
-	Config step.Load `json:"config"`
-	// Program is the path of the tool, unless that is the built-in one.
-	Program string `json:"program,omitempty"`
+func init() {
+	self.Helper(Helper, func(dir string) error { return generate(Folder(dir)) })
+	self.Helper(PodHelper, func(dir string) error { return generateInPod(Folder(dir)) })
 }
-
-type finishRequest struct {
-	At    time.Time     `json:"at"`
-	Grace time.Duration `json:"grace"`
-}
-
-// Finish closes the window, now or when a generator next runs. Requests in
-// flight are awaited for grace. A second call can only shorten that.
-func (f Folder) Finish(grace time.Duration) error {
-	request := finishRequest{At: time.Now(), Grace: grace}
-	if _, err := disk.ReadJSON(f.finishFile(), &request); err != nil {
-		return err
-	}
-	request.Grace = min(request.Grace, grace)
-	return disk.WriteJSON(f.finishFile(), request)
-}
-
-func init() { self.Helper(Helper, func(dir string) error { return generate(Folder(dir)) }) }
 
 // load is what the senders of one generator share.
 type load struct {
 	config step.Load
+	folder Folder
 	clock  *clock
 	rec    *recorder
-	log    *os.File
+	emit   func(series.Sample) error
 	// pool is the most connections of an open loop.
 	pool int
 	// broken takes an error of the generator's own, which ends it.
@@ -89,45 +61,69 @@ func generate(folder Folder) error {
 	if _, err := disk.ReadJSON(folder.Job(), &job); err != nil {
 		return err
 	}
-	lock, err := disk.TryLock(filepath.Join(string(folder), "generator.lock"))
-	if lock == nil {
-		return errors.Join(errors.New("another generator is sending this load"), err)
+	if job.Config.Tool == "locust" {
+		return runLocust(folder, job)
 	}
-	defer func() { _ = lock.Close() }()
-	samples, err := appendTo(folder.Samples())
+	lock, err := folder.claim()
 	if err != nil {
 		return err
 	}
-	l := &load{config: job.Config, broken: make(chan error, 1)}
-	if l.pool, err = poolSize(job.Config, openFileLimit()); err != nil {
+	defer func() { _ = lock.Close() }()
+	return (&load{folder: folder, emit: folder.write}).begin(job, folder.settleStart)
+}
+
+func generateInPod(folder Folder) error {
+	var job Job
+	if _, err := disk.ReadJSON(folder.Job(), &job); err != nil {
 		return err
 	}
-	if l.log, err = appendTo(folder.Log()); err != nil {
+	lines := 0
+	emit := func(s series.Sample) error {
+		lines++
+		s.Line = lines
+		encoded, err := json.Marshal(s)
+		if err == nil {
+			_, err = fmt.Printf("%s%s\n", samplePrefix, encoded)
+		}
+		return err
+	}
+	return (&load{folder: folder, emit: emit}).begin(job, func(now time.Time) (time.Time, error) {
+		if job.Start.IsZero() {
+			return now, nil
+		}
+		return job.Start, nil
+	})
+}
+
+// begin sends the load. Given the time now, settleStart says when the load began.
+func (l *load) begin(job Job, settleStart func(now time.Time) (time.Time, error)) (err error) {
+	l.config, l.broken = job.Config, make(chan error, 1)
+	if l.pool, err = poolSize(job.Config, openFileLimit()); err != nil {
 		return err
 	}
 	send, err := l.sender(job)
 	if err != nil {
 		return err
 	}
-	start, from, err := l.startClock(folder)
+	now := time.Now()
+	start, err := settleStart(now)
 	if err != nil {
 		return err
 	}
+	from := max(now.Sub(start), 0)
+	if from == 0 {
+		now = time.Now() // Settling took a write to disk, which is not part of the window.
+	}
+	l.clock = &clock{origin: now.Add(-from)}
 	end := never
 	if planned, ok := series.Planned(job.Config); ok {
 		end = planned
 	}
-	l.rec = newRecorder(from, end, job.Config.Tool != "builtin")
-
-	// The line break ends a line that a generator before this one left half written.
-	if _, err := samples.WriteString("\n"); err != nil {
+	l.rec = newRecorder(from, end, job.Config.Tool == "hey")
+	if err := l.write(series.Sample{Kind: series.Begin, Start: start.UTC(), From: min(from, end).Milliseconds()}); err != nil {
 		return err
 	}
-	begin := series.Sample{Kind: series.Begin, Start: start.UTC(), From: min(from, end).Milliseconds()}
-	if err := l.write(samples, begin); err != nil {
-		return err
-	}
-	return l.run(folder, start, samples, send)
+	return l.run(start, send)
 }
 
 // sender prepares the function that sends until the window closes.
@@ -149,27 +145,8 @@ func (l *load) sender(job Job) (func(context.Context) error, error) {
 	}, err
 }
 
-// startClock gives when the load began, and how long ago that is.
-func (l *load) startClock(folder Folder) (start time.Time, from time.Duration, err error) {
-	now := time.Now()
-	proposal := strconv.FormatInt(now.UnixNano(), 10)
-	settled, err := disk.Settle(filepath.Join(string(folder), "start"), proposal)
-	if err != nil {
-		return start, 0, err
-	}
-	if settled == proposal {
-		l.clock = &clock{origin: time.Now()}
-		return now, 0, nil
-	}
-	nanos, err := strconv.ParseInt(settled, 10, 64)
-	start = time.Unix(0, nanos)
-	from = max(now.Sub(start), 0)
-	l.clock = &clock{origin: now.Add(-from)}
-	return start, from, err
-}
-
 // run writes samples while send works, and the End once all is counted.
-func (l *load) run(folder Folder, start time.Time, samples *os.File, send func(context.Context) error) error {
+func (l *load) run(start time.Time, send func(context.Context) error) error {
 	ctx, stopSending := context.WithCancel(context.Background())
 	defer stopSending()
 	if end := l.rec.windowEnd(); end != never {
@@ -180,7 +157,7 @@ func (l *load) run(folder Folder, start time.Time, samples *os.File, send func(c
 	giveUpAt := never
 	heedFinish := func() {
 		var request finishRequest
-		if asked, _ := disk.ReadJSON(folder.finishFile(), &request); asked {
+		if asked, _ := disk.ReadJSON(l.folder.FinishRequest(), &request); asked {
 			l.rec.closeWindow(l.clock.now(), request.At.Sub(start))
 			giveUpAt = min(giveUpAt, l.clock.now()+request.Grace)
 			stopSending()
@@ -206,35 +183,29 @@ func (l *load) run(folder Folder, start time.Time, samples *os.File, send func(c
 			}
 			done = l.clock.now() >= giveUpAt
 		}
-		if err := l.write(samples, l.rec.take(l.clock.now(), done)...); err != nil {
+		if err := l.write(l.rec.take(l.clock.now(), done)...); err != nil {
 			return err
 		}
 	}
 	end := l.rec.windowEnd().Milliseconds()
-	return l.write(samples, series.Sample{Kind: series.End, From: end, To: end})
+	return l.write(series.Sample{Kind: series.End, From: end, To: end})
 }
 
-// write appends each sample in one call, so a reader never sees two mixed.
-func (l *load) write(file *os.File, samples ...series.Sample) error {
+func (l *load) write(samples ...series.Sample) error {
 	for _, s := range samples {
-		line, err := json.Marshal(s)
-		if err != nil {
+		if err := l.emit(s); err != nil {
 			return err
-		}
-		if _, err := file.Write(append(line, '\n')); err != nil {
-			return err
-		}
-		if s.LastError != "" {
-			l.logf("second %d: %d of %d requests failed, the last with: %s\n", s.From/1000, s.Failures, s.Requests, s.LastError)
 		}
 	}
 	return nil
 }
 
-func (l *load) logf(format string, args ...any) {
-	_, _ = fmt.Fprintf(l.log, format, args...) // The samples have the figures; this is only commentary.
-}
-
-func appendTo(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, disk.Private)
+// dieLike ends this process if a signal ended its tool. The collector then starts
+// afresh, and what the tool had not reported is a gap.
+func dieLike(err error) error {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !exit.Exited() {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // A process may always signal itself.
+		select {}
+	}
+	return err
 }

@@ -3,7 +3,6 @@ package generator
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/proc"
@@ -109,12 +107,9 @@ func (l *load) runSlice(ctx context.Context, program string) error {
 	}
 	err := l.superviseHey(ctx, cmd, from, to)
 	now := l.clock.now()
-	l.logf("hey, from second %.1f to %.1f:\n%s", from.Seconds(), now.Seconds(), output.Bytes())
+	l.folder.logf("hey, from second %.1f to %.1f:\n%s", from.Seconds(), now.Seconds(), output.Bytes())
 
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !exit.Exited() {
-		// Ending the same way has the collector start afresh, with the slice as a gap.
-		return syscall.Kill(os.Getpid(), syscall.SIGKILL)
-	} else if err != nil {
+	if dieLike(err) != nil {
 		message, _, _ := strings.Cut(strings.TrimSpace(output.String()), "\n")
 		return fmt.Errorf("hey failed (%w): %s", err, message)
 	}

@@ -36,6 +36,20 @@ func (h Host) Installer(ctx context.Context) install.Installer {
 	return install.Installer{Cache: h.Home.Cache, Progress: func(line string) { Show(ctx, wire.Live{Message: line}) }}
 }
 
+// Tool finds or installs a load tool.
+func (h Host) Tool(ctx context.Context, name string) (install.Program, error) {
+	installer := h.Installer(ctx)
+	find := map[string]func(context.Context) (install.Program, error){"hey": installer.Hey, "locust": installer.Locust}[name]
+	if find == nil {
+		return install.Program{}, verdict.Newf(result.ExitTool, "longhaul does not know how to find the tool %s", name)
+	}
+	program, err := find(ctx)
+	if err != nil {
+		return program, verdict.New(result.ExitTool, err.Error())
+	}
+	return program, nil
+}
+
 // Workspace is the private folder of a run on its machine.
 type Workspace string
 
@@ -65,6 +79,9 @@ func (w Workspace) ShortTemp() string { return w.Path("short-temp") }
 // ClusterEnv is the file that lists the variables with which a command reaches
 // the run's cluster.
 func (w Workspace) ClusterEnv() string { return w.Path("cluster-env.json") }
+
+// Kubernetes is the folder of what the run keeps of its place there.
+func (w Workspace) Kubernetes() string { return w.Path("kubernetes") }
 
 // Remove ends the run's processes and deletes its files. After it, nothing of
 // the run can start. A second call does nothing.

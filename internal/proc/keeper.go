@@ -41,7 +41,7 @@ func keep(dir string) error {
 	if _, err := disk.ReadJSON(k.process.file(specFile), &k.spec); err != nil {
 		return err
 	}
-	if k.process.group().closed() {
+	if k.process.group().Closed() {
 		return ErrClosed
 	}
 	if err := adoptOrphans(); err != nil {
@@ -129,7 +129,7 @@ func (k *keeper) awaitEnd(child int, ended <-chan syscall.WaitStatus) (syscall.W
 // mustEnd gives the cause and the grace, or nil if the process may run on.
 func (k *keeper) mustEnd() (*Exit, time.Duration) {
 	grace := cmp.Or(k.spec.Grace, defaultGrace)
-	if asked, _ := disk.ReadJSON(k.process.file(stopFile), &grace); asked || k.process.group().closed() {
+	if asked, _ := disk.ReadJSON(k.process.file(stopFile), &grace); asked || k.process.group().Closed() {
 		return &Exit{Stopped: true}, grace
 	}
 	select {

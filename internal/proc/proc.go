@@ -134,7 +134,7 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 		switch {
 		case disk.Exists(p.file(startedFile)):
 			return true, nil
-		case p.group().closed():
+		case p.group().Closed():
 			return false, ErrClosed
 		case ended:
 			return false, fmt.Errorf("the keeper of %s ended at once: %s", filepath.Base(string(p)), disk.LastLine(p.Output()))
@@ -235,6 +235,7 @@ func (g Group) Close(ctx context.Context) error {
 	return errors.Join(append(errs, err)...)
 }
 
-func (g Group) closed() bool {
+// Closed says whether Close has been called.
+func (g Group) Closed() bool {
 	return disk.Exists(filepath.Join(string(g), closedFile)) || !disk.Exists(string(g))
 }

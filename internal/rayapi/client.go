@@ -3,6 +3,7 @@ package rayapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 type Client struct {
 	URL   string
 	Token string
+	// HTTP, if set, replaces the direct connection.
+	HTTP *http.Client
 }
 
 // direct uses no proxy. Serve's first deployment starts its controller within
@@ -47,7 +50,7 @@ func (c Client) call(ctx context.Context, method, path string, body, into any) e
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	resp, err := direct.Do(req)
+	resp, err := cmp.Or(c.HTTP, direct).Do(req)
 	if err != nil {
 		return err
 	}
@@ -62,16 +65,33 @@ func (c Client) call(ctx context.Context, method, path string, body, into any) e
 	return json.NewDecoder(resp.Body).Decode(into)
 }
 
-// LiveNodes counts the nodes that are alive. Unasked, Ray lists dead ones too,
+// Node is one of Ray's.
+type Node struct {
+	ID        string             `json:"node_id"`
+	IP        string             `json:"node_ip"`
+	Resources map[string]float64 `json:"resources_total"`
+}
+
+// LiveNodes lists the nodes that are alive. Unasked, Ray lists dead ones too,
 // and only the first hundred.
-func (c Client) LiveNodes(ctx context.Context) (int, error) {
+func (c Client) LiveNodes(ctx context.Context) ([]Node, error) {
 	var reply struct {
 		Data struct {
 			Result struct {
-				Nodes []json.RawMessage `json:"result"`
+				Nodes []Node `json:"result"`
 			} `json:"result"`
 		} `json:"data"`
 	}
 	err := c.call(ctx, http.MethodGet, "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE", nil, &reply)
-	return len(reply.Data.Result.Nodes), err
+	return reply.Data.Result.Nodes, err
+}
+
+// Version gives the version and the commit of the head's Ray.
+func (c Client) Version(ctx context.Context) (version, commit string, err error) {
+	var reply struct {
+		Version string `json:"ray_version"`
+		Commit  string `json:"ray_commit"`
+	}
+	err = c.call(ctx, http.MethodGet, "/api/version", nil, &reply)
+	return reply.Version, reply.Commit, err
 }

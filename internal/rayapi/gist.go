@@ -31,3 +31,12 @@ func Gist(message string) string {
 	}
 	return gist
 }
+
+// LastWords reduces the end of a log to a line: its last exception, or else its last lines.
+func LastWords(log string) string {
+	if strings.Contains(log, "\n  File \"") {
+		return Gist(log)
+	}
+	lines := slices.DeleteFunc(strings.Split(log, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	return Gist(strings.Join(lines[max(len(lines)-2, 0):], "\n"))
+}

@@ -16,6 +16,7 @@ type ServeStatus struct {
 // Proxy is the HTTP proxy of one node.
 type Proxy struct {
 	Status string `json:"status"`
+	NodeID string `json:"node_id"`
 }
 
 // Application is one Serve application.
@@ -36,7 +37,8 @@ type Deployment struct {
 
 // Replica is one replica of a deployment.
 type Replica struct {
-	State string `json:"state"`
+	State  string `json:"state"`
+	NodeID string `json:"node_id"`
 }
 
 // Serve reads the state of Serve.

@@ -57,6 +57,15 @@ var running = sync.OnceValues(func() (binary, error) {
 	return binary{io.NewSectionReader(f, 0, size), hex.EncodeToString(hash.Sum(nil)[:10])}, err
 })
 
+// Read gives the running binary's content.
+func Read() (*io.SectionReader, error) {
+	bin, err := running()
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(bin, 0, bin.Size()), nil
+}
+
 // Pin returns the path of a copy of the running binary in cache, which outlives
 // the original.
 func Pin(cache string) (string, error) {

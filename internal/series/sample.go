@@ -41,6 +41,9 @@ type Sample struct {
 	// Probe marks the samples of the probe beside a tool. The time that they cover
 	// is measured only once the tool's Slice follows.
 	Probe bool `json:"probe,omitempty"`
+	// Source and Line identify a sample that was printed by Locust or in a pod.
+	Source string `json:"source,omitempty"`
+	Line   int    `json:"line,omitempty"`
 
 	Counts
 	// OutageMS is the longest wait for a good reply that ended in the sample or
@@ -95,8 +98,11 @@ const slowest = time.Hour
 func NewHistogram() *Histogram { return &Histogram{hdr.New(1, slowest.Microseconds(), 3)} }
 
 // Record counts anything slower than an hour as an hour.
-func (h *Histogram) Record(latency time.Duration) {
-	_ = h.hdr.RecordValue(min(max(latency, 0), slowest).Microseconds()) // The value is in range.
+func (h *Histogram) Record(latency time.Duration) { h.RecordMany(latency, 1) }
+
+// RecordMany is Record for count requests.
+func (h *Histogram) RecordMany(latency time.Duration, count int64) {
+	_ = h.hdr.RecordValues(min(max(latency, 0), slowest).Microseconds(), count) // The value is in range.
 }
 
 // Merge adds the latencies of other, which may be nil.

@@ -116,9 +116,9 @@ func (t *Tally) UnmeasuredMS(config step.Load) int64 {
 func (t *Tally) Metrics(config step.Load) map[string]float64 {
 	m := t.Window.metrics(t.WindowMS(config))
 	m["unmeasured_s"] = seconds(t.UnmeasuredMS(config))
-	if config.Tool != "builtin" {
+	if config.Tool == "hey" {
 		m["probe_requests"] = float64(t.Window.ProbeRequests)
-	} else if requests := float64(t.Window.Requests); requests > 0 {
+	} else if requests := float64(t.Window.Requests); requests > 0 && config.Locustfile == "" {
 		m["retries"] = float64(t.Window.Retries)
 		m["first_try_availability"] = (requests - float64(t.Window.FirstTryFailures)) / requests
 	}

@@ -38,6 +38,20 @@ func (a Attempt) Series(stepID string) Chunks { return a.stepChunks(stepID, "ser
 // Rounds holds the figures of each round of a load.
 func (a Attempt) Rounds(stepID string) Chunks { return a.stepChunks(stepID, "rounds", ".json") }
 
+// History holds the rows of Locust's own history.
+func (a Attempt) History(stepID string) Chunks { return a.stepChunks(stepID, "history", ".csv") }
+
+// Kills holds the outcome of each tick of a kill schedule.
+func (a Attempt) Kills(stepID string) Chunks { return a.stepChunks(stepID, "kills", ".json") }
+
+// Recovery is the key of the recovery from a kill.
+func (a Attempt) Recovery(stepID string, index int) string {
+	return a.stepChunks(stepID, "recoveries", ".json").Key(index)
+}
+
+// Faults is the key of all the attempt's faults, with their cost.
+func (a Attempt) Faults() string { return string(a) + "/faults.json" }
+
 func (a Attempt) stepChunks(stepID, name, extension string) Chunks {
 	return Chunks{string(a) + "/steps/" + stepID + "/" + name, extension}
 }

@@ -33,6 +33,29 @@ func Encode(value any) ([]byte, error) {
 	return out.Bytes(), err
 }
 
+// PutJSON is Put for a value.
+func PutJSON(ctx context.Context, s Store, key string, value any) error {
+	content, err := Encode(value)
+	if err != nil {
+		return err
+	}
+	return Put(ctx, s, key, content)
+}
+
+// GetJSON says whether a key has an object, and decodes it if so.
+func GetJSON(ctx context.Context, s Store, key string, into any) (bool, error) {
+	content, err := s.Get(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if err := json.Unmarshal(content, into); err != nil {
+		return false, &Error{fmt.Errorf("%s: %w", key, err)}
+	}
+	return true, nil
+}
+
 // LoadRecord fails with fs.ErrNotExist if the store has no such run.
 func LoadRecord(ctx context.Context, s Store, runID string) (result.Record, error) {
 	record, err := readRecord(ctx, s, RecordKey(runID))

@@ -92,6 +92,8 @@ type ClusterInfo struct {
 
 // ClusterEnd has a Code and a Reason if the cluster had died before it was stopped.
 type ClusterEnd struct {
+	// Left says what could not be removed.
+	Left   string `json:"left,omitempty"`
 	Code   int    `json:"code,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -144,10 +146,10 @@ const CommandGrace = 10 * time.Second
 // FinishGrace is enough for every request in flight, and for a tool's report.
 func FinishGrace(config step.Load) time.Duration { return config.Drain() + time.Minute }
 
-// AbortGrace is the grace of a load that is cancelled or has failed. Only the
-// built-in generator can be cut short: a tool's figures come at its end.
+// AbortGrace is the grace of a load that is cancelled or has failed. hey cannot
+// be cut short, since its figures come at its end.
 func AbortGrace(config step.Load) time.Duration {
-	if config.Tool != "builtin" {
+	if config.Tool == "hey" {
 		return FinishGrace(config)
 	}
 	return 2 * time.Second

@@ -29,9 +29,12 @@ type Plan struct {
 	// Timeout is zero if only the steps' timeouts bound the test.
 	Timeout step.Duration `json:"timeout,omitempty"`
 	Tools   []string      `json:"tools,omitempty"`
-	Cluster *Cluster      `json:"cluster,omitempty"`
-	Steps   []Step        `json:"steps"`
-	Gates   []string      `json:"gates,omitempty"`
+	// Kubernetes says that the cluster or a step needs one, and Images are the steps'.
+	Kubernetes bool         `json:"kubernetes,omitempty"`
+	Images     []step.Image `json:"images,omitempty"`
+	Cluster    *Cluster     `json:"cluster,omitempty"`
+	Steps      []Step       `json:"steps"`
+	Gates      []string     `json:"gates,omitempty"`
 	// Guards are gates that the step kinds added. One is in the result only if it fails.
 	Guards []Guard `json:"guards,omitempty"`
 	// Files are the paths to ship, relative to the test file.
@@ -62,7 +65,8 @@ const ParallelKind = "parallel"
 
 // Cluster has one field set: the kind of cluster.
 type Cluster struct {
-	Local *LocalCluster `json:"local,omitempty"`
+	Local   *LocalCluster   `json:"local,omitempty"`
+	KubeRay *KubeRayCluster `json:"kuberay,omitempty"`
 }
 
 // LocalCluster is real Ray nodes on the worker's machine. The sizes are per node.
@@ -87,6 +91,26 @@ func Leaves(steps []Step) []Step {
 		}
 	}
 	return leaves
+}
+
+// KubeRay gives the plan's cluster, or nil if that is not of this kind.
+func (p Plan) KubeRay() *KubeRayCluster {
+	if p.Cluster == nil {
+		return nil
+	}
+	return p.Cluster.KubeRay
+}
+
+// ConfigsOf gives the configs of the plan's steps of one kind.
+func ConfigsOf[C any](p Plan, kind string) []C {
+	var configs []C
+	for _, s := range Leaves(p.Steps) {
+		var config C
+		if s.Kind == kind && json.Unmarshal(s.Config, &config) == nil {
+			configs = append(configs, config)
+		}
+	}
+	return configs
 }
 
 // NewRecord gives the record of a run that has not started any step.

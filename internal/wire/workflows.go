@@ -59,6 +59,8 @@ type Request struct {
 	Params  map[string]json.RawMessage `json:"params,omitempty"`
 	Labels  map[string]string          `json:"labels,omitempty"`
 	Results string                     `json:"results,omitempty"`
+	// RayImage is the starter's $RAY_IMAGE.
+	RayImage string `json:"ray_image,omitempty"`
 }
 
 // Origin is a folder on a machine.

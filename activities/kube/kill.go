@@ -1,0 +1,210 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+var goneBefore = &wire.Miss{Reason: "something else deleted the victim first", Infra: true}
+
+func (s site) killFolder(stepID string, index int) kuberay.KillFolder {
+	return kuberay.KillFolder(s.run.Path("steps", stepID, "kill-"+strconv.Itoa(index)))
+}
+
+func (s site) recoveryProcess(stepID string, index int) proc.Process {
+	return s.run.Processes().Process("recovery." + stepID + "." + strconv.Itoa(index))
+}
+
+// deleteVictim deletes the pod with the victim's UID, or records a miss. A second
+// call waits for the first, and then finds its outcome or takes up where that ended.
+func (a activities) deleteVictim(ctx context.Context, kill wire.Kill) (outcome wire.KillOutcome, err error) {
+	s, err := a.open(kill.Env)
+	if err != nil {
+		return outcome, err
+	}
+	dir, err := s.run.StepDir(kill.StepID)
+	if err != nil {
+		return outcome, err
+	}
+	lock, err := disk.Lock(ctx, filepath.Join(dir, "kill.lock"))
+	if err != nil {
+		return outcome, err
+	}
+	defer func() { _ = lock.Close() }()
+	key := s.run.Keys.Kills(kill.StepID).Key(kill.Index)
+	if found, err := store.GetJSON(ctx, s.run.Store, key, &outcome); found || err != nil {
+		return outcome, err
+	}
+	var at time.Time
+	if kill.Miss == nil {
+		if at, kill.Miss, err = s.strike(ctx, kill); err != nil {
+			return outcome, err
+		}
+	}
+	line := ""
+	if victim := kill.Victim; kill.Miss == nil {
+		outcome.Fault = &result.Fault{
+			Step: kill.StepID, Index: kill.Index, Role: kill.Role, At: at.UTC(),
+			Namespace: victim.Namespace, Pod: victim.Name, UID: victim.UID, Node: victim.Node,
+		}
+		line = fmt.Sprintf("=== kill %d at %s: the %s %s\n", kill.Index, at.UTC().Format(time.RFC3339), kill.Role, victim.Name)
+	} else {
+		outcome.Missed = &result.MissedFault{Step: kill.StepID, Index: kill.Index, Role: kill.Role, Due: kill.Due.UTC(), Reason: kill.Miss.Reason}
+		outcome.Infra, line = kill.Miss.Infra, fmt.Sprintf("=== kill %d was missed: %s\n", kill.Index, kill.Miss.Reason)
+	}
+	if err := store.PutJSON(ctx, s.run.Store, key, outcome); err != nil {
+		return outcome, err
+	}
+	if s.logKill(kill.StepID, line) == nil {
+		_ = s.run.StepLog(kill.StepID, s.killLog(kill.StepID)).Ship(ctx) // The recovery ships it again.
+	}
+	return outcome, nil
+}
+
+// strike gives the time of the delete. A file says that one may have been sent: from
+// then on a victim that is gone was this kill's, and one that stands is deleted
+// however late it is, because the earlier request may still arrive.
+func (s site) strike(ctx context.Context, kill wire.Kill) (at time.Time, miss *wire.Miss, err error) {
+	folder := s.killFolder(kill.StepID, kill.Index)
+	sent, err := disk.ReadJSON(folder.Sent(), &at)
+	if err != nil {
+		return at, nil, err
+	}
+	stands := false
+	look := func() (err error) {
+		stands, err = s.stands(ctx, *kill.Victim)
+		return err
+	}
+	if !sent {
+		if miss, err = beforeItIsLate(ctx, kill, look); miss == nil && !stands {
+			miss = goneBefore
+		}
+		if miss == nil && err == nil {
+			err = s.startTiming(ctx, kill)
+		}
+		if miss != nil || err != nil {
+			return at, miss, err
+		}
+	}
+	err = kube.Persist(ctx, "delete the pod "+kill.Victim.Name, kube.Patience, func() error {
+		if sent {
+			if err := look(); err != nil || !stands {
+				return err
+			}
+		}
+		at = time.Now()
+		if err := disk.WriteJSON(folder.Sent(), at); err != nil {
+			return verdict.Newf(result.ExitInfra, "the worker's machine failed: %v", err)
+		}
+		err := s.delete(ctx, kill)
+		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+			if err = nil; !sent {
+				miss = goneBefore
+			}
+		}
+		sent = true
+		return err
+	})
+	if miss != nil {
+		err = s.recoveryProcess(kill.StepID, kill.Index).Stop(ctx, 0)
+	}
+	return at, miss, err
+}
+
+// stands says whether the victim is there, with nobody having asked for its deletion.
+func (s site) stands(ctx context.Context, victim wire.Victim) (bool, error) {
+	pod, err := s.Core.Pods(victim.Namespace).Get(ctx, victim.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && string(pod.UID) == victim.UID && pod.DeletionTimestamp == nil, err
+}
+
+// delete sends one request. client-go's own retry would hide that the first had worked.
+func (s site) delete(ctx context.Context, kill wire.Kill) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(kill.Victim.UID))}}
+	if grace := kill.Config.Grace; grace != nil {
+		options.GracePeriodSeconds = new(int64(grace.Std().Seconds()))
+	}
+	return s.Core.RESTClient().Delete().Namespace(kill.Victim.Namespace).Resource("pods").Name(kill.Victim.Name).
+		Body(options).MaxRetries(0).Do(ctx).Error()
+}
+
+// startTiming comes before the delete, so that no crash can fall between the two.
+func (s site) startTiming(ctx context.Context, kill wire.Kill) error {
+	folder := s.killFolder(kill.StepID, kill.Index)
+	if err := disk.Mkdir(string(folder)); err != nil {
+		return err
+	}
+	if err := disk.WriteJSON(folder.Job(), kuberay.RecoveryJob{Folder: s.folder, Kill: kill}); err != nil {
+		return err
+	}
+	return s.run.StartHelper(ctx, s.recoveryProcess(kill.StepID, kill.Index), kuberay.RecoveryHelper, string(folder))
+}
+
+// awaitRecovery stores and returns the outcomes that the helpers have reached. A
+// second call finds them in the store.
+func (a activities) awaitRecovery(ctx context.Context, in wire.RecoveryInput) (recoveries []wire.Recovery, err error) {
+	s, err := a.open(in.Env)
+	if err != nil {
+		return nil, err
+	}
+	err = poll.Until(ctx, 250*time.Millisecond, func() (bool, error) {
+		for _, index := range in.Open {
+			recovery, err := s.takeRecovery(ctx, in.StepID, index)
+			if err != nil {
+				return false, err
+			}
+			if recovery != nil {
+				recoveries = append(recoveries, *recovery)
+			}
+		}
+		return len(recoveries) > 0 || !in.Until.IsZero() && time.Now().After(in.Until), nil
+	})
+	if err == nil && len(recoveries) > 0 {
+		err = s.run.StepLog(in.StepID, s.killLog(in.StepID)).Ship(ctx)
+	}
+	return recoveries, err
+}
+
+// takeRecovery gives nil while the cluster is not whole.
+func (s site) takeRecovery(ctx context.Context, stepID string, index int) (*wire.Recovery, error) {
+	var recovery wire.Recovery
+	key, folder, process := s.run.Keys.Recovery(stepID, index), s.killFolder(stepID, index), s.recoveryProcess(stepID, index)
+	state, err := process.State()
+	if err != nil || state.Phase == proc.Running {
+		show(ctx, disk.LastLine(process.Output()))
+		return nil, err
+	}
+	if stored, err := store.GetJSON(ctx, s.run.Store, key, &recovery); stored || err != nil {
+		return &recovery, err
+	}
+	if found, err := disk.ReadJSON(folder.Outcome(), &recovery); err != nil {
+		return nil, err
+	} else if !found {
+		return nil, verdict.Newf(result.ExitLost, "the process that times the recovery from kill %d was lost: %s", index, disk.LastLine(process.Output()))
+	}
+	if err := store.PutJSON(ctx, s.run.Store, key, recovery); err != nil {
+		return nil, err
+	}
+	timeline, _ := os.ReadFile(process.Output()) // The figure is stored; this is only commentary.
+	return &recovery, s.logKill(stepID, string(timeline))
+}

@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+const (
+	// inspectFor bounds the look at a victim, so that one which hangs is killed on time.
+	inspectFor  = 4 * time.Second
+	victimLines = 40
+)
+
+// pickVictim chooses a pod, and writes its processes and last log lines to the
+// step's log. It changes nothing in the cluster, so a second call may choose anew.
+func (a activities) pickVictim(ctx context.Context, kill wire.Kill) (wire.Kill, error) {
+	s, err := a.open(kill.Env)
+	if err != nil {
+		return kill, err
+	}
+	var candidates []corev1.Pod
+	kill.Miss, err = beforeItIsLate(ctx, kill, func() (err error) {
+		candidates, err = s.candidates(ctx, kill)
+		return err
+	})
+	if err != nil || kill.Miss != nil {
+		return kill, err
+	}
+	pod, miss := choose(candidates, kill)
+	if kill.Miss = miss; miss != nil {
+		return kill, nil
+	}
+	kill.Victim = &wire.Victim{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName}
+	if kill.Role == wire.RoleSelected {
+		kill.Victim.Peers = len(kube.Keep(candidates, kube.Ready))
+	}
+	brief, cancel := context.WithTimeout(ctx, min(inspectFor, kill.Config.Every.Std()/4))
+	defer cancel()
+	heading := fmt.Sprintf("\n=== before kill %d: the %s %s (%s)\n", kill.Index, kill.Role, pod.Name, pod.UID)
+	return kill, s.logKill(kill.StepID, heading+string(s.Inspect(brief, pod, victimLines)))
+}
+
+// beforeItIsLate repeats a call for as long as the kill may still happen.
+func beforeItIsLate(ctx context.Context, kill wire.Kill, call func() error) (miss *wire.Miss, err error) {
+	reason := "the worker or Temporal was away when it was due"
+	err = poll.Until(ctx, 250*time.Millisecond, func() (bool, error) {
+		if kill.Late(time.Now()) {
+			miss = &wire.Miss{Reason: reason, Infra: true}
+			return true, nil
+		}
+		err := call()
+		if kube.Refused(err) {
+			return false, verdict.Newf(result.ExitCluster, "cannot look for a victim: %v", err)
+		} else if err != nil {
+			reason = "Kubernetes did not answer: " + err.Error()
+		}
+		return err == nil, nil
+	})
+	return miss, err
+}
+
+// candidates gives the running pods of the kill's role, the oldest first.
+func (s site) candidates(ctx context.Context, kill wire.Kill) ([]corev1.Pod, error) {
+	if selector := kill.Config.Selector; selector != nil {
+		pods, err := s.ListPods(ctx, string(kill.Config.Namespace), string(*selector))
+		return kube.Keep(pods, kube.Running), err
+	}
+	hasRole := kuberay.IsWorker
+	if kill.Role == wire.RoleHead {
+		hasRole = kuberay.IsHead
+	}
+	pods, err := s.Pods(ctx)
+	return kube.Keep(kube.Keep(pods, hasRole), kube.Running), err
+}
+
+// choose depends only on the seed, the kill's index and the number of candidates.
+func choose(candidates []corev1.Pod, kill wire.Kill) (corev1.Pod, *wire.Miss) {
+	if len(candidates) == 0 {
+		return corev1.Pod{}, &wire.Miss{Reason: "no " + kill.Role + " was running"}
+	}
+	if floor := kill.Config.MinHealthy; kill.Role != wire.RoleHead && len(candidates) <= floor {
+		return corev1.Pod{}, &wire.Miss{Reason: fmt.Sprintf("it would have left %d running, and min_healthy is %d", len(candidates)-1, floor)}
+	}
+	return candidates[rand.New(rand.NewPCG(uint64(kill.Config.Seed), uint64(kill.Index))).IntN(len(candidates))], nil
+}
+
+func (s site) killLog(stepID string) string { return s.run.Path("steps", stepID, "kills.log") }
+
+func (s site) logKill(stepID, text string) error {
+	if _, err := s.run.StepDir(stepID); err != nil {
+		return err
+	}
+	return disk.Append(s.killLog(stepID), []byte(text))
+}

@@ -1,0 +1,250 @@
+package kube
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// operatorPatience is how long an operator may take to make a cluster's first pod.
+	operatorPatience = time.Minute
+	// maxCode is what a ConfigMap holds.
+	maxCode = 1<<20 - 4096
+)
+
+// startCluster makes the cluster, and waits until each of its pods is a live node.
+// A second call finds the objects and the gateway of the first.
+func (a activities) startCluster(ctx context.Context, in wire.KubernetesInput) (wire.ClusterInfo, error) {
+	s, err := a.open(in.Env)
+	if err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	cluster := *in.Plan.KubeRay()
+	start := &starter{site: s, cluster: cluster, obstacles: s.Obstacles(), deadline: time.Now().Add(cluster.StartTimeout.Std())}
+	objects := s.Run.Cluster(cluster)
+	if cluster.Serves {
+		if err := s.createCode(ctx, in.Plan); err != nil {
+			return wire.ClusterInfo{}, err
+		}
+	}
+	if err := start.createSupport(ctx, objects.Support); err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	if start.ray, err = s.Create(ctx, objects.Ray); err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	start.askedAt = time.Now()
+	if err := kube.Until(ctx, "watch the cluster start", kube.Patience, func() (bool, error) { return start.look(ctx) }); err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	info, err := s.startGateway(ctx)
+	info.Environment = start.environment
+	return info, err
+}
+
+// createCode holds the code of every `serve` step, since a pod sees a change to a
+// mounted ConfigMap only after a while.
+func (s site) createCode(ctx context.Context, plan wire.Plan) error {
+	archives, size := map[string][]byte{}, 0
+	for _, config := range wire.ConfigsOf[step.Serve](plan, "serve") {
+		app, err := serveapp.Build(config, s.run.Path("files"), manifest.CodeDir)
+		if err != nil {
+			return err
+		}
+		maps.Copy(archives, app.Archives)
+	}
+	for _, archive := range archives {
+		size += len(archive)
+	}
+	if size > maxCode {
+		return verdict.New(result.ExitInvalidInput, "the code of the apps is more than the 1 MiB that a ConfigMap holds: put it in the image")
+	}
+	_, err := s.Create(ctx, s.Run.ConfigMap(manifest.CodeSuffix, archives))
+	return err
+}
+
+// starter follows one start of a cluster.
+type starter struct {
+	site
+	cluster   wire.KubeRayCluster
+	obstacles *kube.Obstacles
+	deadline  time.Time
+
+	ray *unstructured.Unstructured
+	// askedAt is since when an operator has had the chance to act.
+	askedAt     time.Time
+	installed   bool
+	environment map[string]string
+}
+
+// createSupport waits for the run's own Redis, since a head that finds none ends.
+func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Unstructured) error {
+	for _, object := range objects {
+		err := kube.Persist(ctx, "create the "+object.GetKind()+" "+object.GetName(), kube.Patience, func() error {
+			kind, err := s.KindOf(object.GetAPIVersion(), object.GetKind())
+			if err == nil && kind.Global {
+				return verdict.Newf(result.ExitInvalidInput, "the manifest's %s %s has no namespace, so a run cannot own it: create it beforehand", object.GetKind(), object.GetName())
+			}
+			if err == nil && !slices.Contains(s.Kinds, kind) {
+				s.Kinds = append(s.Kinds, kind)
+				return s.save()
+			}
+			return err
+		})
+		if err == nil {
+			_, err = s.Create(ctx, object)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return kube.Until(ctx, "wait for Redis", kube.Patience, func() (bool, error) {
+		pods, err := s.OwnPods(ctx, manifest.RoleRedis)
+		if err != nil || len(pods) == 0 || kube.Ready(pods[0]) {
+			return true, err
+		}
+		show(ctx, "starting Redis")
+		if time.Now().After(s.deadline) {
+			return false, s.timedOut(s.Awaited(ctx, pods[0]))
+		}
+		return false, s.diagnose(ctx, s.obstacles, pods)
+	})
+}
+
+func (s *starter) timedOut(why string) error {
+	return verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s: %s", s.cluster.StartTimeout, why)
+}
+
+// look says whether the cluster is up.
+func (s *starter) look(ctx context.Context) (bool, error) {
+	pods, err := s.OwnPods(ctx, "")
+	if err == nil {
+		err = s.diagnose(ctx, s.obstacles, pods)
+	}
+	if err != nil {
+		return false, err
+	}
+	lack, _, err := s.NodesLack(ctx)
+	switch {
+	case err != nil:
+		return false, err
+	case lack.Reason == "":
+		return s.describe(ctx)
+	case len(lack.Pending) == 0 && !lack.InRay:
+		show(ctx, "waiting for KubeRay: "+lack.Reason)
+		return false, s.checkOperator(ctx, pods)
+	}
+	s.askedAt = time.Now()
+	if lack.InRay {
+		show(ctx, lack.Reason)
+	} else {
+		show(ctx, lack.Reason+": "+s.Awaited(ctx, lack.Pending[0]))
+	}
+	switch {
+	case time.Now().Before(s.deadline):
+		return false, nil
+	case lack.InRay:
+		return false, step.Failed("Ray did not come up within %s, although its pods started: %s", s.cluster.StartTimeout, lack.Reason)
+	default:
+		return false, s.timedOut(s.Awaited(ctx, lack.Pending[0]))
+	}
+}
+
+// checkOperator is called while pods are missing and none is on its way.
+func (s *starter) checkOperator(ctx context.Context, pods []corev1.Pod) error {
+	if time.Since(s.askedAt) < min(operatorPatience, s.cluster.StartTimeout.Std()) {
+		return nil
+	}
+	clusters, err := s.RayClusters(ctx)
+	if err != nil {
+		return err
+	}
+	warned := []metav1.Object{s.ray}
+	for i := range clusters {
+		warned = append(warned, &clusters[i])
+	}
+	for _, object := range slices.Backward(warned) {
+		if warning := s.LastWarning(ctx, object); warning != "" {
+			return verdict.Newf(result.ExitCluster, "KubeRay did not make the cluster's pods: %s", warning)
+		}
+	}
+	// Uninstalling an operator with Helm leaves its CRDs, so only now is it known to be absent.
+	if s.cluster.InstallOperator != "" && !s.installed && !slices.ContainsFunc(pods, kuberay.IsHead) {
+		count, ours, err := s.OperatorDeployments(ctx)
+		if s.installed = true; err != nil || count == 0 || ours {
+			if err == nil {
+				err = s.installOperator(ctx, s.cluster)
+			}
+			s.askedAt, s.deadline = time.Now(), time.Now().Add(s.cluster.StartTimeout.Std())
+			return err
+		}
+	}
+	return verdict.Newf(result.ExitCluster, "KubeRay's CRDs are there, but no operator has made the pods of the %s %s: is one running, and watching the namespace %s?",
+		s.Ray.Kind, s.Run.Name, s.Run.Namespace)
+}
+
+// describe notes what really runs.
+func (s *starter) describe(ctx context.Context) (bool, error) {
+	dashboard, err := s.Dashboard(ctx)
+	if err != nil {
+		return false, err
+	}
+	clusters, err := s.RayClusters(ctx)
+	if err != nil {
+		return false, err
+	}
+	version, commit, err := dashboard.Version(ctx)
+	s.environment = map[string]string{"ray_version": version, "ray_commit": commit}
+	for _, cluster := range clusters {
+		if operator := cluster.Annotations["ray.io/kuberay-version"]; operator != "" {
+			s.environment["kuberay_version"] = operator
+		}
+	}
+	return true, err
+}
+
+func (s site) startGateway(ctx context.Context) (wire.ClusterInfo, error) {
+	if _, err := disk.Settle(s.folder.Token(), rand.Text()); err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	if err := s.run.StartHelper(ctx, s.gateway(), kuberay.GatewayHelper, string(s.folder)); err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	var addresses kuberay.Addresses
+	err := poll.Until(ctx, 50*time.Millisecond, func() (bool, error) {
+		if listening, err := disk.ReadJSON(s.folder.Addresses(), &addresses); listening || err != nil {
+			return listening, err
+		}
+		return false, s.gatewayDeath()
+	})
+	if err != nil {
+		return wire.ClusterInfo{}, err
+	}
+	info := wire.ClusterInfo{DashboardURL: addresses.Dashboard, ServeURL: addresses.Serve}
+	if s.Inside() {
+		info.ServeURL = s.Ray.ServeURL
+	}
+	return info, disk.WriteJSON(s.run.ClusterEnv(), []string{
+		"RAY_ADDRESS=" + info.DashboardURL, "RAY_API_SERVER_ADDRESS=" + info.DashboardURL, "RAY_DASHBOARD_ADDRESS=" + info.DashboardURL,
+		"RAY_AUTH_MODE=token", "RAY_AUTH_TOKEN_PATH=" + s.folder.Token(), "RAY_AUTH_TOKEN=", "LONGHAUL_SERVE_URL=" + info.ServeURL,
+		"LONGHAUL_KUBE_CONTEXT=" + s.Pin.Context, "LONGHAUL_KUBE_NAMESPACE=" + s.Run.Namespace, "LONGHAUL_KUBE_NAME=" + s.Run.Name,
+	})
+}

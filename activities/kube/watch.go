@@ -1,0 +1,149 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	watchEvery = 2 * time.Second
+	saveEvery  = 30 * time.Second
+	// blindPatience is how long a run goes on while Kubernetes does not answer.
+	blindPatience = 30 * time.Minute
+)
+
+// watchCluster saves logs and events as they come, and returns only if the cluster
+// dies. A second call goes on from where they were saved.
+func (a activities) watchCluster(ctx context.Context, env step.Env) (wire.None, error) {
+	s, err := a.open(env)
+	if err != nil {
+		return wire.None{}, err
+	}
+	obstacles, heardAt := s.Obstacles(), time.Now()
+	var savedAt time.Time
+	return wire.None{}, poll.Until(ctx, watchEvery, func() (bool, error) {
+		pods, err := s.check(ctx, obstacles)
+		switch {
+		case verdict.Has(err):
+			return false, err
+		case err != nil && time.Since(heardAt) > blindPatience:
+			return false, verdict.Newf(result.ExitLost, "Kubernetes has not answered for %s: %v", step.Duration(blindPatience), err)
+		case err != nil:
+			return false, nil
+		}
+		if heardAt = time.Now(); time.Since(savedAt) > saveEvery {
+			if err := s.saveLogs(ctx, pods); err != nil && ctx.Err() == nil {
+				activity.GetLogger(ctx).Warn("The logs will be saved later.", "error", err)
+			}
+			savedAt = time.Now()
+		}
+		return false, nil
+	})
+}
+
+// check gives the run's pods, and a verdict if its cluster has died.
+func (s site) check(ctx context.Context, obstacles *kube.Obstacles) ([]corev1.Pod, error) {
+	if err := s.gatewayDeath(); err != nil {
+		return nil, err
+	}
+	clusters, err := s.RayClusters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := s.OwnPods(ctx, "")
+	switch {
+	case err != nil:
+		return nil, err
+	case len(clusters) == 0 || len(clusters) == 1 && clusters[0].DeletionTimestamp != nil:
+		return pods, verdict.Newf(result.ExitLost, "the %s %s was deleted from outside the run", s.Ray.Kind, s.Run.Name)
+	}
+	if err := s.diagnose(ctx, obstacles, pods); err != nil {
+		return pods, err
+	}
+	if s.OwnRedis && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return roleOf(pod) == manifest.RoleRedis && pod.DeletionTimestamp == nil }) {
+		return pods, verdict.New(result.ExitLost, "the pod of the cluster's Redis was deleted")
+	}
+	return pods, nil
+}
+
+func roleOf(pod corev1.Pod) string { return pod.Labels[manifest.RoleLabel] }
+
+// diagnose looks for evidence from outside Ray first, since Ray's pods may have
+// crashed because of it. A load's pods are their step's to replace.
+func (s site) diagnose(ctx context.Context, obstacles *kube.Obstacles, pods []corev1.Pod) error {
+	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad && roleOf(pod) != manifest.RolePull })
+	var failure error
+	for _, pod := range pods {
+		if reason := kube.Eviction(pod); reason != "" {
+			return verdict.New(result.ExitLost, reason)
+		}
+		if err := s.checkBuild(pod); err != nil {
+			return err
+		}
+		crash := kube.CrashOf(pod)
+		switch isRay := kuberay.IsHead(pod) || kuberay.IsWorker(pod); {
+		case crash == nil:
+		// A sidecar, such as a log shipper, is not what is being tested.
+		case isRay && crash.Container != pod.Spec.Containers[0].Name && crash.Container != "autoscaler":
+		case !isRay || crash.NotItsOwn():
+			return verdict.New(result.ExitCluster, s.Describe(ctx, pod, *crash, rayapi.LastWords))
+		case failure == nil || kuberay.IsHead(pod):
+			failure = step.Failed("Ray crashed: %s", s.Describe(ctx, pod, *crash, rayapi.LastWords))
+		}
+	}
+	if failure != nil {
+		return failure
+	}
+	return obstacles.Check(ctx, pods)
+}
+
+// checkBuild catches a tag that moved although it could not be pinned.
+func (s site) checkBuild(pod corev1.Pod) error {
+	digest := func(id string) string { return id[strings.LastIndex(id, ":")+1:] }
+	image := step.Image(pod.Spec.Containers[0].Image)
+	for _, status := range pod.Status.ContainerStatuses {
+		first, now := s.ImageIDs[image], status.ImageID
+		if status.Name == pod.Spec.Containers[0].Name && s.Run.Pinned[image] == image && !strings.Contains(string(image), "@") && now != "" && digest(now) != digest(first) {
+			return verdict.Newf(result.ExitCluster, "the pod %s runs another build of %s than the run began with: %s, not %s", pod.Name, image, now, first)
+		}
+	}
+	return nil
+}
+
+// gatewayDeath says why the gateway ended, unless it is running or was stopped.
+func (s site) gatewayDeath() error {
+	const what = "the run's connection to the cluster"
+	state, err := s.gateway().State()
+	if err != nil || state.Phase == proc.NotStarted || state.Phase == proc.Running || state.Exit.Stopped {
+		return err
+	}
+	if err := host.Vanished(what, state); err != nil {
+		return err
+	}
+	return verdict.Newf(result.ExitLost, "%s %s: %s", what, state.Exit, disk.LastLine(s.gateway().Output()))
+}
+
+// saveLogs leaves out a load's pods, whose output is its samples and its step's log.
+func (s site) saveLogs(ctx context.Context, pods []corev1.Pod) error {
+	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad })
+	return errors.Join(s.folder.Archive().Save(ctx, s.Client, pods), s.log().Ship(ctx))
+}

@@ -1,0 +1,150 @@
+package ray
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/serveconfig"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// target is what differs between kinds of cluster when an app is deployed.
+type target interface {
+	// build gives a step's app, with its code where the nodes find it.
+	build(step.Serve) (serveapp.App, error)
+	// declare completes the body of Serve's REST call, and records it wherever the
+	// cluster keeps what it should run.
+	declare(ctx context.Context, body map[string]any) error
+	// lacking says what, beside Serve itself, keeps requests from the apps.
+	lacking(ctx context.Context) (string, error)
+}
+
+// open gives the run's cluster and a client of its dashboard.
+func (a activities) open(env step.Env) (host.Run, target, rayapi.Client, error) {
+	run, err := a.host.Open(env)
+	if err != nil {
+		return run, nil, rayapi.Client{}, err
+	}
+	var cluster target = localCluster{run}
+	tokenPath := localCluster{run}.file(tokenFile)
+	if folder := kuberay.Folder(run.Kubernetes()); disk.Exists(folder.Token()) {
+		client, err := kube.Open(folder.Site())
+		if err != nil {
+			return run, nil, rayapi.Client{}, err
+		}
+		cluster, tokenPath = kubeRayCluster{run, kuberay.Cluster{Client: client}}, folder.Token()
+	}
+	token, err := os.ReadFile(tokenPath)
+	return run, cluster, rayapi.Client{URL: env.DashboardURL, Token: string(token)}, err
+}
+
+// build puts the code beside Ray's own files, where no path has a character that Ray would misread.
+func (c localCluster) build(s step.Serve) (serveapp.App, error) {
+	temp, err := os.ReadFile(c.ShortTemp())
+	if err != nil {
+		return serveapp.App{}, err
+	}
+	app, err := serveapp.Build(s, c.Path("files"), string(temp))
+	for name, archive := range app.Archives {
+		err = errors.Join(err, disk.Replace(filepath.Join(string(temp), name), archive, disk.Private))
+	}
+	return app, err
+}
+
+func (c localCluster) declare(_ context.Context, body map[string]any) error {
+	endpoint, err := url.Parse(c.Env.ServeURL)
+	if err != nil {
+		return err
+	}
+	options := serveconfig.Section(body, "http_options")
+	options["host"] = endpoint.Hostname()
+	options["port"], err = strconv.Atoi(endpoint.Port())
+	return err
+}
+
+func (c localCluster) lacking(context.Context) (string, error) { return "", nil }
+
+type kubeRayCluster struct {
+	run host.Run
+	kuberay.Cluster
+}
+
+// build names archives that were mounted in the pods when the cluster was made.
+func (c kubeRayCluster) build(s step.Serve) (serveapp.App, error) {
+	return serveapp.Build(s, c.run.Path("files"), manifest.CodeDir)
+}
+
+// declare writes a RayService's config, from which the operator restores lost apps.
+func (c kubeRayCluster) declare(ctx context.Context, body map[string]any) error {
+	options := serveconfig.Section(body, "http_options")
+	options["host"], options["port"] = "0.0.0.0", c.Ray.ServePort
+	if c.Ray.Kind != "RayService" {
+		return nil
+	}
+	declared, err := c.declared(ctx)
+	if err != nil {
+		return err
+	}
+	// The manifest's apps stay, even if the operator has not deployed them yet.
+	apps := body["applications"].(map[string]serveconfig.App)
+	for _, app := range declared.Applications {
+		if _, replaced := apps[app.Name()]; !replaced {
+			apps[app.Name()] = app
+		}
+	}
+	config, err := json.Marshal(listed(maps.Clone(body)))
+	if err != nil {
+		return err
+	}
+	patch, _ := json.Marshal(map[string]any{"spec": map[string]string{"serveConfigV2": string(config)}}) // It is only text.
+	_, err = c.In(c.Run.Namespace, kube.RayServices).Patch(ctx, c.Run.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+// declared gives the apps in the RayService's config.
+func (c kubeRayCluster) declared(ctx context.Context) (config serveconfig.Config, err error) {
+	service, err := c.In(c.Run.Namespace, kube.RayServices).Get(ctx, c.Run.Name, metav1.GetOptions{})
+	if err != nil {
+		return config, err
+	}
+	text, _, _ := unstructured.NestedString(service.Object, "spec", "serveConfigV2")
+	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
+		return config, step.Failed("the RayService's serveConfigV2 is not a Serve config: %v", err)
+	}
+	return config, nil
+}
+
+// lacking waits for the service, which KubeRay makes only once it has seen the apps run.
+func (c kubeRayCluster) lacking(ctx context.Context) (string, error) {
+	if lack, err := c.Lack(ctx, true); err != nil || lack.Reason != "" {
+		return lack.Reason, err
+	}
+	if c.Ray.Kind == "RayService" {
+		service, err := c.In(c.Run.Namespace, kube.RayServices).Get(ctx, c.Run.Name, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		if endpoints, _, _ := unstructured.NestedInt64(service.Object, "status", "numServeEndpoints"); endpoints == 0 {
+			return "the RayService's service has no endpoint", nil
+		}
+	}
+	return "", disk.Replace(kuberay.Folder(c.run.Kubernetes()).Deployed(), nil, disk.Private)
+}

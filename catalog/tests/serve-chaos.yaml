@@ -1,0 +1,106 @@
+name: serve-chaos
+description: A Serve app on KubeRay stays available while its pods are killed.
+team: serve
+
+params:
+  image: ""                # the Ray under test; else $RAY_IMAGE, else by version or commit, else nightly
+  ray_version: ""
+  ray_commit: ""
+  redis_image: redis:7
+  locust_image: locustio/locust:2.43.3
+  operator_image: ""       # else the one in the operator's manifest
+  install_operator: "false"  # true, or a manifest, a kustomize folder or a URL
+  context: ""              # else the kubeconfig's current one
+  namespace: ""            # else the context's
+  manifest: ""             # your own RayService, whose app must also answer 3N + 6
+  workers: 12
+  cpus: 4                  # of each worker, as Ray counts them
+  cpu_request: "2"         # of each pod, as Kubernetes does
+  memory_request: 4Gi
+  node_selector: {}
+  tolerations: []
+  replicas: 6              # of each of the app's three deployments
+  users: 60
+  rate_per_user: 10
+  request_timeout: 1s
+  retries: 3
+  skip: 5m
+  max_unmeasured: ""       # else 1% of the window
+  duration: 5h
+  every: 60s
+  head_every: 6
+  seed: 0                  # else one is taken from the run's id
+  grace: ""                # else the pod's own
+  min_healthy: 0
+  recover_within: 5m
+  min_availability: 0.9995
+  min_throughput_share: 0.8
+  max_outage_s: 10
+under_test: [image, ray_version, ray_commit]
+
+sizes:
+  smoke:
+    workers: 2
+    cpu_request: 100m
+    memory_request: 256Mi
+    replicas: 2
+    users: 3
+    skip: 10s
+    max_unmeasured: 20s
+    duration: 2m
+    head_every: 2
+    min_availability: 0.95  # each kill takes half the cluster, on a machine that may have two cores
+    min_throughput_share: 0.5
+    max_outage_s: 30
+
+cluster:
+  kuberay:
+    context: ${{ context }}
+    namespace: ${{ namespace }}
+    image: ${{ image }}
+    ray_version: ${{ ray_version }}
+    ray_commit: ${{ ray_commit }}
+    install_operator: ${{ install_operator }}
+    operator_image: ${{ operator_image }}
+    node_selector: ${{ node_selector }}
+    tolerations: ${{ tolerations }}
+    manifest: ${{ manifest }}
+    # A manifest decides the rest.
+    workers: '${{ manifest == "" ? workers : nil }}'
+    cpus: '${{ manifest == "" ? cpus : nil }}'
+    requests: '${{ manifest == "" ? {cpu: cpu_request, memory: memory_request} : nil }}'
+    fault_tolerance: '${{ manifest == "" ? true : nil }}'
+    redis_image: '${{ manifest == "" ? redis_image : nil }}'
+
+steps:
+  - serve: '${{ manifest == "" ? {app: "graph", replicas: replicas} : "manifest" }}'
+  - check: {url: "/?val=123", body: "375"}
+  - warm_up: {url: "/?val=10", requests: 200}
+  - parallel:
+      - id: traffic
+        load:
+          tool: locust
+          on: pod
+          image: ${{ locust_image }}
+          url: /?val=10
+          body: "36"
+          users: ${{ users }}
+          rate_per_user: ${{ rate_per_user }}
+          request_timeout: ${{ request_timeout }}
+          retries: ${{ retries }}
+          until: kill_pods
+          skip: ${{ skip }}
+          max_unmeasured: ${{ max_unmeasured }}
+      - kill_pods:
+          every: ${{ every }}
+          head_every: ${{ head_every }}
+          duration: ${{ duration }}
+          seed: ${{ seed }}
+          grace: ${{ grace }}
+          min_healthy: ${{ min_healthy }}
+          recover_within: ${{ recover_within }}
+
+gates:
+  - traffic.availability > min_availability
+  - traffic.throughput > users * rate_per_user * min_throughput_share
+  - traffic.outage_s < max_outage_s

@@ -1,0 +1,126 @@
+package generator
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/series"
+)
+
+// samplePrefix marks a sample among what a generator in a pod, or Locust, prints.
+const samplePrefix = "longhaul-sample "
+
+// printed is such a sample.
+type printed struct {
+	series.Sample
+	// LatencyUS counts Locust's latencies by their microseconds.
+	LatencyUS map[int64]int64 `json:"latency_us,omitempty"`
+	// History holds the rows that Locust's own has gained.
+	History string `json:"history,omitempty"`
+}
+
+// Intake writes what another process prints into a load's folder, as if a generator ran there.
+type Intake struct {
+	folder Folder
+	lock   *os.File
+	// Last is the latest sample in the folder.
+	Last series.Sample
+}
+
+// OpenIntake goes on from the samples that are in the folder.
+func OpenIntake(folder Folder) (*Intake, error) {
+	lock, err := folder.claim()
+	if err != nil {
+		return nil, err
+	}
+	in := &Intake{folder: folder, lock: lock}
+	info, err := os.Stat(folder.Samples())
+	if err != nil {
+		return nil, err
+	}
+	const window = 1 << 20
+	tail, err := disk.ReadRange(folder.Samples(), max(info.Size()-window, 0), window)
+	for line := range bytes.Lines(tail) {
+		var sample series.Sample
+		if json.Unmarshal(line, &sample) == nil {
+			in.Last = sample
+		}
+	}
+	return in, err
+}
+
+// Ended says whether the End has been written.
+func (in *Intake) Ended() bool { return in.Last.Kind == series.End }
+
+// IsSample tells a sample from the other lines.
+func IsSample(line string) bool { return strings.HasPrefix(line, samplePrefix) }
+
+// Take writes down one line that `source` printed. It passes over a sample that it has had before.
+func (in *Intake) Take(source, line string) error {
+	var p printed
+	if !IsSample(line) || json.Unmarshal([]byte(line[len(samplePrefix):]), &p) != nil {
+		return in.Logf("%s", line)
+	}
+	if in.Ended() || source == in.Last.Source && p.Line <= in.Last.Line {
+		return nil
+	}
+	if p.Source = source; len(p.LatencyUS) > 0 {
+		p.Latency = series.NewHistogram()
+		for us, count := range p.LatencyUS {
+			p.Latency.RecordMany(time.Duration(us)*time.Microsecond, count)
+		}
+	}
+	if p.History != "" {
+		if err := disk.Append(in.folder.History(), []byte(p.History)); err != nil {
+			return err
+		}
+	}
+	return in.add(p.Sample)
+}
+
+func (in *Intake) add(s series.Sample) error {
+	if s.Kind == series.Begin {
+		if _, err := in.folder.settleStart(s.Start); err != nil {
+			return err
+		}
+	}
+	in.Last = s
+	return in.folder.write(s)
+}
+
+// Logf adds a line to the load's log, unless it is blank.
+func (in *Intake) Logf(format string, args ...any) error {
+	if line := fmt.Sprintf(format, args...); strings.TrimSpace(line) != "" {
+		return disk.Append(in.folder.Log(), []byte(line+"\n"))
+	}
+	return nil
+}
+
+// WindowEnd gives when the window closed or is to close, if that is known, and the
+// grace for the requests in flight then.
+func (in *Intake) WindowEnd(job Job) (at time.Time, grace time.Duration, known bool) {
+	if planned, ok := series.Planned(job.Config); ok && !in.folder.Start().IsZero() {
+		at, grace, known = in.folder.Start().Add(planned), job.Config.Drain(), true
+	}
+	var request finishRequest
+	if asked, _ := disk.ReadJSON(in.folder.FinishRequest(), &request); asked && (!known || request.At.Before(at)) {
+		return request.At, request.Grace, true
+	}
+	return at, grace, known
+}
+
+// End closes the window at a time, on behalf of a generator that is not there to do it.
+func (in *Intake) End(at time.Time) error {
+	var err error
+	if in.folder.Start().IsZero() {
+		err = in.add(series.Sample{Kind: series.Begin, Start: at.UTC()})
+	}
+	end := max(at.Sub(in.folder.Start()).Milliseconds(), 0)
+	return errors.Join(err, in.add(series.Sample{Kind: series.End, From: end, To: end}))
+}

@@ -1,0 +1,56 @@
+package kube
+
+import (
+	"context"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// Need is what a run will do with a resource, which is written "pods/log" or
+// "rayservices.ray.io". Verbs are separated by spaces.
+type Need struct{ Namespace, Resource, Verbs string }
+
+// CheckAccess names all that RBAC would deny, before the run finds out in its
+// fourth hour or in its cleanup.
+func (c *Client) CheckAccess(ctx context.Context, needs []Need) error {
+	config := rest.CopyConfig(c.config)
+	config.Timeout = callTimeout
+	client, err := authorizationclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	var denied []string
+	for _, need := range needs {
+		asked := authorizationv1.ResourceAttributes{Namespace: need.Namespace}
+		asked.Resource, asked.Subresource, _ = strings.Cut(need.Resource, "/")
+		asked.Resource, asked.Group, _ = strings.Cut(asked.Resource, ".")
+		var verbs []string
+		for asked.Verb = range strings.FieldsSeq(need.Verbs) {
+			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &asked}}
+			err := Persist(ctx, "ask Kubernetes for the run's permissions", Patience, func() error {
+				answer, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+				if err == nil && !answer.Status.Allowed {
+					verbs = append(verbs, asked.Verb)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		if len(verbs) > 0 {
+			denied = append(denied, strings.Join(verbs, ", ")+" "+need.Resource+" in "+need.Namespace)
+		}
+	}
+	if len(denied) > 0 {
+		return verdict.Newf(result.ExitCluster, "Kubernetes' RBAC: the worker is forbidden to %s", strings.Join(denied, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Pull has a node pull each image, so that a wrong one shows before anything else
+// is made. It gives the id of what each name stood for. A second call finds the
+// same pods, until RemovePods has taken them.
+func (c *Client) Pull(ctx context.Context, pods map[step.Image]*corev1.Pod, timeout time.Duration, show func(string)) (map[step.Image]string, error) {
+	images := map[string]step.Image{}
+	for image, pod := range pods {
+		if _, err := c.Create(ctx, pod); err != nil {
+			return nil, err
+		}
+		images[pod.Name] = image
+	}
+	ids, obstacles, deadline := map[step.Image]string{}, c.Obstacles(), time.Now().Add(timeout)
+	err := Until(ctx, "pull the images", Patience, func() (bool, error) {
+		found, err := c.OwnPods(ctx, manifest.RolePull)
+		if err != nil {
+			return false, err
+		}
+		waiting := slices.DeleteFunc(found, func(pod corev1.Pod) bool {
+			if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].ImageID != "" {
+				ids[images[pod.Name]] = statuses[0].ImageID
+			}
+			return ids[images[pod.Name]] != ""
+		})
+		if len(waiting) == 0 && len(ids) < len(pods) {
+			return false, verdict.New(result.ExitLost, "a pod that pulls an image was deleted from outside the run")
+		}
+		for _, pod := range waiting {
+			_, obstacle := Obstacle(pod)
+			show(strings.TrimSuffix("pulling "+string(images[pod.Name])+": "+obstacle, ": "))
+			if reason := Eviction(pod); reason != "" {
+				return false, verdict.New(result.ExitCluster, reason)
+			}
+			if time.Now().After(deadline) {
+				return false, verdict.Newf(result.ExitClusterTimeout, "the image %s was not there within %s: %s", images[pod.Name], step.Duration(timeout), c.Awaited(ctx, pod))
+			}
+		}
+		return len(waiting) == 0, obstacles.Check(ctx, waiting)
+	})
+	return ids, err
+}
+
+// Pinned gives the image by its digest. It gives the image itself if the id is no
+// digest in that repository, as for one that was loaded into a node by hand.
+func Pinned(image step.Image, id string) step.Image {
+	named, err := reference.ParseNormalizedNamed(string(image))
+	if _, hasDigest := named.(reference.Digested); err != nil || hasDigest {
+		return image
+	}
+	pulled, err := reference.ParseNormalizedNamed(strings.TrimPrefix(id, "docker-pullable://"))
+	digested, hasDigest := pulled.(reference.Digested)
+	if err != nil || !hasDigest || pulled.Name() != named.Name() {
+		return image
+	}
+	return image + step.Image("@"+digested.Digest().String())
+}
+
+// RemovePods ends those of the run's pods that match a selector, with no grace.
+func (c *Client) RemovePods(ctx context.Context, selector string) error {
+	return Until(ctx, "delete the pods "+selector, Patience, func() (bool, error) {
+		left, err := c.Remove(ctx, Pods, selector, new(int64(0)))
+		return len(left) == 0, err
+	})
+}

@@ -1,0 +1,125 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+)
+
+// Archive is a folder that takes the logs of a run's pods, and its events, as files that only grow.
+type Archive string
+
+const eventsFile = "events.log"
+
+// archiveCursor has the time of the last line or event that was taken, by container or by event.
+type archiveCursor struct {
+	Logs   map[string]time.Time `json:"logs"`
+	Events map[string]time.Time `json:"events"`
+}
+
+// Files maps a heading to the path of each file.
+func (a Archive) Files() map[string]string {
+	files := map[string]string{}
+	entries, _ := os.ReadDir(string(a)) // There is none before the first save.
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			files[entry.Name()] = filepath.Join(string(a), entry.Name())
+		}
+	}
+	return files
+}
+
+// Append adds to one of the files.
+func (a Archive) Append(name string, text []byte) error {
+	if len(text) == 0 {
+		return nil
+	}
+	if err := disk.Mkdir(string(a)); err != nil {
+		return err
+	}
+	return disk.Append(filepath.Join(string(a), name), text)
+}
+
+// Save adds what is new in the pods' logs, and the run's events. A log that cannot
+// be read now is left for the next call.
+func (a Archive) Save(ctx context.Context, c *Client, pods []corev1.Pod) error {
+	if err := disk.Mkdir(string(a)); err != nil {
+		return err
+	}
+	lock, err := disk.Lock(ctx, filepath.Join(string(a), ".lock"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	path := filepath.Join(string(a), ".cursor.json")
+	cursor := archiveCursor{Logs: map[string]time.Time{}}
+	if _, err := disk.ReadJSON(path, &cursor); err != nil {
+		return err
+	}
+	errs := []error{a.saveEvents(ctx, c, &cursor)}
+	for _, pod := range pods {
+		for _, s := range Containers(pod) {
+			name := pod.Name + "." + s.Name + ".log"
+			if s.RestartCount > 0 {
+				errs = append(errs, a.saveLog(ctx, c, pod, corev1.PodLogOptions{Container: s.Name, Previous: true}, name, cursor.Logs))
+			}
+			if s.ContainerID != "" {
+				errs = append(errs, a.saveLog(ctx, c, pod, corev1.PodLogOptions{Container: s.Name}, name, cursor.Logs))
+			}
+		}
+	}
+	return errors.Join(append(errs, disk.WriteJSON(path, cursor))...)
+}
+
+func (a Archive) saveLog(ctx context.Context, c *Client, pod corev1.Pod, options corev1.PodLogOptions, name string, cursor map[string]time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var text bytes.Buffer
+	taken := cursor[name]
+	options.SinceTime = Since(taken)
+	_ = c.ReadLog(ctx, pod, options, func(at time.Time, line string) { // The lines that came are kept.
+		if at.After(taken) {
+			fmt.Fprintf(&text, "%s %s\n", at.UTC().Format(timeFormat), line)
+		}
+		if at.After(cursor[name]) {
+			cursor[name] = at
+		}
+	})
+	return a.Append(name, text.Bytes())
+}
+
+const timeFormat = "2006-01-02T15:04:05.000Z"
+
+// saveEvents knows the run's events by the names of their objects, since events have no labels.
+func (a Archive) saveEvents(ctx context.Context, c *Client, cursor *archiveCursor) error {
+	list, err := c.Core.Events(c.Run.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil // The next call has them too.
+	}
+	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return EventTime(a).Compare(EventTime(b)) })
+	var text bytes.Buffer
+	seen := map[string]time.Time{}
+	for _, e := range list.Items {
+		about, at := e.InvolvedObject, EventTime(e)
+		if !strings.HasPrefix(about.Name, c.Run.Name) {
+			continue
+		}
+		if seen[string(e.UID)] = at; at.After(cursor.Events[string(e.UID)]) {
+			fmt.Fprintf(&text, "%s %s %s/%s %s: %s\n", at.UTC().Format(timeFormat), cmp.Or(e.Type, "Normal"), about.Kind, about.Name, e.Reason, e.Message)
+		}
+	}
+	cursor.Events = seen
+	return a.Append(eventsFile, text.Bytes())
+}

@@ -1,0 +1,127 @@
+package kuberay
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// RecoveryHelper is the process that times the recovery from one kill, so that
+// the figure holds whether or not a worker is there.
+const RecoveryHelper = "__await_recovery"
+
+// KillFolder is where a kill and its RecoveryHelper meet.
+type KillFolder string
+
+// Job is the path of the RecoveryJob.
+func (f KillFolder) Job() string { return filepath.Join(string(f), "job.json") }
+
+// Sent is the path of the time at which the delete was last sent. It is written before that.
+func (f KillFolder) Sent() string { return filepath.Join(string(f), "sent.json") }
+
+// Outcome is the path of the wire.Recovery.
+func (f KillFolder) Outcome() string { return filepath.Join(string(f), "outcome.json") }
+
+// RecoveryJob is what a RecoveryHelper waits for.
+type RecoveryJob struct {
+	Folder Folder    `json:"folder"`
+	Kill   wire.Kill `json:"kill"`
+}
+
+func init() {
+	self.Helper(RecoveryHelper, func(dir string) error { return awaitRecovery(KillFolder(dir)) })
+}
+
+// awaitRecovery prints what is lacking whenever that changes.
+func awaitRecovery(folder KillFolder) error {
+	var job RecoveryJob
+	if _, err := disk.ReadJSON(folder.Job(), &job); err != nil {
+		return err
+	}
+	client, err := kube.Open(job.Folder.Site())
+	if err != nil {
+		return err
+	}
+	ctx, c, kill, said := context.Background(), Cluster{client}, job.Kill, ""
+	return poll.Until(ctx, time.Second, func() (bool, error) {
+		var sent time.Time
+		if found, err := disk.ReadJSON(folder.Sent(), &sent); !found {
+			return false, err
+		}
+		lack, gone, err := c.lackAfter(ctx, kill, disk.Exists(job.Folder.Deployed()))
+		after := time.Since(sent)
+		if err != nil {
+			lack.Reason = "Kubernetes does not answer: " + err.Error()
+		}
+		if lack.Reason != said {
+			said = lack.Reason
+			fmt.Printf("%.0fs after kill %d: %s\n", after.Seconds(), kill.Index, orWhole(said))
+		}
+		// While the victim stands, the delete is still to come: its worker may have died before it.
+		if lack.Reason != "" && (after < kill.Config.RecoverWithin.Std() || err == nil && !gone) {
+			return false, nil
+		}
+		recovery := wire.Recovery{Index: kill.Index, AfterS: after.Round(100 * time.Millisecond).Seconds()}
+		if lack.Reason != "" {
+			recovery.Code, recovery.Reason = c.blame(ctx, lack, err)
+			recovery.Reason = fmt.Sprintf("the cluster did not recover within %s of kill %d, of the %s %s: %s",
+				kill.Config.RecoverWithin, kill.Index, kill.Role, kill.Victim.Name, recovery.Reason)
+		}
+		return true, disk.WriteJSON(folder.Outcome(), recovery)
+	})
+}
+
+func orWhole(lack string) string {
+	if lack == "" {
+		return "the cluster is whole"
+	}
+	return lack
+}
+
+// blame takes only a pod that Kubernetes does not start, or its silence, as evidence against it.
+func (c Cluster) blame(ctx context.Context, lack Lack, err error) (code int, reason string) {
+	switch {
+	case err != nil:
+		return result.ExitLost, lack.Reason
+	case len(lack.Pending) > 0 && !lack.InRay:
+		return result.ExitCluster, c.Awaited(ctx, lack.Pending[0])
+	default:
+		return result.ExitStepFailed, lack.Reason
+	}
+}
+
+// lackAfter also says whether the victim's deletion has begun.
+func (c Cluster) lackAfter(ctx context.Context, kill wire.Kill, appsWanted bool) (lack Lack, deleted bool, err error) {
+	victim := kill.Victim
+	pod, err := c.Core.Pods(victim.Namespace).Get(ctx, victim.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return lack, false, err
+	}
+	if err == nil && string(pod.UID) == victim.UID {
+		return Lack{Reason: "the pod " + victim.Name + " has not ended"}, pod.DeletionTimestamp != nil, nil
+	}
+	if selector := kill.Config.Selector; selector != nil {
+		pods, err := c.ListPods(ctx, victim.Namespace, string(*selector))
+		if ready := len(kube.Keep(pods, kube.Ready)); err != nil || ready < victim.Peers {
+			pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
+			return Lack{Reason: fmt.Sprintf("%d of %d selected pods are ready", ready, victim.Peers), Pending: pending}, true, err
+		}
+	}
+	if c.Ray == nil {
+		return Lack{}, true, nil
+	}
+	lack, err = c.Lack(ctx, appsWanted)
+	return lack, true, err
+}

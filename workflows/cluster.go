@@ -1,0 +1,99 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// prepare readies the machine and starts the cluster. If the cluster dies
+// later, it calls abort.
+func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
+	if t.env.Deadline.IsZero() {
+		t.watch(ctx, wire.Hold, abort)
+	}
+	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
+	t.setProgress("preparing the machine")
+	environment, err := call(ctx, wire.Prepare, wire.PrepareInput{Env: t.env, Tools: t.plan.Tools}, slow)
+	if t.addEnvironment(environment); err == nil && t.env.Kubernetes != nil {
+		t.setProgress("preparing Kubernetes")
+		environment, err = call(ctx, wire.PrepareKubernetes, wire.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
+		t.addEnvironment(environment)
+	}
+	if err != nil || t.plan.Cluster == nil {
+		return err
+	}
+	t.setProgress("starting the cluster")
+	var cluster wire.ClusterInfo
+	watcher := wire.WatchCluster
+	if t.plan.Cluster.KubeRay != nil {
+		watcher = wire.WatchKubeRay
+		cluster, err = call(ctx, wire.StartKubeRay, wire.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
+	} else {
+		cluster, err = call(ctx, wire.StartCluster, wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}, slow)
+	}
+	if err != nil {
+		return err
+	}
+	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
+	t.addEnvironment(cluster.Environment)
+	t.watch(ctx, watcher, abort)
+	return nil
+}
+
+// watch runs an activity beside the steps. It ends only by a cancel or with an
+// error, which ends the run.
+func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], abort func()) {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue}); ctx.Err() == nil {
+			t.blame(err)
+			abort()
+		}
+	})
+}
+
+// stopClusters removes the run's Ray and all that it has in Kubernetes. It says
+// whether the cluster had died before.
+func (t *testRun) stopClusters(ctx workflow.Context, note func(error)) (end wire.ClusterEnd) {
+	if t.plan.Cluster != nil && t.plan.Cluster.Local != nil {
+		var err error
+		end, err = call(ctx, wire.StopCluster, t.env, t.onMachine())
+		note(err)
+	}
+	if t.env.Kubernetes != nil {
+		slow := t.onMachine()
+		slow.attempt = 30 * time.Minute
+		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, slow)
+		note(err)
+		if end.Left = onKubernetes.Left; end.Code == 0 {
+			end = onKubernetes
+		}
+	}
+	return end
+}
+
+// collectFaults replaces the latest faults, which the steps reported, by all of
+// them with their cost.
+func (t *testRun) collectFaults(ctx workflow.Context) {
+	in := wire.FaultsInput{Env: t.env}
+	for _, s := range t.record.Steps {
+		switch {
+		case s.Status == result.Pending:
+		case s.Kind == wire.KillPodsKind:
+			in.Steps = append(in.Steps, s.ID)
+		case s.Kind == "load":
+			in.Loads = append(in.Loads, s.ID)
+		}
+	}
+	if len(in.Steps) == 0 {
+		return
+	}
+	all, err := call(ctx, wire.CollectFaults, in, t.onMachine())
+	if t.blame(err); err == nil {
+		t.record.Faults, t.record.MissedFaults, t.record.FaultsOmitted = all.Faults, all.Missed, all.Omitted
+	}
+}

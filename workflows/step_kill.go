@@ -1,0 +1,222 @@
+package workflows
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// pickAhead is the time for choosing a victim and saving its state, before its kill is due.
+	pickAhead = 3 * time.Second
+	// reportedFaults bounds the faults that travel in each report.
+	reportedFaults = 20
+)
+
+// killState is a schedule so far. Kill n, from 1, is due at Start + (n-1) × every.
+type killState struct {
+	Start time.Time `json:"start"`
+	Ticks int       `json:"ticks"`
+	Kills int       `json:"kills"`
+	Heads int       `json:"heads"`
+	// Excused counts the misses that were the infrastructure's, and ExcusedHeads
+	// those of them that were to hit the head.
+	Excused      int `json:"excused"`
+	ExcusedHeads int `json:"excused_heads"`
+	// Open are the kills that the cluster has not yet recovered from.
+	Open       []int                `json:"open"`
+	Recoveries []float64            `json:"recoveries"`
+	Faults     []result.Fault       `json:"faults"`
+	Missed     []result.MissedFault `json:"missed"`
+}
+
+type killer struct {
+	h  step.Handle
+	in wire.Call[step.KillPods]
+	killState
+}
+
+// killPods ends when its duration has passed and the cluster has recovered from every kill.
+func killPods(ctx workflow.Context, h step.Handle, config step.KillPods) (step.Output, error) {
+	if config.Seed == 0 {
+		config.Seed = int64(crc32.ChecksumIEEE([]byte(h.Env().RunID+"/"+h.ID()))) + 1
+	}
+	k := &killer{h: h, in: wire.Call[step.KillPods]{Env: h.Env(), StepID: h.ID(), Config: config}}
+	err := h.Resume(&k.killState)
+	if err == nil {
+		err = k.run(ctx)
+	}
+	return k.output(), err
+}
+
+func (k *killer) run(ctx workflow.Context) error {
+	config := k.in.Config
+	if k.Start.IsZero() {
+		if len(config.After) > 0 {
+			if _, err := callStep(ctx, k.h, wire.AwaitLoads, config); err != nil {
+				return unfinishedIfCancelled(ctx, err, "the load was not being measured yet")
+			}
+		}
+		k.Start = workflow.Now(ctx).Add(pickAhead)
+	}
+	for {
+		offset := time.Duration(k.Ticks) * config.Every.Std()
+		if offset >= config.Duration.Std() {
+			if err := k.waitUntil(ctx, k.Start.Add(config.Duration.Std())); err != nil {
+				return err
+			}
+			break
+		}
+		if err := k.waitUntil(ctx, k.Start.Add(offset-min(pickAhead, config.Every.Std()/4))); err != nil {
+			return err
+		}
+		if k.h.Finishing() {
+			break
+		}
+		if err := k.killOne(ctx, k.Start.Add(offset)); err != nil {
+			return err
+		}
+		if ctx.Err() == nil && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+			return k.h.ContinueAsNew(ctx, k.killState)
+		}
+	}
+	for len(k.Open) > 0 {
+		if err := k.takeRecoveries(ctx, time.Time{}); err != nil {
+			return err
+		}
+	}
+	return k.judge()
+}
+
+// waitUntil takes in recoveries meanwhile. A finish ends it early.
+func (k *killer) waitUntil(ctx workflow.Context, until time.Time) error {
+	// The open kills are looked at even if the time has come, so that a schedule
+	// that runs behind still learns of a cluster that does not recover.
+	for len(k.Open) > 0 && !k.h.Finishing() {
+		if err := k.takeRecoveries(ctx, until); err != nil || !workflow.Now(ctx).Before(until) {
+			return err
+		}
+	}
+	if wait := until.Sub(workflow.Now(ctx)); wait > 0 {
+		_, err := workflow.AwaitWithTimeout(ctx, wait, k.h.Finishing)
+		return err
+	}
+	return ctx.Err()
+}
+
+// killOne picks first, so the victim is in the history and a retry spares its replacement.
+func (k *killer) killOne(ctx workflow.Context, due time.Time) error {
+	kill := wire.Kill{Call: k.in, Index: k.Ticks + 1, Role: wire.RoleWorker, Due: due}
+	if config := k.in.Config; config.Selector != nil {
+		kill.Role = wire.RoleSelected
+	} else if config.HeadEvery > 0 && kill.Index%config.HeadEvery == 0 {
+		kill.Role = wire.RoleHead
+	}
+	onMachine := limits{queue: k.in.Env.MachineQueue, attempt: 15 * time.Minute}
+	kill, err := call(ctx, wire.PickVictim, kill, onMachine)
+	if err == nil {
+		err = workflow.Sleep(ctx, max(due.Sub(workflow.Now(ctx)), 0))
+	}
+	if err != nil {
+		return err
+	}
+	// No cancel reaches the delete, so a pod that was killed is always on record.
+	outcome, err := call(detached(ctx), wire.DeleteVictim, kill, onMachine)
+	if err != nil {
+		return err
+	}
+	k.count(outcome, kill.Role == wire.RoleHead)
+	k.h.Report(ctx, k.output())
+	return nil
+}
+
+func (k *killState) count(outcome wire.KillOutcome, isHead bool) {
+	heads := 0
+	if k.Ticks++; isHead {
+		heads = 1
+	}
+	if outcome.Fault != nil {
+		k.Kills, k.Heads, k.Open = k.Kills+1, k.Heads+heads, append(k.Open, outcome.Fault.Index)
+		k.Faults = appendLatest(k.Faults, *outcome.Fault)
+		return
+	}
+	if k.Missed = appendLatest(k.Missed, *outcome.Missed); outcome.Infra {
+		k.Excused, k.ExcusedHeads = k.Excused+1, k.ExcusedHeads+heads
+	}
+}
+
+func appendLatest[T any](list []T, item T) []T {
+	return append(list[max(len(list)+1-reportedFaults, 0):], item)
+}
+
+func (k *killer) takeRecoveries(ctx workflow.Context, until time.Time) error {
+	in := wire.RecoveryInput{Call: k.in, Open: k.Open, Until: until}
+	recoveries, err := call(ctx, wire.AwaitRecovery, in, limits{queue: k.in.Env.MachineQueue})
+	if err != nil {
+		return unfinishedIfCancelled(ctx, err, fmt.Sprintf("the cluster had not recovered from kill %d", k.Open[0]))
+	}
+	for _, recovery := range recoveries {
+		if recovery.Code != 0 {
+			return verdict.New(recovery.Code, recovery.Reason)
+		}
+		k.Open = slices.DeleteFunc(slices.Clone(k.Open), func(index int) bool { return index == recovery.Index })
+		k.Recoveries = append(k.Recoveries, recovery.AfterS)
+		if i := slices.IndexFunc(k.Faults, func(f result.Fault) bool { return f.Index == recovery.Index }); i >= 0 {
+			k.Faults[i].RecoveredAfterS = &recovery.AfterS
+		}
+		k.h.Report(ctx, k.output())
+	}
+	return nil
+}
+
+func unfinishedIfCancelled(ctx workflow.Context, err error, lacking string) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	return unfinished{code: result.ExitStepFailed, lacking: lacking, cause: err}
+}
+
+// judge requires nine kills in ten, and the head among them if it was planned.
+// The infrastructure gets the blame only if its misses alone made the difference.
+func (k *killer) judge() error {
+	headEvery := k.in.Config.HeadEvery
+	enough := func(kills, heads int) bool {
+		return kills > 0 && 10*kills >= 9*k.Ticks && (heads > 0 || headEvery == 0 || k.Ticks < headEvery)
+	}
+	if enough(k.Kills, k.Heads) {
+		return nil
+	}
+	if k.Ticks == 0 {
+		return verdict.New(result.ExitUnmeasured, "it ended before its first kill")
+	}
+	code := result.ExitStepFailed
+	if enough(k.Kills+k.Excused, k.Heads+k.ExcusedHeads) {
+		code = result.ExitUnmeasured
+	}
+	shortfall := fmt.Sprintf("only %d of the %d planned kills happened, and a pass needs 90%%", k.Kills, k.Ticks)
+	if enough(k.Kills, 1) {
+		shortfall = "no planned kill of the head happened"
+	}
+	last := k.Missed[len(k.Missed)-1]
+	return verdict.Newf(code, "%s (kill %d was missed: %s)", shortfall, last.Index, last.Reason)
+}
+
+func (k *killer) output() step.Output {
+	out := step.Output{Faults: k.Faults, MissedFaults: k.Missed, Metrics: map[string]any{
+		"kills": k.Kills, "head_kills": k.Heads, "missed": k.Ticks - k.Kills, "planned": k.Ticks, "seed": k.in.Config.Seed,
+	}}
+	if sorted := slices.Sorted(slices.Values(k.Recoveries)); len(sorted) > 0 {
+		median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+		out.Metrics["recovery_p50_s"], out.Metrics["recovery_max_s"] = median, sorted[len(sorted)-1]
+		out.PerfMetrics = []result.PerfMetric{{Name: k.h.ID() + "_recovery_p50_s", Value: median, Type: result.Latency}}
+	}
+	return out
+}
