@@ -57,6 +57,13 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	}
 	text := table(rows)
 
+	if faults := faultLines(record); len(faults) > 0 {
+		const most = 10
+		if text += "\n"; len(faults) > most {
+			text += fmt.Sprintf("(%d earlier kills are in the result)\n", len(faults)-most+record.FaultsOmitted)
+		}
+		text += strings.Join(faults[max(len(faults)-most, 0):], "\n") + "\n"
+	}
 	rows = nil
 	for _, gate := range record.Gates {
 		outcome := map[bool]string{true: "passed", false: "failed"}[gate.Passed]
@@ -68,6 +75,9 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	text += "\n"
 	if version := record.Environment["ray_version"]; version != "" {
 		text += "Ray:     " + version + "\n"
+	}
+	if image := record.Environment["ray_image"]; image != "" {
+		text += "Image:   " + image + "\n"
 	}
 	if status.Results != "" {
 		text += "Result:  " + filepath.Join(status.Results, store.RecordKey(record.ID)) + "\n"
@@ -83,6 +93,34 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	return strings.TrimSuffix(text+": "+record.Reason, ": ") + "\n"
 }
 
+// faultLines words the kills and the misses, in the order of their times.
+func faultLines(record result.Record) []string {
+	type line struct {
+		at   time.Time
+		text string
+	}
+	var lines []line
+	for _, f := range record.Faults {
+		text := fmt.Sprintf("%s: kill %d: %s %s", f.Step, f.Index, f.Role, f.Pod)
+		if f.RecoveredAfterS != nil {
+			text += fmt.Sprintf(", whole again after %ss", number(*f.RecoveredAfterS))
+		}
+		if f.FailedRequests != nil {
+			text += fmt.Sprintf(", %d requests failed", *f.FailedRequests)
+		}
+		lines = append(lines, line{f.At, text})
+	}
+	for _, m := range record.MissedFaults {
+		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, oneLine(m.Reason))})
+	}
+	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
+	texts := make([]string, len(lines))
+	for i, l := range lines {
+		texts[i] = l.text
+	}
+	return texts
+}
+
 func stepTime(s result.Step) string {
 	switch {
 	case !s.EndedAt.IsZero():
@@ -96,8 +134,8 @@ func stepTime(s result.Step) string {
 
 // headline orders the metrics that people look for first.
 var headline = []string{
-	"requests", "failures", "availability", "throughput", "rate", "outage_s", "outage_total_s", "unmeasured_s",
-	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms",
+	"requests", "failures", "availability", "first_try_availability", "throughput", "rate", "outage_s", "outage_total_s", "unmeasured_s",
+	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms", "kills", "head_kills", "missed",
 }
 
 func metricNames[V any](metrics map[string]V) []string {

@@ -35,6 +35,7 @@ func (a *app) newView(status starter.Status) view {
 	for _, s := range status.Record.Steps {
 		v.news(s) // What happened before the command began is no news.
 	}
+	v.unsaid(faultLines(status.Record))
 	return v
 }
 
@@ -53,6 +54,11 @@ type liveLine struct {
 
 func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
 	line := func(text string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), oneLine(text)) }
+	if status.Open { // The verdict has them all.
+		for _, text := range v.unsaid(faultLines(status.Record)) {
+			line(text)
+		}
+	}
 	for _, s := range status.Record.Steps {
 		for _, text := range v.news(s) {
 			line(text)
@@ -74,7 +80,7 @@ func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
 }
 
 // news gives the lines about a step that have not been printed.
-func (v *lineView) news(s result.Step) (fresh []string) {
+func (v *lineView) news(s result.Step) []string {
 	var lines []string
 	for _, round := range s.Rounds {
 		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, roundText(round)))
@@ -82,6 +88,10 @@ func (v *lineView) news(s result.Step) (fresh []string) {
 	if !s.EndedAt.IsZero() {
 		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, durationText(s.EndedAt.Sub(s.StartedAt))))
 	}
+	return v.unsaid(lines)
+}
+
+func (v *lineView) unsaid(lines []string) (fresh []string) {
 	for _, line := range lines {
 		if !v.said[line] {
 			v.said[line] = true

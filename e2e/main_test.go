@@ -1,4 +1,5 @@
-// Package e2e tests the longhaul binary from the outside, with real Temporal, Ray and hey.
+// Package e2e tests the longhaul binary from the outside, with real Temporal, Ray,
+// Kubernetes, hey and Locust.
 //
 // The programs come from where longhaul itself finds or installs them. If one
 // cannot be had, its tests are skipped, or with CI set they fail. -short skips all.
@@ -42,6 +43,8 @@ func TestMain(m *testing.M) {
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, output))
 	}
+	chooseImages()
+	defer stopTestbed()
 	m.Run()
 }
 
@@ -61,6 +64,7 @@ func findOnce(find func(install.Installer, context.Context) (install.Program, er
 var (
 	temporalCLI = findOnce(install.Installer.Temporal)
 	hey         = findOnce(install.Installer.Hey)
+	locust      = findOnce(install.Installer.Locust)
 	rayPython   = findOnce(func(in install.Installer, ctx context.Context) (install.Program, error) { return in.Ray(ctx, "", "") })
 )
 

@@ -7,6 +7,10 @@
 #   testbed.sh exec CMD…   run CMD in the cluster's network, with KUBECONFIG set
 #   testbed.sh add N:T F…  pack the programs F… as the image testbed.local/N:T
 #   testbed.sh down        end every process of the cluster
+#   testbed.sh installed   succeed if install has been done
+#   testbed.sh netns       print the path of the cluster's network namespace
+#
+# TESTBED_NAME names another cluster, which can be up at the same time.
 #
 # The cluster has its own network, mount and PID namespaces. It has no link to
 # the outside, changes no cgroup and no machine-wide kernel setting, and ends
@@ -14,7 +18,7 @@
 set -euo pipefail
 
 HOME_DIR=${TESTBED_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/ray-testbed}
-RUN=$HOME_DIR/run
+RUN=$HOME_DIR/run${TESTBED_NAME:+-$TESTBED_NAME}
 RAY_ENV=$HOME_DIR/ray
 LOCUST_ENV=$HOME_DIR/locust
 KUBERAY=github.com/ray-project/kuberay/ray-operator@v1.8.0
@@ -22,15 +26,25 @@ RAY_VERSION=2.54.0
 NODE_IP=10.88.0.1
 export PATH=$HOME_DIR/tools/bin:$HOME_DIR/bin:/usr/sbin:$PATH KUBECONFIG=$RUN/kubeconfig
 
+PACKAGES=(containerd crun containernetworking-plugins iptables iproute2 busybox-static wget redis-server wrk openssl procps)
+
+has_packages() { [ "$(dpkg-query -W -f '${Status}\n' "${PACKAGES[@]}" 2>/dev/null | grep -c ' installed$')" = ${#PACKAGES[@]} ]; }
+
+# The last image that install builds is Ray's.
+installed() { has_packages && [ -f "$HOME_DIR/images/ray.tar" ]; }
+
 install() {
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    containerd crun containernetworking-plugins iptables iproute2 busybox-static wget redis-server wrk
-  [ -x "$HOME_DIR/tools/bin/kubelet" ] || micromamba create -y -q -p "$HOME_DIR/tools" -c conda-forge \
+  if ! has_packages; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${PACKAGES[@]}"
+  fi
+  go mod download "$KUBERAY"
+  [ -x "$HOME_DIR/tools/bin/kubelet" ] || micromamba create -y -q -p "$HOME_DIR/tools" --override-channels -c conda-forge \
     kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client etcd coredns
-  [ -x "$RAY_ENV/bin/ray" ] || micromamba create -y -q -p "$RAY_ENV" -c conda-forge \
+  [ -x "$RAY_ENV/bin/ray" ] || micromamba create -y -q -p "$RAY_ENV" --override-channels -c conda-forge \
     python=3.11 "ray-default=$RAY_VERSION" fastapi uvicorn starlette watchfiles
-  [ -x "$LOCUST_ENV/bin/locust" ] || micromamba create -y -q -p "$LOCUST_ENV" -c conda-forge locust
+  [ -x "$LOCUST_ENV/bin/locust" ] || micromamba create -y -q -p "$LOCUST_ENV" --override-channels -c conda-forge \
+    python=3.12 locust=2.43.3
   [ -x "$HOME_DIR/bin/ray-operator" ] || GOBIN=$HOME_DIR/bin go install "$KUBERAY"
   [ -f "$HOME_DIR/images/pause.tar" ] || image pause:1 '"Cmd":["sleep","2147483647"]'
   [ -f "$HOME_DIR/images/redis.tar" ] || image redis:7 '"Cmd":["redis-server"]' /usr/bin/redis-server
@@ -44,6 +58,7 @@ install() {
 # a conda environment keeps its place. START is its Cmd, Entrypoint or User.
 image() {
   local name=$1 start=$2 work path search=/bin libc=/lib/x86_64-linux-gnu
+  local archive=${IMAGES:-$HOME_DIR/images}/${name%:*}.tar
   shift 2
   work=$(mktemp -d)
   mkdir -p "$work"/root/{bin,etc,root} "$HOME_DIR/images"
@@ -74,16 +89,18 @@ image() {
  "rootfs":{"type":"layers","diff_ids":["sha256:$(sha256sum <"$work/layer.tar" | cut -d' ' -f1)"]}}
 JSON
   echo "[{\"Config\":\"config.json\",\"RepoTags\":[\"testbed.local/$name\"],\"Layers\":[\"layer.tar\"]}]" >"$work/manifest.json"
-  tar -C "$work" -cf "$HOME_DIR/images/${name%:*}.tar" manifest.json config.json layer.tar
+  tar -C "$work" -cf "$archive.partial" manifest.json config.json layer.tar
+  mv "$archive.partial" "$archive"
   rm -rf "$work"
 }
 
-# add packs programs as an image that starts the first, and loads it into the running cluster.
+# add packs programs as an image that starts the first, and loads it into the
+# running cluster, until that is next started.
 add() {
   local pid
   pid=$(first_pid) || { echo "testbed: not up" >&2; return 1; }
-  image "$1" "\"Entrypoint\":[\"$(basename "$2")\"]" "${@:2}"
-  nsenter --mount --target "$pid" ctr -n k8s.io images import "$HOME_DIR/images/${1%:*}.tar"
+  IMAGES=$RUN image "$1" "\"Entrypoint\":[\"$(basename "$2")\"]" "${@:2}"
+  nsenter --mount --target "$pid" ctr -n k8s.io images import "$RUN/${1%:*}.tar"
 }
 
 configure() {
@@ -105,7 +122,7 @@ configure() {
 JSON
   cat >containerd.toml <<TOML
 version = 2
-root = "$HOME_DIR/containerd"
+root = "$HOME_DIR/containerd${TESTBED_NAME:+-$TESTBED_NAME}"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "testbed.local/pause:1"
 disable_cgroup = true
@@ -182,6 +199,9 @@ node() {
   await ctr version
   # Images outlive a restart of the cluster; the containers of an earlier one must not.
   ctr -n k8s.io containers ls -q | xargs -r ctr -n k8s.io containers rm
+  for image in $(ctr -n k8s.io images ls -q | grep '^testbed.local/'); do
+    [ -f "$HOME_DIR/images/$(basename "${image%%[:@]*}").tar" ] || ctr -n k8s.io images rm "$image"
+  done
   for image in "$HOME_DIR"/images/*.tar; do
     ctr -n k8s.io images ls -q | grep -q "/$(basename "$image" .tar):" || ctr -n k8s.io images import "$image"
   done
@@ -230,7 +250,8 @@ down() {
 }
 
 case ${1:-} in
-  install | up | add | down | node) "$@" ;;
+  install | installed | up | add | down | node) "$@" ;;
+  netns) pid=$(first_pid) && echo "/proc/$pid/ns/net" ;;
   exec) pid=$(first_pid) && exec nsenter --net --target "$pid" "${@:2}"; echo "testbed: not up" >&2; exit 1 ;;
-  *) sed -n '2,13s/^# \?//p' "$0"; exit 2 ;;
+  *) sed -n '2,17s/^# \?//p' "$0"; exit 2 ;;
 esac

@@ -1,0 +1,27 @@
+# What a worker needs in the namespace of its tests, to run them on a kuberay cluster.
+# Installing the operator needs far more: a cluster's administrator.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: longhaul}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: longhaul}
+rules:
+  - {apiGroups: [ray.io], resources: [rayservices, rayclusters], verbs: [create, get, list, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, patch, delete]}
+  - {apiGroups: [""], resources: [services, configmaps], verbs: [create, get, list, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  # For a victim's processes and Ray's log files, and to copy longhaul into a load's pod.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  # For a worker outside the cluster.
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+  # For a load on pods with a header from the environment, and for a cluster with a token.
+  - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: longhaul}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: longhaul}
+subjects: [{kind: ServiceAccount, name: longhaul}]

@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// counter fails every tenth request and any without its secret. /count gives how many it has had.
+const counter = `
+apiVersion: v1
+kind: Pod
+metadata: {name: counter, labels: {app: counter}}
+spec:
+  terminationGracePeriodSeconds: 0
+  containers:
+    - name: counter
+      image: %q
+      readinessProbe: {httpGet: {path: /count, port: 8000}, periodSeconds: 1, timeoutSeconds: 30}
+      command:
+        - python
+        - -c
+        - |
+          import http.server, threading
+          lock, served = threading.Lock(), 0
+          class Handler(http.server.BaseHTTPRequestHandler):
+              protocol_version = "HTTP/1.1"
+              def do_GET(self):
+                  global served
+                  with lock:
+                      served += self.path != "/count"
+                      count = served
+                  good = self.path == "/count" or count %% 10 and self.headers["Key"] == "$$(X) s3cret"
+                  self.send_response(200 if good else 503)
+                  self.send_header("Content-Length", len(str(count)))
+                  self.end_headers()
+                  self.wfile.write(str(count).encode())
+              def log_message(self, *args): pass
+          http.server.ThreadingHTTPServer(("", 8000), Handler).serve_forever()
+`
+
+// withCounter gives a test of a load from pods against the counter, and a way to read that.
+func withCounter(k *kubeUser, fields string) (file string, served func() int) {
+	k.apply(counter, *locustImage)
+	k.setenv("KEY=s3cret")
+	file = k.write("test.yaml", `
+steps:
+  - load:
+      on: pod
+      url: http://%s:8000/
+      headers: {Key: {text: "$(X) ", env: KEY}}
+      users: 4
+      rate_per_user: 10
+      request_timeout: 30s
+      max_unmeasured: 5m
+      duration: forever
+      %s
+`, k.awaitRunning("app=counter", 1)[0].Status.PodIP, strings.ReplaceAll(fields, ", ", "\n      "))
+	return file, func() int {
+		reply, err := k.core.Pods(k.namespace).ProxyGet("http", "counter", "8000", "/count", nil).DoRaw(k.t.Context())
+		require.NoError(k.t, err)
+		count, err := strconv.Atoi(string(reply))
+		require.NoError(k.t, err)
+		return count
+	}
+}
+
+func podTools() map[string]string {
+	return map[string]string{
+		"locust":  fmt.Sprintf("tool: locust, workers: 2, image: %s", *locustImage),
+		"builtin": fmt.Sprintf("image: %s, binary: %s", *rayImage, binary),
+	}
+}
+
+func awaitMore(t *testing.T, served func() int, n int) {
+	t.Helper()
+	goal := served() + n
+	eventually(t, "more requests arrive", func() bool { return served() >= goal })
+}
+
+func TestALoadOnPodsOutlivesTheWorkerAndItsRelay(t *testing.T) {
+	t.Parallel()
+	for tool, fields := range podTools() {
+		t.Run(tool, func(t *testing.T) {
+			k := newKubeUser(t)
+			file, served := withCounter(k, fields)
+			k.expect(0, "run", file, "--id", "pods", "--detach")
+			awaitMore(t, served, 100)
+			k.signal("--embedded-run", syscall.SIGKILL)
+			k.signal("__relay", syscall.SIGKILL)
+			awaitMore(t, served, 100)
+
+			record := k.verdict(0, "finish", "pods")
+			assert.EqualValues(t, served(), metric(t, record, "load", "requests"))
+			assert.EqualValues(t, served()/10, metric(t, record, "load", "failures"))
+			assert.Positive(t, metric(t, record, "load", "latency_p99_ms"))
+			assert.Empty(t, record.CleanupError)
+		})
+	}
+}
+
+func TestALostLoadPodIsReplacedAndItsTimeIsUnmeasured(t *testing.T) {
+	t.Parallel()
+	for tool, fields := range podTools() {
+		t.Run(tool, func(t *testing.T) {
+			k := newKubeUser(t)
+			file, served := withCounter(k, fields)
+			k.expect(0, "run", file, "--id", "lost", "--detach")
+			awaitMore(t, served, 200)
+			pods := k.running("longhaul/role=load")
+			last := pods[len(pods)-1] // Of Locust's pods, a worker.
+			require.NoError(t, k.core.Pods(k.namespace).Delete(t.Context(), last.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+			eventually(t, "the pods are replaced", func() bool {
+				now := k.running("longhaul/role=load")
+				return len(now) == len(pods) && now[0].UID != pods[0].UID
+			})
+			awaitMore(t, served, 200)
+
+			record := k.verdict(0, "finish", "lost")
+			assert.Positive(t, metric(t, record, "load", "unmeasured_s"))
+			assert.Greater(t, metric(t, record, "load", "requests"), 200.0)
+			assert.LessOrEqual(t, metric(t, record, "load", "requests"), float64(served()))
+			assert.Contains(t, k.expect(0, "logs", "lost").stdout.String(), "The load's pods are replaced: ")
+		})
+	}
+}
