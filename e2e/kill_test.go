@@ -148,7 +148,7 @@ func TestAFloorOfHealthyPodsMakesMissedKills(t *testing.T) {
 	t.Parallel()
 	k := newKubeUser(t)
 	record := k.verdict(40, "run", withVictims(k, "every: 1m, duration: 1s, min_healthy: 3"))
-	assert.Equal(t, "kill_pods: only 0 of the 1 planned kills happened, and a pass needs 90% (kill 1 was missed: it would have left 2 running, and min_healthy is 3)", record.Reason)
+	assert.Equal(t, "kill_pods: only 0 of the 1 planned kills happened, and a pass needs 90% (kill 1 was missed: it would have left 2 healthy, and min_healthy is 3)", record.Reason)
 	assert.Empty(t, k.deletedUIDs())
 }
 

@@ -19,7 +19,10 @@ func TestAWrongImageIsAnInfrastructureError(t *testing.T) {
 	k := newKubeUser(t)
 	wrong := strings.Split(*rayImage, ":")[0] + ":no-such-tag"
 	k.setenv("RAY_IMAGE=" + wrong)
-	record := k.verdict(15, chaos("wrong", "image=")...)
+	source := strings.Replace(k.expect(0, "tests", "serve-chaos").stdout.String(), "  kuberay:\n", "  kuberay:\n    pull_timeout: 5s\n", 1)
+	args := chaos("wrong", "image=")
+	args[1] = k.write("test.yaml", "%s", source)
+	record := k.verdict(15, args...)
 	assert.Regexp(t, "^the image "+wrong+" cannot be pulled: (ErrImagePull|ImagePullBackOff): ", record.Reason)
 	assert.Equal(t, wrong, record.Params["image"])
 	assert.Contains(t, k.expect(0, "logs", "wrong").stdout.String(), "Failed: Failed to pull image")

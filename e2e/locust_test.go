@@ -42,7 +42,7 @@ func TestLocustsCountsAreTheServersAndItsOwnHistorys(t *testing.T) {
 
 func TestLocustRetries(t *testing.T) {
 	u, s := newLocustUser(t), newService(t, 5)
-	record := u.verdict(0, "run", u.write("test.yaml", "steps: [load: {tool: locust, url: %q, users: 1, retries: 1, duration: 3s, max_unmeasured: 1m}]", s.URL))
+	record := u.verdict(0, "run", u.write("test.yaml", "steps: [load: {tool: locust, url: %q, users: 1, retries: 1, duration: 3s, max_unmeasured: 1m}]", s.URL+"/café/a b"))
 	requests := metric(t, record, "load", "requests")
 	assert.EqualValues(t, 1, metric(t, record, "load", "availability"))
 	assert.EqualValues(t, s.failed.Load(), metric(t, record, "load", "retries"))
@@ -96,4 +96,20 @@ func TestALocustThatIsKilledIsReplaced(t *testing.T) {
 	record := run.signal(syscall.SIGINT).exits(130).record()
 	assert.Positive(t, metric(t, record, "load", "unmeasured_s"))
 	assert.Greater(t, metric(t, record, "load", "requests"), 60.0)
+}
+
+func TestTimeWithNoLocustUsersIsUnmeasured(t *testing.T) {
+	u, s := newLocustUser(t), newService(t, 0)
+	u.write("once.py", `
+from locust import HttpUser, task
+from locust.exception import StopUser
+
+class Once(HttpUser):
+    @task
+    def get(self):
+        self.client.get("/")
+        raise StopUser()
+`)
+	record := u.verdict(17, "run", u.write("test.yaml", "steps: [load: {tool: locust, locustfile: once.py, url: %q, duration: 6s}]", s.URL))
+	assert.Contains(t, record.Reason, "no load generator ran for")
 }

@@ -65,9 +65,8 @@ func (t *testRun) stopClusters(ctx workflow.Context, note func(error)) (end wire
 		note(err)
 	}
 	if t.env.Kubernetes != nil {
-		slow := t.onMachine()
-		slow.attempt = 30 * time.Minute
-		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, slow)
+		// Pods have no deadline of their own, so this waits for the machine even after a loss.
+		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute})
 		note(err)
 		if end.Left = onKubernetes.Left; end.Code == 0 {
 			end = onKubernetes

@@ -107,9 +107,13 @@ func newHarness(t *testing.T) *harness {
 	fake(h, wire.Check, nil)
 	fake(h, wire.StartCluster, nil)
 	fake(h, wire.StopCluster, func(step.Env) (wire.ClusterEnd, error) { return h.end, nil })
-	h.RegisterActivityWithOptions(func(context.Context, json.RawMessage) error { return activity.ErrResultPending },
-		activity.RegisterOptions{Name: wire.WatchCluster.Name})
+	h.pending(wire.WatchCluster)
 	return h
+}
+
+// pending makes a watch last until it is cancelled.
+func (h *harness) pending(a wire.Activity[step.Env, wire.None]) {
+	h.RegisterActivityWithOptions(func(context.Context, json.RawMessage) error { return activity.ErrResultPending }, activity.RegisterOptions{Name: a.Name})
 }
 
 // run requires an exit code, and gives the saved record's statuses by step.

@@ -56,6 +56,7 @@ func (a activities) cleanUp(ctx context.Context, env step.Env) (end wire.Cluster
 			problems = append(problems, prefix+": "+reason)
 		}
 	}
+	note("the last logs were not saved", s.log().Ship(ctx))
 	// A load's relay would replace the pods that are removed below.
 	note("the run's processes were not all stopped", run.Processes().Close(ctx))
 	err = s.removeObjects(ctx)
@@ -65,7 +66,6 @@ func (a activities) cleanUp(ctx context.Context, env step.Env) (end wire.Cluster
 			problems = append(problems, stays)
 		}
 	}
-	note("the last logs were not saved", s.log().Ship(ctx))
 	end.Left = strings.Join(problems, "; ")
 	return end, ctx.Err()
 }

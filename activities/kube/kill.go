@@ -59,6 +59,11 @@ func (a activities) deleteVictim(ctx context.Context, kill wire.Kill) (outcome w
 			return outcome, err
 		}
 	}
+	if kill.Miss != nil && kill.Victim != nil {
+		if err := s.recoveryProcess(kill.StepID, kill.Index).Stop(ctx, 0); err != nil {
+			return outcome, err
+		}
+	}
 	line := ""
 	if victim := kill.Victim; kill.Miss == nil {
 		outcome.Fault = &result.Fault{
@@ -123,9 +128,6 @@ func (s site) strike(ctx context.Context, kill wire.Kill) (at time.Time, miss *w
 		sent = true
 		return err
 	})
-	if miss != nil {
-		err = s.recoveryProcess(kill.StepID, kill.Index).Stop(ctx, 0)
-	}
 	return at, miss, err
 }
 

@@ -30,21 +30,24 @@ func (a activities) pickVictim(ctx context.Context, kill wire.Kill) (wire.Kill, 
 	if err != nil {
 		return kill, err
 	}
-	var candidates []corev1.Pod
+	var candidates, healthy []corev1.Pod
 	kill.Miss, err = beforeItIsLate(ctx, kill, func() (err error) {
 		candidates, err = s.candidates(ctx, kill)
+		if healthy = kube.Keep(candidates, kube.Ready); err == nil && kill.Role == wire.RoleWorker && kill.Config.MinHealthy > 0 {
+			healthy, err = s.Joined(ctx, candidates) // A RayService's worker is ready only if it holds a replica.
+		}
 		return err
 	})
 	if err != nil || kill.Miss != nil {
 		return kill, err
 	}
-	pod, miss := choose(candidates, kill)
+	pod, miss := choose(candidates, healthy, kill)
 	if kill.Miss = miss; miss != nil {
 		return kill, nil
 	}
 	kill.Victim = &wire.Victim{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName}
 	if kill.Role == wire.RoleSelected {
-		kill.Victim.Peers = len(kube.Keep(candidates, kube.Ready))
+		kill.Victim.Peers = len(healthy)
 	}
 	brief, cancel := context.WithTimeout(ctx, min(inspectFor, kill.Config.Every.Std()/4))
 	defer cancel()
@@ -86,14 +89,16 @@ func (s site) candidates(ctx context.Context, kill wire.Kill) ([]corev1.Pod, err
 }
 
 // choose depends only on the seed, the kill's index and the number of candidates.
-func choose(candidates []corev1.Pod, kill wire.Kill) (corev1.Pod, *wire.Miss) {
+func choose(candidates, healthy []corev1.Pod, kill wire.Kill) (corev1.Pod, *wire.Miss) {
 	if len(candidates) == 0 {
 		return corev1.Pod{}, &wire.Miss{Reason: "no " + kill.Role + " was running"}
 	}
-	if floor := kill.Config.MinHealthy; kill.Role != wire.RoleHead && len(candidates) <= floor {
-		return corev1.Pod{}, &wire.Miss{Reason: fmt.Sprintf("it would have left %d running, and min_healthy is %d", len(candidates)-1, floor)}
+	victim := candidates[rand.New(rand.NewPCG(uint64(kill.Config.Seed), uint64(kill.Index))).IntN(len(candidates))]
+	left := len(kube.Keep(healthy, func(pod corev1.Pod) bool { return pod.UID != victim.UID }))
+	if floor := kill.Config.MinHealthy; kill.Role != wire.RoleHead && left < floor {
+		return corev1.Pod{}, &wire.Miss{Reason: fmt.Sprintf("it would have left %d healthy, and min_healthy is %d", left, floor)}
 	}
-	return candidates[rand.New(rand.NewPCG(uint64(kill.Config.Seed), uint64(kill.Index))).IntN(len(candidates))], nil
+	return victim, nil
 }
 
 func (s site) killLog(stepID string) string { return s.run.Path("steps", stepID, "kills.log") }

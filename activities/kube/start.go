@@ -1,14 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
@@ -95,9 +96,11 @@ type starter struct {
 	environment map[string]string
 }
 
-// createSupport waits for the run's own Redis, since a head that finds none ends.
+// createSupport waits for the objects' pods, since a head that finds no Redis ends.
 func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Unstructured) error {
+	var wanted int64
 	for _, object := range objects {
+		wanted += podsOf(object)
 		err := kube.Persist(ctx, "create the "+object.GetKind()+" "+object.GetName(), kube.Patience, func() error {
 			kind, err := s.KindOf(object.GetAPIVersion(), object.GetKind())
 			if err == nil && kind.Global {
@@ -116,17 +119,34 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 			return err
 		}
 	}
-	return kube.Until(ctx, "wait for Redis", kube.Patience, func() (bool, error) {
-		pods, err := s.OwnPods(ctx, manifest.RoleRedis)
-		if err != nil || len(pods) == 0 || kube.Ready(pods[0]) {
+	return kube.Until(ctx, "wait for the pods beside Ray", kube.Patience, func() (bool, error) {
+		pods, err := s.OwnPods(ctx, "")
+		started := kube.Keep(pods, func(pod corev1.Pod) bool { return kube.Running(pod) || pod.Status.Phase == corev1.PodSucceeded })
+		if err != nil || int64(len(started)) >= wanted {
 			return true, err
 		}
-		show(ctx, "starting Redis")
-		if time.Now().After(s.deadline) {
-			return false, s.timedOut(s.Awaited(ctx, pods[0]))
+		awaited := fmt.Sprintf("%d of the %d pods beside Ray have started", len(started), wanted)
+		if pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending }); len(pending) > 0 {
+			awaited = s.Awaited(ctx, pending[0])
+		}
+		if show(ctx, awaited); time.Now().After(s.deadline) {
+			return false, s.timedOut(awaited)
 		}
 		return false, s.diagnose(ctx, s.obstacles, pods)
 	})
+}
+
+// podsOf is how many pods an object is known to make.
+func podsOf(object *unstructured.Unstructured) int64 {
+	replicas, given, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
+	switch {
+	case !slices.Contains([]string{"Pod", "Deployment", "StatefulSet"}, object.GetKind()):
+		return 0
+	case given:
+		return replicas
+	default:
+		return 1
+	}
 }
 
 func (s *starter) timedOut(why string) error {
@@ -173,18 +193,8 @@ func (s *starter) checkOperator(ctx context.Context, pods []corev1.Pod) error {
 	if time.Since(s.askedAt) < min(operatorPatience, s.cluster.StartTimeout.Std()) {
 		return nil
 	}
-	clusters, err := s.RayClusters(ctx)
-	if err != nil {
-		return err
-	}
-	warned := []metav1.Object{s.ray}
-	for i := range clusters {
-		warned = append(warned, &clusters[i])
-	}
-	for _, object := range slices.Backward(warned) {
-		if warning := s.LastWarning(ctx, object); warning != "" {
-			return verdict.Newf(result.ExitCluster, "KubeRay did not make the cluster's pods: %s", warning)
-		}
+	if warning := cmp.Or(s.OperatorWarning(ctx), s.LastWarning(ctx, s.ray)); warning != "" {
+		return verdict.Newf(result.ExitCluster, "KubeRay did not make the cluster's pods: %s", warning)
 	}
 	// Uninstalling an operator with Helm leaves its CRDs, so only now is it known to be absent.
 	if s.cluster.InstallOperator != "" && !s.installed && !slices.ContainsFunc(pods, kuberay.IsHead) {

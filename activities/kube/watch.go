@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -76,13 +77,13 @@ func (s site) check(ctx context.Context, obstacles *kube.Obstacles) ([]corev1.Po
 	case len(clusters) == 0 || len(clusters) == 1 && clusters[0].DeletionTimestamp != nil:
 		return pods, verdict.Newf(result.ExitLost, "the %s %s was deleted from outside the run", s.Ray.Kind, s.Run.Name)
 	}
-	if err := s.diagnose(ctx, obstacles, pods); err != nil {
-		return pods, err
-	}
-	if s.OwnRedis && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return roleOf(pod) == manifest.RoleRedis && pod.DeletionTimestamp == nil }) {
+	// An evicted Redis is still listed, and gets the better reason below.
+	if s.OwnRedis && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return roleOf(pod) == manifest.RoleRedis && (pod.DeletionTimestamp == nil || kube.Eviction(pod) != "")
+	}) {
 		return pods, verdict.New(result.ExitLost, "the pod of the cluster's Redis was deleted")
 	}
-	return pods, nil
+	return pods, s.diagnose(ctx, obstacles, pods)
 }
 
 func roleOf(pod corev1.Pod) string { return pod.Labels[manifest.RoleLabel] }
@@ -92,15 +93,19 @@ func roleOf(pod corev1.Pod) string { return pod.Labels[manifest.RoleLabel] }
 func (s site) diagnose(ctx context.Context, obstacles *kube.Obstacles, pods []corev1.Pod) error {
 	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad && roleOf(pod) != manifest.RolePull })
 	var failure error
+	var silent string
 	for _, pod := range pods {
-		if reason := kube.Eviction(pod); reason != "" {
+		isRay := kuberay.IsHead(pod) || kuberay.IsWorker(pod)
+		if reason := kube.Eviction(pod); isRay && kube.OutgrewItsMemory(pod) {
+			return step.Failed("Ray ran out of memory: %s", reason)
+		} else if reason != "" {
 			return verdict.New(result.ExitLost, reason)
 		}
 		if err := s.checkBuild(pod); err != nil {
 			return err
 		}
-		crash := kube.CrashOf(pod)
-		switch isRay := kuberay.IsHead(pod) || kuberay.IsWorker(pod); {
+		silent = cmp.Or(silent, kube.SilentNode(pod))
+		switch crash := kube.CrashOf(pod); {
 		case crash == nil:
 		// A sidecar, such as a log shipper, is not what is being tested.
 		case isRay && crash.Container != pod.Spec.Containers[0].Name && crash.Container != "autoscaler":
@@ -110,7 +115,9 @@ func (s site) diagnose(ctx context.Context, obstacles *kube.Obstacles, pods []co
 			failure = step.Failed("Ray crashed: %s", s.Describe(ctx, pod, *crash, rayapi.LastWords))
 		}
 	}
-	if failure != nil {
+	if failure != nil && silent != "" {
+		return verdict.New(result.ExitLost, silent)
+	} else if failure != nil {
 		return failure
 	}
 	return obstacles.Check(ctx, pods)

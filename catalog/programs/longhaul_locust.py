@@ -36,6 +36,8 @@ DRAIN = -1  # Stands for the time after the window, in place of a second's numbe
 
 locust.stats.CSV_STATS_FLUSH_INTERVAL_SEC = 0
 locust.runners.WORKER_REPORT_INTERVAL = 1.0
+# By default a master stops the test when its workers have been silent for 3 s.
+locust.runners.HEARTBEAT_LIVENESS = 120
 
 
 class Failure(Exception):
@@ -68,7 +70,7 @@ class Second:
     # A bit for each tick with a good reply, and for each in which one was awaited.
     good: int = 0
     waiting: int = 0
-    # A process was not running, so the second's time is unmeasured.
+    # A process or its users were not running, so the second's time is unmeasured.
     frozen: bool = False
 
     def add(self, other: dict[str, Any]) -> None:
@@ -165,9 +167,12 @@ class Recorder:
             # As text, because Locust's messages hold no number of 100 bits.
             runner.send_message("longhaul_second", json.dumps([number, second]))
 
+        spawned_by = self._now + 1
         while self._now < self.end or (runner.user_count and self._now < self.give_up_at):
             gevent.sleep(0.05)
-            self._advance()
+            second = self._advance()
+            # The margin is for a master whose clock ends the window a little earlier.
+            second.frozen |= not runner.user_count and spawned_by < self._now < self.end - 0.5
             while number < min(int(self._now), self.end):
                 send(number)
                 number += 1
@@ -248,7 +253,9 @@ class Conductor:
         sample |= {"to": (number + 1) * 1000, "final": number + 1 == end}
         if second.frozen:
             return sample | {"from": sample["to"]}
-        return sample | {"from": int(max(number, self._window["from"]) * 1000)} | self._waits(second)
+        return (
+            sample | {"from": int(max(number, self._window["from"]) * 1000)} | self._waits(second)
+        )
 
     def _waits(self, second: Second) -> dict[str, int]:
         longest, total, tick_ms = 0, 0, 1000 // TICKS

@@ -9,8 +9,9 @@ import os
 import random
 import select
 import ssl
+import string
 import time
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import gevent
 from locust import User, task
@@ -18,7 +19,7 @@ from longhaul_locust import JOB, Failure, recorder
 
 REFUSED_PAUSE_S = 0.01
 URL = urlsplit(JOB["url"])
-TARGET = (URL.path or "/") + (f"?{URL.query}" if URL.query else "")
+TARGET = quote((URL.path or "/") + (f"?{URL.query}" if URL.query else ""), safe=string.punctuation)
 PACE_S = 1 / JOB["rate_per_user"] if JOB["rate_per_user"] else 0.0
 
 HEADERS = {"User-Agent": b"longhaul"}
@@ -41,7 +42,7 @@ def retryable(failure: Failure) -> bool:
     return not JOB["retry_on"] or bool({status, status[0] + "xx"} & set(JOB["retry_on"]))
 
 
-class Longhaul(User):
+class Longhaul(User):  # type: ignore[misc]
     def on_start(self) -> None:
         self._connection = connect()
         # Paced users are spread over one interval, so they do not send in waves.

@@ -22,6 +22,7 @@ params:
   replicas: 6              # of each of the app's three deployments
   users: 60
   rate_per_user: 10
+  locust_cpu_request: "1"  # of each of its pods
   request_timeout: 1s
   retries: 3
   skip: 5m
@@ -45,6 +46,7 @@ sizes:
     memory_request: 256Mi
     replicas: 2
     users: 3
+    locust_cpu_request: 100m
     skip: 10s
     max_unmeasured: 20s
     duration: 2m
@@ -82,6 +84,7 @@ steps:
           tool: locust
           on: pod
           image: ${{ locust_image }}
+          pod: {requests: {cpu: "${{ locust_cpu_request }}", memory: 256Mi}}
           url: /?val=10
           body: "36"
           users: ${{ users }}

@@ -16,8 +16,13 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// scaleUpTimeout is the wait for a node that an autoscaler has promised.
-const scaleUpTimeout = 10 * time.Minute
+const (
+	// scaleUpTimeout is the wait for a node that an autoscaler has promised.
+	scaleUpTimeout = 10 * time.Minute
+	// nodePatience is the wait for a node that Kubernetes has declared not ready.
+	// Kubernetes itself evicts its pods only after five minutes.
+	nodePatience = time.Minute
+)
 
 // Obstacles tracks what keeps pods from starting, from one look to the next.
 type Obstacles struct {
@@ -43,6 +48,9 @@ func (o *Obstacles) Check(ctx context.Context, pods []corev1.Pod) error {
 		stuck := time.Since(o.since[key])
 		switch {
 		case kind == failingToStart && stuck < o.client.PullTimeout:
+		case kind == onSilentNode && stuck < nodePatience:
+		case kind == onSilentNode:
+			return verdict.New(result.ExitLost, reason)
 		case kind == unscheduled && stuck < o.client.ScheduleTimeout:
 		case kind == unscheduled && stuck < scaleUpTimeout && o.client.nodeIsComing(ctx, pod):
 		default:
@@ -59,16 +67,20 @@ const (
 	noObstacle ObstacleKind = iota
 	unscheduled
 	failingToStart
+	onSilentNode
 	hopeless
 )
 
-// Obstacle says what outside a pod's own program keeps it from starting, if anything.
+// Obstacle says what outside a pod's own program keeps it from running, if anything.
 func Obstacle(pod corev1.Pod) (ObstacleKind, string) {
 	if pod.DeletionTimestamp != nil {
 		return noObstacle, ""
 	}
 	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 		return unscheduled, fmt.Sprintf("the pod %s cannot be scheduled: %s: %s", pod.Name, c.Reason, c.Message)
+	}
+	if reason := SilentNode(pod); reason != "" {
+		return onSilentNode, reason
 	}
 	for _, s := range Containers(pod) {
 		waiting := s.State.Waiting
@@ -88,6 +100,16 @@ func Obstacle(pod corev1.Pod) (ObstacleKind, string) {
 	return noObstacle, ""
 }
 
+// SilentNode says that a pod's node does not report, or gives "". It takes no right
+// to read nodes: only the node controller marks a pod as not ready while its containers are.
+func SilentNode(pod corev1.Pod) string {
+	if condition(pod, corev1.PodReady).Status != corev1.ConditionFalse || condition(pod, corev1.ContainersReady).Status != corev1.ConditionTrue ||
+		len(pod.Spec.ReadinessGates) > 0 {
+		return ""
+	}
+	return fmt.Sprintf("the pod %s was lost: its node %s is not ready", pod.Name, pod.Spec.NodeName)
+}
+
 // Containers gives the status of each of a pod's.
 func Containers(pod corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
@@ -98,7 +120,7 @@ func Eviction(pod corev1.Pod) string {
 	reason, message := pod.Status.Reason, pod.Status.Message
 	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
 		reason, message = c.Reason, c.Message
-	} else if pod.Status.Phase != corev1.PodFailed && reason != "NodeLost" {
+	} else if pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodFailed && reason != "NodeLost" {
 		return ""
 	}
 	for _, s := range pod.Status.ContainerStatuses {
@@ -113,6 +135,13 @@ func Eviction(pod corev1.Pod) string {
 	return fmt.Sprintf("the pod %s was lost: %s: %s", pod.Name, reason, message)
 }
 
+// OutgrewItsMemory says whether the kubelet evicted a pod for using more than it had asked for.
+func OutgrewItsMemory(pod corev1.Pod) bool {
+	container, eviction := pod.Spec.Containers[0], Eviction(pod)
+	return !container.Resources.Requests.Memory().IsZero() &&
+		strings.Contains(eviction, "low on resource: memory") && strings.Contains(eviction, "Container "+container.Name+" was using")
+}
+
 // Crash is the end of a container that nobody asked for.
 type Crash struct {
 	Container string
@@ -121,20 +150,24 @@ type Crash struct {
 	Restarted bool
 }
 
-// CrashOf gives a pod's first crash, or nil. An exit with 0 counts only once the container is restarted.
+// CrashOf gives the crash of a pod's first container, or else of another, or nil.
+// An exit with 0 counts only once the container is restarted.
 func CrashOf(pod corev1.Pod) *Crash {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
+	var found *Crash
 	for _, s := range Containers(pod) {
-		if end := s.State.Terminated; end != nil && end.ExitCode != 0 {
-			return &Crash{s.Name, *end, false}
+		if found != nil && s.Name != pod.Spec.Containers[0].Name {
+			continue
 		}
-		if end := s.LastTerminationState.Terminated; end != nil {
-			return &Crash{s.Name, *end, s.State.Waiting == nil}
+		if end := s.State.Terminated; end != nil && end.ExitCode != 0 {
+			found = &Crash{s.Name, *end, false}
+		} else if end := s.LastTerminationState.Terminated; end != nil {
+			found = &Crash{s.Name, *end, s.State.Waiting == nil}
 		}
 	}
-	return nil
+	return found
 }
 
 // NotItsOwn says whether the runtime or the node ended the container, not its program.

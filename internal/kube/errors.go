@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Patience is how long Kubernetes may fail a call that the run cannot do without.
@@ -50,5 +51,17 @@ func Until(ctx context.Context, what string, patience time.Duration, look func()
 		default:
 			return false, nil
 		}
+	})
+}
+
+// Await is Until for something that must come about within Patience.
+func Await(ctx context.Context, what string, look func() (bool, error)) error {
+	deadline := time.Now().Add(Patience)
+	return Until(ctx, what, Patience, func() (bool, error) {
+		done, err := look()
+		if err == nil && !done && time.Now().After(deadline) {
+			err = verdict.Newf(result.ExitCluster, "cannot %s: it was not done after %s", what, step.Duration(Patience))
+		}
+		return done, err
 	})
 }

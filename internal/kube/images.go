@@ -73,7 +73,7 @@ func Pinned(image step.Image, id string) step.Image {
 
 // RemovePods ends those of the run's pods that match a selector, with no grace.
 func (c *Client) RemovePods(ctx context.Context, selector string) error {
-	return Until(ctx, "delete the pods "+selector, Patience, func() (bool, error) {
+	return Await(ctx, "delete the pods "+selector, func() (bool, error) {
 		left, err := c.Remove(ctx, Pods, selector, new(int64(0)))
 		return len(left) == 0, err
 	})

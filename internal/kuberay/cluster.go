@@ -59,6 +59,14 @@ func (c Cluster) RayClusters(ctx context.Context) ([]rayv1.RayCluster, error) {
 	return typed.Items, err
 }
 
+// OperatorWarning gives the latest warning about the run's RayCluster, or "".
+func (c Cluster) OperatorWarning(ctx context.Context) string {
+	if clusters, _ := c.RayClusters(ctx); len(clusters) > 0 {
+		return c.LastWarning(ctx, &clusters[0])
+	}
+	return ""
+}
+
 // wantedPods is how many a cluster has when it is whole.
 func wantedPods(cluster rayv1.RayCluster) int {
 	pods := 1

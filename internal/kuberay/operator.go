@@ -199,7 +199,7 @@ func (c Cluster) removePart(ctx context.Context, p part) error {
 	objects := c.In(p.Namespace, p.Kind)
 
 	var selector labels.Set
-	err := kube.Until(ctx, "remove KubeRay's "+p.Kind.Resource+" "+p.Name, kube.Patience, func() (bool, error) {
+	err := kube.Await(ctx, "remove KubeRay's "+p.Kind.Resource+" "+p.Name, func() (bool, error) {
 		object, err := objects.Get(ctx, p.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) || err == nil && object.GetLabels()[installedLabel] == "" {
 			return true, nil
@@ -216,7 +216,7 @@ func (c Cluster) removePart(ctx context.Context, p part) error {
 		return err
 	}
 	// Once its pods are gone, the lease that the operator took as leader is nobody's.
-	return kube.Until(ctx, "remove KubeRay's lease", kube.Patience, func() (bool, error) {
+	return kube.Await(ctx, "remove KubeRay's lease", func() (bool, error) {
 		if pods, err := c.ListPods(ctx, p.Namespace, selector.String()); err != nil || len(pods) > 0 {
 			return false, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +56,7 @@ func awaitRecovery(folder KillFolder) error {
 		return err
 	}
 	ctx, c, kill, said := context.Background(), Cluster{client}, job.Kill, ""
+	var seen history
 	return poll.Until(ctx, time.Second, func() (bool, error) {
 		var sent time.Time
 		if found, err := disk.ReadJSON(folder.Sent(), &sent); !found {
@@ -65,7 +67,7 @@ func awaitRecovery(folder KillFolder) error {
 		if err != nil {
 			lack.Reason = "Kubernetes does not answer: " + err.Error()
 		}
-		if lack.Reason != said {
+		if seen.add(lack, time.Now()); lack.Reason != said {
 			said = lack.Reason
 			fmt.Printf("%.0fs after kill %d: %s\n", after.Seconds(), kill.Index, orWhole(said))
 		}
@@ -75,7 +77,7 @@ func awaitRecovery(folder KillFolder) error {
 		}
 		recovery := wire.Recovery{Index: kill.Index, AfterS: after.Round(100 * time.Millisecond).Seconds()}
 		if lack.Reason != "" {
-			recovery.Code, recovery.Reason = c.blame(ctx, lack, err)
+			recovery.Code, recovery.Reason = c.blame(ctx, seen.culprit(lack, time.Now(), kill.Config.RecoverWithin.Std()), err)
 			recovery.Reason = fmt.Sprintf("the cluster did not recover within %s of kill %d, of the %s %s: %s",
 				kill.Config.RecoverWithin, kill.Index, kill.Role, kill.Victim.Name, recovery.Reason)
 		}
@@ -90,15 +92,38 @@ func orWhole(lack string) string {
 	return lack
 }
 
-// blame takes only a pod that Kubernetes does not start, or its silence, as evidence against it.
-func (c Cluster) blame(ctx context.Context, lack Lack, err error) (code int, reason string) {
+// history remembers enough of the looks at a cluster to blame the right side. One
+// look will not do: it may fall just after a later kill, when a pod is always missing.
+type history struct {
+	// inRay is the last thing that Ray lacked, seen at inRayAt.
+	inRay   Lack
+	inRayAt time.Time
+}
+
+func (h *history) add(lack Lack, now time.Time) {
+	if lack.InRay {
+		h.inRay, h.inRayAt = lack, now
+	}
+}
+
+// culprit gives the present lack only if Ray has not been what was lacking for half the time.
+func (h *history) culprit(present Lack, now time.Time, recoverWithin time.Duration) Lack {
+	if now.Sub(h.inRayAt) < recoverWithin/2 {
+		return h.inRay
+	}
+	return present
+}
+
+func (c Cluster) blame(ctx context.Context, lack Lack, unanswered error) (code int, reason string) {
 	switch {
-	case err != nil:
+	case lack.InRay:
+		return result.ExitStepFailed, lack.Reason
+	case unanswered != nil:
 		return result.ExitLost, lack.Reason
-	case len(lack.Pending) > 0 && !lack.InRay:
+	case len(lack.Pending) > 0:
 		return result.ExitCluster, c.Awaited(ctx, lack.Pending[0])
 	default:
-		return result.ExitStepFailed, lack.Reason
+		return result.ExitCluster, strings.TrimSuffix(lack.Reason+": "+c.OperatorWarning(ctx), ": ")
 	}
 }
 
@@ -110,13 +135,16 @@ func (c Cluster) lackAfter(ctx context.Context, kill wire.Kill, appsWanted bool)
 		return lack, false, err
 	}
 	if err == nil && string(pod.UID) == victim.UID {
-		return Lack{Reason: "the pod " + victim.Name + " has not ended"}, pod.DeletionTimestamp != nil, nil
+		// The timestamp is the end of its grace. From then on, ending it is the kubelet's job.
+		graceful := pod.DeletionTimestamp == nil || time.Now().Before(pod.DeletionTimestamp.Time)
+		return Lack{Reason: "the pod " + victim.Name + " has not ended", InRay: graceful}, pod.DeletionTimestamp != nil, nil
 	}
 	if selector := kill.Config.Selector; selector != nil {
 		pods, err := c.ListPods(ctx, victim.Namespace, string(*selector))
 		if ready := len(kube.Keep(pods, kube.Ready)); err != nil || ready < victim.Peers {
 			pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
-			return Lack{Reason: fmt.Sprintf("%d of %d selected pods are ready", ready, victim.Peers), Pending: pending}, true, err
+			reason := fmt.Sprintf("%d of %d selected pods are ready", ready, victim.Peers)
+			return Lack{Reason: reason, Pending: pending, InRay: err == nil && len(pending) == 0}, true, err
 		}
 	}
 	if c.Ray == nil {

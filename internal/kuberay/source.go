@@ -99,7 +99,7 @@ func parseObjects(source string, text []byte) ([]*unstructured.Unstructured, err
 		if err != nil {
 			return nil, fmt.Errorf("%s, document %d: %w", source, document, err)
 		}
-		if list, err := object.ToList(); err == nil {
+		if list, err := object.ToList(); err == nil && object.IsList() {
 			for i := range list.Items {
 				objects = append(objects, &list.Items[i])
 			}

@@ -19,7 +19,7 @@ type Lack struct {
 	Reason string
 	// Pending are the pods that are not running yet.
 	Pending []corev1.Pod
-	// InRay says that Kubernetes has done its part.
+	// InRay says that Kubernetes has done its part, so that what is lacking is the product's.
 	InRay bool
 }
 
@@ -129,4 +129,16 @@ func serveLack(status rayapi.ServeStatus, byNode map[string]corev1.Pod) string {
 		}
 	}
 	return ""
+}
+
+// Joined gives those of the pods that Ray counts as live nodes.
+func (c Cluster) Joined(ctx context.Context, pods []corev1.Pod) ([]corev1.Pod, error) {
+	dashboard, err := c.Dashboard(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nodes, _ := dashboard.LiveNodes(ctx) // With no head to ask, none is known to be.
+	return kube.Keep(pods, func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(nodes, func(node rayapi.Node) bool { return node.IP == pod.Status.PodIP })
+	}), nil
 }

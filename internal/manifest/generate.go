@@ -76,7 +76,7 @@ func (r Run) rayPod(c wire.KubeRayCluster, n wire.RayNode) corev1.PodTemplateSpe
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: Literal(c.Env[name])})
 	}
-	return corev1.PodTemplateSpec{Spec: spec}
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: stayPut()}, Spec: spec}
 }
 
 // redis keeps nothing on disk: it is there to outlive Ray's head, not its own pod.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"time"
@@ -109,10 +110,13 @@ func (r Run) Pod(suffix, role string, image step.Image, wants step.Pod) *corev1.
 	pod := &corev1.Pod{TypeMeta: core("Pod"), ObjectMeta: r.Meta(suffix, role), Spec: r.podSpec(role, image, wants)}
 	pod.Spec.RestartPolicy, pod.Spec.TerminationGracePeriodSeconds = corev1.RestartPolicyNever, new(int64(1))
 	pod.Spec.AutomountServiceAccountToken, pod.Spec.EnableServiceLinks = new(false), new(false)
-	// A node autoscaler would otherwise evict it to save a node.
-	pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
-	pod.Annotations["karpenter.sh/do-not-disrupt"] = "true"
+	maps.Copy(pod.Annotations, stayPut())
 	return pod
+}
+
+// stayPut gives the annotations that keep a node autoscaler from evicting a pod to save a node.
+func stayPut() map[string]string {
+	return map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 }
 
 func (r Run) podSpec(container string, image step.Image, wants step.Pod) corev1.PodSpec {

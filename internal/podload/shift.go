@@ -120,7 +120,7 @@ func (s *shift) look(ctx context.Context) (loss string, err error) {
 // lastWords reads the rest of the leader's log, which may well hold the load's end.
 // A leader that has completed is not given up without it.
 func (s *shift) lastWords(ctx context.Context, leader corev1.Pod, loss string, broken error) (string, error) {
-	if leader.Status.Phase == corev1.PodPending {
+	if leader.Status.Phase == corev1.PodPending || kube.SilentNode(leader) != "" {
 		return loss, broken
 	}
 	if s.tail == nil {
@@ -170,6 +170,8 @@ func (s *shift) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.
 		switch crash := kube.CrashOf(pod); {
 		case kube.Eviction(pod) != "":
 			return kube.Eviction(pod), nil
+		case kube.SilentNode(pod) != "":
+			return kube.SilentNode(pod), nil
 		case pod.DeletionTimestamp != nil:
 			return "the pod " + pod.Name + " was deleted", nil
 		case crash != nil && crash.ExitCode > signalled:

@@ -34,6 +34,10 @@ func Gist(message string) string {
 
 // LastWords reduces the end of a log to a line: its last exception, or else its last lines.
 func LastWords(log string) string {
+	// What Python prints while it shuts down comes after the cause.
+	if before, _, _ := strings.Cut(log, "\nException ignored "); strings.Contains(before, "\n  File \"") {
+		log = before
+	}
 	if strings.Contains(log, "\n  File \"") {
 		return Gist(log)
 	}

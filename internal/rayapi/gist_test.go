@@ -14,3 +14,9 @@ func TestGistIsTheLastExceptionOnOneLine(t *testing.T) {
 	assert.Equal(t, "app.ModelError: no weights in the bucket", Gist(nested))
 	assert.Equal(t, "No room for 2 replicas.", Gist("No room\nfor 2 replicas.\n"))
 }
+
+func TestLastWordsPassOverPythonsShutdown(t *testing.T) {
+	const traceback = "Traceback (most recent call last):\n  File \"a.py\", line 1\n"
+	assert.Equal(t, "KeyError: 1", LastWords(traceback+"KeyError: 1\nException ignored in: x\n"+traceback+"RuntimeError: late\n"))
+	assert.Equal(t, "two three", LastWords("one\ntwo\n\nthree\n"))
+}

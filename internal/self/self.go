@@ -4,6 +4,7 @@ package self
 import (
 	"cmp"
 	"crypto/sha256"
+	"debug/elf"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -52,10 +53,26 @@ var running = sync.OnceValues(func() (binary, error) {
 	if err != nil {
 		return binary{}, err
 	}
+	info, err := f.Stat()
+	if err != nil {
+		return binary{}, err
+	}
 	hash := sha256.New()
-	size, err := io.Copy(hash, f)
-	return binary{io.NewSectionReader(f, 0, size), hex.EncodeToString(hash.Sum(nil)[:10])}, err
+	_, err = io.Copy(hash, identity(f, info.Size()))
+	return binary{io.NewSectionReader(f, 0, info.Size()), hex.EncodeToString(hash.Sum(nil)[:10])}, err
 })
+
+// identity is the Go build id, which is a hash of the content, or else the content
+// itself. Hashing that would add half a second to each start.
+func identity(f *os.File, size int64) io.Reader {
+	const wholeID = 80 // A shorter one was set by hand.
+	if program, err := elf.NewFile(f); err == nil {
+		if id := program.Section(".note.go.buildid"); id != nil && id.Size > wholeID {
+			return id.Open()
+		}
+	}
+	return io.NewSectionReader(f, 0, size)
+}
 
 // Read gives the running binary's content.
 func Read() (*io.SectionReader, error) {

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
+	in := wire.FaultsInput{Env: step.Env{RunID: "run", Attempt: 1, Results: t.TempDir()}, Steps: []string{"kills"}, Loads: []string{"load"}}
+	s, err := store.Open(in.Env.Results)
+	require.NoError(t, err)
+	keys, start := store.AttemptOf("run", 1), time.Unix(1000, 0).UTC()
+
+	// A hundred seconds with one failure each, and two before retries.
+	var chunk bytes.Buffer
+	require.NoError(t, json.NewEncoder(&chunk).Encode(series.Sample{Kind: series.Begin, Start: start}))
+	for second := range int64(100) {
+		sample := series.Sample{Kind: series.Second, From: 1000 * second, To: 1000 * (second + 1), Counts: series.Counts{Failures: 1, FirstTryFailures: 2}}
+		require.NoError(t, json.NewEncoder(&chunk).Encode(sample))
+	}
+	require.NoError(t, store.Put(t.Context(), s, keys.Series("load").Key(1), chunk.Bytes()))
+
+	kill := func(index int, at float64, recovery *wire.Recovery) {
+		fault := &result.Fault{Index: index, At: start.Add(time.Duration(at * float64(time.Second)))}
+		require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(index), wire.KillOutcome{Fault: fault}))
+		if recovery != nil {
+			require.NoError(t, store.PutJSON(t.Context(), s, keys.Recovery("kills", index), recovery))
+		}
+	}
+	kill(1, 10.5, &wire.Recovery{AfterS: 30})
+	kill(2, 20, &wire.Recovery{AfterS: 5})
+	require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(3), wire.KillOutcome{Missed: &result.MissedFault{Index: 3}}))
+	kill(4, 90, &wire.Recovery{AfterS: 3, Code: 40})
+	kill(5, 200, nil)
+
+	all, err := collectFaults(t.Context(), in)
+	require.NoError(t, err)
+	var failed []*int64
+	for _, fault := range all.Faults {
+		failed = append(failed, fault.FailedRequests)
+	}
+	assert.Equal(t, []*int64{new(int64(31)), new(int64(5)), new(int64(10)), nil}, failed)
+	assert.EqualValues(t, 62, *all.Faults[0].FirstTryFailures)
+	assert.Nil(t, all.Faults[2].RecoveredAfterS)
+	assert.Len(t, all.Missed, 1)
+}

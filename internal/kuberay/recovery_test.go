@@ -1,0 +1,18 @@
+package kuberay
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestALaterKillDoesNotShiftTheBlameToKubernetes(t *testing.T) {
+	inRay, missing, began := Lack{Reason: "a replica", InRay: true}, Lack{Reason: "a pod"}, time.Now()
+	var seen history
+	assert.Equal(t, missing, seen.culprit(missing, began, 5*time.Minute))
+	seen.add(inRay, began)
+	seen.add(missing, began.Add(time.Second))
+	assert.Equal(t, inRay, seen.culprit(missing, began.Add(20*time.Second), 5*time.Minute))
+	assert.Equal(t, missing, seen.culprit(missing, began.Add(3*time.Minute), 5*time.Minute))
+}

@@ -1,0 +1,112 @@
+package workflows
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// chaos fakes a cluster on which the kills in misses are missed, and kill n takes n seconds to heal.
+type chaos struct {
+	*harness
+	misses   map[int]wire.Miss
+	neverFor int
+	kills    []wire.Kill
+}
+
+func newChaos(t *testing.T) *chaos {
+	c := &chaos{harness: newHarness(t)}
+	fake(c.harness, wire.PickVictim, func(kill wire.Kill) (wire.Kill, error) { return kill, nil })
+	fake(c.harness, wire.DeleteVictim, func(kill wire.Kill) (wire.KillOutcome, error) {
+		if miss, missed := c.misses[kill.Index]; missed {
+			return wire.KillOutcome{Missed: &result.MissedFault{Index: kill.Index, Reason: miss.Reason}, Infra: miss.Infra}, nil
+		}
+		c.kills = append(c.kills, kill)
+		return wire.KillOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index}}, nil
+	})
+	fake(c.harness, wire.AwaitRecovery, func(in wire.RecoveryInput) ([]wire.Recovery, error) {
+		if in.Open[0] == c.neverFor {
+			return []wire.Recovery{{Index: c.neverFor, Code: 40, Reason: "never whole"}}, nil
+		}
+		return []wire.Recovery{{Index: in.Open[0], AfterS: float64(in.Open[0])}}, nil
+	})
+	fake(c.harness, wire.CollectFaults, nil)
+	fake(c.harness, wire.StartKubeRay, nil)
+	c.pending(wire.WatchKubeRay)
+	return c
+}
+
+func (c *chaos) runKills(fields string, code int) map[string]any {
+	c.t.Helper()
+	c.run("{cluster: kuberay, steps: [kill_pods: {"+fields+"}]}", code)
+	return c.saved.Steps[0].Metrics
+}
+
+func TestTheScheduleDoesNotDrift(t *testing.T) {
+	c := newChaos(t)
+	metrics := c.runKills("duration: 5h, head_every: 6, seed: 7", 0)
+	assert.Equal(t, map[string]any{
+		"kills": 300.0, "head_kills": 50.0, "missed": 0.0, "planned": 300.0, "seed": 7.0, "recovery_p50_s": 150.5, "recovery_max_s": 300.0,
+	}, metrics)
+	for i, kill := range c.kills {
+		assert.Equal(t, time.Duration(i)*time.Minute, kill.Due.Sub(c.kills[0].Due))
+		assert.Equal(t, i%6 == 5, kill.Role == wire.RoleHead)
+	}
+}
+
+func TestAScheduleGoesOnInANewHistory(t *testing.T) {
+	c := newChaos(t)
+	c.SetContinueAsNewSuggested(true)
+	assert.EqualValues(t, 5, c.runKills("duration: 5m", 0)["kills"])
+	assert.Equal(t, 4*time.Minute, c.kills[4].Due.Sub(c.kills[0].Due))
+}
+
+func TestAPassNeedsNineKillsInTenAndTheHead(t *testing.T) {
+	away, none := wire.Miss{Reason: "away", Infra: true}, wire.Miss{Reason: "none"}
+	for _, want := range []struct {
+		misses map[int]wire.Miss
+		code   int
+		reason string
+	}{
+		{map[int]wire.Miss{3: none}, 0, ""},
+		{map[int]wire.Miss{3: away, 4: away}, 17, "kill_pods: only 8 of the 10 planned kills happened, and a pass needs 90% (kill 4 was missed: away)"},
+		{map[int]wire.Miss{2: none, 3: none, 4: away}, 40, "kill_pods: only 7 of the 10 planned kills happened, and a pass needs 90% (kill 4 was missed: away)"},
+		{map[int]wire.Miss{6: away}, 17, "kill_pods: no planned kill of the head happened (kill 6 was missed: away)"},
+		{map[int]wire.Miss{6: none}, 40, "kill_pods: no planned kill of the head happened (kill 6 was missed: none)"},
+	} {
+		c := newChaos(t)
+		c.misses = want.misses
+		assert.EqualValues(t, len(want.misses), c.runKills("duration: 10m, head_every: 6", want.code)["missed"])
+		assert.Equal(t, want.reason, c.saved.Reason)
+	}
+}
+
+func TestNoKillFollowsOneThatNeverHeals(t *testing.T) {
+	c := newChaos(t)
+	c.neverFor = 3
+	assert.EqualValues(t, 3, c.runKills("duration: 5h", 40)["kills"])
+	assert.Equal(t, "kill_pods: never whole", c.saved.Reason)
+}
+
+func TestAFinishEndsAnOpenEndedSchedule(t *testing.T) {
+	c := newChaos(t)
+	c.RegisterDelayedCallback(func() { c.SignalWorkflow(wire.FinishSignal, true) }, 150*time.Second)
+	assert.EqualValues(t, 3, c.runKills("duration: forever", 0)["planned"])
+}
+
+func TestKillsWaitForTheLoadBesideThem(t *testing.T) {
+	c := newChaos(t)
+	fake(c.harness, wire.AwaitLoads, func(in wire.Call[step.KillPods]) (wire.None, error) {
+		return wire.None{}, step.InfraError("asked for %v", in.Config.After)
+	})
+	fake(c.harness, wire.CollectLoad, func(wire.CollectInput) (wire.Collected, error) { return wire.Collected{Ended: true}, nil })
+	fake(c.harness, wire.StopLoad, nil)
+	c.run("{cluster: kuberay, steps: [parallel: [load: {url: /, duration: 1s}, kill_pods: {duration: 1m}]]}", 12)
+	assert.Equal(t, "kill_pods: asked for [load]", c.saved.Reason)
+	assert.Empty(t, c.kills)
+}
