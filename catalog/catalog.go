@@ -56,7 +56,9 @@ func Resolve(req wire.Request, kinds *step.Registry) (wire.Plan, error) {
 		return wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
 	}
 	plan, err := resolve(req, func(written string) (fs.File, error) { return shipped.Open(bundle.Name(written)) }, kinds)
-	if req.Source != "" {
+	if req.Cluster != nil {
+		plan.TestDigest = digest(req.Source+"\x00"+req.Cluster.Source, shipped)
+	} else if req.Source != "" {
 		plan.TestDigest = digest(req.Source, shipped)
 	}
 	return plan, err

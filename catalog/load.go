@@ -46,6 +46,13 @@ func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, erro
 		}
 		req.Source, dir = source, filepath.Dir(req.Test)
 	}
+	if file := req.Cluster; file != nil && file.Source == "" {
+		source, err := readSource(file.Name)
+		if err != nil {
+			return req, wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
+		}
+		req.Cluster = &wire.ClusterFile{Name: file.Name, Source: source, Dir: relativeTo(dir, filepath.Dir(file.Name))}
+	}
 	// A kustomize folder draws on the folders around it, so what is shipped is its product.
 	built := fstest.MapFS{}
 	plan, err := resolve(req, func(written string) (fs.File, error) {
@@ -73,6 +80,14 @@ func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, erro
 	// What a worker makes of the request is the plan, so that the two cannot differ.
 	plan, err = Resolve(req, kinds)
 	return req, plan, err
+}
+
+// relativeTo gives a path that is the same in every checkout.
+func relativeTo(dir, target string) string {
+	from, _ := filepath.Abs(dir)
+	target, _ = filepath.Abs(target)
+	relative, _ := filepath.Rel(from, target) // Two absolute paths always have one.
+	return relative
 }
 
 // readSource reads UTF-8, or UTF-16 with a byte order mark.

@@ -50,6 +50,7 @@ func (e exitWith) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
 // app is one invocation.
 type app struct {
+	noReport       bool
 	kinds          []step.Kind
 	stdin          io.Reader
 	stdout, stderr io.Writer

@@ -74,6 +74,8 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 	program("hey", hey, err)
 	locust, err := installer.Locust(ctx)
 	program("locust", locust, err)
+	wrk, err := installer.Wrk(ctx)
+	program("wrk", wrk, err)
 	findings = append(findings, b.checkTemporal(ctx)...)
 
 	var rows [][]string

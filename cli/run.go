@@ -14,21 +14,26 @@ import (
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
-// testFlags choose the size and params of a test.
+// testFlags choose the size, params and cluster of a test.
 type testFlags struct {
-	size string
-	set  []string
+	size                string
+	set                 []string
+	cluster, rayAddress string
+	allowScaling        bool
 }
 
 func (f *testFlags) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&f.size, "size", "", "one of the test's `sizes`, such as smoke")
 	command.Flags().StringArrayVar(&f.set, "set", nil, "set a param, as `name=value` (repeatable)")
+	command.Flags().StringVar(&f.cluster, "cluster", "", "run on the cluster that this `file` describes, instead of the test's")
+	command.Flags().StringVar(&f.rayAddress, "ray-address", "", "run on the Ray whose dashboard has this `URL`, instead of the test's cluster")
+	command.Flags().BoolVar(&f.allowScaling, "allow-scaling", false, "let the test ask that Ray's autoscaler for more CPUs")
 	command.ValidArgsFunction = completeTests
 }
 
 func (f *testFlags) test(name string) (starter.Test, error) {
 	params, err := pairs("--set", f.set)
-	return starter.Test{Name: name, Size: f.size, Params: params}, err
+	return starter.Test{Name: name, Size: f.size, Params: params, ClusterFile: f.cluster, RayAddress: f.rayAddress, AllowScaling: f.allowScaling}, err
 }
 
 func pairs(flag string, values []string) (map[string]string, error) {
@@ -70,6 +75,7 @@ If TEST_OUTPUT_JSON is set, the metrics are also written to the file that it nam
 	command.Flags().StringVar(&flags.id, "id", "", "the run's `id` (default: the test's name and the time)")
 	command.Flags().StringArrayVar(&flags.labels, "label", nil, "add `name=value` to the result (repeatable)")
 	command.Flags().BoolVar(&flags.detach, "detach", false, "print the id and return; the run goes on")
+	a.reportFlag(command)
 	a.resultsFlag(command)
 	a.taskQueueFlag(command)
 	a.jsonFlag(command)

@@ -48,6 +48,12 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 		if len(s.Errors) > 0 {
 			details = append(details, errorsText(s.Errors))
 		}
+		for _, node := range s.Nodes {
+			details = append(details, fmt.Sprintf("node %.8s (%s): %s", node.ID, node.IP, figuresText(node.Metrics)))
+		}
+		if s.Note != "" {
+			details = append(details, "("+s.Note+")")
+		}
 		if text := liveText(live[s.ID], false); text != "" {
 			details = []string{text}
 		}
@@ -152,6 +158,9 @@ func metricsText(metrics map[string]any) []string {
 		text := string(encoded)
 		if value, ok := metrics[name].(float64); ok {
 			text = number(value)
+		} else if nested, ok := metrics[name].(map[string]any); ok && len(nested) <= 8 {
+			parts = append(append(parts, name+":"), metricsText(nested)...)
+			continue
 		} else if len(text) > 40 {
 			text = strings.ToValidUTF8(text[:40], "") + "…"
 		}
@@ -168,10 +177,10 @@ func errorsText(errors map[string]int64) string {
 	return "failures by cause: " + strings.Join(parts, ", ")
 }
 
-func roundText(round result.Round) string {
+func figuresText(metrics map[string]float64) string {
 	var parts []string
 	for _, name := range []string{"throughput", "availability", "latency_p99_ms", "outage_s"} {
-		if value, ok := round.Metrics[name]; ok {
+		if value, ok := metrics[name]; ok {
 			parts = append(parts, name+"="+number(value))
 		}
 	}

@@ -83,7 +83,7 @@ func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
 func (v *lineView) news(s result.Step) []string {
 	var lines []string
 	for _, round := range s.Rounds {
-		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, roundText(round)))
+		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, figuresText(round.Metrics)))
 	}
 	if !s.EndedAt.IsZero() {
 		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, durationText(s.EndedAt.Sub(s.StartedAt))))

@@ -49,12 +49,12 @@ func (a *app) aboutRun(command *cobra.Command, act runAction) *cobra.Command {
 }
 
 func (a *app) watchCommand() *cobra.Command {
-	return a.aboutRun(&cobra.Command{
+	return a.aboutRun(a.reportFlag(&cobra.Command{
 		Use:     "watch ID",
 		Short:   "Wait for a run, and exit with its verdict",
 		Long:    `Follow a run as "run" does. Ctrl-C cancels the run; Ctrl-\ leaves it going.`,
 		Example: "  longhaul watch nightly-412",
-	}, func(ctx context.Context, b *backend, status starter.Status) error {
+	}), func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open {
 			a.announce(b, "Watching", status.Record.ID)
 		}
@@ -63,12 +63,12 @@ func (a *app) watchCommand() *cobra.Command {
 }
 
 func (a *app) finishCommand() *cobra.Command {
-	return a.aboutRun(&cobra.Command{
+	return a.aboutRun(a.reportFlag(&cobra.Command{
 		Use:     "finish ID",
 		Short:   "End a run's open-ended steps, and exit with its verdict",
 		Long:    "End the steps with the duration forever. What they measured is judged by the gates.",
 		Example: "  longhaul run serve-soak --set duration=forever --id soak --detach\n  longhaul finish soak",
-	}, func(ctx context.Context, b *backend, status starter.Status) error {
+	}), func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open {
 			if err := b.Finish(ctx, status.Record.ID); err != nil {
 				return temporalError(err)
@@ -125,7 +125,7 @@ func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Statu
 	}
 
 	code := *status.Record.ExitCode
-	if err := writeOutputJSON(status.Record); err != nil {
+	if err := a.writeOutputJSON(status.Record); err != nil {
 		a.say("longhaul: $%s was not written: %v", outputjson.Variable, err)
 		if code == result.ExitPassed {
 			code = result.ExitStore
@@ -137,9 +137,15 @@ func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Statu
 	return exitWith(code)
 }
 
-func writeOutputJSON(record result.Record) error {
+// reportFlag is for the commands that write $TEST_OUTPUT_JSON.
+func (a *app) reportFlag(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVar(&a.noReport, "no-report", false, "do not write the file that $"+outputjson.Variable+" names")
+	return command
+}
+
+func (a *app) writeOutputJSON(record result.Record) error {
 	path := os.Getenv(outputjson.Variable)
-	if path == "" {
+	if path == "" || a.noReport {
 		return nil
 	}
 	content, err := store.Encode(outputjson.Flatten(record))

@@ -64,6 +64,7 @@ func findOnce(find func(install.Installer, context.Context) (install.Program, er
 var (
 	temporalCLI = findOnce(install.Installer.Temporal)
 	hey         = findOnce(install.Installer.Hey)
+	wrk         = findOnce(install.Installer.Wrk)
 	locust      = findOnce(install.Installer.Locust)
 	rayPython   = findOnce(func(in install.Installer, ctx context.Context) (install.Program, error) { return in.Ray(ctx, "", "") })
 )

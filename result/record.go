@@ -68,6 +68,18 @@ type Step struct {
 	Errors map[string]int64 `json:"errors,omitempty"`
 	// Rounds holds the first round of a load and its latest ones. The store has them all.
 	Rounds []Round `json:"rounds,omitempty"`
+	// Nodes holds the figures of each node of a load from several.
+	Nodes []Node `json:"nodes,omitempty"`
+	// Note is what a reader must know to understand the figures.
+	Note string `json:"note,omitempty"`
+}
+
+// Node is the figures of the load that one of Ray's nodes sent.
+type Node struct {
+	ID      string             `json:"id"`
+	IP      string             `json:"ip"`
+	Metrics map[string]float64 `json:"metrics"`
+	Errors  map[string]int64   `json:"errors,omitempty"`
 }
 
 // Round is the figures of one round of a load. Index counts from 1.

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -12,6 +15,15 @@ import (
 var rayVersion = regexp.MustCompile(`^\d+\.\d+[0-9A-Za-z.]*$`)
 
 func (r *resolver) resolveCluster(n *node, req wire.Request) {
+	if file := req.Cluster; file != nil {
+		r.reading = file.Name
+		defer func() { r.reading = "" }()
+		if n = r.parse(file.Source); n == nil {
+			r.plan.Cluster = &wire.Cluster{}
+		} else if len(n.keys) == 1 && n.keys[0].text == "cluster" {
+			n = n.items[0]
+		}
+	}
 	if n.absent() {
 		return
 	}
@@ -24,9 +36,11 @@ func (r *resolver) resolveCluster(n *node, req wire.Request) {
 		r.resolveLocal(n)
 	case len(n.keys) == 1 && n.keys[0].text == "kuberay":
 		r.resolveKubeRay(n.keys[0], n.items[0], req)
+	case len(n.keys) == 1 && n.keys[0].text == "attach":
+		r.resolveAttach(n.keys[0], n.items[0])
 	default:
 		r.plan.Cluster = &wire.Cluster{} // The steps get no errors for the lack of one.
-		r.errorf(n, "cluster takes one kind: local or kuberay")
+		r.errorf(n, "cluster takes one kind: local, attach or kuberay")
 	}
 }
 
@@ -34,20 +48,20 @@ func (r *resolver) resolveCluster(n *node, req wire.Request) {
 func (r *resolver) checkNeeds(o step.Outline, report func(field, message string)) {
 	cluster, cpus := r.plan.Cluster, 0
 	switch {
-	case o.NeedsKubeRay && (cluster == nil || cluster.Local != nil):
+	case o.NeedsKubeRay && (cluster == nil || cluster.Local != nil || cluster.Attach != nil):
 		report("", "needs a kuberay cluster, as it is written")
 	case o.NeedsCluster && cluster == nil:
 		report("", "needs a cluster, and the test has none")
-	case cluster == nil:
+	case cluster == nil || r.grown:
 	case cluster.Local != nil:
 		cpus = cluster.Local.Nodes * cluster.Local.CPUs
-	case cluster.KubeRay != nil && cluster.KubeRay.Manifest == "":
+	case cluster.KubeRay != nil && cluster.KubeRay.Manifest == "" && !cluster.KubeRay.Autoscaler:
 		cpus = *cluster.KubeRay.Head.CPUs
 		for _, group := range cluster.KubeRay.WorkerGroups {
 			cpus += *group.Workers * *group.CPUs
 		}
 	}
-	if cpus > 0 && o.CPUs > cpus {
+	if r.grown = r.grown || o.Grows; cpus > 0 && o.CPUs > cpus {
 		report("", fmt.Sprintf("needs %d CPUs, and the cluster has %d", o.CPUs, cpus))
 	}
 }
@@ -64,6 +78,7 @@ func (r *resolver) resolveLocal(n *node) {
 		}
 	}
 	require(local.Nodes >= 1 && local.Nodes <= 256, "nodes", "must be from 1 to 256")
+	require(local.MaxNodes == 0 || local.MaxNodes >= local.Nodes && local.MaxNodes <= 256, "max_nodes", "must be from nodes to 256")
 	require(local.CPUs >= 1, "cpus", "must be 1 or more")
 	require(local.ObjectStoreMB >= 75, "object_store_mb", "Ray needs at least 75")
 	require(local.RayVersion == "" || rayVersion.MatchString(local.RayVersion), "ray_version", "must be a version, like 2.54.0")
@@ -72,5 +87,34 @@ func (r *resolver) resolveLocal(n *node) {
 	}
 	for name := range local.Env {
 		require(name != "" && !strings.Contains(name, "="), "env", "has a name that no variable can have")
+	}
+}
+
+func (r *resolver) resolveAttach(key, fields *node) {
+	attach := &wire.AttachCluster{CoolDown: step.Duration(time.Minute)}
+	r.plan.Cluster = &wire.Cluster{Attach: attach}
+	if !r.decode(fields, "attach", attach) {
+		return
+	}
+	report := func(field, message string) { r.errorf(fields.keyOr(field, key), "attach.%s: %s", field, message) }
+	if attach.Address != "" && !strings.Contains(attach.Address, "://") && attach.Address != "auto" {
+		attach.Address = "http://" + attach.Address
+	}
+	attach.Address, attach.ServeURL = strings.TrimRight(attach.Address, "/"), strings.TrimRight(attach.ServeURL, "/")
+	if !strings.HasPrefix(attach.Address, "http") {
+		report("address", "needs the URL of Ray's dashboard, like http://head:8265")
+	} else if err := r.checkURL(attach.Address); err != nil {
+		report("address", err.Error())
+	}
+	if err := r.checkURL(attach.ServeURL); err != nil || strings.HasPrefix(attach.ServeURL, "/") {
+		report("serve_url", "needs a whole URL with no password, like http://head:8000")
+	}
+	if attach.CoolDown > step.Duration(10*time.Minute) {
+		report("cool_down", "is at most 10m")
+	}
+	for name, header := range attach.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(header.Text) {
+			report("headers", fmt.Sprintf("%q is no header name, or its value has a line break", name))
+		}
 	}
 }

@@ -44,7 +44,9 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 	_, fromText := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := v.Kind(); {
 	case kind == reflect.Interface:
-		v.Set(reflect.ValueOf(n.value()))
+		if value := r.filledValue(n, field); value != nil {
+			v.Set(reflect.ValueOf(value))
+		}
 		return true
 	case v.Type() == reflect.TypeFor[step.Selector]() && n.kind == mapping:
 		return r.decodeLabels(n, field, v)

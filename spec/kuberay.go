@@ -27,7 +27,7 @@ var (
 	rayTag    = regexp.MustCompile(`^(nightly|\d+\.\d+)[\w.-]*$`)
 	// generatedFields describe the cluster that longhaul writes in the absence of a manifest.
 	generatedFields = []string{
-		"workers", "worker_groups", "cpus", "resources", "object_store_mb", "requests", "limits", "head",
+		"workers", "max_workers", "autoscaler", "worker_groups", "cpus", "resources", "object_store_mb", "requests", "limits", "head",
 		"env", "service_account", "fault_tolerance", "redis_image",
 	}
 )
@@ -50,8 +50,12 @@ func (r *resolver) resolveKubeRay(key, fields *node, req wire.Request) {
 	for field, timeout := range map[string]step.Duration{"pull_timeout": k.PullTimeout, "schedule_timeout": k.ScheduleTimeout, "start_timeout": k.StartTimeout} {
 		k.require(timeout > 0 && timeout <= longestStart, field, "must be above 0 and at most %s", longestStart)
 	}
+	dir := "."
+	if req.Cluster != nil {
+		dir = req.Cluster.Dir
+	}
 	k.resolveImage(req.RayImage)
-	k.resolveOperator()
+	k.resolveOperator(dir)
 	if k.Manifest == "" {
 		k.resolveNodes()
 		return
@@ -60,6 +64,7 @@ func (r *resolver) resolveKubeRay(key, fields *node, req wire.Request) {
 		k.require(!r.given["kuberay."+field], field, "the manifest decides this")
 	}
 	k.checkPod("", k.Pod)
+	k.Manifest = startingIn(dir, string(k.Manifest))
 	written := k.Manifest
 	if err := r.ship(&k.Manifest); err != nil {
 		k.require(false, "manifest", "%v", err)
@@ -74,6 +79,14 @@ func (k kubeRayResolver) require(ok bool, field, format string, args ...any) {
 	if !ok {
 		k.errorf(k.fields.keyOr(field, k.key), "kuberay.%s: %s", field, fmt.Sprintf(format, args...))
 	}
+}
+
+// startingIn makes a path in a cluster's own file relative to the test file.
+func startingIn(dir, written string) step.Path {
+	if path.IsAbs(written) {
+		return step.Path(written)
+	}
+	return step.Path(path.Join(dir, written))
 }
 
 // resolveImage leaves the image empty only for a manifest that keeps its own.
@@ -96,8 +109,8 @@ func (k kubeRayResolver) resolveImage(fromEnvironment string) {
 	}
 }
 
-func (k kubeRayResolver) resolveOperator() {
-	source := step.Path(k.InstallOperator)
+func (k kubeRayResolver) resolveOperator(dir string) {
+	source := startingIn(dir, k.InstallOperator)
 	switch strings.ToLower(k.InstallOperator) {
 	case "", "false", "no":
 		k.InstallOperator = ""
@@ -111,9 +124,9 @@ func (k kubeRayResolver) resolveOperator() {
 		k.require(!strings.Contains(authority, "@"), "install_operator", "a password in a URL would be stored with the run")
 		return
 	}
-	if f, err := k.files(k.InstallOperator); err == nil {
+	if f, err := k.files(string(source)); err == nil {
 		if info, err := f.Stat(); err == nil && info.IsDir() {
-			source = step.Path(path.Join(k.InstallOperator, KustomizeOutput))
+			source = step.Path(path.Join(string(source), KustomizeOutput))
 		}
 		_ = f.Close()
 	}
@@ -124,7 +137,7 @@ func (k kubeRayResolver) resolveOperator() {
 
 // resolveNodes leaves every group whole, so that nothing later needs a default.
 func (k kubeRayResolver) resolveNodes() {
-	k.require(k.Workers == nil || len(k.WorkerGroups) == 0, "workers", "cannot stand beside worker_groups: give each group its own")
+	k.require(k.Workers == nil && k.MaxWorkers == nil || len(k.WorkerGroups) == 0, "workers", "cannot stand beside worker_groups: give each group its own")
 	defaults := k.RayNode
 	defaults.CPUs, defaults.ObjectStoreMB = cmp.Or(defaults.CPUs, new(4)), cmp.Or(defaults.ObjectStoreMB, 100)
 	k.checkNode("", defaults)
@@ -133,7 +146,7 @@ func (k kubeRayResolver) resolveNodes() {
 		k.checkNode("worker_groups", group.RayNode)
 	}
 	if len(k.WorkerGroups) == 0 {
-		k.WorkerGroups = []wire.WorkerGroup{{Name: "workers", Workers: k.Workers}}
+		k.WorkerGroups = []wire.WorkerGroup{{Name: "workers", Workers: k.Workers, MaxWorkers: k.MaxWorkers}}
 	}
 	names := map[string]bool{}
 	for i := range k.WorkerGroups {
@@ -142,12 +155,13 @@ func (k kubeRayResolver) resolveNodes() {
 		k.require(len(validation.IsDNS1123Label(group.Name)) == 0, "worker_groups", "%q cannot name a group: use lower-case letters, digits and hyphens", group.Name)
 		k.require(!names[group.Name], "worker_groups", "two groups are named %s", group.Name)
 		k.require(*group.Workers >= 0 && *group.Workers <= 10_000, "workers", "must be from 0 to 10000")
+		k.require(group.MaxWorkers == nil || *group.MaxWorkers >= *group.Workers && *group.MaxWorkers <= 10_000, "max_workers", "must be from workers to 10000")
 		names[group.Name], group.RayNode = true, overlay(defaults, group.RayNode)
 	}
 	defaults.CPUs, defaults.Resources = new(0), nil
 	k.Head = overlay(defaults, k.Head)
 	// Redis and the pods of a load go where the cluster goes.
-	k.Workers, k.RayNode = nil, wire.RayNode{Pod: step.Pod{NodeSelector: k.NodeSelector, Tolerations: k.Tolerations}}
+	k.Workers, k.MaxWorkers, k.RayNode = nil, nil, wire.RayNode{Pod: step.Pod{NodeSelector: k.NodeSelector, Tolerations: k.Tolerations}}
 
 	for name := range k.Env {
 		k.require(len(validation.IsRelaxedEnvVarName(name)) == 0, "env", "%q cannot name a variable", name)

@@ -19,8 +19,8 @@ var octal = regexp.MustCompile(`^0[0-7]+$`)
 // readManifest gives the objects in the user's manifest, with ${{ }} filled in,
 // or nil after an error. Kubernetes checks their fields.
 func (r *resolver) readManifest(name string, text []byte) []map[string]any {
+	defer func(outer string) { r.reading = outer }(r.reading)
 	r.reading = name
-	defer func() { r.reading = "" }()
 	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text)
 	if err != nil || len(text) > maxManifest {
 		r.errorf(&node{}, "a manifest is text of at most %d KiB", maxManifest>>10)
@@ -46,7 +46,7 @@ func (r *resolver) readManifest(name string, text []byte) []map[string]any {
 			ray = document
 			r.checkRayObject(document, kind)
 		}
-		object, _ := r.manifestValue(document).(map[string]any)
+		object, _ := r.filledValue(document, "the manifest").(map[string]any)
 		objects = append(objects, object)
 	}
 	if len(r.problems) == before && ray == nil {
@@ -79,22 +79,23 @@ func (r *resolver) checkRayObject(object *node, kind string) {
 	}
 }
 
-// manifestValue reads scalars as kubectl does, where a file mode such as 0755 is a number.
-func (r *resolver) manifestValue(n *node) any {
-	if n = r.fill(n, "the manifest", reflect.TypeFor[string]()); n == nil {
+// filledValue gives a value of any shape, with ${{ }} filled in throughout. As for
+// kubectl, a file mode such as 0755 is a number.
+func (r *resolver) filledValue(n *node, field string) any {
+	if n = r.fill(n, field, reflect.TypeFor[string]()); n == nil {
 		return nil
 	}
 	switch n.kind {
 	case list:
 		values := make([]any, len(n.items))
 		for i, item := range n.items {
-			values[i] = r.manifestValue(item)
+			values[i] = r.filledValue(item, field)
 		}
 		return values
 	case mapping:
 		values := map[string]any{}
 		for i, key := range n.keys {
-			values[key.text] = r.manifestValue(n.items[i])
+			values[key.text] = r.filledValue(n.items[i], field)
 			if mode := n.items[i].text; (key.text == "mode" || key.text == "defaultMode") && octal.MatchString(mode) {
 				values[key.text], _ = strconv.ParseInt(mode, 8, 64)
 			}

@@ -37,7 +37,7 @@ func Resolve(req wire.Request, files wire.Files, kinds *step.Registry) (wire.Pla
 
 type resolver struct {
 	file string
-	// reading names the manifest that is being read, if any.
+	// reading names the manifest or cluster file that is being read, if any.
 	reading string
 	files   wire.Files
 	kinds   *step.Registry
@@ -45,6 +45,8 @@ type resolver struct {
 	plan   wire.Plan
 	params map[string]*node
 	leaves []*leaf
+	// grown says that a step so far adds to the cluster.
+	grown bool
 	// given holds the fields that decode has found a value for, like "load.rate".
 	given    map[string]bool
 	problems []problem

@@ -190,7 +190,7 @@ func (r *resolver) resolveConfig(s *wire.Step, l *leaf, key, fields *node) {
 	}
 
 	if outliner, ok := config.(step.Outliner); ok {
-		l.outline = step.Outline{Given: r.givenIn(s.Kind), ReadFile: r.readFile}
+		l.outline = step.Outline{Given: r.givenIn(s.Kind), ReadFile: r.readFile, Size: r.plan.Size}
 		outliner.Outline(&l.outline)
 	}
 	// After a field was dropped, the rules between fields would mislead.

@@ -22,6 +22,10 @@ type Test struct {
 	// Params are read as `--set` reads them.
 	Params map[string]string
 	Labels map[string]string
+	// ClusterFile or RayAddress replaces the test's cluster: by the one in a file, or by
+	// the Ray whose dashboard has that URL. AllowScaling lets the run grow the latter.
+	ClusterFile, RayAddress string
+	AllowScaling            bool
 	// Results is a folder on the worker's machine. It defaults to the worker's own.
 	Results string
 }
@@ -44,6 +48,17 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 		if request.Params[name], err = json.Marshal(value); err != nil {
 			return nil, err
 		}
+	}
+	switch {
+	case test.ClusterFile != "" && test.RayAddress != "":
+		return nil, verdict.New(result.ExitUsage, "give a cluster file or a Ray address, not both")
+	case test.AllowScaling && test.RayAddress == "":
+		return nil, verdict.New(result.ExitUsage, "--allow-scaling goes with --ray-address; in a file, it is attach.allow_scaling")
+	case test.ClusterFile != "":
+		request.Cluster = &wire.ClusterFile{Name: test.ClusterFile}
+	case test.RayAddress != "":
+		source, _ := json.Marshal(map[string]any{"attach": map[string]any{"address": test.RayAddress, "allow_scaling": test.AllowScaling}}) // It is only text.
+		request.Cluster = &wire.ClusterFile{Name: "--ray-address", Source: string(source)}
 	}
 	p := &Prepared{}
 	if p.request, p.plan, err = catalog.Load(request, registry); err != nil {
@@ -68,7 +83,7 @@ func (p *Prepared) Matches(run result.Record) error {
 	case run.Test != p.plan.Test:
 		return differs("of the test %s", run.Test)
 	case run.TestDigest != p.plan.TestDigest:
-		return differs("of another version of the test file or its shipped files")
+		return differs("of another version of the test file or its shipped files, or on another cluster")
 	case run.Size != p.plan.Size:
 		return differs("at the size %q", run.Size)
 	}

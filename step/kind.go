@@ -62,6 +62,8 @@ type Output struct {
 	Errors      map[string]int64    `json:"errors,omitempty"`
 	Rounds      []result.Round      `json:"rounds,omitempty"`
 	PerfMetrics []result.PerfMetric `json:"perf_metrics,omitempty"`
+	Nodes       []result.Node       `json:"nodes,omitempty"`
+	Note        string              `json:"note,omitempty"`
 	// Faults and MissedFaults are the step's latest, with its id as their Step.
 	Faults       []result.Fault       `json:"faults,omitempty"`
 	MissedFaults []result.MissedFault `json:"missed_faults,omitempty"`

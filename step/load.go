@@ -8,7 +8,7 @@ import (
 
 // Load is the config of `load`: measured traffic against a URL.
 type Load struct {
-	// Tool is "builtin", "hey" or "locust".
+	// Tool is "builtin", "hey", "wrk" or "locust".
 	Tool string `json:"tool"`
 	Request
 	// Body is the reply expected, compared without the white space around it.
@@ -38,11 +38,11 @@ type Load struct {
 	Locustfile Path `json:"locustfile,omitempty"`
 	WorkingDir Path `json:"working_dir,omitempty"`
 
-	// On is "worker" or "pod". The fields up to Pod apply to the latter.
-	On    string `json:"on,omitempty"`
-	Image Image  `json:"image,omitempty"`
-	// Binary is the path on the worker's machine of a longhaul for Linux.
-	Binary string `json:"binary,omitempty"`
+	// On is "worker", "every_node" or "pod". Spread applies to the second, and the
+	// fields from there to Pod to the last.
+	On string `json:"on,omitempty"`
+	Spread
+	Image Image `json:"image,omitempty"`
 	// Workers is the number of Locust's pods beside its master.
 	Workers int `json:"workers,omitempty"`
 	Pod     Pod `json:"pod,omitzero"`
@@ -65,7 +65,7 @@ var outageGuards = []string{
 func (c *Load) Outline(o *Outline) {
 	c.outline(o)
 	c.Tool, c.On = cmp.Or(c.Tool, "builtin"), cmp.Or(c.On, "worker")
-	o.Require(c.On == "worker" || c.On == "pod", "on", "%q is not available: use worker or pod", c.On)
+	o.Require(c.On == "worker" || c.On == "pod" || c.On == "every_node", "on", "%q is not available: use worker, every_node or pod", c.On)
 	c.outlineTime(o)
 	c.outlineLoop(o)
 
@@ -73,7 +73,7 @@ func (c *Load) Outline(o *Outline) {
 		"requests", "failures", "availability", "rate", "throughput", "duration_s",
 		"latency_max_ms", "outage_s", "outage_total_s", "unmeasured_s",
 	}
-	if c.Tool != "hey" || c.isOneSlice() {
+	if c.Tool != "hey" && c.Tool != "wrk" || c.isOneSlice() {
 		o.Metrics = append(o.Metrics, "latency_p50_ms", "latency_p90_ms", "latency_p99_ms")
 	}
 	if c.Round > 0 {
@@ -84,17 +84,18 @@ func (c *Load) Outline(o *Outline) {
 	switch c.Tool {
 	case "builtin":
 		o.Metrics = append(o.Metrics, "retries", "first_try_availability")
-	case "hey":
-		c.outlineHey(o)
+	case "hey", "wrk":
+		c.outlineSliced(o)
 	case "locust":
 		c.outlineLocust(o)
 	default:
-		o.Require(false, "tool", "%q is not available: use builtin, hey or locust", c.Tool)
+		o.Require(false, "tool", "%q is not available: use builtin, hey, wrk or locust", c.Tool)
 	}
 	for _, field := range []string{"locustfile", "working_dir", "workers"} {
 		o.Require(c.Tool == "locust" || !o.Given[field], field, "applies to tool: locust")
 	}
 	c.outlinePod(o)
+	c.outlineNodes(o)
 }
 
 func (c *Load) outlineTime(o *Outline) {

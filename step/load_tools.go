@@ -16,29 +16,47 @@ const (
 	podStart = 15 * time.Minute
 )
 
-// isOneSlice says whether one run of hey can cover the window, so that its
+// isOneSlice says whether one run of hey or wrk can cover the window, so that its
 // percentiles, which cannot be merged, are the window's.
 func (c *Load) isOneSlice() bool {
 	window := c.Duration - c.Skip
-	return c.Until == "" && window.Std() <= 5*time.Minute && (c.Round == 0 || c.Round >= window)
+	return c.On != "every_node" && c.Until == "" && window.Std() <= 5*time.Minute && (c.Round == 0 || c.Round >= window)
 }
 
-func (c *Load) outlineHey(o *Outline) {
-	const cannot = "hey cannot honour this: use tool: builtin"
-	o.Require(c.Body == nil, "body", cannot)
-	o.Require(c.Rate == 0, "rate", cannot)
-	o.Require(c.Users == 0, "users", cannot)
-	o.Require(c.Retries == 0, "retries", cannot)
-	o.Require(c.On != "pod", "on", cannot)
-	o.Require(c.RequestTimeout.Std()%time.Second == 0, "request_timeout", "hey takes whole seconds only")
-	o.Require(slices.Contains([]string{"GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"}, c.Method), "method", cannot)
+func (c *Load) outlineSliced(o *Outline) {
+	cannot := c.Tool + " cannot honour this: use tool: builtin"
+	o.Require(c.Body == nil, "body", "%s", cannot)
+	o.Require(c.Rate == 0, "rate", "%s", cannot)
+	o.Require(c.Users == 0, "users", "%s", cannot)
+	o.Require(c.Retries == 0, "retries", "%s", cannot)
+	o.Require(c.On != "pod", "on", "%s", cannot)
+	o.Require(c.RequestTimeout.Std()%time.Second == 0, "request_timeout", "%s takes whole seconds only", c.Tool)
+	methods := []string{"GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"}
+	if c.Tool == "wrk" {
+		methods, c.Threads = methods[:1], cmp.Or(c.Threads, 2-c.Connections%2)
+		o.Require(c.RequestBody == "", "request_body", "%s", cannot)
+		o.Require(c.Connections%c.Threads == 0, "connections", "wrk would round these down to a multiple of its %d threads", c.Threads)
+	}
+	o.Require(slices.Contains(methods, c.Method), "method", "%s", cannot)
 	secret := false
 	for _, header := range c.Headers {
 		secret = secret || header.Env != ""
 	}
-	o.Require(!secret, "headers", "hey would show a header from the environment in the process list: use tool: builtin")
-	o.Metrics = append(o.Metrics, "probe_requests")
-	o.Tools = []string{"hey"}
+	o.Require(!secret, "headers", "%s would show a header from the environment in the process list: use tool: builtin", c.Tool)
+	if o.Metrics = append(o.Metrics, "probe_requests"); c.On == "worker" {
+		o.Tools = []string{c.Tool}
+	}
+}
+
+func (c *Load) outlineNodes(o *Outline) {
+	if c.spread(o, c.On); c.On != "every_node" {
+		return
+	}
+	o.Require(c.Tool != "locust", "on", "Locust runs on the worker or on pods")
+	o.Require(c.Round == 0, "round", "a load from several nodes has no rounds")
+	if o.Metrics = append(o.Metrics, "nodes", "start_skew_s"); o.Timeout > 0 {
+		o.Timeout += jobStart
+	}
 }
 
 func (c *Load) outlineLocust(o *Outline) {
@@ -69,7 +87,7 @@ func (c *Load) outlineLocust(o *Outline) {
 
 func (c *Load) outlinePod(o *Outline) {
 	if c.On != "pod" {
-		for _, field := range []string{"image", "binary", "workers", "pod"} {
+		for _, field := range []string{"image", "workers", "pod"} {
 			o.Require(!o.Given[field], field, "applies to on: pod")
 		}
 		return

@@ -21,6 +21,9 @@ type Outline struct {
 	Given    map[string]bool
 	ReadFile func(Path) ([]byte, error)
 
+	// Size also comes from longhaul: the name of the test's size, if it has one.
+	Size string
+
 	// Setup marks a step that prepares for the measurements after it.
 	Setup bool
 	// Metrics are the names that gates may use.
@@ -45,6 +48,8 @@ type Outline struct {
 	Images []Image
 	// CPUs is how many of the cluster's logical CPUs the step needs, if that is known.
 	CPUs int
+	// Grows says that the step adds to the cluster's CPUs.
+	Grows bool
 	// Tools are the programs to find or install before the cluster starts.
 	Tools []string
 	// Problems make the test file invalid.

@@ -24,7 +24,7 @@ func (c *WaitNodes) Outline(o *Outline) {
 // Serve is the config of `serve`: deploy a built-in app or a Serve config file,
 // and wait until every replica runs.
 type Serve struct {
-	// App is "echo" or "graph", and the fields up to Sleep are its settings. The app
+	// App is "echo", "hey" or "graph", and the fields up to Sleep are its settings. The app
 	// "manifest" is whatever the cluster's own RayService manifest deploys.
 	App      string `json:"app,omitempty" step:"short"`
 	Replicas int    `json:"replicas,omitempty"`
@@ -63,6 +63,10 @@ func (c *Serve) Outline(o *Outline) {
 	case "echo":
 		c.outlineEcho(o)
 		return
+	case "hey":
+		c.Replicas, c.Sleep = cmp.Or(c.Replicas, 1), cmp.Or(c.Sleep, new(Duration(10*time.Millisecond)))
+		o.CPUs = c.Replicas
+		o.Require(*c.Sleep != Forever, "sleep", "cannot be forever")
 	case "graph":
 		const deployments = 3
 		c.Replicas = cmp.Or(c.Replicas, 1)
@@ -71,10 +75,11 @@ func (c *Serve) Outline(o *Outline) {
 		o.NeedsKubeRay = true
 		o.Require(!o.Given["replicas"], "replicas", "the manifest decides this")
 	default:
-		o.Require(c.App == "", "app", "%q is not a built-in app: use echo or graph, or config for your own", c.App)
+		o.Require(c.App == "", "app", "%q is not a built-in app: use echo, hey or graph, or config for your own", c.App)
 		return
 	}
-	for _, field := range []string{"batch", "batch_wait", "sleep"} {
+	o.Require(!o.Given["sleep"] || c.App == "hey", "sleep", "applies to the apps echo and hey")
+	for _, field := range []string{"batch", "batch_wait"} {
 		o.Require(!o.Given[field], field, "applies to the app echo")
 	}
 }

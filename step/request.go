@@ -70,6 +70,32 @@ type WarmUp struct {
 	Blocking     *bool  `json:"blocking,omitempty"`
 	On           string `json:"on,omitempty"`
 	IgnoreErrors bool   `json:"ignore_errors,omitempty"`
+	Spread
+}
+
+// MostSenders bounds the nodes of a load, whose figures each travel in its result.
+const MostSenders = 256
+
+// Spread says from which of Ray's nodes a step with `on: every_node` sends.
+type Spread struct {
+	// Nodes is how many distinct ones. Zero takes all that qualify.
+	Nodes int `json:"nodes,omitempty"`
+	// ReserveCPUs are taken from Ray on each.
+	ReserveCPUs *float64 `json:"reserve_cpus,omitempty"`
+	// Binary is the path on the worker's machine of a longhaul that runs on the nodes, or in a pod.
+	Binary string `json:"binary,omitempty"`
+}
+
+func (s *Spread) spread(o *Outline, on string) {
+	o.Require(on != "worker" || s.Binary == "", "binary", "does not apply to on: worker")
+	if on != "every_node" {
+		o.Require(!o.Given["nodes"], "nodes", "applies to on: every_node")
+		o.Require(!o.Given["reserve_cpus"], "reserve_cpus", "applies to on: every_node")
+		return
+	}
+	s.ReserveCPUs, o.NeedsCluster = cmp.Or(s.ReserveCPUs, new(1.0)), true
+	within(o, "nodes", s.Nodes, 1, MostSenders)
+	within(o, "reserve_cpus", *s.ReserveCPUs, 0, 1024)
 }
 
 // Outline implements [Outliner].
@@ -79,7 +105,8 @@ func (c *WarmUp) Outline(o *Outline) {
 	c.Requests = cmp.Or(c.Requests, 1)
 	c.Blocking = cmp.Or(c.Blocking, new(true))
 	c.On = cmp.Or(c.On, "worker")
-	o.Require(c.On == "worker", "on", "%q is not available: requests are sent from the worker", c.On)
+	o.Require(c.On == "worker" || c.On == "every_node", "on", "%q is not available: use worker or every_node", c.On)
+	c.spread(o, c.On)
 	o.Require(c.Interval != Forever, "interval", "cannot be forever")
 	o.Setup = true
 	slowest := float64(c.Requests) * (float64(c.Interval) + float64(c.RequestTimeout))

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -29,19 +30,23 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	}
 	t.setProgress("starting the cluster")
 	var cluster wire.ClusterInfo
-	watcher := wire.WatchCluster
-	if t.plan.Cluster.KubeRay != nil {
+	watcher, in := wire.WatchCluster, wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
+	switch {
+	case in.Cluster.KubeRay != nil:
 		watcher = wire.WatchKubeRay
 		cluster, err = call(ctx, wire.StartKubeRay, wire.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
-	} else {
-		cluster, err = call(ctx, wire.StartCluster, wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}, slow)
+	case in.Cluster.Attach != nil:
+		cluster, err = call(ctx, wire.Attach, in, slow)
+	default:
+		cluster, err = call(ctx, wire.StartCluster, in, slow)
 	}
 	if err != nil {
 		return err
 	}
 	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
-	t.addEnvironment(cluster.Environment)
-	t.watch(ctx, watcher, abort)
+	if t.addEnvironment(cluster.Environment); in.Cluster.Attach == nil {
+		t.watch(ctx, watcher, abort)
+	}
 	return nil
 }
 
@@ -59,17 +64,20 @@ func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.Non
 // stopClusters removes the run's Ray and all that it has in Kubernetes. It says
 // whether the cluster had died before.
 func (t *testRun) stopClusters(ctx workflow.Context, note func(error)) (end wire.ClusterEnd) {
-	if t.plan.Cluster != nil && t.plan.Cluster.Local != nil {
-		var err error
+	// What lies beyond the machine has no deadline of its own, so its removal waits for
+	// the machine even after a loss.
+	patient := limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute}
+	var err error
+	if cluster := t.plan.Cluster; cluster != nil && cluster.Local != nil {
 		end, err = call(ctx, wire.StopCluster, t.env, t.onMachine())
-		note(err)
+	} else if cluster != nil && cluster.Attach != nil {
+		end, err = call(ctx, wire.Leave, wire.ClusterInput{Env: t.env, Cluster: *cluster}, patient)
 	}
-	if t.env.Kubernetes != nil {
-		// Pods have no deadline of their own, so this waits for the machine even after a loss.
-		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute})
+	if note(err); t.env.Kubernetes != nil {
+		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, patient)
 		note(err)
-		if end.Left = onKubernetes.Left; end.Code == 0 {
-			end = onKubernetes
+		if end.Left = strings.Trim(end.Left+"; "+onKubernetes.Left, "; "); end.Code == 0 {
+			end.Code, end.Reason = onKubernetes.Code, onKubernetes.Reason
 		}
 	}
 	return end

@@ -45,6 +45,7 @@ func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress
 func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
 		entry.Metrics, entry.Errors, entry.Rounds = out.Metrics, out.Errors, out.Rounds
+		entry.Nodes, entry.Note = out.Nodes, out.Note
 	}
 	if len(out.Faults)+len(out.MissedFaults) > 0 {
 		l.record.Faults = append(slices.DeleteFunc(l.record.Faults, func(f result.Fault) bool { return f.Step == entry.ID }), out.Faults...)

@@ -19,15 +19,21 @@ func serve(ctx workflow.Context, h step.Handle, config step.Serve) (step.Output,
 // awaitRay runs an activity that waits for the cluster, and times it.
 func awaitRay[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], wire.Waited], config C, timeoutCode int) (step.Output, error) {
 	began := workflow.Now(ctx)
+	waited, err := waitFor(ctx, h, a, config, timeoutCode)
+	if err == nil {
+		waited.Output.Metrics["duration_s"] = float64(workflow.Now(ctx).Sub(began).Milliseconds()) / 1000
+	}
+	return waited.Output, err
+}
+
+// waitFor gives a timeout the code and what was still lacking.
+func waitFor[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], wire.Waited], config C, timeoutCode int) (wire.Waited, error) {
 	waited, err := callStep(ctx, h, a, config)
 	if waited.Lacking != "" {
 		err = interrupted{error: workflow.ErrCanceled, since: waited.Since}
 	}
 	if err != nil && ctx.Err() != nil {
-		return waited.Output, unfinished{code: timeoutCode, lacking: waited.Lacking, cause: err}
+		err = unfinished{code: timeoutCode, lacking: waited.Lacking, cause: err}
 	}
-	if err == nil {
-		waited.Output.Metrics["duration_s"] = float64(workflow.Now(ctx).Sub(began).Milliseconds()) / 1000
-	}
-	return waited.Output, err
+	return waited, err
 }

@@ -46,12 +46,14 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 	}
 	entry.Status, entry.EndedAt, entry.Reason = result.StatusOf(code), workflow.Now(ctx).UTC(), reason
 	t.takeOutput(entry, out)
+	// The figures of a step that was cut short are no basis for comparing releases.
+	if err == nil || s.Kind == wire.ActorsKind {
+		t.record.PerfMetrics = append(t.record.PerfMetrics, out.PerfMetrics...)
+	}
 	if err != nil {
 		return verdict.Newf(code, "%s: %s", s.ID, reason)
 	}
 	t.showSteps()
-	// The figures of a step that was cut short are no basis for comparing releases.
-	t.record.PerfMetrics = append(t.record.PerfMetrics, out.PerfMetrics...)
 	return nil
 }
 

@@ -16,12 +16,15 @@ import (
 // Kinds gives a registry of the built-in kinds of step, followed by extra ones.
 func Kinds(extra ...step.Kind) (*step.Registry, error) {
 	return step.NewRegistry(append([]step.Kind{
+		step.NewKind("scale", scale),
 		step.NewKind("wait_nodes", waitNodes),
 		step.NewKind("serve", serve),
 		step.NewKind("check", check),
 		step.NewKind("warm_up", warmUp),
 		step.NewKind("load", load),
 		step.NewKind(wire.KillPodsKind, killPods),
+		step.NewKind(wire.ActorsKind, actors),
+		step.NewKind("job", job),
 		step.NewKind("command", command),
 		step.NewKind("sleep", sleep),
 	}, extra...)...)

@@ -66,7 +66,7 @@ func (a activities) startCluster(ctx context.Context, in wire.KubernetesInput) (
 func (s site) createCode(ctx context.Context, plan wire.Plan) error {
 	archives, size := map[string][]byte{}, 0
 	for _, config := range wire.ConfigsOf[step.Serve](plan, "serve") {
-		app, err := serveapp.Build(config, s.run.Path("files"), manifest.CodeDir)
+		app, err := serveapp.Build(config, s.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
 		if err != nil {
 			return err
 		}

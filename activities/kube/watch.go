@@ -120,6 +120,10 @@ func (s site) diagnose(ctx context.Context, obstacles *kube.Obstacles, pods []co
 	} else if failure != nil {
 		return failure
 	}
+	// While it grows, a worker that finds no node is the scaling's to report.
+	if disk.Exists(s.folder.Growing()) {
+		pods = kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" || !kuberay.IsWorker(pod) })
+	}
 	return obstacles.Check(ctx, pods)
 }
 

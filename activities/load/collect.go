@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
@@ -18,7 +19,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -35,6 +35,15 @@ type checkpoint struct {
 	Kind   string       `json:"kind"`
 	Offset int64        `json:"offset"`
 	Tally  series.Tally `json:"tally"`
+	// Fleet is set for a load from several nodes, and Tally is then its total.
+	Fleet *series.Fleet `json:"fleet,omitempty"`
+}
+
+func (c checkpoint) verdict(config step.Load) (code int, reason string) {
+	if c.Fleet != nil {
+		return c.Fleet.Verdict(config)
+	}
+	return c.Tally.Verdict(config)
 }
 
 // collector builds one chunk.
@@ -57,8 +66,8 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	if err != nil {
 		return wire.Collected{}, err
 	}
-	// The relay of a load on pods knows the address that holds there.
-	if in.Config.On != "pod" {
+	// A relay knows the address that holds where its generators run.
+	if in.Config.On == "worker" {
 		request.Locate(&in.Config.Request, in.Env)
 	}
 	dir, err := run.StepDir(in.StepID)
@@ -78,7 +87,11 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	if shipErr := c.ship(ctx); err != nil || shipErr != nil && stored.Tally.Ended {
 		return wire.Collected{}, cmp.Or(err, shipErr)
 	}
-	return summarize(in.StepID, in.Config, &stored.Tally), nil
+	collected := summarize(in.StepID, in.Config, stored)
+	if stored.Fleet != nil && disk.Exists(run.LocalToken()) && strings.HasPrefix(string(in.Config.URL), "/") {
+		collected.Output.Note = "the proxies of a local cluster share one port, so these figures are per generator, not per proxy"
+	}
+	return collected, nil
 }
 
 // ship saves the load's log, and Locust's history.
@@ -112,6 +125,9 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 	} else if err != nil {
 		return err
 	}
+	if c.config.On == "every_node" && c.Fleet == nil {
+		c.Fleet = &series.Fleet{}
+	}
 	closeAt := time.Now().Add(min(time.Duration(chunk)*firstChunk, longestChunk))
 	err = poll.Until(ctx, lookEvery, func() (bool, error) {
 		// Looking first means that all which a dead generator wrote is read below.
@@ -127,7 +143,7 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 			return true, err
 		}
 		c.showLive(ctx)
-		if code, _ := c.Tally.Verdict(c.config); code != 0 {
+		if code, _ := c.verdict(c.config); code != 0 {
 			if err := c.generators.folder.Finish(wire.AbortGrace(c.config)); err != nil {
 				return false, err
 			}
@@ -160,12 +176,15 @@ func (c *collector) readSamples(ctx context.Context) (roundEnded bool, err error
 	for line := range bytes.Lines(content) {
 		var sample series.Sample
 		// A line that a killed generator left half written counts as unmeasured.
-		if c.Tally.Ended || json.Unmarshal(line, &sample) != nil {
+		if c.Tally.Ended || json.Unmarshal(line, &sample) != nil || c.Fleet != nil && !c.Fleet.Add(c.config, sample) {
 			continue
 		}
 		c.chunk.Write(line)
 		if sample.Kind == series.Second && !sample.Drain {
 			c.recent = append(c.recent[max(len(c.recent)-4, 0):], sample)
+		}
+		if c.Fleet != nil {
+			continue
 		}
 		for _, round := range c.Tally.Add(c.config, sample) {
 			roundEnded = true
@@ -174,51 +193,10 @@ func (c *collector) readSamples(ctx context.Context) (roundEnded bool, err error
 			}
 		}
 	}
+	if c.Fleet != nil && len(content) > 0 {
+		c.Tally = c.Fleet.Total()
+	}
 	return roundEnded, nil
-}
-
-func (c *collector) showLive(ctx context.Context) {
-	if len(c.recent) == 0 {
-		if c.Tally.Start.IsZero() {
-			host.Show(ctx, wire.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
-		}
-		return
-	}
-	live := &wire.LiveLoad{ElapsedS: float64(c.Tally.HorizonMS) / 1000, Requests: c.Tally.Window.Requests, Failures: c.Tally.Window.Failures}
-	if planned, ok := series.Planned(c.config); ok {
-		live.PlannedS = planned.Seconds()
-	}
-	latency := series.NewHistogram()
-	var requests, ms int64
-	for _, s := range c.recent {
-		latency.Merge(s.Latency)
-		requests, ms, live.Probe = requests+s.Requests, ms+s.To-s.From, s.Probe
-	}
-	live.Rate, live.P99MS = float64(requests)*1000/float64(max(ms, 1)), latency.PercentileMS(99)
-	host.Show(ctx, wire.Live{Load: live})
-}
-
-func summarize(stepID string, config step.Load, tally *series.Tally) wire.Collected {
-	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{Metrics: map[string]any{}, Errors: tally.Window.Errors, Rounds: tally.Rounds}}
-	collected.Code, collected.Reason = tally.Verdict(config)
-	planned, isPlanned := series.Planned(config)
-	collected.Complete = tally.Ended && isPlanned && tally.HorizonMS >= planned.Milliseconds()
-
-	metrics := tally.Metrics(config)
-	for name, value := range metrics {
-		collected.Output.Metrics[name] = value
-	}
-	for _, perf := range []result.PerfMetric{
-		{Name: "throughput", Type: result.Throughput},
-		{Name: "latency_p50_ms", Type: result.Latency},
-		{Name: "latency_p99_ms", Type: result.Latency},
-	} {
-		if value, ok := metrics[perf.Name]; ok {
-			perf.Name, perf.Value = stepID+"_"+perf.Name, value
-			collected.Output.PerfMetrics = append(collected.Output.PerfMetrics, perf)
-		}
-	}
-	return collected
 }
 
 // stop closes the load's window; collect then sees the end. A second call does

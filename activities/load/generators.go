@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -11,8 +12,10 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/nodeload"
 	"github.com/longhaul-tests/longhaul/internal/podload"
 	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -85,9 +88,9 @@ func (g *generators) keepOneRunning(ctx context.Context, heard bool) error {
 	return g.start(ctx, g.process(g.latest+1))
 }
 
-// mayBeSilent is always true of a relay, which has its own deadlines for its pods.
+// mayBeSilent is always true of a relay, which has its own deadlines for its generators.
 func (g *generators) mayBeSilent() bool {
-	return g.config.On == "pod" || g.silentLooks < frozenAfterLooks || g.config.Tool == "locust" && g.silentLooks < locustFrozenAfterLooks
+	return g.config.On != "worker" || g.silentLooks < frozenAfterLooks || g.config.Tool == "locust" && g.silentLooks < locustFrozenAfterLooks
 }
 
 func (g *generators) start(ctx context.Context, p proc.Process) error {
@@ -97,6 +100,12 @@ func (g *generators) start(ctx context.Context, p proc.Process) error {
 	job, helper := generator.Job{Config: g.config, Files: g.run.Path("files")}, generator.Helper
 	if g.config.On == "pod" {
 		job.Site, job.StepID, helper = kuberay.Folder(g.run.Kubernetes()).Site(), g.stepID, podload.Helper
+	} else if g.config.On == "every_node" {
+		onRay, err := rayjob.New(g.run, g.stepID+".load", "nodes", nil)
+		if err = errors.Join(err, disk.WriteJSON(nodeload.JobFile(g.folder), onRay)); err != nil {
+			return err
+		}
+		helper = nodeload.Helper
 	} else if g.config.Tool != "builtin" {
 		tool, err := g.host.Tool(ctx, g.config.Tool)
 		if err != nil {
@@ -104,11 +113,17 @@ func (g *generators) start(ctx context.Context, p proc.Process) error {
 		}
 		job.Program = tool.Path
 	}
-	if binary := job.Config.Binary; binary != "" && !filepath.IsAbs(binary) {
-		job.Config.Binary = filepath.Join(g.run.Env.Dir, binary)
-	}
+	job.Config.Binary = binaryOf(g.run, g.config.Binary)
 	if err := disk.WriteJSON(g.folder.Job(), job); err != nil {
 		return err
 	}
 	return g.run.StartHelper(ctx, p, helper, string(g.folder))
+}
+
+// binaryOf takes a relative path from the test file's folder.
+func binaryOf(run host.Run, binary string) string {
+	if binary == "" || filepath.IsAbs(binary) {
+		return binary
+	}
+	return filepath.Join(run.Env.Dir, binary)
 }

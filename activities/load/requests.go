@@ -9,10 +9,13 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/nodeload"
 	"github.com/longhaul-tests/longhaul/internal/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/request"
+	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -67,10 +70,13 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 	if err != nil {
 		return step.Output{}, err
 	}
-	request.Locate(&in.Config.Request, in.Env)
 	if _, err := request.Headers(in.Config.Request); err != nil {
 		return step.Output{}, err
 	}
+	if in.Config.On == "every_node" {
+		return step.Output{}, a.warmUpNodes(ctx, run, in.StepID, in.Config)
+	}
+	request.Locate(&in.Config.Request, in.Env)
 	dir, err := run.StepDir(in.StepID)
 	if err != nil {
 		return step.Output{}, err
@@ -102,4 +108,28 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 		err = step.Failed("%s", outcome.Failure)
 	}
 	return step.Output{}, err
+}
+
+// warmUpNodes has each node send all the requests. A second call finds the job.
+func (a activities) warmUpNodes(ctx context.Context, run host.Run, stepID string, config step.WarmUp) error {
+	job, err := rayjob.Open(run, stepID, stepID+".warm-up")
+	if err != nil {
+		return err
+	}
+	err = job.Define("nodes", nil, func(j *rayjob.Job) error {
+		sending := &nodeload.Sending{Helper: request.WarmUpHelper, JobFile: request.WarmUpConfig, Job: &config}
+		pinned, err := self.Pin(a.host.Home.Cache)
+		if err == nil {
+			err = sending.Place(ctx, j.Access, &config.Request, config.Spread)
+		}
+		if err != nil {
+			return err
+		}
+		binary := binaryOf(run, config.Binary)
+		return sending.Equip(j, config.Request, binary, pinned, nodeload.BinaryZip(string(run.Workspace), binary))
+	})
+	if err != nil {
+		return err
+	}
+	return job.Run(ctx)
 }

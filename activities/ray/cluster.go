@@ -31,7 +31,7 @@ import (
 const (
 	programFile = "local_cluster.py"
 	configFile  = "config.json"
-	tokenFile   = "token"
+	wantedFile  = "wanted.json"
 	envFile     = "env.json"
 	readyFile   = "ready.json"
 	failureFile = "failure.json"
@@ -88,10 +88,10 @@ func (c localCluster) launch(ctx context.Context, config wire.LocalCluster, pyth
 	if err := errors.Join(disk.Mkdir(temp), disk.Mkdir(c.file("")), disk.Mkdir(c.file("home"))); err != nil {
 		return err
 	}
-	if _, err := disk.Settle(c.file(tokenFile), rand.Text()); err != nil {
+	if _, err := disk.Settle(c.LocalToken(), rand.Text()); err != nil {
 		return err
 	}
-	shared := sharedEnv(python, temp, c.file(tokenFile))
+	shared := sharedEnv(python, temp, c.LocalToken())
 	err = errors.Join(
 		// With this file in its HOME, Ray does not ask the clouds' metadata addresses where it is.
 		disk.Replace(c.file("home/ray_bootstrap_config.yaml"), []byte("{}\n"), disk.Private),

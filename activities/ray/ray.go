@@ -23,6 +23,13 @@ func Register(r host.Registry, h host.Host) {
 	host.Register(r, wire.StopCluster, a.stopCluster)
 	host.Register(r, wire.WaitNodes, a.waitNodes)
 	host.Register(r, wire.Serve, a.serve)
+	host.Register(r, wire.Attach, a.attach)
+	host.Register(r, wire.Leave, a.leave)
+	host.Register(r, wire.Scale, a.scale)
+	host.Register(r, wire.RunActors, host.Patient(a.runActors))
+	host.Register(r, wire.CoolDown, a.coolDown)
+	host.Register(r, wire.FollowJob, host.Patient(a.followJob))
+	host.Register(r, wire.StopJob, a.stopJob)
 }
 
 type activities struct{ host host.Host }
@@ -56,7 +63,7 @@ func await(ctx context.Context, look func() (wire.Waited, error)) (wire.Waited, 
 
 // waitNodes only reads.
 func (a activities) waitNodes(ctx context.Context, in wire.Call[step.WaitNodes]) (wire.Waited, error) {
-	_, _, client, err := a.open(in.Env)
+	_, _, client, err := a.open(in.Env, in.StepID)
 	if err != nil {
 		return wire.Waited{}, err
 	}

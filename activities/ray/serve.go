@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/serveapp"
 	"github.com/longhaul-tests/longhaul/internal/serveconfig"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -20,7 +21,7 @@ import (
 // serve deploys and waits until every replica and proxy runs. A second call
 // sends the same config, which Serve takes as no change.
 func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.Waited, error) {
-	run, cluster, client, err := a.open(in.Env)
+	run, cluster, client, err := a.open(in.Env, in.StepID)
 	if err != nil {
 		return wire.Waited{}, err
 	}
@@ -35,7 +36,7 @@ func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.W
 				err = step.Failed("the RayService's serveConfigV2 has no applications")
 			}
 		} else if !deployed {
-			err = deploy(ctx, run, cluster, client, in.Config, config)
+			err = deploy(ctx, run, cluster, client, in.Config, app)
 		}
 		if deployed = err == nil; !deployed {
 			return waited, err
@@ -51,8 +52,8 @@ func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.W
 	})
 }
 
-// deploy keeps the applications of other steps, which the call would delete.
-func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Client, s step.Serve, config serveconfig.Config) error {
+// deploy spreads a built-in app evenly over the nodes.
+func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Client, s step.Serve, app serveapp.App) error {
 	if s.Config == "" {
 		nodes, err := client.LiveNodes(ctx)
 		if err != nil {
@@ -61,7 +62,7 @@ func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Cli
 		hosts := max(len(slices.DeleteFunc(nodes, func(n rayapi.Node) bool { return n.Resources["CPU"] < 1 })), 1)
 		// Serve takes no cap above 100, and by then its own spreading is even enough.
 		if perNode := (s.Replicas + hosts - 1) / hosts; perNode <= 100 {
-			serveconfig.Section(config.Applications[0], "args")["replicas_per_node"] = perNode
+			serveconfig.Section(app.Applications[0], "args")["replicas_per_node"] = perNode
 		}
 	}
 	// Steps that deploy side by side would each drop what the other has just added.
@@ -70,6 +71,13 @@ func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Cli
 		return err
 	}
 	defer func() { _ = lock.Close() }()
+	return cluster.deploy(ctx, client, app)
+}
+
+// replaceApps deploys on a cluster of the run's own. It keeps the applications of other
+// steps, which the call would delete. Declare completes the call's body, and records
+// it wherever the cluster keeps what it should run.
+func replaceApps(ctx context.Context, client rayapi.Client, config serveconfig.Config, declare func(context.Context, map[string]any) error) error {
 	status, err := client.Serve(ctx)
 	if err != nil {
 		return err
@@ -87,7 +95,7 @@ func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Cli
 	body := map[string]any{"proxy_location": "EveryNode"}
 	maps.Copy(body, config.Options)
 	body["applications"] = apps
-	if err := cluster.declare(ctx, body); err != nil {
+	if err := declare(ctx, body); err != nil {
 		return err
 	}
 	// An operator sends the same in its own time. Only this call shows a refusal, and

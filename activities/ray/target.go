@@ -21,39 +21,44 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/scale"
 	"github.com/longhaul-tests/longhaul/internal/serveapp"
 	"github.com/longhaul-tests/longhaul/internal/serveconfig"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// target is what differs between kinds of cluster when an app is deployed.
+// target is what differs between kinds of cluster.
 type target interface {
+	scale.Cluster
 	// build gives a step's app, with its code where the nodes find it.
 	build(step.Serve) (serveapp.App, error)
-	// declare completes the body of Serve's REST call, and records it wherever the
-	// cluster keeps what it should run.
-	declare(ctx context.Context, body map[string]any) error
+	deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error
 	// lacking says what, beside Serve itself, keeps requests from the apps.
 	lacking(ctx context.Context) (string, error)
 }
 
-// open gives the run's cluster and a client of its dashboard.
-func (a activities) open(env step.Env) (host.Run, target, rayapi.Client, error) {
-	run, err := a.host.Open(env)
-	if err != nil {
-		return run, nil, rayapi.Client{}, err
+// open gives the run's cluster, as a step sees it, and a client of its dashboard.
+func (a activities) open(env step.Env, stepID string) (run host.Run, cluster target, client rayapi.Client, err error) {
+	if run, err = a.host.Open(env); err != nil {
+		return run, nil, client, err
 	}
-	var cluster target = localCluster{run}
-	tokenPath := localCluster{run}.file(tokenFile)
-	if folder := kuberay.Folder(run.Kubernetes()); disk.Exists(folder.Token()) {
-		client, err := kube.Open(folder.Site())
-		if err != nil {
-			return run, nil, rayapi.Client{}, err
-		}
-		cluster, tokenPath = kubeRayCluster{run, kuberay.Cluster{Client: client}}, folder.Token()
+	access, err := rayjob.AccessOf(run)
+	switch {
+	case err != nil:
+	case access.Local:
+		cluster = localCluster{run}
+	case access.Attached != nil:
+		cluster = attachedCluster{run, stepID, *access.Attached}
+	default:
+		own := kubeRayCluster{run: run, stepID: stepID}
+		own.Client, err = kube.Open(own.folder().Site())
+		cluster = own
 	}
-	token, err := os.ReadFile(tokenPath)
-	return run, cluster, rayapi.Client{URL: env.DashboardURL, Token: string(token)}, err
+	if err == nil {
+		client, err = access.Client()
+	}
+	return run, cluster, client, err
 }
 
 // build puts the code beside Ray's own files, where no path has a character that Ray would misread.
@@ -62,11 +67,15 @@ func (c localCluster) build(s step.Serve) (serveapp.App, error) {
 	if err != nil {
 		return serveapp.App{}, err
 	}
-	app, err := serveapp.Build(s, c.Path("files"), string(temp))
+	app, err := serveapp.Build(s, c.Path("files"), string(temp), serveapp.TopFolder)
 	for name, archive := range app.Archives {
 		err = errors.Join(err, disk.Replace(filepath.Join(string(temp), name), archive, disk.Private))
 	}
 	return app, err
+}
+
+func (c localCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error {
+	return replaceApps(ctx, client, app.Config, c.declare)
 }
 
 func (c localCluster) declare(_ context.Context, body map[string]any) error {
@@ -83,13 +92,18 @@ func (c localCluster) declare(_ context.Context, body map[string]any) error {
 func (c localCluster) lacking(context.Context) (string, error) { return "", nil }
 
 type kubeRayCluster struct {
-	run host.Run
+	run    host.Run
+	stepID string
 	kuberay.Cluster
 }
 
 // build names archives that were mounted in the pods when the cluster was made.
 func (c kubeRayCluster) build(s step.Serve) (serveapp.App, error) {
-	return serveapp.Build(s, c.run.Path("files"), manifest.CodeDir)
+	return serveapp.Build(s, c.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
+}
+
+func (c kubeRayCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error {
+	return replaceApps(ctx, client, app.Config, c.declare)
 }
 
 // declare writes a RayService's config, from which the operator restores lost apps.
@@ -146,5 +160,5 @@ func (c kubeRayCluster) lacking(ctx context.Context) (string, error) {
 			return "the RayService's service has no endpoint", nil
 		}
 	}
-	return "", disk.Replace(kuberay.Folder(c.run.Kubernetes()).Deployed(), nil, disk.Private)
+	return "", disk.Replace(c.folder().Deployed(), nil, disk.Private)
 }

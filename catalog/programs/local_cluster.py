@@ -1,7 +1,8 @@
 """Runs a Ray cluster of several nodes on this machine, until it is ended.
 
 Usage: local_cluster.py CONFIG_JSON. It writes ready.json beside the config once
-every node is up, and failure.json if Ray cannot start or loses a process.
+every node is up, and failure.json if Ray cannot start or loses a process. It adds
+nodes up to the number in wanted.json.
 longhaul sets the environment that keeps Ray to itself, and ends the processes.
 """
 
@@ -49,9 +50,8 @@ def reserve_port() -> socket.socket:
     return holder
 
 
-def start(config: dict[str, Any]) -> Any:
-    cluster: Any = Cluster()
-    for index in range(config["nodes"]):
+def grow(cluster: Any, config: dict[str, Any], nodes: int) -> None:
+    for index in range(len(cluster.list_all_nodes()), nodes):
         head_only: dict[str, Any] = {}
         if index == 0:
             head_only = {
@@ -69,13 +69,24 @@ def start(config: dict[str, Any]) -> Any:
             dashboard_agent_listen_port=0,
             **head_only,
         )
-        print(f"node {index + 1} of {config['nodes']} is up", flush=True)
-    return cluster
+        print(f"node {index + 1} of {nodes} is up", flush=True)
 
 
-def await_crash(cluster: Any) -> str:
+def start_nodes(cluster: Any, config: dict[str, Any], nodes: int, folder: Path) -> None:
+    try:
+        grow(cluster, config, nodes)
+    except Exception as error:
+        traceback.print_exc()
+        infra = isinstance(error, OSError) and error.errno in MACHINE_ERRORS
+        fail(folder, f"Ray did not start: {type(error).__name__}: {error}", infra)
+
+
+def await_crash(cluster: Any, config: dict[str, Any], folder: Path) -> str:
+    wanted = folder / "wanted.json"
     while True:
         time.sleep(0.5)
+        if wanted.exists():
+            start_nodes(cluster, config, json.loads(wanted.read_text()), folder)
         for node in cluster.list_all_nodes():
             for name, process in node.dead_processes():
                 if name in VITAL_PROCESSES:
@@ -94,12 +105,9 @@ def main() -> None:
     dead_end.bind((LOOPBACK, 0))
     for name in ("RAY_USAGE_STATS_REPORT_URL", "RAY_PROMETHEUS_HOST"):
         os.environ[name] = f"http://{LOOPBACK}:{dead_end.getsockname()[1]}"
-    try:
-        cluster = start(json.loads(config_path.read_text()))
-    except Exception as error:
-        traceback.print_exc()
-        infra = isinstance(error, OSError) and error.errno in MACHINE_ERRORS
-        fail(folder, f"Ray did not start: {type(error).__name__}: {error}", infra)
+    config = json.loads(config_path.read_text())
+    cluster: Any = Cluster()
+    start_nodes(cluster, config, config["nodes"], folder)
     publish(
         folder / "ready.json",
         {
@@ -113,7 +121,7 @@ def main() -> None:
             },
         },
     )
-    fail(folder, await_crash(cluster))
+    fail(folder, await_crash(cluster, config, folder))
 
 
 if __name__ == "__main__":

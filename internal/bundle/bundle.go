@@ -198,9 +198,8 @@ func Unpack(packed []byte, dest string) error {
 	return nil
 }
 
-// ZipFolder packs files under one top folder, the form that Ray expects of a
-// working_dir archive.
-func ZipFolder(files fs.FS, out io.Writer) error {
+// ZipFolder packs files under a top folder, which may be "".
+func ZipFolder(files fs.FS, top string, out io.Writer) error {
 	w := zip.NewWriter(out)
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -210,7 +209,11 @@ func ZipFolder(files fs.FS, out io.Writer) error {
 		if err != nil {
 			return err
 		}
-		f, err := w.Create(path.Join("code", name))
+		header := &zip.FileHeader{Name: path.Join(top, name), Method: zip.Deflate}
+		if info, err := entry.Info(); err == nil && info.Mode()&0o100 != 0 {
+			header.SetMode(0o755)
+		}
+		f, err := w.CreateHeader(header)
 		if err == nil {
 			_, err = f.Write(content)
 		}

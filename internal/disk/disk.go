@@ -116,15 +116,20 @@ func ReadRange(path string, offset, size int64) ([]byte, error) {
 	return io.ReadAll(io.NewSectionReader(f, offset, size))
 }
 
-// LastLine gives the last line of a log that is not blank, cut to a readable length.
-func LastLine(path string) string {
+// Tail gives the last bytes of a file, or none if it cannot be read.
+func Tail(path string, size int64) string {
 	info, err := os.Stat(path)
 	if err != nil {
 		return ""
 	}
-	const window, longest = 4096, 300
-	tail, _ := ReadRange(path, max(info.Size()-window, 0), window)
-	text := strings.TrimSpace(string(tail))
+	tail, _ := ReadRange(path, max(info.Size()-size, 0), size)
+	return string(tail)
+}
+
+// LastLine gives the last line of a log that is not blank, cut to a readable length.
+func LastLine(path string) string {
+	const longest = 300
+	text := strings.TrimSpace(Tail(path, 4096))
 	line := strings.TrimSpace(text[strings.LastIndexAny(text, "\r\n")+1:])
 	if len(line) > longest {
 		line = line[:longest] + "…"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -47,7 +48,7 @@ type Job struct {
 	// Site is the path of the kube.Site, and StepID names the pods, of a load on pods.
 	Site   string `json:"site,omitempty"`
 	StepID string `json:"step_id,omitempty"`
-	// Start tells a generator in a pod when the one before it began.
+	// Start tells a generator in a pod when the one before it began, and one on a node when to begin.
 	Start time.Time `json:"start,omitzero"`
 }
 
@@ -73,8 +74,16 @@ func (f Folder) Finish(grace time.Duration) error {
 	return disk.WriteJSON(f.FinishRequest(), request)
 }
 
-// claim makes this process the folder's only writer, for as long as the lock is open.
-func (f Folder) claim() (*os.File, error) {
+// NoteFailure writes down the verdict that err has, if any, and returns err.
+func (f Folder) NoteFailure(err error) error {
+	if code, reason := verdict.Of(err); verdict.Has(err) {
+		_ = disk.WriteJSON(f.Failure(), Failure{Code: code, Reason: reason}) // The reason is printed too.
+	}
+	return err
+}
+
+// Claim makes this process the folder's only writer, for as long as the lock is open.
+func (f Folder) Claim() (*os.File, error) {
 	lock, err := disk.TryLock(f.path("generator.lock"))
 	if lock == nil {
 		return nil, errors.Join(errors.New("another generator is sending this load"), err)
@@ -99,8 +108,8 @@ func (f Folder) settleStart(proposal time.Time) (time.Time, error) {
 	return f.Start(), err
 }
 
-// write appends a sample, and a line about its failures to the log.
-func (f Folder) write(s series.Sample) error {
+// Write appends a sample, and a line about its failures to the log.
+func (f Folder) Write(s series.Sample) error {
 	line, err := json.Marshal(s)
 	if err != nil {
 		return err

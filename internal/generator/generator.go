@@ -24,8 +24,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Helper names the generator's process, and PodHelper the same in a pod. There the
-// folder is read-only and holds only the job and the finish request, and the
+// Helper names the generator's process, and PodHelper the same in a pod or on one of
+// Ray's nodes. There the folder holds only the job and the finish request, and the
 // samples are printed.
 const (
 	Helper    = "__generate"
@@ -50,6 +50,7 @@ type load struct {
 	clock  *clock
 	rec    *recorder
 	emit   func(series.Sample) error
+	logf   func(format string, args ...any)
 	// pool is the most connections of an open loop.
 	pool int
 	// broken takes an error of the generator's own, which ends it.
@@ -64,18 +65,18 @@ func generate(folder Folder) error {
 	if job.Config.Tool == "locust" {
 		return runLocust(folder, job)
 	}
-	lock, err := folder.claim()
+	lock, err := folder.Claim()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	return (&load{folder: folder, emit: folder.write}).begin(job, folder.settleStart)
+	return (&load{folder: folder, emit: folder.Write, logf: folder.logf}).begin(job, folder.settleStart)
 }
 
 func generateInPod(folder Folder) error {
 	var job Job
-	if _, err := disk.ReadJSON(folder.Job(), &job); err != nil {
-		return err
+	if found, err := disk.ReadJSON(folder.Job(), &job); !found {
+		return errors.Join(errors.New("there is no job"), err)
 	}
 	lines := 0
 	emit := func(s series.Sample) error {
@@ -87,7 +88,9 @@ func generateInPod(folder Folder) error {
 		}
 		return err
 	}
-	return (&load{folder: folder, emit: emit}).begin(job, func(now time.Time) (time.Time, error) {
+	logf := func(format string, args ...any) { fmt.Printf(format, args...) }
+	time.Sleep(time.Until(job.Start)) // Generators on several nodes start together.
+	return (&load{folder: folder, emit: emit, logf: logf}).begin(job, func(now time.Time) (time.Time, error) {
 		if job.Start.IsZero() {
 			return now, nil
 		}
@@ -119,7 +122,7 @@ func (l *load) begin(job Job, settleStart func(now time.Time) (time.Time, error)
 	if planned, ok := series.Planned(job.Config); ok {
 		end = planned
 	}
-	l.rec = newRecorder(from, end, job.Config.Tool == "hey")
+	l.rec = newRecorder(from, end, series.Probed(job.Config))
 	if err := l.write(series.Sample{Kind: series.Begin, Start: start.UTC(), From: min(from, end).Milliseconds()}); err != nil {
 		return err
 	}
@@ -128,8 +131,8 @@ func (l *load) begin(job Job, settleStart func(now time.Time) (time.Time, error)
 
 // sender prepares the function that sends until the window closes.
 func (l *load) sender(job Job) (func(context.Context) error, error) {
-	if job.Config.Tool == "hey" {
-		return l.heySender(job.Program)
+	if series.Probed(job.Config) {
+		return l.sliceSender(job.Program)
 	}
 	if job.Config.Threads > 0 {
 		runtime.GOMAXPROCS(job.Config.Threads)

@@ -1,7 +1,6 @@
 package generator
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +24,16 @@ type printed struct {
 	History string `json:"history,omitempty"`
 }
 
+// TakeFrom writes down one line that the generator on a node printed.
+func (f Folder) TakeFrom(node, line string) error {
+	var s series.Sample
+	if !IsSample(line) || json.Unmarshal([]byte(line[len(samplePrefix):]), &s) != nil {
+		return disk.Append(f.Log(), fmt.Appendf(nil, "node %.8s: %s\n", node, line))
+	}
+	s.Source = node
+	return f.Write(s)
+}
+
 // Intake writes what another process prints into a load's folder, as if a generator ran there.
 type Intake struct {
 	folder Folder
@@ -35,24 +44,18 @@ type Intake struct {
 
 // OpenIntake goes on from the samples that are in the folder.
 func OpenIntake(folder Folder) (*Intake, error) {
-	lock, err := folder.claim()
+	lock, err := folder.Claim()
 	if err != nil {
 		return nil, err
 	}
 	in := &Intake{folder: folder, lock: lock}
-	info, err := os.Stat(folder.Samples())
-	if err != nil {
-		return nil, err
-	}
-	const window = 1 << 20
-	tail, err := disk.ReadRange(folder.Samples(), max(info.Size()-window, 0), window)
-	for line := range bytes.Lines(tail) {
+	for line := range strings.Lines(disk.Tail(folder.Samples(), 1<<20)) {
 		var sample series.Sample
-		if json.Unmarshal(line, &sample) == nil {
+		if json.Unmarshal([]byte(line), &sample) == nil {
 			in.Last = sample
 		}
 	}
-	return in, err
+	return in, nil
 }
 
 // Ended says whether the End has been written.
@@ -91,7 +94,7 @@ func (in *Intake) add(s series.Sample) error {
 		}
 	}
 	in.Last = s
-	return in.folder.write(s)
+	return in.folder.Write(s)
 }
 
 // Logf adds a line to the load's log, unless it is blank.

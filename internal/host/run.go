@@ -39,7 +39,7 @@ func (h Host) Installer(ctx context.Context) install.Installer {
 // Tool finds or installs a load tool.
 func (h Host) Tool(ctx context.Context, name string) (install.Program, error) {
 	installer := h.Installer(ctx)
-	find := map[string]func(context.Context) (install.Program, error){"hey": installer.Hey, "locust": installer.Locust}[name]
+	find := map[string]func(context.Context) (install.Program, error){"hey": installer.Hey, "locust": installer.Locust, "wrk": installer.Wrk}[name]
 	if find == nil {
 		return install.Program{}, verdict.Newf(result.ExitTool, "longhaul does not know how to find the tool %s", name)
 	}
@@ -79,6 +79,12 @@ func (w Workspace) ShortTemp() string { return w.Path("short-temp") }
 // ClusterEnv is the file that lists the variables with which a command reaches
 // the run's cluster.
 func (w Workspace) ClusterEnv() string { return w.Path("cluster-env.json") }
+
+// LocalToken is the file that has the token of a local cluster.
+func (w Workspace) LocalToken() string { return w.Path("cluster", "token") }
+
+// Attachment is the file that describes an attached cluster.
+func (w Workspace) Attachment() string { return w.Path("attachment.json") }
 
 // Kubernetes is the folder of what the run keeps of its place there.
 func (w Workspace) Kubernetes() string { return w.Path("kubernetes") }

@@ -71,20 +71,7 @@ func (c Cluster) OperatorWarning(ctx context.Context) string {
 func wantedPods(cluster rayv1.RayCluster) int {
 	pods := 1
 	for _, group := range cluster.Spec.WorkerGroupSpecs {
-		if group.Suspend != nil && *group.Suspend {
-			continue
-		}
-		var replicas int32
-		if group.Replicas != nil {
-			replicas = *group.Replicas
-		}
-		if group.MinReplicas != nil {
-			replicas = max(replicas, *group.MinReplicas)
-		}
-		if group.MaxReplicas != nil {
-			replicas = min(replicas, *group.MaxReplicas)
-		}
-		pods += int(replicas * max(group.NumOfHosts, 1))
+		pods += int(replicasOf(group) * max(group.NumOfHosts, 1))
 	}
 	return pods
 }

@@ -41,6 +41,9 @@ func (f Folder) Addresses() string { return filepath.Join(string(f), "gateway.js
 // Deployed is the path of a file that exists once the cluster has had apps.
 func (f Folder) Deployed() string { return filepath.Join(string(f), "deployed") }
 
+// Growing is the path of a file that exists while a step scales the cluster.
+func (f Folder) Growing() string { return filepath.Join(string(f), "growing") }
+
 // Archive holds the logs and events.
 func (f Folder) Archive() kube.Archive { return kube.Archive(filepath.Join(string(f), "logs")) }
 
@@ -99,6 +102,7 @@ func (c Cluster) guardedDashboard(token string) http.Handler {
 			proxy.ErrorHandler(w, r, err)
 			return
 		}
+		r.Header.Del("X-Ray-Authorization")
 		if r.Header.Del("Authorization"); own != "" {
 			r.Header.Set("Authorization", "Bearer "+own)
 		}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -21,6 +22,8 @@ const (
 	redisPort     = 6379
 	servePort     = 8000
 	dashboardPort = 8265
+	// mostWorkers is the most nodes that Ray's API lists.
+	mostWorkers = 10_000
 	// noApps starts Serve with the options that it cannot change later. A line for
 	// each request would be gigabytes a day.
 	noApps = "proxy_location: EveryNode\nlogging_config: {enable_access_log: false}\napplications: []\n"
@@ -36,11 +39,16 @@ func (r Run) generate(c wire.KubeRayCluster) []*unstructured.Unstructured {
 		spec.RayVersion = match[1]
 	}
 	for _, group := range c.WorkerGroups {
-		workers := new(int32(*group.Workers))
+		workers, most := new(int32(*group.Workers)), new(int32(*cmp.Or(group.MaxWorkers, new(mostWorkers))))
 		spec.WorkerGroupSpecs = append(spec.WorkerGroupSpecs, rayv1.WorkerGroupSpec{
-			GroupName: group.Name, Replicas: workers, MinReplicas: workers, MaxReplicas: workers,
+			GroupName: group.Name, Replicas: workers, MinReplicas: workers, MaxReplicas: most,
 			RayStartParams: startParams(group.RayNode), Template: r.rayPod(c, group.RayNode),
 		})
+	}
+	if c.Autoscaler {
+		// By default the autoscaler requests half a core, of which it uses little.
+		resources := corev1.ResourceRequirements{Requests: quantities(map[string]string{"cpu": "100m", "memory": "512Mi"})}
+		spec.EnableInTreeAutoscaling, spec.AutoscalerOptions = new(true), &rayv1.AutoscalerOptions{Resources: &resources, Env: noUsageReport}
 	}
 	var objects []*unstructured.Unstructured
 	if c.FaultTolerance {

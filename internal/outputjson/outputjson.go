@@ -65,12 +65,12 @@ func Read(name string, content []byte) (step.Output, error) {
 	return out, nil
 }
 
-// Flatten gives the file for a run: each metric as STEP_METRIC, what commands
-// wrote also under its own keys, and perf_metrics.
+// Flatten gives the file for a run: each metric as STEP_METRIC, those of commands,
+// jobs and actors also under their own keys, and perf_metrics.
 func Flatten(record result.Record) map[string]any {
 	flat := map[string]any{}
 	for _, s := range record.Steps {
-		if s.Kind == "command" {
+		if s.Kind == "command" || s.Kind == "job" || s.Kind == "actors" {
 			maps.Copy(flat, s.Metrics)
 		}
 	}

@@ -1,10 +1,8 @@
 package podload
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"debug/elf"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -153,18 +151,9 @@ func (r *relay) pod(suffix string, job []byte, args []string) *corev1.Pod {
 
 // copyBinary puts longhaul into a pod that waits for it. A second call replaces it by the same.
 func (r *relay) copyBinary(ctx context.Context, pod corev1.Pod) error {
-	binary, err := self.Read()
-	name := "longhaul's own binary"
-	if own := r.job.Config.Binary; own != "" {
-		var content []byte
-		content, err = os.ReadFile(own)
-		name, binary = own, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))
-	}
+	binary, err := self.ForLinux(r.job.Config.Binary)
 	if err != nil {
-		return verdict.Newf(result.ExitTool, "the binary for the load's pod cannot be read: %v", err)
-	}
-	if _, err := elf.NewFile(binary); err != nil {
-		return verdict.Newf(result.ExitTool, "%s is not a program for Linux: give the load a binary that is, or an image", name)
+		return verdict.New(result.ExitTool, err.Error())
 	}
 	script := fmt.Sprintf(`cat >%s.$$ && [ "$(wc -c <%[1]s.$$)" -eq %d ] && chmod +x %[1]s.$$ && mv %[1]s.$$ %[1]s`, copied, binary.Size())
 	ctx, cancel := context.WithTimeout(ctx, kube.Patience)

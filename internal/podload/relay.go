@@ -30,11 +30,7 @@ const maxLosses = 5
 func init() {
 	self.Helper(Helper, func(dir string) error {
 		folder := generator.Folder(dir)
-		err := runRelay(context.Background(), folder)
-		if code, reason := verdict.Of(err); verdict.Has(err) {
-			_ = disk.WriteJSON(folder.Failure(), generator.Failure{Code: code, Reason: reason}) // The reason is printed too.
-		}
-		return err
+		return folder.NoteFailure(runRelay(context.Background(), folder))
 	})
 }
 

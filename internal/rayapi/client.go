@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ import (
 type Client struct {
 	URL   string
 	Token string
+	// Headers go with each call.
+	Headers http.Header
 	// HTTP, if set, replaces the direct connection.
 	HTTP *http.Client
 }
@@ -35,22 +38,36 @@ func (e *StatusError) Error() string {
 	return fmt.Sprintf("Ray's dashboard answered %d: %s", e.Status, Gist(e.Body))
 }
 
-func (c Client) call(ctx context.Context, method, path string, body, into any) error {
-	var payload bytes.Buffer
-	if body != nil {
-		if err := json.NewEncoder(&payload).Encode(body); err != nil {
+func (c Client) client() *http.Client { return cmp.Or(c.HTTP, direct) }
+
+// header has the token twice, since a proxy on the way may take Authorization for itself.
+func (c Client) header() http.Header {
+	header := http.Header{}
+	if c.Token != "" {
+		header.Set("Authorization", "Bearer "+c.Token)
+		header.Set("X-Ray-Authorization", "Bearer "+c.Token)
+	}
+	maps.Copy(header, c.Headers)
+	return header
+}
+
+// call sends a body of bytes as it is, and any other as JSON.
+func (c Client) call(ctx context.Context, method, path string, body, into any) (err error) {
+	payload, raw := body.([]byte)
+	if !raw && body != nil {
+		if payload, err = json.Marshal(body); err != nil {
 			return err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, &payload)
+	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(payload))
 	if err != nil {
 		return err
 	}
-	req.Header.Set("Content-Type", "application/json")
-	if c.Token != "" {
-		req.Header.Set("Authorization", "Bearer "+c.Token)
+	if req.Header = c.header(); !raw {
+		req.Header.Set("Content-Type", "application/json")
 	}
-	resp, err := cmp.Or(c.HTTP, direct).Do(req)
+	req.Host = req.Header.Get("Host")
+	resp, err := c.client().Do(req)
 	if err != nil {
 		return err
 	}
@@ -63,27 +80,6 @@ func (c Client) call(ctx context.Context, method, path string, body, into any) e
 		return nil
 	}
 	return json.NewDecoder(resp.Body).Decode(into)
-}
-
-// Node is one of Ray's.
-type Node struct {
-	ID        string             `json:"node_id"`
-	IP        string             `json:"node_ip"`
-	Resources map[string]float64 `json:"resources_total"`
-}
-
-// LiveNodes lists the nodes that are alive. Unasked, Ray lists dead ones too,
-// and only the first hundred.
-func (c Client) LiveNodes(ctx context.Context) ([]Node, error) {
-	var reply struct {
-		Data struct {
-			Result struct {
-				Nodes []Node `json:"result"`
-			} `json:"result"`
-		} `json:"data"`
-	}
-	err := c.call(ctx, http.MethodGet, "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE", nil, &reply)
-	return reply.Data.Result.Nodes, err
 }
 
 // Version gives the version and the commit of the head's Ray.

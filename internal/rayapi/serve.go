@@ -9,6 +9,10 @@ const servePath = "/api/serve/applications/"
 
 // ServeStatus is the state of Serve on a cluster.
 type ServeStatus struct {
+	// HTTP has no port while Serve has not been started.
+	HTTP struct {
+		Port int `json:"port"`
+	} `json:"http_options"`
 	Proxies      map[string]Proxy       `json:"proxies"`
 	Applications map[string]Application `json:"applications"`
 }
@@ -21,6 +25,7 @@ type Proxy struct {
 
 // Application is one Serve application.
 type Application struct {
+	Route       string                `json:"route_prefix"`
 	Status      string                `json:"status"`
 	Message     string                `json:"message"`
 	Config      map[string]any        `json:"deployed_app_config"`

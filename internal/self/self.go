@@ -2,6 +2,7 @@
 package self
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"debug/elf"
@@ -27,6 +28,13 @@ import (
 func Helper(name string, run func(dir string) error) {
 	if len(os.Args) != 3 || os.Args[1] != name {
 		return
+	}
+	// Where no keeper watches over a helper, whoever started it holds its standard input.
+	if os.Getenv("LONGHAUL_END_WITH_STDIN") != "" && syscall.Setpgid(0, 0) == nil {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			_ = syscall.Kill(0, syscall.SIGKILL) // The group is this helper and its tool.
+		}()
 	}
 	if err := run(os.Args[2]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -74,13 +82,25 @@ func identity(f *os.File, size int64) io.Reader {
 	return io.NewSectionReader(f, 0, size)
 }
 
-// Read gives the running binary's content.
-func Read() (*io.SectionReader, error) {
+// ForLinux gives the content of the binary at path or, with none, of the running one.
+func ForLinux(path string) (*io.SectionReader, error) {
 	bin, err := running()
-	if err != nil {
-		return nil, err
+	name, content := "longhaul's own binary", io.ReaderAt(bin.SectionReader)
+	var size int64
+	if path != "" {
+		var own []byte
+		own, err = os.ReadFile(path)
+		name, content, size = path, bytes.NewReader(own), int64(len(own))
+	} else if err == nil {
+		size = bin.Size()
 	}
-	return io.NewSectionReader(bin, 0, bin.Size()), nil
+	if err != nil {
+		return nil, fmt.Errorf("the binary to send the load with cannot be read: %w", err)
+	}
+	if _, err := elf.NewFile(content); err != nil {
+		return nil, fmt.Errorf("%s is not a program for Linux: give the step a binary that is", name)
+	}
+	return io.NewSectionReader(content, 0, size), nil
 }
 
 // Pin returns the path of a copy of the running binary in cache, which outlives

@@ -21,6 +21,10 @@ const (
 	Slice Kind = "slice"
 	// End is the last line. Its To is the end of the window.
 	End Kind = "end"
+	// Nodes is the first line of a load from several nodes, and Over its last. Between
+	// them each node has lines of the other kinds, with its id as their Source.
+	Nodes Kind = "nodes"
+	Over  Kind = "over"
 )
 
 // ShortestOutage is the wait for a good reply from which outages are added up.
@@ -41,9 +45,10 @@ type Sample struct {
 	// Probe marks the samples of the probe beside a tool. The time that they cover
 	// is measured only once the tool's Slice follows.
 	Probe bool `json:"probe,omitempty"`
-	// Source and Line identify a sample that was printed by Locust or in a pod.
+	// Source and Line identify a sample that was printed by Locust, in a pod or on a node.
 	Source string `json:"source,omitempty"`
 	Line   int    `json:"line,omitempty"`
+	Nodes  []Node `json:"nodes,omitempty"`
 
 	Counts
 	// OutageMS is the longest wait for a good reply that ended in the sample or

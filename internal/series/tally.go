@@ -116,7 +116,7 @@ func (t *Tally) UnmeasuredMS(config step.Load) int64 {
 func (t *Tally) Metrics(config step.Load) map[string]float64 {
 	m := t.Window.metrics(t.WindowMS(config))
 	m["unmeasured_s"] = seconds(t.UnmeasuredMS(config))
-	if config.Tool == "hey" {
+	if Probed(config) {
 		m["probe_requests"] = float64(t.Window.ProbeRequests)
 	} else if requests := float64(t.Window.Requests); requests > 0 && config.Locustfile == "" {
 		m["retries"] = float64(t.Window.Retries)

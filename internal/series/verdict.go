@@ -54,3 +54,6 @@ func (t *Tally) unmeasuredLimit(config step.Load) (limit time.Duration, known bo
 func Planned(config step.Load) (time.Duration, bool) {
 	return config.Duration.Std(), config.Duration > 0 && config.Duration != step.Forever
 }
+
+// Probed says whether a load's tool has no timeline, so that a probe runs beside it.
+func Probed(config step.Load) bool { return config.Tool == "hey" || config.Tool == "wrk" }

@@ -18,6 +18,9 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
+// TopFolder is the one folder that Ray expects in an archive which it gets as a file.
+const TopFolder = "code"
+
 // App is a step's config, and the archives that it expects in a folder on each of
 // Ray's nodes. Unlike an uploaded package, a file cannot be collected while
 // replicas restart.
@@ -27,9 +30,9 @@ type App struct {
 }
 
 // Build reads the shipped files from `files`. CodeDir is where the nodes will find
-// the archives. The app "manifest" has nothing to build.
-func Build(s step.Serve, files, codeDir string) (App, error) {
-	b := builder{App{Archives: map[string][]byte{}}, codeDir}
+// the archives, and top the folder within each. The app "manifest" has nothing to build.
+func Build(s step.Serve, files, codeDir, top string) (App, error) {
+	b := builder{App{Archives: map[string][]byte{}}, codeDir, top}
 	var err error
 	if s.Config != "" {
 		err = b.own(s, files)
@@ -41,7 +44,7 @@ func Build(s step.Serve, files, codeDir string) (App, error) {
 
 type builder struct {
 	App
-	codeDir string
+	codeDir, top string
 }
 
 func (b *builder) own(s step.Serve, files string) error {
@@ -72,9 +75,11 @@ func (b *builder) own(s step.Serve, files string) error {
 func (b *builder) builtIn(s step.Serve) error {
 	code, err := b.pack(catalog.Programs())
 	route, args := "/", map[string]any{"replicas": s.Replicas}
+	if s.App != "graph" {
+		route, args["sleep_s"] = "/"+s.App, s.Sleep.Std().Seconds()
+	}
 	if s.App == "echo" {
-		route = "/echo"
-		args["batch"], args["batch_wait_s"], args["sleep_s"] = s.Batch, s.BatchWait.Std().Seconds(), s.Sleep.Std().Seconds()
+		args["batch"], args["batch_wait_s"] = s.Batch, s.BatchWait.Std().Seconds()
 	}
 	// A line for each request would be gigabytes a day. A replica prints it to
 	// standard error even with the access log off, so there the level is raised.
@@ -89,7 +94,7 @@ func (b *builder) builtIn(s step.Serve) error {
 // pack gives the URI of an archive of code.
 func (b *builder) pack(code fs.FS) (string, error) {
 	var archive bytes.Buffer
-	err := bundle.ZipFolder(code, &archive)
+	err := bundle.ZipFolder(code, b.top, &archive)
 	name := fmt.Sprintf("code_%.8x.zip", sha256.Sum256(archive.Bytes()))
 	b.Archives[name] = archive.Bytes()
 	return "file://" + path.Join(b.codeDir, name), err

@@ -54,9 +54,11 @@ type KubeRayFields struct {
 	PullSecrets []string   `json:"image_pull_secrets,omitempty"`
 
 	Manifest step.Path `json:"manifest,omitempty"`
-	// Workers and the RayNode describe the one worker group of a cluster that lists
+	// Workers, MaxWorkers and the RayNode describe the one worker group of a cluster that lists
 	// none. Otherwise the RayNode holds the groups' defaults.
-	Workers *int `json:"workers,omitempty"`
+	Workers    *int `json:"workers,omitempty"`
+	MaxWorkers *int `json:"max_workers,omitempty"`
+	Autoscaler bool `json:"autoscaler,omitempty"`
 	RayNode
 	WorkerGroups   []WorkerGroup     `json:"worker_groups,omitempty"`
 	Head           RayNode           `json:"head,omitzero"`
@@ -86,6 +88,8 @@ type RayNode struct {
 type WorkerGroup struct {
 	Name    string `json:"name"`
 	Workers *int   `json:"workers"`
+	// MaxWorkers, if set, bounds scaling.
+	MaxWorkers *int `json:"max_workers,omitempty"`
 	RayNode
 }
 

@@ -67,11 +67,13 @@ const ParallelKind = "parallel"
 type Cluster struct {
 	Local   *LocalCluster   `json:"local,omitempty"`
 	KubeRay *KubeRayCluster `json:"kuberay,omitempty"`
+	Attach  *AttachCluster  `json:"attach,omitempty"`
 }
 
 // LocalCluster is real Ray nodes on the worker's machine. The sizes are per node.
 type LocalCluster struct {
 	Nodes         int                `json:"nodes"`
+	MaxNodes      int                `json:"max_nodes,omitempty"`
 	CPUs          int                `json:"cpus"`
 	ObjectStoreMB int                `json:"object_store_mb"`
 	Resources     map[string]float64 `json:"resources,omitempty"`

@@ -59,8 +59,18 @@ type Request struct {
 	Params  map[string]json.RawMessage `json:"params,omitempty"`
 	Labels  map[string]string          `json:"labels,omitempty"`
 	Results string                     `json:"results,omitempty"`
+	// Cluster replaces the test's.
+	Cluster *ClusterFile `json:"cluster,omitempty"`
 	// RayImage is the starter's $RAY_IMAGE.
 	RayImage string `json:"ray_image,omitempty"`
+}
+
+// ClusterFile is the text of a `cluster`, and the name of the file that it is from.
+type ClusterFile struct {
+	Name   string `json:"name"`
+	Source string `json:"source"`
+	// Dir is where its paths start, relative to the test file.
+	Dir string `json:"dir,omitempty"`
 }
 
 // Origin is a folder on a machine.

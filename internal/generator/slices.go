@@ -3,12 +3,11 @@ package generator
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,20 +18,18 @@ import (
 )
 
 const (
-	// sliceRequests stays under the million replies whose statuses hey keeps.
-	sliceRequests = 900_000
-	// longestSlice bounds what is lost if hey dies, and how stale the figures get.
+	// longestSlice bounds what is lost if the tool dies, and how stale the figures get.
 	longestSlice = 5 * time.Minute
-	// shortestSlice gives hey the time to install its handler for SIGINT.
+	// shortestSlice gives a tool the time to install its handler for SIGINT.
 	shortestSlice = 300 * time.Millisecond
-	// probeRate is the requests a second that measure outages beside hey.
+	// probeRate is the requests a second that measure outages beside a tool.
 	probeRate = 5
 )
 
-// heySender runs hey in slices, one after the other, with a probe beside it.
-func (l *load) heySender(program string) (func(context.Context) error, error) {
+// sliceSender runs hey or wrk in slices, one after the other, with a probe beside it.
+func (l *load) sliceSender(program string) (func(context.Context) error, error) {
 	probed := l.config
-	probed.Insecure = true // As hey is.
+	probed.Insecure = true // As both are.
 	probed.Headers = map[string]step.Header{"User-Agent": {Text: "longhaul-probe"}}
 	if probed.RequestBody != "" {
 		probed.Headers["Content-Type"] = step.Header{Text: "text/html"} // hey's default.
@@ -73,51 +70,31 @@ func sliceEnd(config step.Load, from, windowEnd time.Duration) time.Duration {
 	return boundary
 }
 
-// heyArguments bound the slice by count, because with -z hey ignores -n. It is
-// bounded in time by SIGINT, on which hey awaits its replies and reports.
-func heyArguments(config step.Load) []string {
-	args := []string{
-		"-n", strconv.Itoa(sliceRequests), "-c", strconv.Itoa(config.Connections), "-m", config.Method,
-		"-t", strconv.Itoa(int(config.RequestTimeout.Std().Seconds())), "-disable-redirects", "-disable-compression",
-	}
-	if config.Threads > 0 {
-		args = append(args, "-cpus", strconv.Itoa(config.Threads))
-	}
-	if config.RequestBody != "" {
-		args = append(args, "-d", config.RequestBody)
-	}
-	for _, name := range slices.Sorted(maps.Keys(config.Headers)) {
-		if value := config.Headers[name].Text; strings.EqualFold(name, "Host") {
-			args = append(args, "-host", value)
-		} else {
-			args = append(args, "-H", name+": "+value)
-		}
-	}
-	return append(args, "--", string(config.URL))
-}
-
 func (l *load) runSlice(ctx context.Context, program string) error {
 	from := l.clock.now()
 	to := sliceEnd(l.config, from, l.rec.windowEnd())
 	var output bytes.Buffer
-	cmd := exec.Command(program, heyArguments(l.config)...)
+	tool, args := l.config.Tool, heyArguments(l.config)
+	if tool == "wrk" {
+		args = wrkArguments(l.config, to-from)
+	}
+	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	err := l.superviseHey(ctx, cmd, from, to)
+	err := l.supervise(ctx, cmd, from, to)
 	now := l.clock.now()
-	l.folder.logf("hey, from second %.1f to %.1f:\n%s", from.Seconds(), now.Seconds(), output.Bytes())
-
-	if dieLike(err) != nil {
-		message, _, _ := strings.Cut(strings.TrimSpace(output.String()), "\n")
-		return fmt.Errorf("hey failed (%w): %s", err, message)
-	}
-	reports, err := stats.Read("hey's report", &output)
+	l.logf("%s, from second %.1f to %.1f:\n%s", tool, from.Seconds(), now.Seconds(), output.Bytes())
+	report, err := readReport(tool, &output, dieLike(err))
 	if err != nil {
 		return err
 	}
-	report, end := reports[0], l.rec.windowEnd()
+	if report.Requests == 0 {
+		l.sleepUntil(ctx, min(now+shortestSlice, to))
+		now = l.clock.now()
+	}
+	end := l.rec.windowEnd()
 	to = min(to, now, end)
 	l.rec.add(now, series.Sample{
 		Kind: series.Slice, From: from.Milliseconds(), To: to.Milliseconds(), Final: end-now <= shortestSlice,
@@ -127,8 +104,26 @@ func (l *load) runSlice(ctx context.Context, program string) error {
 	return nil
 }
 
-// superviseHey interrupts hey at `to` or when the window closes, and waits for it.
-func (l *load) superviseHey(ctx context.Context, cmd *exec.Cmd, from, to time.Duration) error {
+// readReport takes a wrk that could not connect, or got no reply, for one that has
+// nothing to report: the probe shows what the service did meanwhile.
+func readReport(tool string, output *bytes.Buffer, exit error) (stats.Report, error) {
+	message, _, _ := strings.Cut(strings.TrimSpace(output.String()), "\n")
+	if tool == "wrk" && (strings.HasPrefix(message, "unable to connect") || strings.HasPrefix(message, "unable to resolve")) {
+		return stats.Report{}, nil
+	} else if exit != nil {
+		return stats.Report{}, fmt.Errorf("%s failed (%w): %s", tool, exit, message)
+	}
+	reports, err := stats.Read(tool+"'s report", output)
+	if errors.Is(err, stats.ErrNoRequests) {
+		return stats.Report{}, nil
+	} else if err != nil {
+		return stats.Report{}, err
+	}
+	return reports[0], nil
+}
+
+// supervise interrupts the tool at `to` or when the window closes, and waits for it.
+func (l *load) supervise(ctx context.Context, cmd *exec.Cmd, from, to time.Duration) error {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	interrupted := make(chan struct{})

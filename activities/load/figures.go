@@ -1,0 +1,64 @@
+package load
+
+import (
+	"context"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+func (c *collector) showLive(ctx context.Context) {
+	if len(c.recent) == 0 {
+		if c.Tally.Start.IsZero() {
+			host.Show(ctx, wire.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
+		}
+		return
+	}
+	live := &wire.LiveLoad{ElapsedS: float64(c.Tally.HorizonMS) / 1000, Requests: c.Tally.Window.Requests, Failures: c.Tally.Window.Failures}
+	if planned, ok := series.Planned(c.config); ok {
+		live.PlannedS = planned.Seconds()
+	}
+	latency := series.NewHistogram()
+	var requests, ms int64
+	for _, s := range c.recent {
+		latency.Merge(s.Latency)
+		requests, ms, live.Probe = requests+s.Requests, ms+s.To-s.From, s.Probe
+	}
+	live.Rate, live.P99MS = float64(requests)*1000/float64(max(ms, 1)), latency.PercentileMS(99)
+	if c.Fleet != nil {
+		live.Rate *= float64(len(c.Fleet.Members))
+	}
+	host.Show(ctx, wire.Live{Load: live})
+}
+
+func summarize(stepID string, config step.Load, point checkpoint) wire.Collected {
+	tally := &point.Tally
+	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{Metrics: map[string]any{}, Errors: tally.Window.Errors, Rounds: tally.Rounds}}
+	collected.Code, collected.Reason = point.verdict(config)
+	planned, isPlanned := series.Planned(config)
+	collected.Complete = tally.Ended && isPlanned && tally.HorizonMS >= planned.Milliseconds()
+
+	metrics := tally.Metrics(config)
+	if point.Fleet != nil {
+		collected.Output.Nodes, metrics["start_skew_s"] = point.Fleet.Figures(config)
+		metrics["nodes"] = float64(len(collected.Output.Nodes))
+	}
+	for name, value := range metrics {
+		collected.Output.Metrics[name] = value
+	}
+	for _, perf := range []result.PerfMetric{
+		{Name: "throughput", Type: result.Throughput},
+		{Name: "latency_p50_ms", Type: result.Latency},
+		{Name: "latency_p99_ms", Type: result.Latency},
+	} {
+		if value, ok := metrics[perf.Name]; ok {
+			perf.Name, perf.Value = stepID+"_"+perf.Name, value
+			collected.Output.PerfMetrics = append(collected.Output.PerfMetrics, perf)
+		}
+	}
+	return collected
+}

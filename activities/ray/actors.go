@@ -1,0 +1,138 @@
+package ray
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+func actorsJob(stepID string, count int) string {
+	return stepID + ".actors-" + strconv.Itoa(count) + "x"
+}
+
+// runActors measures one count, and gives the figures of all so far. A second call
+// finds the job.
+func (a activities) runActors(ctx context.Context, in wire.Call[wire.ActorsRound]) (wire.Waited, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return wire.Waited{}, err
+	}
+	probe, err := fs.ReadFile(catalog.Programs(), "longhaul_probe.py")
+	if err != nil {
+		return wire.Waited{}, err
+	}
+	round := in.Config
+	job, err := rayjob.Open(run, in.StepID, actorsJob(in.StepID, round.Count))
+	if err == nil {
+		args := map[string]any{"count": round.Count, "cpus": round.CPUsPerActor, "progress_every_s": round.ProgressEvery.Std().Seconds(), "probe": string(probe)}
+		err = job.Define("actors", args, nil)
+	}
+	if err == nil {
+		err = job.Run(ctx)
+	}
+	if host.Cancelled(ctx) {
+		lacking := fmt.Sprintf("the %d actors were not all ready: %s", round.Count, disk.LastLine(job.Log()))
+		return wire.Waited{Lacking: lacking, Since: activity.GetInfo(ctx).StartedTime}, nil
+	}
+	if code, reason := verdict.Of(err); verdict.Has(err) {
+		return wire.Waited{}, verdict.Newf(code, "with %d actors: %s", round.Count, rayapi.Gist(reason))
+	} else if err != nil {
+		return wire.Waited{}, err
+	}
+	out, err := actorFigures(run, in.StepID, round)
+	return wire.Waited{Output: out}, err
+}
+
+// actorFigures has the names that Ray's own release test gives them. The dashboard's
+// latencies are pooled over the counts.
+func actorFigures(run host.Run, stepID string, round wire.ActorsRound) (step.Output, error) {
+	out := step.Output{Metrics: map[string]any{}}
+	latency, answered, unanswered := series.NewHistogram(), false, 0
+	for _, count := range round.Counts {
+		if count > round.Count {
+			break
+		}
+		var figures map[string]float64
+		var probe struct {
+			LatencyUS  map[int64]int64 `json:"latency_us"`
+			Unanswered int             `json:"unanswered"`
+			MemoryMB   *float64        `json:"memory_mb"`
+		}
+		job, err := rayjob.Open(run, stepID, actorsJob(stepID, count))
+		if err != nil {
+			return out, err
+		}
+		if found, err := disk.ReadJSON(job.Event("figures"), &figures); !found {
+			return out, fmt.Errorf("the job of %d actors ended with no figures: %w", count, err)
+		}
+		if _, err := disk.ReadJSON(job.Event("probe"), &probe); err != nil {
+			return out, err
+		}
+		name := "many_nodes_actor_tests_" + strconv.Itoa(count)
+		out.Metrics[name] = figures
+		out.PerfMetrics = append(out.PerfMetrics, result.PerfMetric{Name: name, Value: figures["throughput"], Type: result.Throughput})
+		for us, n := range probe.LatencyUS {
+			latency.RecordMany(time.Duration(us)*time.Microsecond, n)
+			answered = true
+		}
+		if unanswered += probe.Unanswered; probe.MemoryMB != nil {
+			out.Metrics["_dashboard_memory_usage_mb"] = *probe.MemoryMB
+		}
+	}
+	out.Metrics["_dashboard_test_success"] = answered && unanswered == 0
+	for _, percent := range []float64{50, 95, 99} {
+		if name := fmt.Sprintf("dashboard_p%g_latency_ms", percent); answered {
+			out.Metrics[name] = latency.PercentileMS(percent)
+			out.PerfMetrics = append(out.PerfMetrics, result.PerfMetric{Name: name, Value: latency.PercentileMS(percent), Type: result.Latency})
+		}
+	}
+	return out, nil
+}
+
+// coolDown only reads.
+func (a activities) coolDown(ctx context.Context, in wire.Call[wire.ActorsRound]) (wire.None, error) {
+	_, _, client, err := a.open(in.Env, in.StepID)
+	if err == nil {
+		awaitActorsGone(ctx, client, rayjob.Prefix(in.Env)+actorsJob(in.StepID, in.Config.Count), in.Config.CoolDown.Std())
+		err = ctx.Err()
+	}
+	return wire.None{}, err
+}
+
+// awaitActorsGone waits, at most for a while, until the cluster answers that the jobs
+// with a prefix have no actor but detached ones.
+func awaitActorsGone(ctx context.Context, client rayapi.Client, prefix string, while time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, while)
+	defer cancel()
+	host.Show(ctx, wire.Live{Message: "waiting until the actors are gone"})
+	_ = poll.Until(ctx, 500*time.Millisecond, func() (bool, error) { // Past the time, the run goes on.
+		drivers, err := client.Drivers(ctx, prefix)
+		for _, driver := range drivers {
+			if driver == "" {
+				continue
+			}
+			actors, err := client.LiveActors(ctx, driver, 100)
+			if err != nil || slices.ContainsFunc(actors, func(a rayapi.Actor) bool { return !a.Detached }) {
+				return false, nil
+			}
+		}
+		return err == nil, nil
+	})
+}

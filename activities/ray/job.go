@@ -1,0 +1,124 @@
+package ray
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/bundle"
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// scriptSuffix ends the names of the jobs that run a user's script.
+	scriptSuffix = ".script"
+	// reportEvery keeps a script that writes all the time from filling its step's history.
+	reportEvery = 5 * time.Second
+)
+
+// followJob returns when the script's output has changed, or it has ended. A second
+// call finds the job.
+func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Followed, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return wire.Followed{}, err
+	}
+	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
+	if err == nil {
+		err = defineScript(job, run, in.Config)
+	}
+	if err != nil {
+		return wire.Followed{}, err
+	}
+	began := time.Now()
+	end, err := job.Await(ctx, func() bool {
+		return (in.Seen == "" || time.Since(began) > reportEvery) && digestOf(job) != in.Seen
+	})
+	if err != nil {
+		return wire.Followed{}, err
+	}
+	followed := wire.Followed{Digest: digestOf(job), Ended: end != nil, Stopped: end != nil && end.Stopped}
+	followed.Output, err = readOutput(job, end != nil && !end.Cut)
+	if end != nil && end.Code != 0 {
+		return followed, verdict.New(end.Code, end.Reason, followed.Output)
+	} else if err != nil {
+		return followed, verdict.New(result.ExitStepFailed, err.Error(), followed.Output)
+	}
+	return followed, nil
+}
+
+func defineScript(job rayjob.Handle, run host.Run, config step.Job) error {
+	script, env := string(config.Run), map[string]step.Header{}
+	if maps.Copy(env, config.Env); *config.SmokeTest {
+		script, env["IS_SMOKE_TEST"] = strings.TrimSpace(script)+" --smoke-test", step.Header{Text: "1"}
+	}
+	args := map[string]any{"run": script, "duration_s": 0, "stall_timeout_s": config.StallTimeout.Std().Seconds(), "stall_timeout": config.StallTimeout}
+	if config.Duration != step.Forever {
+		args["duration_s"] = config.Duration.Std().Seconds()
+	}
+	return job.Define("script", args, func(j *rayjob.Job) error {
+		if j.RuntimeEnv, j.Env = config.RuntimeEnv, env; config.WorkingDir == "" {
+			return nil
+		}
+		var zip bytes.Buffer
+		if err := bundle.ZipFolder(os.DirFS(run.Path("files", string(config.WorkingDir))), "", &zip); err != nil {
+			return err
+		}
+		j.Package = job.Package()
+		return disk.Replace(j.Package, zip.Bytes(), disk.Private)
+	})
+}
+
+func digestOf(job rayjob.Handle) string {
+	content, _ := os.ReadFile(job.Event("readable"))
+	if len(content) == 0 {
+		return ""
+	}
+	return manifest.Digest(string(content))
+}
+
+// readOutput takes the last output that was whole. Only of a script that ended by
+// itself must the very last one be.
+func readOutput(job rayjob.Handle, endedByItself bool) (step.Output, error) {
+	const name = "what the job wrote to $" + outputjson.Variable
+	var last, readable rayjob.Output
+	if _, err := disk.ReadJSON(job.Event("output"), &last); err != nil {
+		return step.Output{}, err
+	}
+	if _, err := disk.ReadJSON(job.Event("readable"), &readable); err != nil {
+		return step.Output{}, err
+	}
+	out, _ := outputjson.Read(name, []byte(readable.Text)) // With none that was whole, there are no metrics.
+	if updated, ok := out.Metrics["last_update"].(float64); ok {
+		out.Metrics["last_update_diff"] = last.Now - updated
+	}
+	if endedByItself && last.Text != "" {
+		_, err := outputjson.Read(name, []byte(last.Text))
+		return out, err
+	}
+	return out, nil
+}
+
+// stopJob leaves it to the follower to tell Ray. A second call does nothing.
+func (a activities) stopJob(_ context.Context, in wire.StopInput) (wire.None, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return wire.None{}, err
+	}
+	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
+	if err == nil {
+		err = job.Stop()
+	}
+	return wire.None{}, err
+}

@@ -1,0 +1,149 @@
+"""Runs one of longhaul's own helpers on each of several nodes, all starting together.
+
+The helper is the load generator or the warm-up. What it prints goes to the job's
+log behind its node's id. SIGTERM asks a generator to finish.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import ray
+from longhaul_driver import emit, fail, say
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+PLACE_WITHIN_S = 120
+START_IN_S = 3
+
+
+class Sender:
+    """An actor. It may use nothing of longhaul's other modules, which only the driver has."""
+
+    def prepare(self, binary: str, tool: str) -> str:
+        """Gives what is wrong with this node, if anything."""
+        self._folder = Path(tempfile.mkdtemp(prefix="longhaul-"))
+        self._binary = os.path.abspath(binary)
+        if not os.access(self._binary, os.X_OK):
+            os.chmod(self._binary, 0o700)  # Ray's packages keep no modes.
+        if tool and not shutil.which(tool):
+            return f"{tool} is not on its PATH"
+        try:
+            subprocess.run([self._binary, "__generate_in_pod", "/"], capture_output=True)
+        except OSError as error:
+            return (
+                f"longhaul's binary does not run there ({error}): give the step a binary that does"
+            )
+        return ""
+
+    def start(self, helper: str, files: dict[str, str]) -> None:
+        for name, text in files.items():
+            self.write(name, text)
+        with (self._folder / "printed").open("wb") as printed:
+            # It ends when this pipe closes, so it cannot outlive the actor.
+            self._process = subprocess.Popen(
+                [self._binary, helper, str(self._folder)],
+                env={**os.environ, "LONGHAUL_END_WITH_STDIN": "1"},
+                stdin=subprocess.PIPE,
+                stdout=printed,
+                stderr=printed,
+            )
+        self._printed = (self._folder / "printed").open("rb")
+        self._partial = b""
+
+    def write(self, name: str, text: str) -> None:
+        (self._folder / "partial").write_text(text)
+        (self._folder / "partial").replace(self._folder / name)
+
+    def read(self) -> tuple[list[str], int | None, str]:
+        """Gives the new lines and, once the helper has ended, its exit code and outcome."""
+        code, outcome = self._process.poll(), self._folder / "outcome.json"
+        *lines, self._partial = (self._partial + self._printed.read()).split(b"\n")
+        text = outcome.read_text() if code is not None and outcome.exists() else "{}"
+        return [line.decode(errors="replace") for line in lines], code, text
+
+    def tidy(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def rfc3339(at: float) -> str:
+    return datetime.fromtimestamp(at, timezone.utc).isoformat()
+
+
+class Fleet:
+    def __init__(self, args: dict[str, Any]) -> None:
+        self._args = args
+        self._names = {node["id"]: node["name"] for node in args["nodes"]}
+        sender: Any = ray.remote(num_cpus=args["reserve_cpus"])(Sender)
+        self.senders = {
+            node: sender.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)
+            ).remote()
+            for node in self._names
+        }
+
+    def _get(self, node: str, reply: Any) -> Any:
+        try:
+            return ray.get(reply, timeout=PLACE_WITHIN_S)
+        except ray.exceptions.RayError as error:
+            fail(f"{self._names[node]} did not report: {error}")
+
+    def prepare(self) -> None:
+        args = self._args
+        replies = {
+            n: s.prepare.remote(args["binary"], args["tool"]) for n, s in self.senders.items()
+        }
+        late = ray.wait(list(replies.values()), num_returns=len(replies), timeout=PLACE_WITHIN_S)[1]
+        for node, reply in replies.items():
+            if reply in late:
+                fail(
+                    f"{self._names[node]} has no {args['reserve_cpus']:g} CPUs free to reserve", 33
+                )
+            if problem := self._get(node, reply):
+                fail(f"{self._names[node]} cannot send the load: {problem}", 14)
+
+    def run(self, asked_to_finish: list[bool]) -> None:
+        args = self._args
+        job = json.dumps(args["job"] | {"start": rfc3339(time.time() + START_IN_S)})
+        for sender in self.senders.values():
+            sender.start.remote(args["helper"], {args["job_file"]: job})
+        running, finishing = dict(self.senders), False
+        while running:
+            time.sleep(0.2 if finishing else 0.5)
+            if asked_to_finish and not finishing:
+                finishing = True
+                request = json.dumps({"at": rfc3339(time.time()), "grace": args["grace_ns"]})
+                for sender in running.values():
+                    sender.write.remote("finish.json", request)
+            for node, reply in {n: s.read.remote() for n, s in running.items()}.items():
+                lines, code, outcome = self._get(node, reply)
+                say("".join(f"longhaul-node {node} {line}\n" for line in lines))
+                if code:
+                    last = lines[-1] if lines else ""
+                    fail(f"the sender on {self._names[node]} exited with {code}: {last}", 14)
+                if failure := json.loads(outcome).get("failure"):
+                    fail(f"on {self._names[node]}, {failure}")
+                if code is not None:
+                    del running[node]
+
+
+def main(args: dict[str, Any]) -> None:
+    ray.init(log_to_driver=False)
+    fleet = Fleet(args)
+    try:
+        fleet.prepare()
+        asked_to_finish: list[bool] = []
+        signal.signal(signal.SIGTERM, lambda *_: asked_to_finish.append(True))
+        fleet.run(asked_to_finish)
+    finally:
+        replies = [sender.tidy.remote() for sender in fleet.senders.values()]
+        ray.wait(replies, num_returns=len(replies), timeout=2)
+    emit("end")

@@ -1,0 +1,142 @@
+// Package nodeload sends a load or a warm-up from several of Ray's nodes at once. A
+// job puts an actor on each, which runs longhaul's own binary there.
+package nodeload
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"compress/flate"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/request"
+	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// findWithin is how long too few nodes may qualify.
+	findWithin = time.Minute
+	// linePrefix marks, in the job's log, what the helper on a node printed.
+	linePrefix = "longhaul-node "
+)
+
+// Sending is the arguments of the program longhaul_nodes.py.
+type Sending struct {
+	Nodes       []series.Node `json:"nodes"`
+	ReserveCPUs float64       `json:"reserve_cpus"`
+	// Binary is longhaul's path on a node, and Tool a program that must be there too.
+	Binary string `json:"binary"`
+	Tool   string `json:"tool"`
+	// Helper is run on a folder in which JobFile holds Job.
+	Helper  string        `json:"helper"`
+	JobFile string        `json:"job_file"`
+	Job     any           `json:"job"`
+	Grace   time.Duration `json:"grace_ns"`
+}
+
+// Place chooses the nodes, and has a URL that starts with "/" point at each node's
+// own proxy. The choice is the same for every step, as long as the cluster is.
+func (s *Sending) Place(ctx context.Context, access rayjob.Access, r *step.Request, spread step.Spread) error {
+	client, err := access.Client()
+	if err != nil {
+		return err
+	}
+	s.ReserveCPUs = *spread.ReserveCPUs
+	needsProxy, heardAt, began := strings.HasPrefix(string(r.URL), "/"), time.Now(), time.Now()
+	return poll.Until(ctx, time.Second, func() (bool, error) {
+		nodes, err := client.LiveNodes(ctx)
+		var status rayapi.ServeStatus
+		if err == nil && needsProxy {
+			status, err = client.Serve(ctx)
+		}
+		if err != nil {
+			if began = time.Now(); time.Since(heardAt) > rayjob.Patience {
+				return false, access.Unanswered(err)
+			}
+			return false, nil
+		}
+		heardAt = time.Now()
+		nodes = slices.DeleteFunc(nodes, func(n rayapi.Node) bool {
+			return n.Resources["CPU"] < s.ReserveCPUs || needsProxy && status.Proxies[n.ID].Status != "HEALTHY"
+		})
+		if wanted := cmp.Or(spread.Nodes, min(max(len(nodes), 1), step.MostSenders)); len(nodes) >= wanted {
+			s.Nodes = choose(nodes, wanted)
+			request.Locate(r, step.Env{ServeURL: "http://" + net.JoinHostPort("127.0.0.1", strconv.Itoa(status.HTTP.Port))})
+			return true, nil
+		} else if time.Since(began) > findWithin {
+			proxy := map[bool]string{true: " and a healthy Serve proxy, which only the head and nodes with a replica get"}[needsProxy]
+			return false, verdict.Newf(result.ExitNodesTimeout, "only %d of the %d nodes needed have %g CPUs%s", len(nodes), wanted, s.ReserveCPUs, proxy)
+		}
+		return false, nil
+	})
+}
+
+// choose prefers the nodes that are likeliest to have a CPU free.
+func choose(nodes []rayapi.Node, count int) (chosen []series.Node) {
+	slices.SortFunc(nodes, func(a, b rayapi.Node) int {
+		return cmp.Or(cmp.Compare(b.Resources["CPU"], a.Resources["CPU"]), strings.Compare(a.ID, b.ID))
+	})
+	for _, node := range nodes[:count] {
+		chosen = append(chosen, series.Node{ID: node.ID, IP: node.IP, Name: fmt.Sprintf("the node %.8s (%s)", node.ID, node.IP)})
+	}
+	return chosen
+}
+
+// Equip gives the job the binary, unless the nodes are on this machine, and the secrets
+// of the headers. Zip is where its package may be kept.
+func (s *Sending) Equip(job *rayjob.Job, r step.Request, binary, pinned, zipPath string) error {
+	job.Args, job.Env = s, map[string]step.Header{
+		// Ray's default of 3 s would kill the job while it awaits its last replies.
+		"RAY_JOB_STOP_WAIT_TIME_S": {Text: strconv.Itoa(int(s.Grace.Seconds()) + 10)},
+	}
+	for _, header := range r.Headers {
+		if header.Env != "" {
+			job.Env[header.Env] = step.Header{Env: header.Env}
+		}
+	}
+	if s.Binary = cmp.Or(binary, pinned); job.Access.Local {
+		return nil
+	}
+	s.Binary, job.Package = "longhaul", zipPath
+	if disk.Exists(zipPath) {
+		return nil
+	}
+	program, err := self.ForLinux(binary)
+	if err != nil {
+		return verdict.New(result.ExitTool, err.Error())
+	}
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	file, err := archive.Create(s.Binary)
+	if err == nil {
+		_, err = io.Copy(file, program)
+	}
+	if err = errors.Join(err, archive.Close()); err != nil {
+		return err
+	}
+	return disk.Replace(zipPath, packed.Bytes(), disk.Private)
+}
+
+// BinaryZip is the path in a workspace of a binary's package, which its steps share.
+func BinaryZip(workspace, binary string) string {
+	return filepath.Join(workspace, "binary-"+manifest.Digest(binary)+".zip")
+}

@@ -1,0 +1,98 @@
+package nodeload
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/generator"
+	"github.com/longhaul-tests/longhaul/internal/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+)
+
+// Helper names the relay: the process on the worker's machine that stands in for a
+// generator there, and writes down what the nodes print. The job goes on without it.
+const Helper = "__relay_nodes"
+
+// JobFile is the path of the rayjob.Job that the relay completes and follows.
+func JobFile(folder generator.Folder) string { return filepath.Join(string(folder), "ray-job.json") }
+
+func init() {
+	self.Helper(Helper, func(dir string) error {
+		folder := generator.Folder(dir)
+		return folder.NoteFailure(relay(context.Background(), folder))
+	})
+}
+
+func relay(ctx context.Context, folder generator.Folder) error {
+	lock, err := folder.Claim()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	dir := filepath.Join(string(folder), "job-nodes")
+	follower := &rayjob.Follower{Folder: rayjob.Folder(dir), StopFile: folder.FinishRequest()}
+	sending, err := prepare(ctx, folder, dir, &follower.Job)
+	if err != nil {
+		return err
+	}
+	if err := folder.Write(series.Sample{Kind: series.Nodes, Nodes: sending.Nodes}); err != nil {
+		return err
+	}
+	follower.Divert = func(line string) (bool, error) {
+		rest, marked := strings.CutPrefix(line, linePrefix)
+		node, text, _ := strings.Cut(rest, " ")
+		if !marked {
+			return false, disk.Append(folder.Log(), []byte(line+"\n"))
+		}
+		return true, folder.TakeFrom(node, text)
+	}
+	end := follower.Run(ctx)
+	if end.Code != 0 {
+		return end.Err()
+	}
+	// The collector fails a node that has no End by now, unless the load had not begun.
+	return folder.Write(series.Sample{Kind: series.Over, Start: time.Now().UTC(), Final: !end.Stopped})
+}
+
+// prepare gives a successor the same nodes.
+func prepare(ctx context.Context, folder generator.Folder, dir string, job *rayjob.Job) (*Sending, error) {
+	sending, settled := &Sending{}, filepath.Join(dir, "job.json")
+	job.Args = sending
+	if found, err := disk.ReadJSON(settled, job); found || err != nil {
+		return sending, err
+	}
+	var load generator.Job
+	_, err := disk.ReadJSON(folder.Job(), &load)
+	if err == nil {
+		_, err = disk.ReadJSON(JobFile(folder), job)
+	}
+	if err == nil {
+		err = disk.Mkdir(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	config := load.Config
+	*sending = Sending{Helper: generator.PodHelper, JobFile: filepath.Base(folder.Job()), Grace: wire.FinishGrace(config)}
+	if config.Tool != "builtin" {
+		sending.Tool = config.Tool
+	}
+	if err := sending.Place(ctx, job.Access, &config.Request, config.Spread); err != nil {
+		return nil, err
+	}
+	sending.Job = generator.Job{Config: config, Program: sending.Tool}
+	pinned, err := os.Executable()
+	if err == nil {
+		err = sending.Equip(job, config.Request, config.Binary, pinned, BinaryZip(filepath.Dir(load.Files), config.Binary))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return sending, disk.WriteJSON(settled, job)
+}

@@ -1,0 +1,99 @@
+package rayjob
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/request"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Access says how a run's dashboard is reached. It holds no secret.
+type Access struct {
+	URL string `json:"url"`
+	// TokenPath is that of a cluster of the run's own, and Attached describes any other.
+	TokenPath string              `json:"token_path,omitempty"`
+	Attached  *wire.AttachCluster `json:"attached,omitempty"`
+	// Local says that the nodes are on the worker's machine.
+	Local bool `json:"local,omitempty"`
+}
+
+// AccessOf looks at what the start of the cluster left in the workspace.
+func AccessOf(run host.Run) (Access, error) {
+	access := Access{URL: run.Env.DashboardURL}
+	attached, err := disk.ReadJSON(run.Attachment(), &access.Attached)
+	switch {
+	case attached || err != nil:
+	case disk.Exists(run.LocalToken()):
+		access.TokenPath, access.Local = run.LocalToken(), true
+	default:
+		access.TokenPath = filepath.Join(run.Kubernetes(), "token")
+	}
+	return access, err
+}
+
+// Client reads the secrets afresh.
+func (a Access) Client() (rayapi.Client, error) {
+	client := rayapi.Client{URL: a.URL}
+	if a.Attached == nil {
+		token, err := os.ReadFile(a.TokenPath)
+		client.Token = string(token)
+		return client, err
+	}
+	client.URL = a.Attached.Address
+	client.HTTP = &http.Client{
+		Timeout: 3 * time.Minute,
+		// A redirect leads to a login page, and must not get the headers.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: a.Attached.Insecure}},
+	}
+	var err error
+	if client.Headers, err = attachedHeaders(a.Attached.Headers); err == nil {
+		client.Token, err = attachedToken(a.Attached.TokenEnv)
+	}
+	return client, err
+}
+
+// attachedHeaders lays the test's over those that Ray's own client would send.
+func attachedHeaders(own map[string]step.Header) (http.Header, error) {
+	var usual map[string]string
+	if text := os.Getenv("RAY_JOB_HEADERS"); text != "" && json.Unmarshal([]byte(text), &usual) != nil {
+		return nil, step.InfraError("$RAY_JOB_HEADERS on the worker is not a JSON object of texts")
+	}
+	headers, err := request.Headers(step.Request{Headers: own})
+	for name, value := range usual {
+		if err == nil && headers.Get(name) == "" {
+			headers.Set(name, value)
+		}
+	}
+	return headers, err
+}
+
+// attachedToken looks where Ray's own client does, unless the test names a variable.
+func attachedToken(variable string) (string, error) {
+	token, path := strings.TrimSpace(os.Getenv(cmp.Or(variable, "RAY_AUTH_TOKEN"))), os.Getenv("RAY_AUTH_TOKEN_PATH")
+	if home, err := os.UserHomeDir(); err == nil && os.Getenv("RAY_AUTH_MODE") == "token" {
+		path = cmp.Or(path, filepath.Join(home, ".ray", "auth_token"))
+	}
+	switch {
+	case token == "" && variable != "":
+		return "", step.InfraError("the cluster's token needs $%s on the worker, which is not set", variable)
+	case token != "" || path == "":
+		return token, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", step.InfraError("the cluster's token cannot be read: %v", err)
+	}
+	return strings.TrimSpace(string(content)), nil
+}

@@ -1,0 +1,199 @@
+package rayjob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// Patience is how long the dashboard may fail every call. The job goes on meanwhile.
+	Patience = 15 * time.Minute
+	// stopPatience is that, once the job is to be stopped anyway.
+	stopPatience = time.Minute
+	// refusals is how often Ray may fail a submission while it answers other calls.
+	refusals = 5
+	// reconnectAfter is the silence after which the log's stream is opened anew.
+	reconnectAfter = 10 * time.Minute
+)
+
+// End is how a job ended.
+type End struct {
+	// Code and Reason are set if it failed.
+	Code   int    `json:"code,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// QuoteLog asks for the gist of its log in the reason.
+	QuoteLog bool `json:"quote_log,omitempty"`
+	// Stopped says that it was stopped through Ray, and Cut that it did not end by itself.
+	Stopped bool `json:"stopped,omitempty"`
+	Cut     bool `json:"cut,omitempty"`
+}
+
+// Err is nil unless the job failed.
+func (e End) Err() error {
+	if e.Code == 0 {
+		return nil
+	}
+	return verdict.New(e.Code, e.Reason)
+}
+
+// Follower sees one job through.
+type Follower struct {
+	Job    Job
+	Folder Folder
+	// StopFile is the path of a file that asks for the job to be stopped.
+	StopFile string
+	// Divert, if set, is offered each line of the log, and says whether it took it.
+	Divert func(line string) (bool, error)
+
+	client   rayapi.Client
+	log      *logReader
+	refused  int
+	stopSent bool
+}
+
+// Run submits the job unless that was done, and returns when it has ended and its
+// log is in the folder. A successor goes on from where the log was read.
+func (f *Follower) Run(ctx context.Context) End {
+	end, err := f.follow(ctx)
+	if err != nil {
+		end.Code, end.Reason = verdict.Of(err)
+	}
+	if end.QuoteLog {
+		end.Reason = strings.TrimSuffix(end.Reason+": "+rayapi.LastWords(disk.Tail(f.Folder.Log(), 16<<10)), ": ")
+	}
+	if end.Stopped && !disk.Exists(f.StopFile) {
+		end.Code, end.Reason = result.ExitLost, "the job was stopped from outside the run, or at its deadline"
+	}
+	return end
+}
+
+func (f *Follower) follow(ctx context.Context) (end End, err error) {
+	if f.log, err = openLog(f.Folder, f.Divert); err != nil {
+		return end, err
+	}
+	defer f.log.hangUp()
+	heardAt, began := time.Now(), time.Now()
+	for {
+		ended, err := f.look(ctx, &end)
+		away := time.Since(heardAt)
+		switch {
+		case ended || verdict.Has(err):
+			return end, err
+		case err == nil:
+			heardAt = time.Now()
+		case away > stopPatience && disk.Exists(f.StopFile):
+			return End{Stopped: true, Cut: true}, nil
+		case away > Patience:
+			return end, f.Job.Access.Unanswered(err)
+		default:
+			fmt.Println("waiting for the dashboard:", rayapi.Gist(err.Error()))
+		}
+		// A short job is seen to end at once, and a long one costs the dashboard little.
+		if !poll.Sleep(ctx, min(200*time.Millisecond+time.Since(began)/30, 2*time.Second)) {
+			return end, ctx.Err()
+		}
+	}
+}
+
+// Unanswered is the verdict on a dashboard that has failed for too long. Of a cluster
+// that is the run's own, a watch would have reported any cause outside Ray.
+func (a Access) Unanswered(err error) error {
+	code := result.ExitStepFailed
+	if a.Attached != nil {
+		code = result.ExitLost
+	}
+	return verdict.Newf(code, "Ray's dashboard has not answered for %s: %v", step.Duration(Patience), err)
+}
+
+func (f *Follower) look(ctx context.Context, end *End) (ended bool, err error) {
+	if f.client, err = f.Job.Access.Client(); err != nil {
+		return false, err
+	}
+	job, err := f.client.Job(ctx, f.Job.ID)
+	switch seen, stop := disk.Exists(f.Folder.seen()), disk.Exists(f.StopFile); {
+	case err != nil:
+		return false, err
+	case job == nil && seen:
+		return false, step.Failed("the job vanished: Ray no longer knows %s", f.Job.ID)
+	case job == nil && stop:
+		*end = End{Stopped: true, Cut: true}
+		return true, nil
+	case job == nil:
+		return false, f.submit(ctx)
+	case !seen:
+		return false, disk.Replace(f.Folder.seen(), nil, disk.Private)
+	case job.Ended():
+		return f.conclude(ctx, *job, end)
+	case stop && !f.stopSent:
+		err = f.client.StopJob(ctx, f.Job.ID)
+		f.stopSent = err == nil
+	}
+	if job.Status == "PENDING" {
+		return false, err
+	}
+	return false, cmp.Or(f.log.keepStreaming(ctx, f.client, f.Job.ID), err)
+}
+
+func (f *Follower) submit(ctx context.Context) error {
+	submission, err := f.Job.submission(ctx, f.client)
+	if err == nil {
+		err = f.client.Submit(ctx, submission)
+	}
+	refusal, ok := errors.AsType[*rayapi.StatusError](err)
+	switch {
+	case err == nil:
+		return disk.Replace(f.Folder.seen(), nil, disk.Private)
+	case !ok:
+	case refusal.Status == http.StatusBadRequest:
+		return verdict.Newf(result.ExitInvalidInput, "Ray refused the job: %s", rayapi.Gist(refusal.Body))
+	case refusal.Status == http.StatusRequestEntityTooLarge, refusal.Status == http.StatusForbidden:
+		return verdict.Newf(result.ExitCluster, "the job cannot be submitted: %v", err)
+	case refusal.Status == http.StatusInternalServerError:
+		if f.refused++; f.refused == refusals {
+			return step.Failed("Ray cannot start the job: %s", rayapi.Gist(refusal.Body))
+		}
+	}
+	return err
+}
+
+// conclude trusts the program's own last word over Ray's status. Without one, the
+// job has not done its work, whatever Ray says.
+func (f *Follower) conclude(ctx context.Context, job rayapi.Job, end *End) (bool, error) {
+	if f.log.hangUp(); !disk.Exists(f.Folder.Event("end")) {
+		text, err := f.client.JobLog(ctx, f.Job.ID)
+		if refusal, ok := errors.AsType[*rayapi.StatusError](err); err != nil && (!ok || refusal.Status != http.StatusInternalServerError) {
+			return false, err // With a 500, the log has gone with its node.
+		}
+		if _, err := io.WriteString(f.log.fromStart(), text); err != nil {
+			return false, err
+		}
+	}
+	if err := f.log.flush(); err != nil {
+		return false, err
+	}
+	switch said, err := disk.ReadJSON(f.Folder.Event("end"), end); {
+	case said || err != nil:
+		return said, err
+	case job.Status == "STOPPED":
+		*end = End{Stopped: true, Cut: true}
+	case disk.Tail(f.Folder.Log(), 1) != "" && strings.Contains(job.Message, "entrypoint command failed"):
+		*end = End{Code: result.ExitStepFailed, Reason: "the job failed", QuoteLog: true}
+	default:
+		message, _, _ := strings.Cut(job.Message, "last available logs")
+		*end = End{Code: result.ExitStepFailed, Reason: "the job ended as " + job.Status + " with no result: " + rayapi.Gist(message)}
+	}
+	return true, nil
+}

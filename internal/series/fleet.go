@@ -1,0 +1,116 @@
+package series
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Node is one that sends a load. Name is for messages.
+type Node struct {
+	ID   string `json:"id"`
+	IP   string `json:"ip"`
+	Name string `json:"name"`
+}
+
+// Fleet folds the samples of a load from several nodes, each into a Tally of its own.
+// Like that, it survives a trip through JSON.
+type Fleet struct {
+	Members []Member `json:"members,omitempty"`
+	// Over says that no sample follows, and Aborted that the job was stopped before its load began.
+	Over    bool `json:"over,omitempty"`
+	Aborted bool `json:"aborted,omitempty"`
+}
+
+// Member is a node's figures.
+type Member struct {
+	Node
+	Tally Tally `json:"tally"`
+	// Line is that of its last sample, and BeganMS how long after the common start it began.
+	Line    int   `json:"line"`
+	BeganMS int64 `json:"began_ms"`
+}
+
+// Add folds in a sample, and says whether it was new.
+func (f *Fleet) Add(config step.Load, s Sample) bool {
+	i := slices.IndexFunc(f.Members, func(m Member) bool { return m.ID == s.Source })
+	switch {
+	case s.Kind == Nodes && f.Members == nil:
+		for _, node := range s.Nodes {
+			f.Members = append(f.Members, Member{Node: node})
+		}
+	case s.Kind == Over:
+		f.Over, f.Aborted = true, !s.Final
+	case i < 0 || s.Line <= f.Members[i].Line:
+		return false
+	default:
+		member := &f.Members[i]
+		if member.Line = s.Line; s.Kind == Begin {
+			member.BeganMS = s.From
+		}
+		member.Tally.Add(config, s)
+	}
+	return true
+}
+
+// Total adds up the requests. Its outage is the worst node's, and its measured time the least.
+func (f *Fleet) Total() Tally {
+	total := Tally{Ended: f.Over}
+	for i, member := range f.Members {
+		t, sum := member.Tally, &total.Window
+		if total.Start.IsZero() {
+			total.Start = t.Start
+		}
+		total.HorizonMS, total.LongestWaitMS = max(total.HorizonMS, t.HorizonMS), max(total.LongestWaitMS, t.LongestWaitMS)
+		sum.Counts.add(t.Window.Counts)
+		sum.ProbeRequests += t.Window.ProbeRequests
+		sum.OutageMS, sum.OutageTotalMS = max(sum.OutageMS, t.Window.OutageMS), max(sum.OutageTotalMS, t.Window.OutageTotalMS)
+		if i == 0 || t.Window.MeasuredMS < sum.MeasuredMS {
+			sum.MeasuredMS = t.Window.MeasuredMS
+		}
+		if t.Window.Slices > 0 {
+			sum.addSlice(Sample{LatencyMS: t.Window.SliceLatencyMS})
+		}
+		if t.Window.Latency != nil {
+			if sum.Latency == nil {
+				sum.Latency = NewHistogram()
+			}
+			sum.Latency.Merge(t.Window.Latency)
+		}
+	}
+	return total
+}
+
+// Verdict fails the load for any one node, so that a node which did not do its part
+// never just lowers the total. What was seen of the service comes first.
+func (f *Fleet) Verdict(config step.Load) (code int, reason string) {
+	for _, member := range f.Members {
+		own, why := member.Tally.Verdict(config)
+		switch {
+		case own != 0 || !f.Over || member.Tally.Ended:
+		case f.Aborted && member.Line == 0:
+			own, why = result.ExitUnmeasured, "it ended before anything was sent"
+		default:
+			own, why = result.ExitStepFailed, "it did not report to the end"
+		}
+		if own != 0 && code != result.ExitStepFailed {
+			code, reason = own, fmt.Sprintf("on %s, %s", member.Name, why)
+		}
+	}
+	return code, reason
+}
+
+// Figures gives each node's, and the time between the first one's start and the last one's.
+func (f *Fleet) Figures(config step.Load) (nodes []result.Node, skewS float64) {
+	var began []int64
+	for _, member := range f.Members {
+		nodes = append(nodes, result.Node{ID: member.ID, IP: member.IP, Metrics: member.Tally.Metrics(config), Errors: member.Tally.Window.Errors})
+		began = append(began, member.BeganMS)
+	}
+	if len(began) == 0 {
+		return nil, 0
+	}
+	return nodes, seconds(slices.Max(began) - slices.Min(began))
+}
