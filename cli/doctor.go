@@ -58,7 +58,7 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 			f.Status, f.Detail = "problem", err.Error()
 		}
 		// Few tests need a load tool. A run installs what else it lacks, and Ray needs a package manager for that.
-		optional := name == "hey" || name == "locust"
+		optional := name == "hey" || name == "wrk" || name == "locust"
 		if errors.Is(err, install.ErrMissing) && (optional || !installNow && (name != "ray" || installer.Method() != "")) {
 			f.Status = "note"
 		}

@@ -37,6 +37,8 @@ parser.add_argument("--smoke-test", action="store_true")
 parser.add_argument("--words")
 args = parser.parse_args()
 ray.init()
+time.sleep(1)
+assert os.path.exists("helper.py"), "another node has unpacked the folder over this one"
 ray.util.placement_group([{"CPU": 0.1}], lifetime="detached")
 
 @ray.remote(num_cpus=0)
@@ -45,22 +47,24 @@ class Left:
         return ANSWER
 
 answer = ray.get(Left.options(name="left-behind", lifetime="detached").remote().answer.remote())
-os.write(1, b"not UTF-8: \xff, and no line break")
+os.write(1, b"50%\r")
+time.sleep(2)
+os.write(1, b"\nnot UTF-8: \xff, and no line break")
 with open(os.environ["TEST_OUTPUT_JSON"], "w") as out:
     json.dump({
         "answer": answer, "smoke": [args.smoke_test, os.environ["IS_SMOKE_TEST"]], "last_update": time.time() - 100,
-        "words": [args.words, os.environ["NUMBER"], os.environ["SECRET"] == "is s3cret"],
+        "words": [args.words, os.environ["NUMBER"], os.environ["SECRET"] == "is $HOME"],
         "perf_metrics": [{"perf_metric_name": "speed", "perf_metric_value": 7, "perf_metric_type": "THROUGHPUT"}],
     }, out)
 `
 
 func (h *hosted) releaseScript(t *testing.T) {
 	g := h.newGuest(t)
-	g.setenv("MINE=s3cret", "TEST_OUTPUT_JSON=out.json")
+	g.setenv("MINE=$HOME", "TEST_OUTPUT_JSON=out.json")
 	g.write("release/script.py", "%s", releaseScript)
 	g.write("release/helper.py", "ANSWER = 42")
 	file := g.write("test.yaml", `
-params: {words: "", number: 5}
+params: {words: "", number: 2000000000}
 sizes: {smoke: {}}
 steps:
   - job:
@@ -73,7 +77,7 @@ gates: [job.answer == 42, job.last_update_diff >= 100]
 	const words = `it's "$HOME"; exit`
 	record := g.verdict(0, "run", file, "--id", "script", "--size", "smoke", "--set", "words="+words, "--ray-address", g.url, "--no-report")
 	assert.Equal(t, []any{true, "1"}, stepOf(record, "job").Metrics["smoke"])
-	assert.Equal(t, []any{words, "5", true}, stepOf(record, "job").Metrics["words"])
+	assert.Equal(t, []any{words, "2000000000", true}, stepOf(record, "job").Metrics["words"])
 	assert.Equal(t, []result.PerfMetric{{Name: "speed", Value: 7, Type: result.Throughput}}, record.PerfMetrics)
 	assert.Empty(t, record.CleanupError)
 	assert.Empty(t, g.read("out.json"))

@@ -11,11 +11,14 @@ import (
 // WaitNodes is the config of `wait_nodes`: wait for so many live Ray nodes.
 type WaitNodes struct {
 	Nodes int `json:"nodes" step:"short"`
+	// CPUs leaves out the nodes that have fewer.
+	CPUs float64 `json:"cpus,omitempty"`
 }
 
 // Outline implements [Outliner].
 func (c *WaitNodes) Outline(o *Outline) {
 	o.Require(c.Nodes > 0, "nodes", "must be 1 or more")
+	within(o, "cpus", c.CPUs, 0, 1024)
 	o.Setup, o.NeedsCluster = true, true
 	o.Metrics = []string{"nodes", "duration_s"}
 	o.Timeout = 10 * time.Minute

@@ -112,6 +112,23 @@ func stopStep(ctx workflow.Context, h step.Handle, a wire.Activity[wire.StopInpu
 	}
 }
 
+// stopWhenAsked passes a finish and a cancel on to a step's process, each with its
+// grace, until the function that it returns is called.
+func stopWhenAsked(ctx workflow.Context, h step.Handle, a wire.Activity[wire.StopInput, wire.None], finish, cancel time.Duration) func() {
+	ended := false
+	workflow.Go(detached(ctx), func(steady workflow.Context) {
+		if workflow.Await(steady, h.Finishing) == nil && !ended {
+			stopStep(steady, h, a, finish)
+		}
+	})
+	workflow.Go(detached(ctx), func(steady workflow.Context) {
+		if ctx.Done().Receive(steady, nil); !ended {
+			stopStep(steady, h, a, cancel)
+		}
+	})
+	return func() { ended = true }
+}
+
 // detached gives a context that no cancel reaches.
 func detached(ctx workflow.Context) workflow.Context {
 	disconnected, _ := workflow.NewDisconnectedContext(ctx)

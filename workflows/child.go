@@ -80,13 +80,18 @@ func (h *handle) Timeout() step.Duration { return h.in.Timeout }
 func (h *handle) Finishing() bool        { return h.in.Finishing }
 
 // Report pauses for a fiftieth of the step's age, so a week makes some 400
-// reports. The run's workflow never continues as new, and has to hold them all.
+// reports, and for longer after a large one. The run's workflow never continues as new, and has to hold them all.
 func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	parent, now := workflow.GetInfo(ctx).ParentWorkflowExecution, workflow.Now(ctx)
 	if parent == nil || now.Before(h.nextReport) {
 		return
 	}
-	h.nextReport = now.Add(max(now.Sub(h.in.StartedAt)/50, 2*time.Second))
+	pause := max(now.Sub(h.in.StartedAt)/50, 2*time.Second)
+	const usualSize = 16 << 10
+	if encoded, _ := json.Marshal(sofar); len(encoded) > 2*usualSize && workflow.GetVersion(ctx, "large-reports", workflow.DefaultVersion, 1) == 1 {
+		pause *= time.Duration(len(encoded) / usualSize)
+	}
+	h.nextReport = now.Add(pause)
 	// A lost report needs no answer: the next one, or the step's end, replaces it.
 	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", wire.ReportSignal, wire.StepReport{ID: h.in.ID, Output: sofar})
 }

@@ -1,22 +1,20 @@
 package workflows
 
 import (
+	"time"
+
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // job answers a finish or a cancel by stopping the Ray job, not its follower, so
 // the log and the metrics so far are still collected.
 func job(ctx workflow.Context, h step.Handle, config step.Job) (step.Output, error) {
-	ended := false
-	defer func() { ended = true }()
-	workflow.Go(detached(ctx), func(steady workflow.Context) {
-		if workflow.Await(steady, func() bool { return h.Finishing() || ctx.Err() != nil }) == nil && !ended {
-			stopStep(steady, h, wire.StopJob, 0)
-		}
-	})
+	defer stopWhenAsked(ctx, h, wire.StopJob, time.Minute, 0)()
 	in := wire.FollowInput{Call: wire.Call[step.Job]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	var sofar step.Output
 	for {
@@ -27,6 +25,8 @@ func job(ctx workflow.Context, h step.Handle, config step.Job) (step.Output, err
 		switch sofar, in.Seen = followed.Output, followed.Digest; {
 		case followed.Stopped && ctx.Err() != nil:
 			return sofar, unfinishedIfCancelled(ctx, ctx.Err(), "the job was still running")
+		case followed.Unheard:
+			return sofar, verdict.New(result.ExitUnmeasured, "it was finished before the job had begun, or had said how it stood")
 		case followed.Ended:
 			return sofar, nil
 		}

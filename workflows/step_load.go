@@ -22,18 +22,7 @@ func load(ctx workflow.Context, h step.Handle, config step.Load) (step.Output, e
 	if err := h.Resume(&state); err != nil {
 		return step.Output{}, err
 	}
-	ended := false
-	defer func() { ended = true }()
-	workflow.Go(detached(ctx), func(steady workflow.Context) {
-		if workflow.Await(steady, h.Finishing) == nil && !ended {
-			stopStep(steady, h, wire.StopLoad, wire.FinishGrace(config))
-		}
-	})
-	workflow.Go(detached(ctx), func(steady workflow.Context) {
-		if ctx.Done().Receive(steady, nil); !ended {
-			stopStep(steady, h, wire.StopLoad, wire.AbortGrace(config))
-		}
-	})
+	defer stopWhenAsked(ctx, h, wire.StopLoad, wire.FinishGrace(config), wire.AbortGrace(config))()
 
 	in := wire.CollectInput{Call: wire.Call[step.Load]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	var sofar step.Output

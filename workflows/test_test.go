@@ -247,3 +247,11 @@ func TestATimeoutOnAMachineThatIsGoneIsAnInfrastructureError(t *testing.T) {
 	h.faults = map[string]fault{wire.CleanUp.Name: unpolled, wire.Ping.Name: unpolled}
 	h.run("{timeout: 1h, steps: [sleep: 2h]}", 16)
 }
+
+func TestAJobThatWasFinishedUnheardDoesNotPass(t *testing.T) {
+	h := newHarness(t)
+	fake(h, wire.FollowJob, func(wire.FollowInput) (wire.Followed, error) {
+		return wire.Followed{Ended: true, Stopped: true, Unheard: true}, nil
+	})
+	h.run("{cluster: local, steps: [job: {run: x, duration: forever}]}", 17)
+}

@@ -64,7 +64,7 @@ func (a activities) runActors(ctx context.Context, in wire.Call[wire.ActorsRound
 // latencies are pooled over the counts.
 func actorFigures(run host.Run, stepID string, round wire.ActorsRound) (step.Output, error) {
 	out := step.Output{Metrics: map[string]any{}}
-	latency, answered, unanswered := series.NewHistogram(), false, 0
+	latency, answered, success := series.NewHistogram(), false, true
 	for _, count := range round.Counts {
 		if count > round.Count {
 			break
@@ -92,11 +92,11 @@ func actorFigures(run host.Run, stepID string, round wire.ActorsRound) (step.Out
 			latency.RecordMany(time.Duration(us)*time.Microsecond, n)
 			answered = true
 		}
-		if unanswered += probe.Unanswered; probe.MemoryMB != nil {
+		if success = success && probe.Unanswered == 0 && len(probe.LatencyUS) > 0; probe.MemoryMB != nil {
 			out.Metrics["_dashboard_memory_usage_mb"] = *probe.MemoryMB
 		}
 	}
-	out.Metrics["_dashboard_test_success"] = answered && unanswered == 0
+	out.Metrics["_dashboard_test_success"] = success
 	for _, percent := range []float64{50, 95, 99} {
 		if name := fmt.Sprintf("dashboard_p%g_latency_ms", percent); answered {
 			out.Metrics[name] = latency.PercentileMS(percent)

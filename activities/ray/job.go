@@ -12,7 +12,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -48,9 +47,12 @@ func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Fo
 	if err != nil {
 		return wire.Followed{}, err
 	}
-	followed := wire.Followed{Digest: digestOf(job), Ended: end != nil, Stopped: end != nil && end.Stopped}
-	followed.Output, err = readOutput(job, end != nil && !end.Cut)
-	if end != nil && end.Code != 0 {
+	followed := wire.Followed{Digest: digestOf(job)}
+	if followed.Output, err = job.Metrics(end != nil && !end.Cut); end == nil {
+		return followed, nil // Only the last output has to be readable.
+	}
+	followed.Ended, followed.Stopped, followed.Unheard = true, end.Stopped, end.Unheard
+	if end.Code != 0 {
 		return followed, verdict.New(end.Code, end.Reason, followed.Output)
 	} else if err != nil {
 		return followed, verdict.New(result.ExitStepFailed, err.Error(), followed.Output)
@@ -88,28 +90,6 @@ func digestOf(job rayjob.Handle) string {
 	return manifest.Digest(string(content))
 }
 
-// readOutput takes the last output that was whole. Only of a script that ended by
-// itself must the very last one be.
-func readOutput(job rayjob.Handle, endedByItself bool) (step.Output, error) {
-	const name = "what the job wrote to $" + outputjson.Variable
-	var last, readable rayjob.Output
-	if _, err := disk.ReadJSON(job.Event("output"), &last); err != nil {
-		return step.Output{}, err
-	}
-	if _, err := disk.ReadJSON(job.Event("readable"), &readable); err != nil {
-		return step.Output{}, err
-	}
-	out, _ := outputjson.Read(name, []byte(readable.Text)) // With none that was whole, there are no metrics.
-	if updated, ok := out.Metrics["last_update"].(float64); ok {
-		out.Metrics["last_update_diff"] = last.Now - updated
-	}
-	if endedByItself && last.Text != "" {
-		_, err := outputjson.Read(name, []byte(last.Text))
-		return out, err
-	}
-	return out, nil
-}
-
 // stopJob leaves it to the follower to tell Ray. A second call does nothing.
 func (a activities) stopJob(_ context.Context, in wire.StopInput) (wire.None, error) {
 	run, err := a.host.Open(in.Env)
@@ -118,7 +98,7 @@ func (a activities) stopJob(_ context.Context, in wire.StopInput) (wire.None, er
 	}
 	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
 	if err == nil {
-		err = job.Stop()
+		err = job.Stop(in.Grace)
 	}
 	return wire.None{}, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,8 +20,16 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/wire"
 )
 
-// leavePatience bounds each part of leaving a cluster.
-const leavePatience = 6 * time.Minute
+const (
+	// leavePatience bounds each part of leaving a cluster.
+	leavePatience = 6 * time.Minute
+	// monitorPeriod is well above the second between two of Ray's looks at a job.
+	monitorPeriod = 3 * time.Second
+)
+
+// sharedByRay matches the namespaces of the actors that Ray's libraries make once for a
+// whole cluster. They count as the first user's, and serve every other.
+var sharedByRay = regexp.MustCompile(`^(serve$|_|ray[._]|Autoscaling|ActorLocationTracker$)`)
 
 // leave takes the run's jobs, apps, detached actors, placement groups and resource
 // request off an attached cluster. A second call removes what is left.
@@ -52,13 +61,14 @@ func (a activities) leave(ctx context.Context, in wire.ClusterInput) (wire.Clust
 }
 
 type leaver struct {
-	run    host.Run
-	client rayapi.Client
-	prefix string
+	run       host.Run
+	client    rayapi.Client
+	prefix    string
+	deletedAt time.Time
 }
 
 // persist repeats a part until it says that it is done.
-func (l leaver) persist(ctx context.Context, what string, part func(context.Context, map[string]string) (bool, error)) error {
+func (l *leaver) persist(ctx context.Context, what string, part func(context.Context, map[string]string) (bool, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, leavePatience)
 	defer cancel()
 	host.Show(ctx, wire.Live{Message: what})
@@ -81,7 +91,7 @@ func (l leaver) persist(ctx context.Context, what string, part func(context.Cont
 	return err
 }
 
-func (l leaver) stopJobs(ctx context.Context, drivers map[string]string) (bool, error) {
+func (l *leaver) stopJobs(ctx context.Context, drivers map[string]string) (bool, error) {
 	done := true
 	for id := range drivers {
 		job, err := l.client.Job(ctx, id)
@@ -98,7 +108,7 @@ func (l leaver) stopJobs(ctx context.Context, drivers map[string]string) (bool, 
 const leaveJob = "leave"
 
 // removeBelongings needs a driver for all of it. It starts none if there is nothing to do.
-func (l leaver) removeBelongings(ctx context.Context, drivers map[string]string) (bool, error) {
+func (l *leaver) removeBelongings(ctx context.Context, drivers map[string]string) (bool, error) {
 	own := belongings{Apps: []string{}}
 	if _, err := disk.ReadJSON(belongingsFile(l.run), &own); err != nil {
 		return false, err
@@ -122,7 +132,7 @@ func (l leaver) removeBelongings(ctx context.Context, drivers map[string]string)
 			made = nil
 		}
 		groups = append(groups, made...)
-		actors = append(actors, slices.DeleteFunc(alive, func(a rayapi.Actor) bool { return !a.Detached || a.Name == "" || a.Namespace == "serve" })...)
+		actors = append(actors, slices.DeleteFunc(alive, func(a rayapi.Actor) bool { return !a.Detached || a.Name == "" || sharedByRay.MatchString(a.Namespace) })...)
 	}
 	if !requested && len(own.Apps)+len(groups)+len(actors) == 0 {
 		return true, nil
@@ -139,10 +149,12 @@ func (l leaver) removeBelongings(ctx context.Context, drivers map[string]string)
 	return true, (&rayjob.Follower{Job: job, Folder: rayjob.Folder(folder)}).Run(ctx).Err()
 }
 
-func (l leaver) deleteJobs(ctx context.Context, drivers map[string]string) (bool, error) {
+// deleteJobs stays to see that they are gone: Ray's monitor of a job that has only just
+// ended writes its record again, as failed, when it next looks.
+func (l *leaver) deleteJobs(ctx context.Context, drivers map[string]string) (bool, error) {
 	var errs []error
 	for id := range drivers {
-		errs = append(errs, l.client.DeleteJob(ctx, id))
+		errs, l.deletedAt = append(errs, l.client.DeleteJob(ctx, id)), time.Now()
 	}
-	return true, errors.Join(errs...)
+	return time.Since(l.deletedAt) > monitorPeriod, errors.Join(errs...)
 }

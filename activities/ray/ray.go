@@ -4,12 +4,14 @@ package ray
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -69,10 +71,13 @@ func (a activities) waitNodes(ctx context.Context, in wire.Call[step.WaitNodes])
 	}
 	return await(ctx, func() (wire.Waited, error) {
 		live, err := client.LiveNodes(ctx)
-		nodes := len(live)
+		nodes := len(slices.DeleteFunc(live, func(n rayapi.Node) bool { return n.Resources["CPU"] < in.Config.CPUs }))
 		waited := wire.Waited{Output: step.Output{Metrics: map[string]any{"nodes": nodes}}}
 		if nodes < in.Config.Nodes {
 			waited.Lacking = fmt.Sprintf("%d of %d nodes are alive", nodes, in.Config.Nodes)
+			if in.Config.CPUs > 0 {
+				waited.Lacking += fmt.Sprintf(" and have %g CPUs", in.Config.CPUs)
+			}
 		}
 		return waited, err
 	})

@@ -22,14 +22,21 @@ const defaultMaxNodes = 16
 
 // scale asks for sizes, not for changes, so a second call asks for nothing more.
 func (a activities) scale(ctx context.Context, in wire.Call[wire.ScaleGoal]) (wire.Waited, error) {
-	_, cluster, client, err := a.open(in.Env, in.StepID)
+	run, cluster, client, err := a.open(in.Env, in.StepID)
 	if err != nil {
 		return wire.Waited{}, err
 	}
-	climb := scale.Climb{Goal: in.Config, Cluster: cluster}
+	access, err := rayjob.AccessOf(run)
+	if err != nil {
+		return wire.Waited{}, err
+	}
+	climb, heardAt := scale.Climb{Goal: in.Config, Cluster: cluster}, time.Now()
 	waited, err := await(ctx, func() (waited wire.Waited, err error) {
 		have, err := scale.Measure(ctx, client)
-		if err == nil {
+		if err != nil && time.Since(heardAt) > rayjob.Patience {
+			return waited, access.Unanswered(err)
+		} else if err == nil {
+			heardAt = time.Now()
 			waited.Output.Metrics = map[string]any{"cpus": have.CPUs, "nodes": have.Nodes}
 			waited.Lacking, err = climb.Next(ctx, have, time.Now())
 		}

@@ -67,6 +67,8 @@ def grow(cluster: Any, config: dict[str, Any], nodes: int) -> None:
             object_store_memory=config["object_store_mb"] * 2**20,
             resources={f"node_{index}": 1, **config.get("resources", {})},
             dashboard_agent_listen_port=0,
+            # Each node unpacks a working_dir afresh, and would do so under the feet of the others.
+            runtime_env_dir_name=f"runtime_resources_{index}",
             **head_only,
         )
         print(f"node {index + 1} of {nodes} is up", flush=True)

@@ -20,7 +20,8 @@ def main(args: dict[str, Any]) -> None:
     if args["apps"]:
         from ray import serve
 
-        for name in args["apps"]:
+        # With no Serve, as after a deploy that failed early, the status is empty.
+        for name in set(args["apps"]) & set(serve.status().applications):
             serve.delete(name)
         if args["started_serve"] and not serve.status().applications:
             serve.shutdown()

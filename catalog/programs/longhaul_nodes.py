@@ -6,6 +6,7 @@ log behind its node's id. SIGTERM asks a generator to finish.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
@@ -28,12 +29,10 @@ START_IN_S = 3
 class Sender:
     """An actor. It may use nothing of longhaul's other modules, which only the driver has."""
 
-    def prepare(self, binary: str, tool: str) -> str:
+    def prepare(self, binary: str, size: int, tool: str) -> str:
         """Gives what is wrong with this node, if anything."""
         self._folder = Path(tempfile.mkdtemp(prefix="longhaul-"))
-        self._binary = os.path.abspath(binary)
-        if not os.access(self._binary, os.X_OK):
-            os.chmod(self._binary, 0o700)  # Ray's packages keep no modes.
+        self._binary = binary if os.path.isabs(binary) else self._copy(binary, size)
         if tool and not shutil.which(tool):
             return f"{tool} is not on its PATH"
         try:
@@ -43,6 +42,23 @@ class Sender:
                 f"longhaul's binary does not run there ({error}): give the step a binary that does"
             )
         return ""
+
+    def _copy(self, name: str, size: int) -> str:
+        """Takes the binary out of the job's package, which keeps no modes.
+
+        Nodes that share a machine each unpack that afresh, into the same folder.
+        """
+        packed, copy = (
+            Path(os.environ["PYTHONPATH"].split(os.pathsep)[0], name),
+            self._folder / name,
+        )
+        for _ in range(PLACE_WITHIN_S):
+            with contextlib.suppress(FileNotFoundError):
+                if shutil.copyfile(packed, copy).stat().st_size == size:
+                    break
+            time.sleep(0.5)
+        copy.chmod(0o700)
+        return str(copy)
 
     def start(self, helper: str, files: dict[str, str]) -> None:
         for name, text in files.items():
@@ -99,16 +115,22 @@ class Fleet:
     def prepare(self) -> None:
         args = self._args
         replies = {
-            n: s.prepare.remote(args["binary"], args["tool"]) for n, s in self.senders.items()
+            n: s.prepare.remote(args["binary"], args["size"], args["tool"])
+            for n, s in self.senders.items()
         }
         late = ray.wait(list(replies.values()), num_returns=len(replies), timeout=PLACE_WITHIN_S)[1]
         for node, reply in replies.items():
             if reply in late:
-                fail(
-                    f"{self._names[node]} has no {args['reserve_cpus']:g} CPUs free to reserve", 33
-                )
+                self._fail_late(node)
             if problem := self._get(node, reply):
                 fail(f"{self._names[node]} cannot send the load: {problem}", 14)
+
+    def _fail_late(self, node: str) -> None:
+        free = ray._private.state.available_resources_per_node().get(node, {}).get("CPU", 0)
+        name, wanted = self._names[node], self._args["reserve_cpus"]
+        if free < wanted:
+            fail(f"{name} has {free:g} CPUs free, and {wanted:g} are to be reserved", 33)
+        fail(f"{name} did not start an actor within {PLACE_WITHIN_S} s")
 
     def run(self, asked_to_finish: list[bool]) -> None:
         args = self._args

@@ -6,6 +6,8 @@ those of Ray's own dashboard test.
 
 from __future__ import annotations
 
+import contextlib
+import http.client
 import json
 import os
 import select
@@ -45,8 +47,9 @@ def memory_mb(gcs: str) -> float | None:
         args = process.info["cmdline"] or []
         is_dashboard = any(arg.endswith("dashboard/dashboard.py") for arg in args)
         if is_dashboard and any(a.startswith("--gcs-address") and a.endswith(port) for a in args):
-            family = [process, *process.children(recursive=True)]
-            return float(sum(member.memory_full_info().uss for member in family) / 1e6)
+            with contextlib.suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                return float(sum(member.memory_full_info().uss for member in family) / 1e6)
     return None
 
 
@@ -64,9 +67,10 @@ def main() -> None:
                 with opener.open(target["url"] + endpoint.format(**target), timeout=TIMEOUT_S) as r:
                     r.read()
                 latency_us[int(float(f"{(time.perf_counter() - began) * 1e6:.3g}"))] += 1
-            except urllib.error.HTTPError:
-                pass  # Some endpoints need what a cluster may not have, such as Prometheus.
-            except OSError:
+            except urllib.error.HTTPError as error:
+                # Older and newer Rays lack some endpoints, and few clusters have Prometheus.
+                unanswered += error.code != 404 and "prometheus" not in endpoint
+            except (OSError, http.client.HTTPException):
                 unanswered += 1
         if select.select([sys.stdin], [], [], PAUSE_S)[0]:
             break

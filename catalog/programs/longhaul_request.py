@@ -1,16 +1,19 @@
 """Asks the autoscaler for CPUs, or with none takes the run's request back.
 
-A cluster has one request for all its users. What it held before the run's first
-is kept in Ray's key-value store, stays part of the request, and is restored.
+A cluster has one request for all its users. So a ledger in Ray's key-value store
+keeps the most that each run has asked for, and what anybody else had asked for.
 """
 
 import json
+from collections import Counter
 from typing import Any
 
 import ray
 from longhaul_driver import emit
 from ray.autoscaler.sdk import request_resources
 from ray.experimental import internal_kv
+
+LEDGER = b"longhaul-requests"
 
 
 def current_request() -> list[dict[str, float]]:
@@ -31,17 +34,33 @@ def current_request() -> list[dict[str, float]]:
     ]
 
 
+def summary(bundles: list[dict[str, float]]) -> dict[str, int]:
+    return Counter(json.dumps({k: float(v) for k, v in sorted(b.items())}) for b in bundles)
+
+
 def request(run: str, cpus: int) -> None:
-    key = f"longhaul-request-{run}".encode()
-    saved = internal_kv._internal_kv_get(key)
-    if saved is None and not cpus:
+    ledger = json.loads(internal_kv._internal_kv_get(LEDGER) or '{"runs": {}, "written": null}')
+    runs = ledger["runs"]
+    if not cpus and run not in runs:
         return
-    others = current_request() if saved is None else json.loads(saved)
-    internal_kv._internal_kv_put(key, json.dumps(others))
-    more = cpus - sum(bundle.get("CPU", 0) for bundle in others)
-    request_resources(num_cpus=max(int(more), 0), bundles=others)
-    if not cpus:
-        internal_kv._internal_kv_del(key)
+    if cpus:
+        runs[run] = max(cpus, runs.get(run, 0))
+    else:
+        del runs[run]
+    current = current_request()
+    # A request that is neither the last one written nor the one before it is somebody else's.
+    if summary(current) not in (ledger["written"], ledger.get("before")):
+        ledger["others"] = current
+    others = ledger["others"]
+    more = max(runs.values(), default=0) - sum(bundle.get("CPU", 0) for bundle in others)
+    wanted = others + [{"CPU": 1}] * max(int(more), 0)
+    ledger |= {"written": summary(wanted), "before": summary(current)}
+    internal_kv._internal_kv_put(LEDGER, json.dumps(ledger))
+    request_resources(bundles=wanted)
+    if runs:
+        internal_kv._internal_kv_put(LEDGER, json.dumps(ledger | {"before": None}))
+    else:
+        internal_kv._internal_kv_del(LEDGER)
 
 
 def main(args: dict[str, Any]) -> None:

@@ -42,7 +42,8 @@ class Script:
         if not chunk:
             time.sleep(wait_s)
             return False
-        text = self._decoder.decode(chunk)
+        # Ray reads a log with universal newlines, so a "\r" would change its length between reads.
+        text = self._decoder.decode(chunk).replace("\r\n", "\n").replace("\r", "\n")
         say(text)
         self._open_line, self.heard_at = not text.endswith("\n"), time.monotonic()
         return True

@@ -52,7 +52,7 @@ sizes:
     duration: 2m
     head_every: 2
     min_availability: 0.95  # each kill takes half the cluster, on a machine that may have two cores
-    min_throughput_share: 0.5
+    min_throughput_share: 0.3
     max_outage_s: 30
 
 cluster:

@@ -29,7 +29,7 @@ cluster:
     python: ${{ python }}
 
 steps:
-  - wait_nodes: ${{ nodes }}
+  - wait_nodes: {nodes: "${{ nodes }}", cpus: 1}   # a head with no CPUs can carry no load
   - serve: {app: hey, replicas: "${{ replicas }}", sleep: 10ms}
   - warm_up: {url: /hey, requests: 10, on: every_node, nodes: "${{ nodes }}"}
   - id: traffic

@@ -42,7 +42,9 @@ const (
 type Sending struct {
 	Nodes       []series.Node `json:"nodes"`
 	ReserveCPUs float64       `json:"reserve_cpus"`
-	// Binary is longhaul's path on a node, and Tool a program that must be there too.
+	// Binary is longhaul's path on a node or, with its Size, in the job's package. Tool is
+	// a program that must be on the node.
+	Size   int64  `json:"size"`
 	Binary string `json:"binary"`
 	Tool   string `json:"tool"`
 	// Helper is run on a folder in which JobFile holds Job.
@@ -75,15 +77,19 @@ func (s *Sending) Place(ctx context.Context, access rayjob.Access, r *step.Reque
 		}
 		heardAt = time.Now()
 		nodes = slices.DeleteFunc(nodes, func(n rayapi.Node) bool {
-			return n.Resources["CPU"] < s.ReserveCPUs || needsProxy && status.Proxies[n.ID].Status != "HEALTHY"
+			return n.Resources["CPU"] < s.ReserveCPUs || needsProxy && status.Proxies[n.ID].Status == ""
 		})
+		withProxy := len(nodes)
+		nodes = slices.DeleteFunc(nodes, func(n rayapi.Node) bool { return needsProxy && status.Proxies[n.ID].Status != "HEALTHY" })
 		if wanted := cmp.Or(spread.Nodes, min(max(len(nodes), 1), step.MostSenders)); len(nodes) >= wanted {
 			s.Nodes = choose(nodes, wanted)
 			request.Locate(r, step.Env{ServeURL: "http://" + net.JoinHostPort("127.0.0.1", strconv.Itoa(status.HTTP.Port))})
 			return true, nil
+		} else if time.Since(began) > findWithin && withProxy >= wanted {
+			return false, step.Failed("only %d of the %d nodes needed have a healthy Serve proxy", len(nodes), wanted)
 		} else if time.Since(began) > findWithin {
-			proxy := map[bool]string{true: " and a healthy Serve proxy, which only the head and nodes with a replica get"}[needsProxy]
-			return false, verdict.Newf(result.ExitNodesTimeout, "only %d of the %d nodes needed have %g CPUs%s", len(nodes), wanted, s.ReserveCPUs, proxy)
+			proxy := map[bool]string{true: " and a Serve proxy, which only the head and nodes with a replica get"}[needsProxy]
+			return false, verdict.Newf(result.ExitNodesTimeout, "only %d of the %d nodes needed have %g CPUs%s", withProxy, wanted, s.ReserveCPUs, proxy)
 		}
 		return false, nil
 	})
@@ -115,13 +121,12 @@ func (s *Sending) Equip(job *rayjob.Job, r step.Request, binary, pinned, zipPath
 	if s.Binary = cmp.Or(binary, pinned); job.Access.Local {
 		return nil
 	}
-	s.Binary, job.Package = "longhaul", zipPath
-	if disk.Exists(zipPath) {
-		return nil
-	}
 	program, err := self.ForLinux(binary)
 	if err != nil {
 		return verdict.New(result.ExitTool, err.Error())
+	}
+	if s.Binary, s.Size, job.Package = "longhaul", program.Size(), zipPath; disk.Exists(zipPath) {
+		return nil
 	}
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)

@@ -93,12 +93,12 @@ func (c Client) JobLog(ctx context.Context, id string) (string, error) {
 	return reply.Logs, err
 }
 
-// ErrNoStream says that the dashboard answers, and something on the way takes no WebSocket.
+// ErrNoStream says that no WebSocket could be opened, as behind some proxies.
 var ErrNoStream = errors.New("the log cannot be streamed")
 
 // TailJobLog writes a job's log from its start, until the job or ctx ends or the connection is lost.
 func (c Client) TailJobLog(ctx context.Context, id string, to io.Writer) error {
-	dialer := websocket.Dialer{HandshakeTimeout: time.Minute}
+	dialer := websocket.Dialer{HandshakeTimeout: 10 * time.Second}
 	if transport, ok := c.client().Transport.(*http.Transport); ok {
 		dialer.Proxy, dialer.TLSClientConfig, dialer.NetDialContext = transport.Proxy, transport.TLSClientConfig.Clone(), transport.DialContext
 	}
@@ -106,10 +106,9 @@ func (c Client) TailJobLog(ctx context.Context, id string, to io.Writer) error {
 	if resp != nil {
 		_ = resp.Body.Close()
 	}
-	if errors.Is(err, websocket.ErrBadHandshake) {
-		return ErrNoStream
-	} else if err != nil {
-		return err
+	// Ray never answers a request whose upgrade a proxy has dropped.
+	if err != nil {
+		return errors.Join(ErrNoStream, err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	defer func() { _ = conn.Close() }()

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -21,7 +21,7 @@ import (
 const (
 	// Patience is how long the dashboard may fail every call. The job goes on meanwhile.
 	Patience = 15 * time.Minute
-	// stopPatience is that, once the job is to be stopped anyway.
+	// stopPatience is that once the run is being cancelled, and the wait for a log that Ray fails to give.
 	stopPatience = time.Minute
 	// refusals is how often Ray may fail a submission while it answers other calls.
 	refusals = 5
@@ -39,6 +39,15 @@ type End struct {
 	// Stopped says that it was stopped through Ray, and Cut that it did not end by itself.
 	Stopped bool `json:"stopped,omitempty"`
 	Cut     bool `json:"cut,omitempty"`
+	// Unheard says that it was stopped before the program could say how it stood, or had begun.
+	Unheard bool `json:"unheard,omitempty"`
+}
+
+var unheard = End{Stopped: true, Cut: true, Unheard: true}
+
+// StopRequest is the content of a StopFile. A grace of a few seconds means a cancel.
+type StopRequest struct {
+	Grace time.Duration `json:"grace"`
 }
 
 // Err is nil unless the job failed.
@@ -62,6 +71,7 @@ type Follower struct {
 	log      *logReader
 	refused  int
 	stopSent bool
+	endedAt  time.Time
 }
 
 // Run submits the job unless that was done, and returns when it has ended and its
@@ -94,8 +104,8 @@ func (f *Follower) follow(ctx context.Context) (end End, err error) {
 			return end, err
 		case err == nil:
 			heardAt = time.Now()
-		case away > stopPatience && disk.Exists(f.StopFile):
-			return End{Stopped: true, Cut: true}, nil
+		case away > stopPatience && f.cancelled():
+			return unheard, nil
 		case away > Patience:
 			return end, f.Job.Access.Unanswered(err)
 		default:
@@ -108,11 +118,21 @@ func (f *Follower) follow(ctx context.Context) (end End, err error) {
 	}
 }
 
-// Unanswered is the verdict on a dashboard that has failed for too long. Of a cluster
-// that is the run's own, a watch would have reported any cause outside Ray.
+func (f *Follower) cancelled() bool {
+	var request StopRequest
+	asked, _ := disk.ReadJSON(f.StopFile, &request)
+	return asked && request.Grace < 10*time.Second
+}
+
+// Unanswered is the verdict on a dashboard that has failed for too long. It is Ray's
+// failure, unless the way to an attached cluster is what was lost. Of a cluster that
+// is the run's own, a watch would have reported any cause outside Ray.
 func (a Access) Unanswered(err error) error {
+	refusal, answered := errors.AsType[*rayapi.StatusError](err)
+	_, notConnected := errors.AsType[*net.OpError](err)
+	raysOwn := answered && refusal.Status == http.StatusInternalServerError || !notConnected && errors.Is(err, context.DeadlineExceeded)
 	code := result.ExitStepFailed
-	if a.Attached != nil {
+	if a.Attached != nil && !raysOwn {
 		code = result.ExitLost
 	}
 	return verdict.Newf(code, "Ray's dashboard has not answered for %s: %v", step.Duration(Patience), err)
@@ -129,7 +149,7 @@ func (f *Follower) look(ctx context.Context, end *End) (ended bool, err error) {
 	case job == nil && seen:
 		return false, step.Failed("the job vanished: Ray no longer knows %s", f.Job.ID)
 	case job == nil && stop:
-		*end = End{Stopped: true, Cut: true}
+		*end = unheard
 		return true, nil
 	case job == nil:
 		return false, f.submit(ctx)
@@ -172,14 +192,13 @@ func (f *Follower) submit(ctx context.Context) error {
 // conclude trusts the program's own last word over Ray's status. Without one, the
 // job has not done its work, whatever Ray says.
 func (f *Follower) conclude(ctx context.Context, job rayapi.Job, end *End) (bool, error) {
-	if f.log.hangUp(); !disk.Exists(f.Folder.Event("end")) {
-		text, err := f.client.JobLog(ctx, f.Job.ID)
-		if refusal, ok := errors.AsType[*rayapi.StatusError](err); err != nil && (!ok || refusal.Status != http.StatusInternalServerError) {
-			return false, err // With a 500, the log has gone with its node.
-		}
-		if _, err := io.WriteString(f.log.fromStart(), text); err != nil {
-			return false, err
-		}
+	if f.endedAt.IsZero() {
+		f.endedAt = time.Now()
+	}
+	err := f.log.drain(ctx, f.client, f.Job.ID)
+	// With a 500 that lasts, the log has gone with its node.
+	if refusal, ok := errors.AsType[*rayapi.StatusError](err); err != nil && (!ok || refusal.Status != http.StatusInternalServerError || time.Since(f.endedAt) < stopPatience) {
+		return false, err
 	}
 	if err := f.log.flush(); err != nil {
 		return false, err
@@ -188,7 +207,7 @@ func (f *Follower) conclude(ctx context.Context, job rayapi.Job, end *End) (bool
 	case said || err != nil:
 		return said, err
 	case job.Status == "STOPPED":
-		*end = End{Stopped: true, Cut: true}
+		*end = unheard
 	case disk.Tail(f.Folder.Log(), 1) != "" && strings.Contains(job.Message, "entrypoint command failed"):
 		*end = End{Code: result.ExitStepFailed, Reason: "the job failed", QuoteLog: true}
 	default:

@@ -3,6 +3,7 @@ package rayjob
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 const (
@@ -43,18 +45,45 @@ type Output struct {
 	Now  float64 `json:"now"`
 }
 
-// keepEvent also keeps the last output that was whole, as the event `readable`: a
-// script may be caught in the middle of a write.
+// keepEvent also keeps the last output that was whole, as the event `readable`, and
+// the first after it that was not, as `spoiled`: a script may be caught in a write.
 func (f Folder) keepEvent(kind string, content []byte) error {
+	kinds := []string{kind}
 	var output Output
 	if kind == "output" && json.Unmarshal(content, &output) == nil {
 		if _, err := outputjson.Read("", []byte(output.Text)); err == nil {
-			if err := disk.Replace(f.Event("readable"), content, disk.Private); err != nil {
-				return err
-			}
+			kinds, _ = append(kinds, "readable"), os.RemoveAll(f.Event("spoiled"))
+		} else if !disk.Exists(f.Event("spoiled")) {
+			kinds = append(kinds, "spoiled")
 		}
 	}
-	return disk.Replace(f.Event(kind), content, disk.Private)
+	for _, kind := range kinds {
+		if err := disk.Replace(f.Event(kind), content, disk.Private); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Metrics gives the last output that was whole, and an error if the very last one is
+// not. A script that is still running, or was cut, gets a few seconds for a write.
+func (f Folder) Metrics(endedByItself bool) (step.Output, error) {
+	const name, writeS = "what the job wrote to $" + outputjson.Variable, 5
+	var last, readable, spoiled Output
+	for kind, into := range map[string]*Output{"output": &last, "readable": &readable, "spoiled": &spoiled} {
+		if _, err := disk.ReadJSON(f.Event(kind), into); err != nil {
+			return step.Output{}, err
+		}
+	}
+	out, _ := outputjson.Read(name, []byte(readable.Text)) // With none that was whole, there are no metrics.
+	if updated, ok := out.Metrics["last_update"].(float64); ok {
+		out.Metrics["last_update_diff"] = last.Now - updated
+	}
+	if last.Text == readable.Text || !endedByItself && last.Now-spoiled.Now < writeS {
+		return out, nil
+	}
+	_, err := outputjson.Read(name, []byte(last.Text))
+	return out, err
 }
 
 func init() {
@@ -103,7 +132,9 @@ func (h Handle) Define(program string, args any, complete func(*Job) error) erro
 }
 
 // Stop asks for the job to be stopped, now or before it starts.
-func (h Handle) Stop() error { return disk.Replace(h.path("stop"), nil, disk.Private) }
+func (h Handle) Stop(grace time.Duration) error {
+	return disk.WriteJSON(h.path("stop"), StopRequest{grace})
+}
 
 // Await keeps a follower running and ships the log, until the job has ended or
 // enough, if given, says so. In the latter case the End is nil.

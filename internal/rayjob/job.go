@@ -17,6 +17,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/catalog"
@@ -24,6 +25,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/manifest"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/serveconfig"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -106,6 +109,13 @@ func (j Job) entrypoint() (string, error) {
 	return fmt.Sprintf(`: longhaul %s; exec python -c 'import base64;exec(base64.b64decode("%s"))' %s`, j.Program, encode([]byte(bootstrap)), encode(packed.Bytes())), nil
 }
 
+// Ray expands $NAME in the values of variables, once and in the order of their names.
+// So a dollar sign is written as a variable that comes first. What then still looks
+// like ${NAME} is erased.
+const dollar = "0_LONGHAUL_DOLLAR"
+
+var erased = regexp.MustCompile(`\$\{[A-Z0-9_]+\}`)
+
 // submission uploads the package, and reads the secrets.
 func (j Job) submission(ctx context.Context, client rayapi.Client) (s rayapi.Submission, err error) {
 	s = rayapi.Submission{ID: j.ID, RuntimeEnv: map[string]any{}, Metadata: map[string]string{"longhaul_run": j.RunID}}
@@ -116,17 +126,31 @@ func (j Job) submission(ctx context.Context, client rayapi.Client) (s rayapi.Sub
 	if len(j.Env) > 0 || s.RuntimeEnv["env_vars"] != nil {
 		variables := serveconfig.Section(s.RuntimeEnv, "env_vars")
 		for name, value := range variables {
-			variables[name] = fmt.Sprint(value) // Ray takes only text.
+			encoded, _ := json.Marshal(value) // It has come out of JSON.
+			if _, isText := value.(string); !isText {
+				variables[name] = string(encoded) // Ray takes only text.
+			}
 		}
 		for name, value := range j.Env {
 			if value.Env != "" && os.Getenv(value.Env) == "" {
 				return s, step.InfraError("the variable %s needs $%s on the worker, which is not set", name, value.Env)
 			}
-			variables[name] = value.Text + os.Getenv(value.Env)
+			text := value.Text + os.Getenv(value.Env)
+			if erased.MatchString(text) {
+				return s, verdict.Newf(result.ExitInvalidInput, "the value of %s has ${NAME} in it, which Ray would erase", name)
+			}
+			if variables[name] = strings.ReplaceAll(text, "$", "${"+dollar+"}"); strings.Contains(text, "$") {
+				variables[dollar] = "$"
+			}
 		}
 	}
 	if j.Package == "" {
 		return s, nil
+	}
+	// Ray would unpack it on every node, of which longhaul's own programs use few.
+	if j.Program != "script" {
+		config := serveconfig.Section(s.RuntimeEnv, "config")
+		config["eager_install"] = false
 	}
 	zip, err := os.ReadFile(j.Package)
 	if err == nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/step"
@@ -73,24 +74,43 @@ func (r *logReader) keepStreaming(ctx context.Context, client rayapi.Client, id 
 	done := make(chan error, 1)
 	r.done = done
 	r.heardAt.Store(time.Now().Unix())
-	go func() { done <- r.read(ctx, client, id) }()
+	go func() {
+		streamed, err := r.read(ctx, client, id)
+		if !streamed {
+			poll.Sleep(ctx, pollWholeLog)
+		}
+		done <- err
+	}()
 	return nil
 }
 
-func (r *logReader) read(ctx context.Context, client rayapi.Client, id string) error {
-	err := client.TailJobLog(ctx, id, r.fromStart())
-	if !errors.Is(err, rayapi.ErrNoStream) {
-		return err
+func (r *logReader) read(ctx context.Context, client rayapi.Client, id string) (streamed bool, err error) {
+	if err := client.TailJobLog(ctx, id, r.fromStart()); !errors.Is(err, rayapi.ErrNoStream) {
+		return true, err
 	}
 	text, err := client.JobLog(ctx, id)
 	if err == nil {
 		_, err = io.WriteString(r.fromStart(), text)
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(pollWholeLog):
+	return false, err
+}
+
+// drain takes the rest of the log of a job that has ended. The stream that is open has
+// it within seconds; only if that does not is the log read again from its start.
+func (r *logReader) drain(ctx context.Context, client rayapi.Client, id string) error {
+	ended := func() bool { return disk.Exists(r.folder.Event("end")) }
+	for began := time.Now(); r.done != nil && len(r.done) == 0 && !ended() && time.Since(began) < pollWholeLog; {
+		time.Sleep(20 * time.Millisecond)
 	}
-	return err
+	if r.hangUp(); ended() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reconnectAfter)
+	defer cancel()
+	if _, err := r.read(ctx, client, id); !ended() {
+		return err
+	}
+	return nil
 }
 
 func (r *logReader) hangUp() {

@@ -1,7 +1,10 @@
 package rayjob
 
 import (
+	"context"
+	"encoding/json"
 	"io"
+	"net"
 	"os"
 	"testing"
 
@@ -9,7 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	_ "github.com/longhaul-tests/longhaul/internal/seeded"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 )
 
 func TestALogIsTakenOnceWhereverItsReadingsAreCut(t *testing.T) {
@@ -34,4 +40,32 @@ func TestALogIsTakenOnceWhereverItsReadingsAreCut(t *testing.T) {
 		assert.Equal(rt, "one\ntwo é\nno end", string(text))
 		assert.Equal(rt, whole, string(readable))
 	})
+}
+
+func TestAnOutputThatStaysUnreadableIsNoSnapshotToJudge(t *testing.T) {
+	folder := Folder(t.TempDir())
+	write := func(text string, now float64) {
+		content, _ := json.Marshal(Output{text, now})
+		require.NoError(t, folder.keepEvent("output", content))
+	}
+	write(`{"n": 1, "last_update": 90}`, 100)
+	write(`{"n": `, 200)
+	out, err := folder.Metrics(false)
+	require.NoError(t, err, "it was cut in the middle of a write")
+	assert.Equal(t, map[string]any{"n": 1.0, "last_update": 90.0, "last_update_diff": 110.0}, out.Metrics)
+	_, err = folder.Metrics(true)
+	assert.ErrorContains(t, err, "is not JSON")
+	write(`{"n": 2`, 300)
+	_, err = folder.Metrics(false)
+	assert.ErrorContains(t, err, "is not JSON")
+}
+
+func TestOnlyALostWayToAnAttachedClusterIsTheInfrastructures(t *testing.T) {
+	attached := Access{Attached: &wire.AttachCluster{}}
+	for err, want := range map[error]int{
+		&rayapi.StatusError{Status: 502}: 16, &net.OpError{Err: context.DeadlineExceeded}: 16, &rayapi.StatusError{Status: 500}: 40, context.DeadlineExceeded: 40,
+	} {
+		code, _ := verdict.Of(attached.Unanswered(err))
+		assert.Equal(t, want, code)
+	}
 }

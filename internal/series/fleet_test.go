@@ -42,3 +42,13 @@ func TestAFleetAddsUpItsNodesAndMissesNone(t *testing.T) {
 	assert.Equal(t, 40, code)
 	assert.Equal(t, "on b, it did not report to the end", reason)
 }
+
+func TestAProbeDoesNotPassForItsTool(t *testing.T) {
+	config := step.Load{Tool: "wrk", Duration: step.Duration(time.Second)}
+	var tally Tally
+	for _, s := range []Sample{{Kind: Second, To: 1000, Probe: true, Counts: Counts{Requests: 5}}, {Kind: Slice, To: 1000}, {Kind: End, From: 1000, To: 1000}} {
+		tally.Add(config, s)
+	}
+	_, reason := tally.Verdict(config)
+	assert.Equal(t, "only the probe was answered: wrk completed no request", reason)
+}

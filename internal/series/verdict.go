@@ -27,6 +27,8 @@ func (t *Tally) Verdict(config step.Load) (code int, reason string) {
 	case limitKnown && unmeasured > limit:
 		return result.ExitUnmeasured, fmt.Sprintf("no load generator ran for %.1fs, more than the max_unmeasured of %s",
 			unmeasured.Seconds(), step.Duration(limit))
+	case t.Ended && t.Window.Slices > 0 && t.Window.Requests > 0 && t.Window.Requests == t.Window.ProbeRequests:
+		return result.ExitStepFailed, "only the probe was answered: " + config.Tool + " completed no request"
 	case t.Ended && t.Window.Requests == 0 && t.Window.OutageMS == 0:
 		return result.ExitUnmeasured, "it ended before anything was sent within the window, so nothing was measured"
 	case t.Ended && t.Window.Requests == 0:

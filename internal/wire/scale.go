@@ -57,4 +57,6 @@ type Followed struct {
 	Ended  bool        `json:"ended,omitempty"`
 	// Stopped says that it ended because the run asked it to.
 	Stopped bool `json:"stopped,omitempty"`
+	// Unheard says that nothing is known of how it stood then.
+	Unheard bool `json:"unheard,omitempty"`
 }
