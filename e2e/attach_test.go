@@ -112,6 +112,7 @@ func (h *hosted) python(t *testing.T, id, program string) string {
 }
 
 func TestAnAttachedCluster(t *testing.T) {
+	defer heavy(t)()
 	h := newHosted(t)
 	t.Run("many-actors", func(t *testing.T) { h.manyActors(t) })
 	t.Run("serve-scale", func(t *testing.T) { h.serveScale(t) })

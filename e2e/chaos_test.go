@@ -15,8 +15,6 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// None of these tests runs in parallel: Ray takes both cores of a small machine.
-
 func TestAnOperatorIsInstalledAndRemoved(t *testing.T) {
 	needTestbed(t)
 	k := newKubeUserOn(t, "bare")
@@ -110,6 +108,7 @@ func TestServeChaosSmoke(t *testing.T) {
 }
 
 func TestOneReplicaOfYourOwnFailsTheDefaultGates(t *testing.T) {
+	defer heavy(t)()
 	k := newKubeUser(t)
 	sample, err := os.ReadFile("../testbed/rayservice.yaml")
 	require.NoError(t, err)
@@ -130,6 +129,7 @@ func TestOneReplicaOfYourOwnFailsTheDefaultGates(t *testing.T) {
 
 // The worker here is a pod, with the role that the docs give, and the load is in an image.
 func TestAWorkerInsideTheCluster(t *testing.T) {
+	defer heavy(t)()
 	needTestbed(t)
 	k := newKubeUser(t)
 	_, err := testbed("add", "longhaul:dev", binary, need(t, temporalCLI))

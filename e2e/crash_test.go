@@ -13,7 +13,7 @@ import (
 )
 
 func TestARunSurvivesKills(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 10)
 	args := []string{"run", "--id", "release/2.54 #412", "--json", u.write("test.yaml", `
 steps:
@@ -70,7 +70,7 @@ gates: [command.answer == 42]
 }
 
 func TestALoadThatEndsUnwatchedIsCollectedWhole(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 10)
 	u.expect(0, "run", "--id", "alone", "--detach", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 8s, connections: 4}\n", s.URL))
 	s.awaitMore(50)
@@ -81,7 +81,7 @@ func TestALoadThatEndsUnwatchedIsCollectedWhole(t *testing.T) {
 }
 
 func TestCtrlCCancelsAndSavesTheFiguresSoFar(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 10)
 	run := u.start("run", "--id", "stopped", "--json", u.write("test.yaml", `
 steps:
@@ -105,7 +105,7 @@ steps:
 }
 
 func TestACommandWhoseKeeperIsKilledIsLost(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	run := u.start("run", "--json", u.write("test.yaml", "steps:\n  - command: echo once >> starts; sleep 1000\n"))
 	eventually(t, "the command runs", func() bool { return u.read("starts") != "" })
@@ -116,9 +116,9 @@ func TestACommandWhoseKeeperIsKilledIsLost(t *testing.T) {
 }
 
 func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	t.Run("a command is held to it all the same", func(t *testing.T) {
-		t.Parallel()
+		defer light(t)()
 		u := newUser(t)
 		u.expect(0, "run", "--id", "slow", "--detach", u.write("test.yaml", "steps:\n  - {command: sleep 1000, timeout: 10s}\n"))
 		u.signal("sleep 1000", 0)
@@ -128,7 +128,7 @@ func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
 		assert.Equal(t, "command: it ran past its timeout of 10s", u.verdict(40, "watch", "slow").Reason)
 	})
 	t.Run("a check is not blamed on the service", func(t *testing.T) {
-		t.Parallel()
+		defer light(t)()
 		u, s := newUser(t), newService(t, 0)
 		s.frozen.Lock()
 		defer s.frozen.Unlock()
@@ -144,7 +144,7 @@ func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
 }
 
 func TestALoadOutlastsAStoreThatIsDown(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 10)
 	run := u.start("run", "--id", "soak", "--results", "out", "--json", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: forever, round: 1s}\n", s.URL))
 	eventually(t, "a chunk is saved", func() bool { return u.read("out/soak/attempt-1/steps/load/series/000001.jsonl") != "" })

@@ -42,7 +42,7 @@ func TestTheWorkerOutlivesGoRunAndKeepsItsEnvironment(t *testing.T) {
 }
 
 func TestTheEmbeddedWorkerRefusesUnsignedInput(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	u.expect(0, "run", u.write("test.yaml", "steps:\n  - sleep: forever\n"), "--id", "mine", "--detach")
 	input, err := json.Marshal(map[string]string{"test": "x.yaml", "source": "steps: [command: touch " + filepath.Join(u.dir, "ran") + "]"})
@@ -56,7 +56,7 @@ func TestTheEmbeddedWorkerRefusesUnsignedInput(t *testing.T) {
 }
 
 func TestATerminatedEmbeddedRunIsCleanedUp(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	run := u.start("run", u.write("test.yaml", "steps:\n  - command: touch ready; sleep 1000\n"), "--id", "cut", "--json")
 	eventually(t, "the command runs", func() bool { return len(u.processes("sleep 1000")) > 0 })
@@ -67,7 +67,7 @@ func TestATerminatedEmbeddedRunIsCleanedUp(t *testing.T) {
 }
 
 func TestUIAndDoctor(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	ui := u.start("ui")
 	eventually(t, "the UI answers", func() bool {

@@ -57,7 +57,7 @@ func (k *kubeUser) finishKills(run *call, id string) {
 }
 
 func TestEachKillHappensOnceWhateverBreaks(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	k := newKubeUser(t)
 	file := withVictims(k, "every: 4s, duration: forever")
 	serve := func(r *http.Request, pass http.Handler) {
@@ -145,7 +145,7 @@ func TestEachKillHappensOnceWhateverBreaks(t *testing.T) {
 }
 
 func TestAFloorOfHealthyPodsMakesMissedKills(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	k := newKubeUser(t)
 	record := k.verdict(40, "run", withVictims(k, "every: 1m, duration: 1s, min_healthy: 3"))
 	assert.Equal(t, "kill_pods: only 0 of the 1 planned kills happened, and a pass needs 90% (kill 1 was missed: it would have left 2 healthy, and min_healthy is 3)", record.Reason)
@@ -153,7 +153,7 @@ func TestAFloorOfHealthyPodsMakesMissedKills(t *testing.T) {
 }
 
 func TestAClusterThatNeverRecoversEndsTheTest(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	k := newKubeUser(t)
 	k.apply(lookAlike, "worker", *redisImage)
 	k.awaitRunning("look=alike", 1)

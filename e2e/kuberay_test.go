@@ -15,7 +15,7 @@ import (
 )
 
 func TestAWrongImageIsAnInfrastructureError(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	k := newKubeUser(t)
 	wrong := strings.Split(*rayImage, ":")[0] + ":no-such-tag"
 	k.setenv("RAY_IMAGE=" + wrong)
@@ -29,7 +29,7 @@ func TestAWrongImageIsAnInfrastructureError(t *testing.T) {
 }
 
 func TestKubernetesNamesTheCause(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	k := newKubeUser(t)
 	run := func(code int, fields string) string {
 		return k.verdict(code, "run", k.write("test.yaml", "cluster: {kuberay: {image: %q, %s}}\nsteps: [sleep: 1s]", *rayImage, fields)).Reason
@@ -57,7 +57,7 @@ spec:
 `
 
 func TestAManifestThatCannotWork(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	k := newKubeUser(t)
 	file := k.write("test.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]")
 
@@ -80,6 +80,7 @@ func TestAManifestThatCannotWork(t *testing.T) {
 }
 
 func TestAnEvictionIsAnInfrastructureError(t *testing.T) {
+	defer heavy(t)()
 	k := newKubeUser(t)
 	k.write("mine.yaml", strings.NewReplacer("spec:\n  head", "spec:\n  rayVersion: 2.54.0\n  authOptions: {mode: token}\n  head", "Seconds: 1", "Seconds: 10").Replace(headOnly),
 		*rayImage, `lifecycle: {preStop: {exec: {command: [sleep, "8"]}}}`)

@@ -77,7 +77,7 @@ func startTestbed(mode string) (string, error) {
 	testbedUp.Lock()
 	defer testbedUp.Unlock()
 	if _, err := testbed("installed"); err != nil || os.Geteuid() != 0 {
-		return "", errors.New("Kubernetes is needed: run testbed/testbed.sh install and the tests as root, or give -kube-context") //nolint:staticcheck // It is a name.
+		return "", errors.New("Kubernetes is needed: run testbed/testbed.sh install and the tests as root, or give -kube-context")
 	}
 	if testbedUp.mode != mode {
 		testbedUp.mode = "starting"

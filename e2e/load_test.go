@@ -14,7 +14,7 @@ import (
 )
 
 func TestCountsEqualTheServers(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	u.setenv("LONGHAUL_HEY="+need(t, hey), "TEST_OUTPUT_JSON=flat.json")
 	closed, open, sliced := newService(t, 10), newService(t, 7), newService(t, 5)
@@ -64,7 +64,7 @@ gates:
 }
 
 func TestADeadURLNeverPasses(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	u.setenv("LONGHAUL_HEY=" + need(t, hey))
 	file := u.write("test.yaml", `
@@ -81,10 +81,10 @@ steps:
 
 // The closed loop has next to no failures, and the test no gate on outage_s.
 func TestAFreezeForAThirdNeverPasses(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	for _, tool := range []string{"builtin", "hey"} {
 		t.Run(tool, func(t *testing.T) {
-			t.Parallel()
+			defer light(t)()
 			u, s := newUser(t), newService(t, 0)
 			u.setenv("LONGHAUL_HEY=" + need(t, hey))
 			run := u.start("run", "--json", u.write("test.yaml", `
@@ -105,7 +105,7 @@ gates: [load.availability > 0.99]
 }
 
 func TestAStallEndsTheLoadEarly(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 0)
 	run := u.start("run", "--json", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 1h, stall_timeout: 3s}\n  - sleep: 1s\n", s.URL))
 	s.awaitMore(50)
@@ -119,7 +119,7 @@ func TestAStallEndsTheLoadEarly(t *testing.T) {
 }
 
 func TestAGeneratorGoneForAThirdNeverPasses(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	away := map[string]func(u *user){
 		"frozen": func(u *user) {
 			pid := u.signal("__generate", syscall.SIGSTOP)
@@ -135,7 +135,7 @@ func TestAGeneratorGoneForAThirdNeverPasses(t *testing.T) {
 	}
 	for name, fault := range away {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			defer light(t)()
 			u, s := newUser(t), newService(t, 0)
 			u.expect(0, "run", "--id", "gap", "--detach", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 12s, connections: 2}\n", s.URL))
 			s.awaitMore(50)
@@ -150,10 +150,10 @@ func TestAGeneratorGoneForAThirdNeverPasses(t *testing.T) {
 }
 
 func TestALostGeneratorIsReplaced(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	for name, victim := range map[string]string{"generator": "__generate", "keeper": "processes/load.load.1"} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			defer light(t)()
 			u, s := newUser(t), newService(t, 0)
 			u.expect(0, "run", "--id", "blip", "--detach", u.write("test.yaml",
 				"steps:\n  - load: {url: %q, duration: forever, connections: 3, max_unmeasured: 1m}\n", s.URL))
@@ -170,7 +170,7 @@ func TestALostGeneratorIsReplaced(t *testing.T) {
 }
 
 func TestTooFewOpenFilesAreNotTheServicesFault(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 0)
 	u.prefix = []string{"sh", "-c", `ulimit -n 256 && exec "$@"`, "sh"}
 	record := u.verdict(14, "run", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 5s, connections: 360}\n", s.URL))

@@ -13,13 +13,13 @@ import (
 )
 
 func newLocustUser(t *testing.T) *user {
-	t.Parallel()
 	u := newUser(t)
 	u.setenv("LONGHAUL_LOCUST=" + need(t, locust))
 	return u
 }
 
 func TestLocustsCountsAreTheServersAndItsOwnHistorys(t *testing.T) {
+	defer light(t)()
 	u, s := newLocustUser(t), newService(t, 7)
 	file := u.write("test.yaml", "steps: [load: {tool: locust, url: %q, body: ok, users: 4, rate_per_user: 10, duration: 4s, max_unmeasured: 1m}]", s.URL)
 	record := u.verdict(0, "run", file, "--id", "counts")
@@ -41,6 +41,7 @@ func TestLocustsCountsAreTheServersAndItsOwnHistorys(t *testing.T) {
 }
 
 func TestLocustRetries(t *testing.T) {
+	defer light(t)()
 	u, s := newLocustUser(t), newService(t, 5)
 	record := u.verdict(0, "run", u.write("test.yaml", "steps: [load: {tool: locust, url: %q, users: 1, retries: 1, duration: 3s, max_unmeasured: 1m}]", s.URL+"/café/a b"))
 	requests := metric(t, record, "load", "requests")
@@ -64,6 +65,7 @@ class Mine(HttpUser):
 `
 
 func TestYourOwnLocustfile(t *testing.T) {
+	defer light(t)()
 	u, s := newLocustUser(t), newService(t, 7)
 	u.write("load/users.py", ownLocustfile)
 	u.write("load/paths.py", `PATH = "/x"`)
@@ -86,6 +88,7 @@ gates: [load.outage_s < 1]`, s.URL)
 }
 
 func TestALocustThatIsKilledIsReplaced(t *testing.T) {
+	defer light(t)()
 	u, s := newLocustUser(t), newService(t, 0)
 	file := u.write("test.yaml", "steps: [load: {tool: locust, url: %q, users: 2, rate_per_user: 10, duration: forever, max_unmeasured: 5m}]", s.URL)
 	run := u.start("run", file, "--id", "killed", "--json")
@@ -99,6 +102,7 @@ func TestALocustThatIsKilledIsReplaced(t *testing.T) {
 }
 
 func TestTimeWithNoLocustUsersIsUnmeasured(t *testing.T) {
+	defer light(t)()
 	u, s := newLocustUser(t), newService(t, 0)
 	u.write("once.py", `
 from locust import HttpUser, task

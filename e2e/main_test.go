@@ -27,7 +27,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6") // The tests mostly wait.
+	_ = flag.Set("test.parallel", "100") // The tests take turns by light and heavy.
 	flag.Parse()
 	if testing.Short() {
 		return
@@ -78,4 +78,18 @@ func need(t *testing.T, p program) string {
 		t.Skip(err)
 	}
 	return path
+}
+
+// Tests mostly wait, so several share a small machine: a few light ones, and two that
+// start Ray. Those whose gates depend on speed take neither, and so run alone.
+var lightTurns, heavyTurns = make(chan struct{}, 4), make(chan struct{}, 2)
+
+func light(t *testing.T) (done func()) { return takeTurn(t, lightTurns) }
+func heavy(t *testing.T) (done func()) { return takeTurn(t, heavyTurns) }
+
+// takeTurn is deferred, so that the wait for a test's processes to end takes none.
+func takeTurn(t *testing.T, turns chan struct{}) (done func()) {
+	t.Parallel()
+	turns <- struct{}{}
+	return func() { <-turns }
 }

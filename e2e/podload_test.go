@@ -88,7 +88,7 @@ func TestALoadOnPodsOutlivesTheWorkerAndItsRelay(t *testing.T) {
 	t.Parallel()
 	for tool, fields := range podTools() {
 		t.Run(tool, func(t *testing.T) {
-			t.Parallel()
+			defer light(t)()
 			k := newKubeUser(t)
 			file, served := withCounter(k, fields)
 			k.expect(0, "run", file, "--id", "pods", "--detach")
@@ -110,7 +110,7 @@ func TestALostLoadPodIsReplacedAndItsTimeIsUnmeasured(t *testing.T) {
 	t.Parallel()
 	for tool, fields := range podTools() {
 		t.Run(tool, func(t *testing.T) {
-			t.Parallel()
+			defer light(t)()
 			k := newKubeUser(t)
 			file, served := withCounter(k, fields)
 			k.expect(0, "run", file, "--id", "lost", "--detach")

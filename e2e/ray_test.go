@@ -15,8 +15,6 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// None of these tests runs in parallel: Ray takes both cores of a small machine.
-
 func newRayUser(t *testing.T) *user {
 	u := newUser(t)
 	u.setenv("LONGHAUL_PYTHON=" + need(t, rayPython))
@@ -87,6 +85,7 @@ applications:
 `
 
 func TestTwoClustersAtOnce(t *testing.T) {
+	defer heavy(t)()
 	u := newRayUser(t)
 	for folder, imports := range map[string]string{"good": "json", "broken": "no_such_module"} {
 		u.write(folder+"/app/hello.py", helloApp, imports)
@@ -119,6 +118,7 @@ gates:
 }
 
 func TestARayCrashIsTheProductsFailure(t *testing.T) {
+	defer heavy(t)()
 	u := newRayUser(t)
 	run := u.start("run", "--id", "crash", "--json", u.write("test.yaml", `
 cluster: local
@@ -146,6 +146,7 @@ steps:
 }
 
 func TestALostClusterIsAnInfrastructureError(t *testing.T) {
+	defer heavy(t)()
 	u := newRayUser(t)
 	run := u.start("run", "--id", "lost", "--json", u.write("test.yaml", "cluster: local\nsteps:\n  - sleep: 1h\n"))
 	eventually(t, "the cluster is up", func() bool { return stepOf(u.stored("lost"), "sleep").Status == result.Running })
@@ -156,6 +157,7 @@ func TestALostClusterIsAnInfrastructureError(t *testing.T) {
 }
 
 func TestClustersThatDoNotComeUp(t *testing.T) {
+	defer heavy(t)()
 	u := newRayUser(t)
 	file := u.write("test.yaml", `
 params: {python: ""}

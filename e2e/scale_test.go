@@ -24,6 +24,7 @@ func assertNodesAddUp(t *testing.T, record result.Record) {
 }
 
 func TestALocalClusterGrowsAndSendsFromEveryNode(t *testing.T) {
+	defer heavy(t)()
 	u, s := newRayUser(t), newService(t, 7)
 	run := u.start("run", "--id", "nodes", "--json", u.write("test.yaml", `
 cluster: local
@@ -53,6 +54,7 @@ steps:
 }
 
 func TestWrkMissingOnANodeShowsBeforeTheLoad(t *testing.T) {
+	defer heavy(t)()
 	u, s := newRayUser(t), newService(t, 0)
 	bin := t.TempDir()
 	for _, name := range []string{"sh", "bash", "sleep"} {
@@ -65,7 +67,7 @@ func TestWrkMissingOnANodeShowsBeforeTheLoad(t *testing.T) {
 }
 
 func TestWrkOnTheWorker(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 7)
 	u.setenv("LONGHAUL_WRK=" + need(t, wrk))
 	const test = "steps: [load: {tool: wrk, url: %q, connections: 4, duration: 3s, max_unmeasured: 1m}]"
@@ -78,6 +80,7 @@ func TestWrkOnTheWorker(t *testing.T) {
 }
 
 func TestManyActorsGrowsAClusterThroughTheAutoscaler(t *testing.T) {
+	defer heavy(t)()
 	k := newKubeUser(t)
 	cluster := k.write("cluster.yaml", "kuberay: {image: %q, autoscaler: true, workers: 0, cpus: 1}", *rayImage)
 	run := k.start("run", "many-actors", "--size", "smoke", "--cluster", cluster, "--json")
@@ -91,6 +94,7 @@ func TestManyActorsGrowsAClusterThroughTheAutoscaler(t *testing.T) {
 }
 
 func TestAKubeRayClusterGrowsWithoutTheAutoscaler(t *testing.T) {
+	defer heavy(t)()
 	k := newKubeUser(t)
 	record := k.verdict(33, "run", k.write("test.yaml", `
 cluster:

@@ -44,7 +44,8 @@ func startServer(u *user) client.Client {
 }
 
 func TestAStandingServerAndWorker(t *testing.T) {
-	starter := newUser(t) // Not in parallel: Ray takes both cores.
+	defer heavy(t)()
+	starter := newUser(t)
 	c := startServer(starter)
 	machine := newUser(t)
 	machine.setenv(starter.env[len(starter.env)-2:]...)

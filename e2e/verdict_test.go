@@ -17,7 +17,7 @@ import (
 )
 
 func TestVerdicts(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u, s := newUser(t), newService(t, 0)
 	for _, c := range []struct {
 		test   string
@@ -45,7 +45,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestBadInputStartsNothing(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	invalid := u.expect(11, "run", u.write("bad.yaml", "steps:\n  - lod: {}\n  - sleep: 5\n"))
 	assert.Equal(t, "bad.yaml:2: unknown step lod: did you mean load?\nbad.yaml:3: sleep: 5 has no unit: write 5s, 5m or 5h\n", invalid.stderr.String())
@@ -58,7 +58,7 @@ func TestBadInputStartsNothing(t *testing.T) {
 }
 
 func TestAPassThatCannotBeSavedIsNoPass(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	file := u.write("test.yaml", "steps:\n  - command: until mv out moved && touch out && test -f out; do rm -rf moved; done\n")
 	record := u.verdict(18, "run", file, "--results", "out")
@@ -71,7 +71,7 @@ func TestAPassThatCannotBeSavedIsNoPass(t *testing.T) {
 }
 
 func TestAnIDRunsOnce(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	file := u.write("test.yaml", "params: {code: 7}\nsteps:\n  - command: echo ran >> runs; exit ${{ code }}\n")
 	first, second := u.start("run", file, "--id", "once", "--json"), u.start("run", file, "--id", "once", "--json")
@@ -92,7 +92,7 @@ func TestAnIDRunsOnce(t *testing.T) {
 }
 
 func TestFinishAndCancel(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	file := u.write("test.yaml", "params: {length: 1h}\nsteps:\n  - sleep: ${{ length }}\n  - command: touch after\n")
 	assert.Equal(t, "bounded\n", u.expect(0, "run", file, "--id", "bounded", "--detach").stdout.String())
@@ -110,7 +110,7 @@ func TestFinishAndCancel(t *testing.T) {
 }
 
 func TestValuesStayValuesAndSecretsStaySecret(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	const secret, text = "s3cr3t-t0ken", "a b&c='d' \"$(touch pwned)\" ${{ 1 }}\n`e`"
 	var good atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -149,7 +149,7 @@ gates: [load.failures == 0]
 }
 
 func TestABackgroundProcessLastsUntilTheRunEnds(t *testing.T) {
-	t.Parallel()
+	defer light(t)()
 	u := newUser(t)
 	u.write("code/start.sh", "sleep 1000 &\necho $! > pid\n")
 	u.verdict(0, "run", u.write("test.yaml", `

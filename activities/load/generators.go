@@ -98,15 +98,16 @@ func (g *generators) start(ctx context.Context, p proc.Process) error {
 		return err
 	}
 	job, helper := generator.Job{Config: g.config, Files: g.run.Path("files")}, generator.Helper
-	if g.config.On == "pod" {
+	switch {
+	case g.config.On == "pod":
 		job.Site, job.StepID, helper = kuberay.Folder(g.run.Kubernetes()).Site(), g.stepID, podload.Helper
-	} else if g.config.On == "every_node" {
+	case g.config.On == "every_node":
 		onRay, err := rayjob.New(g.run, g.stepID+".load", "nodes", nil)
 		if err = errors.Join(err, disk.WriteJSON(nodeload.JobFile(g.folder), onRay)); err != nil {
 			return err
 		}
 		helper = nodeload.Helper
-	} else if g.config.Tool != "builtin" {
+	case g.config.Tool != "builtin":
 		tool, err := g.host.Tool(ctx, g.config.Tool)
 		if err != nil {
 			return err

@@ -139,7 +139,7 @@ func runLocust(folder Folder, job Job) error {
 		}
 	}
 	if err := dieLike(cmd.Wait()); !in.Ended() {
-		return fmt.Errorf("Locust ended before the window did (%w): %s", cmp.Or(err, errors.New("exit status 0")), rayapi.LastWords(tail)) //nolint:staticcheck // It is a name.
+		return fmt.Errorf("Locust ended before the window did (%w): %s", cmp.Or(err, errors.New("exit status 0")), rayapi.LastWords(tail))
 	}
 	return nil
 }

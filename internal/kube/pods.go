@@ -3,6 +3,7 @@ package kube
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -102,13 +103,12 @@ func (c *Client) ReadLog(ctx context.Context, pod corev1.Pod, options corev1.Pod
 	defer func() { _ = stream.Close() }()
 	for reader, line := bufio.NewReader(stream), []byte(nil); ; {
 		part, err := reader.ReadSlice('\n')
-		switch line = append(line, part[:min(len(part), maxLogLine-len(line))]...); err { //nolint:errorlint // These are never wrapped.
-		case bufio.ErrBufferFull:
+		switch line = append(line, part[:min(len(part), maxLogLine-len(line))]...); {
+		case errors.Is(err, bufio.ErrBufferFull):
 			continue
-		case io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
-		case nil:
-		default:
+		case err != nil:
 			return err
 		}
 		stamp, text, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
