@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,6 +52,12 @@ func (a activities) startCluster(ctx context.Context, in wire.KubernetesInput) (
 	}
 	if start.ray, err = s.Create(ctx, objects.Ray); err != nil {
 		return wire.ClusterInfo{}, err
+	}
+	// A manifest's apps count for the cluster's recovery even if no step waits for them.
+	if declared, _, _ := unstructured.NestedString(objects.Ray.Object, "spec", "serveConfigV2"); strings.Contains(declared, "import_path") {
+		if err := disk.Replace(s.folder.Deployed(), nil, disk.Private); err != nil {
+			return wire.ClusterInfo{}, err
+		}
 	}
 	start.askedAt = time.Now()
 	if err := kube.Until(ctx, "watch the cluster start", kube.Patience, func() (bool, error) { return start.look(ctx) }); err != nil {
