@@ -26,9 +26,8 @@ var outage = flag.Duration("outage", 8*time.Second, "how long the dashboard answ
 // hosted is somebody else's Ray: two nodes with a token, an app and a job of theirs, behind
 // a proxy that asks for a header.
 type hosted struct {
-	owner    *user
-	direct   rayapi.Client
-	serveURL string
+	owner  *user
+	direct rayapi.Client
 }
 
 const ownersJob = `python -c "import ray, time; from ray.autoscaler.sdk import request_resources as r; ray.init(); r(bundles=[{'theirs': 1}]); print('asked'); time.sleep(3600)"`
@@ -40,13 +39,13 @@ func newHosted(t *testing.T) *hosted {
 cluster: {local: {nodes: 2}}
 steps:
   - serve: echo
-  - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH") $LONGHAUL_SERVE_URL" > cluster
+  - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH")" > cluster
   - sleep: 1h
 `))
 	t.Cleanup(func() { run.signal(syscall.SIGINT).exits(130) })
 	eventually(t, "the cluster is up", func() bool { return strings.HasSuffix(h.owner.read("cluster"), "\n") })
 	words := strings.Fields(h.owner.read("cluster"))
-	h.direct, h.serveURL = rayapi.Client{URL: words[0], Token: words[1]}, words[2]
+	h.direct = rayapi.Client{URL: words[0], Token: words[1]}
 	require.NoError(t, h.direct.Submit(t.Context(), rayapi.Submission{ID: "theirs", Entrypoint: ownersJob}))
 	eventually(t, "their job runs", func() bool {
 		text, _ := h.direct.JobLog(t.Context(), "theirs")
@@ -114,8 +113,8 @@ func (h *hosted) python(t *testing.T, id, program string) string {
 func TestAnAttachedCluster(t *testing.T) {
 	defer heavy(t)()
 	h := newHosted(t)
-	t.Run("many-actors", func(t *testing.T) { h.manyActors(t) })
-	t.Run("serve-scale", func(t *testing.T) { h.serveScale(t) })
+	t.Run("many-actors", h.manyActors)
+	t.Run("serve-scale", h.serveScale)
 	t.Run("at once", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"a release script": h.releaseScript, "an outage": h.jobThroughAnOutage, "bad ends": h.jobsThatEndBadly,

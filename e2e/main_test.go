@@ -80,16 +80,28 @@ func need(t *testing.T, p program) string {
 	return path
 }
 
-// Tests mostly wait, so several share a small machine: a few light ones, and two that
-// start Ray. Those whose gates depend on speed take neither, and so run alone.
-var lightTurns, heavyTurns = make(chan struct{}, 4), make(chan struct{}, 2)
+// Tests mostly wait, so several share a small machine: first a few light ones at a time,
+// and then two that start Ray, which the light ones would starve. Those whose gates
+// depend on speed take no turn, and so run alone.
+var (
+	lightTurns, heavyTurns = make(chan struct{}, 5), make(chan struct{}, 2)
+	lightTests             sync.WaitGroup
+)
 
-func light(t *testing.T) (done func()) { return takeTurn(t, lightTurns) }
-func heavy(t *testing.T) (done func()) { return takeTurn(t, heavyTurns) }
-
-// takeTurn is deferred, so that the wait for a test's processes to end takes none.
-func takeTurn(t *testing.T, turns chan struct{}) (done func()) {
+// light and heavy are deferred, so that the wait for a test's processes to end takes no turn.
+func light(t *testing.T) (done func()) {
+	lightTests.Add(1)
 	t.Parallel()
-	turns <- struct{}{}
-	return func() { <-turns }
+	lightTurns <- struct{}{}
+	return func() {
+		<-lightTurns
+		lightTests.Done()
+	}
+}
+
+func heavy(t *testing.T) (done func()) {
+	t.Parallel()
+	lightTests.Wait()
+	heavyTurns <- struct{}{}
+	return func() { <-heavyTurns }
 }

@@ -117,7 +117,7 @@ func (s site) strike(ctx context.Context, kill wire.Kill) (at time.Time, miss *w
 		}
 		at = time.Now()
 		if err := disk.WriteJSON(folder.Sent(), at); err != nil {
-			return verdict.Newf(result.ExitInfra, "the worker's machine failed: %v", err)
+			return verdict.OfMachine(err)
 		}
 		err := s.delete(ctx, kill)
 		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {

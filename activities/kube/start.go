@@ -25,12 +25,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	// operatorPatience is how long an operator may take to make a cluster's first pod.
-	operatorPatience = time.Minute
-	// maxCode is what a ConfigMap holds.
-	maxCode = 1<<20 - 4096
-)
+// operatorPatience is how long an operator may take to make a cluster's first pod.
+const operatorPatience = time.Minute
 
 // startCluster makes the cluster, and waits until each of its pods is a live node.
 // A second call finds the objects and the gateway of the first.
@@ -71,7 +67,7 @@ func (a activities) startCluster(ctx context.Context, in wire.KubernetesInput) (
 // createCode holds the code of every `serve` step, since a pod sees a change to a
 // mounted ConfigMap only after a while.
 func (s site) createCode(ctx context.Context, plan wire.Plan) error {
-	archives, size := map[string][]byte{}, 0
+	archives := map[string][]byte{}
 	for _, config := range wire.ConfigsOf[step.Serve](plan, "serve") {
 		app, err := serveapp.Build(config, s.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
 		if err != nil {
@@ -79,10 +75,7 @@ func (s site) createCode(ctx context.Context, plan wire.Plan) error {
 		}
 		maps.Copy(archives, app.Archives)
 	}
-	for _, archive := range archives {
-		size += len(archive)
-	}
-	if size > maxCode {
+	if !manifest.FitsConfigMap(archives) {
 		return verdict.New(result.ExitInvalidInput, "the code of the apps is more than the 1 MiB that a ConfigMap holds: put it in the image")
 	}
 	_, err := s.Create(ctx, s.Run.ConfigMap(manifest.CodeSuffix, archives))

@@ -106,7 +106,7 @@ func classify(ctx context.Context, err error) error {
 	case errors.Is(err, proc.ErrClosed):
 		return verdict.New(result.ExitLost, err.Error())
 	case inFile || inLink:
-		return verdict.New(result.ExitInfra, "the worker's machine failed: "+err.Error())
+		return verdict.OfMachine(err)
 	default:
 		return verdict.New(result.ExitError, err.Error())
 	}

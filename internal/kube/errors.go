@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,7 +46,7 @@ func Until(ctx context.Context, what string, patience time.Duration, look func()
 		case verdict.Has(err):
 			return false, err
 		case Refused(err) || time.Since(failingSince) > patience:
-			return false, verdict.New(result.ExitCluster, fmt.Sprintf("cannot %s: %v", what, err))
+			return false, verdict.Newf(result.ExitCluster, "cannot %s: %v", what, err)
 		default:
 			return false, nil
 		}

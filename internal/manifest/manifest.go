@@ -96,6 +96,15 @@ func (r Run) Meta(suffix, role string) metav1.ObjectMeta {
 	return meta
 }
 
+// FitsConfigMap says whether Kubernetes would take the files in one.
+func FitsConfigMap(files map[string][]byte) bool {
+	room := 1<<20 - 4096
+	for _, content := range files {
+		room -= len(content)
+	}
+	return room >= 0
+}
+
 // ConfigMap is one of the run's, with files.
 func (r Run) ConfigMap(suffix string, files map[string][]byte) *corev1.ConfigMap {
 	return &corev1.ConfigMap{TypeMeta: core("ConfigMap"), ObjectMeta: r.Meta(suffix, ""), BinaryData: files}

@@ -35,8 +35,6 @@ const (
 	codeDir                     = "/longhaul/locust"
 	copied                      = scratchDir + "/longhaul"
 	locustCSV                   = scratchDir + "/locust"
-	// maxCode is what a ConfigMap holds.
-	maxCode = 1<<20 - 4096
 )
 
 // suffix tells the objects of this load from those of the run's other steps.
@@ -73,13 +71,13 @@ func (r *relay) createShared(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	files, size := map[string][]byte{}, 0
+	files := map[string][]byte{}
 	for i, name := range slices.Sorted(maps.Keys(code)) {
 		// A key cannot have a slash, or most other characters.
 		r.codeItems = append(r.codeItems, corev1.KeyToPath{Key: strconv.Itoa(i), Path: name})
-		files[strconv.Itoa(i)], size = code[name], size+len(code[name])
+		files[strconv.Itoa(i)] = code[name]
 	}
-	if size > maxCode {
+	if !manifest.FitsConfigMap(files) {
 		return verdict.New(result.ExitInvalidInput, "the locustfile's folder is more than the 1 MiB that a ConfigMap holds")
 	}
 	_, err = r.Create(ctx, r.Run.ConfigMap(r.suffix(), files))

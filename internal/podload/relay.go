@@ -82,11 +82,3 @@ func runRelay(ctx context.Context, folder generator.Folder) (err error) {
 	}
 	return nil
 }
-
-// ownFailure keeps an error of this machine's from passing for one of Kubernetes'.
-func ownFailure(err error) error {
-	if err == nil {
-		return nil
-	}
-	return step.InfraError("the worker's machine failed: %v", err)
-}

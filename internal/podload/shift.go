@@ -68,7 +68,7 @@ func (s *shift) run(ctx context.Context) (string, error) {
 		// Pods that have not begun by the window's end never will, and those out of reach cannot say so.
 		at, grace, known := s.intake.WindowEnd(s.job)
 		if known && !s.intake.Ended() && (time.Since(at) > grace+lastWait || time.Now().After(at) && !s.sending()) {
-			return "", ownFailure(s.intake.End(at))
+			return "", verdict.OfMachine(s.intake.End(at))
 		}
 	}
 }

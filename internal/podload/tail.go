@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 )
 
 const (
@@ -113,5 +114,5 @@ func (t *tail) take(line logLine) error {
 	if last := t.intake.Last; last.Line != before.Line || last.Source != before.Source {
 		t.heardAt = time.Now()
 	}
-	return ownFailure(err)
+	return verdict.OfMachine(err)
 }

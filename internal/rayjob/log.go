@@ -15,7 +15,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/step"
 )
 
 const (
@@ -160,7 +159,7 @@ func (r *logReader) take(size int) error {
 		if !diverted && r.divert != nil {
 			var err error
 			if diverted, err = r.divert(strings.TrimSuffix(string(line), "\n")); err != nil {
-				return own(err)
+				return verdict.OfMachine(err)
 			}
 		}
 		if !diverted {
@@ -169,13 +168,5 @@ func (r *logReader) take(size int) error {
 	}
 	errs = append(errs, disk.Append(r.folder.Log(), text))
 	r.Taken, r.TextSize, r.partial = r.Taken+int64(size), r.TextSize+int64(len(text)), bytes.Clone(r.partial[size:])
-	return own(errors.Join(append(errs, disk.WriteJSON(r.folder.cursor(), r))...))
-}
-
-// own marks a failure of this machine's, which reading again would not mend.
-func own(err error) error {
-	if err == nil {
-		return nil
-	}
-	return step.InfraError("the worker's machine failed: %v", err)
+	return verdict.OfMachine(errors.Join(append(errs, disk.WriteJSON(r.folder.cursor(), r))...))
 }

@@ -23,6 +23,15 @@ func Newf(code int, format string, args ...any) error {
 	return New(code, fmt.Sprintf(format, args...))
 }
 
+// OfMachine blames the worker's machine for err, which may be nil. It keeps a failed
+// write from passing for an error of a remote call, which would be tried again.
+func OfMachine(err error) error {
+	if err == nil {
+		return nil
+	}
+	return New(result.ExitInfra, "the worker's machine failed: "+err.Error())
+}
+
 // Has says whether err was given a code.
 func Has(err error) bool {
 	_, _, ok := find(err)
