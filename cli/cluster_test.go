@@ -18,6 +18,9 @@ func TestTheScaleTestsAreAsSpecified(t *testing.T) {
 	assert.Equal(t, []int{10, 30}, actors.Counts)
 	assert.Zero(t, *actors.ProgressEvery)
 
+	short := planOf(t, writeFiles(t, map[string]string{"test.yaml": "cluster: local\nsteps: [actors: [2, 1]]"}))
+	assert.Equal(t, []int{1, 2}, wire.ConfigsOf[step.Actors](short, "actors")[0].Counts)
+
 	plan := planOf(t, "serve-scale")
 	load := wire.ConfigsOf[step.Load](plan, "load")[0]
 	assert.Equal(t, []any{"wrk", 6, 20, 2, "20s", 1.0}, []any{load.Tool, load.Nodes, load.Connections, load.Threads, load.Duration.String(), *load.ReserveCPUs})

@@ -150,7 +150,7 @@ func (r *resolver) decodeMap(n *node, field string, v reflect.Value) bool {
 
 func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 	fields := fieldsOf(v.Type())
-	if short, ok := shortField(v.Type()); ok && n.kind == scalar {
+	if short, ok := shortField(v.Type()); ok && (n.kind == scalar || n.kind == list && short.Type.Kind() == reflect.Slice) {
 		r.given[field+"."+jsonName(short)] = true
 		return r.decodeValue(n, field, v.FieldByIndex(short.Index))
 	}
