@@ -148,7 +148,7 @@ data:
       - serve: {config: serve.yaml}
       - check: {url: /, body: "$(HOME) 'x' 1.0"}
       - load: {url: /, on: pod, image: "testbed.local/longhaul:dev", rate: 20, duration: 2s, max_unmeasured: 1m}
-    gates: [load.failures == 0]
+    gates: [load.failures == 0, load.outage_s < 10]
   serve.yaml: 'applications: [{import_path: "words:app"}]'
   words.py: |
     import os, ray

@@ -85,7 +85,6 @@ applications:
 `
 
 func TestTwoClustersAtOnce(t *testing.T) {
-	defer heavy(t)()
 	u := newRayUser(t)
 	for folder, imports := range map[string]string{"good": "json", "broken": "no_such_module"} {
 		u.write(folder+"/app/hello.py", helloApp, imports)
