@@ -28,7 +28,8 @@ ENDPOINTS = [
     "/api/v0/logs?node_id={node}",
     "/api/prometheus_health",
 ]
-PAUSE_S = 1.0
+# At a second, the probe would cost about 7% of the launch rate on two cores.
+PAUSE_S = 5.0
 TIMEOUT_S = 30.0
 
 
