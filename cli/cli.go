@@ -117,8 +117,9 @@ does the work. Otherwise it runs its own server and workers in the background.`,
 		}
 	}
 	group("Runs:", a.runCommand(), a.watchCommand(), a.statusCommand(), a.listCommand(), a.logsCommand(), a.cancelCommand(), a.finishCommand())
-	group("Files:", a.testsCommand(), a.validateCommand(), a.statsCommand())
-	group("Services:", a.workerCommand(), a.uiCommand(), a.doctorCommand())
+	group("Results:", a.reportCommand(), a.compareCommand(), a.historyCommand(), a.bisectCommand())
+	group("Without a server:", a.testsCommand(), a.validateCommand(), a.schemaCommand(), a.statsCommand(), a.loadCommand())
+	group("Services:", a.workerCommand(), a.scheduleCommand(), a.uiCommand(), a.doctorCommand())
 	return root
 }
 

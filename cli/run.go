@@ -20,6 +20,7 @@ type testFlags struct {
 	set                 []string
 	cluster, rayAddress string
 	allowScaling        bool
+	suite               suiteFlags
 }
 
 func (f *testFlags) addTo(command *cobra.Command) {
@@ -28,12 +29,17 @@ func (f *testFlags) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&f.cluster, "cluster", "", "run on the cluster that this `file` describes, instead of the test's")
 	command.Flags().StringVar(&f.rayAddress, "ray-address", "", "run on the Ray whose dashboard has this `URL`, instead of the test's cluster")
 	command.Flags().BoolVar(&f.allowScaling, "allow-scaling", false, "let the test ask that Ray's autoscaler for more CPUs")
+	f.suite.addTo(command)
 	command.ValidArgsFunction = completeTests
 }
 
 func (f *testFlags) test(name string) (starter.Test, error) {
 	params, err := pairs("--set", f.set)
-	return starter.Test{Name: name, Size: f.size, Params: params, ClusterFile: f.cluster, RayAddress: f.rayAddress, AllowScaling: f.allowScaling}, err
+	test := starter.Test{Name: name, Size: f.size, Params: params, ClusterFile: f.cluster, RayAddress: f.rayAddress, AllowScaling: f.allowScaling}
+	if err == nil {
+		err = f.suite.apply(&test)
+	}
+	return test, err
 }
 
 func pairs(flag string, values []string) (map[string]string, error) {
@@ -48,11 +54,39 @@ func pairs(flag string, values []string) (map[string]string, error) {
 	return parsed, nil
 }
 
+// startFlags are those of every command that starts a run.
+type startFlags struct {
+	id                 string
+	labels             []string
+	detach, retryInfra bool
+	notify             notifyFlags
+}
+
+func (a *app) addStartFlags(command *cobra.Command, f *startFlags) {
+	command.Flags().StringVar(&f.id, "id", "", "the run's `id` (default: the test's name and the time)")
+	command.Flags().StringArrayVar(&f.labels, "label", nil, "add `name=value` to the result (repeatable)")
+	command.Flags().BoolVar(&f.detach, "detach", false, "print the id and return; the run goes on")
+	f.notify.addTo(command)
+	a.reportFlag(command)
+	a.resultsFlag(command)
+	a.taskQueueFlag(command)
+	a.jsonFlag(command)
+}
+
+// apply completes a test from the flags, and from the store that b has.
+func (f *startFlags) apply(test *starter.Test, b *backend) (err error) {
+	if b.chosen || b.embedded != nil {
+		test.Results = b.results
+	}
+	if test.Labels, err = pairs("--label", f.labels); err != nil {
+		return err
+	}
+	return f.notify.apply(test)
+}
+
 type runFlags struct {
 	testFlags
-	id     string
-	labels []string
-	detach bool
+	startFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -72,13 +106,7 @@ If TEST_OUTPUT_JSON is set, the metrics are also written to the file that it nam
 		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0], flags) },
 	}
 	flags.addTo(command)
-	command.Flags().StringVar(&flags.id, "id", "", "the run's `id` (default: the test's name and the time)")
-	command.Flags().StringArrayVar(&flags.labels, "label", nil, "add `name=value` to the result (repeatable)")
-	command.Flags().BoolVar(&flags.detach, "detach", false, "print the id and return; the run goes on")
-	a.reportFlag(command)
-	a.resultsFlag(command)
-	a.taskQueueFlag(command)
-	a.jsonFlag(command)
+	a.addStartFlags(command, &flags.startFlags)
 	return command
 }
 
@@ -87,21 +115,23 @@ func (a *app) run(ctx context.Context, name string, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	if test.Labels, err = pairs("--label", flags.labels); err != nil {
-		return err
-	}
 	b, err := a.open()
 	if err != nil {
 		return err
 	}
 	defer b.close()
-	if b.chosen || b.embedded != nil {
-		test.Results = b.results
+	if err := flags.apply(&test, b); err != nil {
+		return err
 	}
 	prepared, err := starter.Prepare(test, a.kinds...)
 	if err != nil {
 		return err
 	}
+	return a.startAndWait(ctx, b, prepared, flags.startFlags)
+}
+
+// startAndWait starts a run, or joins the one that has its id, and gives its exit code.
+func (a *app) startAndWait(ctx context.Context, b *backend, prepared *starter.Prepared, flags startFlags) error {
 	id := flags.id
 	if id == "" {
 		id = prepared.Name() + time.Now().UTC().Format("-20060102-150405-") + strings.ToLower(rand.Text()[:4])

@@ -61,7 +61,7 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 			rows, row = append(rows, append(row, detail)), []string{"", "", ""}
 		}
 	}
-	text := table(rows)
+	text := table(rows) + suiteText(record) + bisectText(record)
 
 	if faults := faultLines(record); len(faults) > 0 {
 		const most = 10
@@ -78,7 +78,7 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	if len(rows) > 0 {
 		text += "\n" + table(rows)
 	}
-	text += "\n"
+	text += comparisonText(record) + "\n"
 	if version := record.Environment["ray_version"]; version != "" {
 		text += "Ray:     " + version + "\n"
 	}

@@ -15,6 +15,8 @@ type Record struct {
 	Team    string `json:"team,omitempty"`
 	Size    string `json:"size,omitempty"`
 	Attempt int    `json:"attempt"`
+	// Kind is empty for a test.
+	Kind Kind `json:"kind,omitempty"`
 	// Revision grows with each save of an attempt, so a late write never
 	// replaces a newer one.
 	Revision int `json:"revision"`
@@ -23,6 +25,10 @@ type Record struct {
 	// ExitCode is nil while the run is open, so that it cannot be read as a pass.
 	ExitCode *int   `json:"exit_code"`
 	Reason   string `json:"reason"`
+	// Flaky marks a pass that follows an attempt which failed or timed out.
+	Flaky bool `json:"flaky,omitempty"`
+	// Attempts are the earlier ones, the oldest first. The store has each in full.
+	Attempts []Attempt `json:"attempts,omitempty"`
 
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
@@ -47,9 +53,18 @@ type Record struct {
 	FaultsOmitted int           `json:"faults_omitted,omitempty"`
 	// CleanupError says what the cleanup could not do. It never changes the verdict.
 	CleanupError string `json:"cleanup_error,omitempty"`
+	// Kept is set if --keep left the cluster.
+	Kept *Kept `json:"kept,omitempty"`
+
+	// Runs are those of a suite or a bisect.
+	Runs []Member `json:"runs,omitempty"`
+	// Comparison is the outcome of a no_regression gate.
+	Comparison *Comparison `json:"comparison,omitempty"`
+	// Bisection is what a bisect has found.
+	Bisection *Bisection `json:"bisection,omitempty"`
 }
 
-// Step is the outcome of one step.
+// Step is the outcome of one step. Its Attempt is earlier than the record's if a retry kept it.
 type Step struct {
 	ID      string `json:"id"`
 	Kind    string `json:"kind"`
@@ -72,6 +87,10 @@ type Step struct {
 	Nodes []Node `json:"nodes,omitempty"`
 	// Note is what a reader must know to understand the figures.
 	Note string `json:"note,omitempty"`
+	// Segments are set if the step went on after a retry. Metrics then covers them all.
+	Segments []Segment `json:"segments,omitempty"`
+	// PerfMetricNames says which of the record's perf metrics are this step's.
+	PerfMetricNames []string `json:"perf_metric_names,omitempty"`
 }
 
 // Node is the figures of the load that one of Ray's nodes sent.

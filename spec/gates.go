@@ -16,6 +16,10 @@ func (r *resolver) resolveGates(n *node) {
 		r.errorf(n, "gates must be a list of expressions")
 	} else if n != nil {
 		for _, item := range n.items {
+			if len(item.keys) == 1 && item.keys[0].text == "no_regression" {
+				r.resolveRegression(item.items[0])
+				continue
+			}
 			metrics, err := r.checkGate(item)
 			if err != nil {
 				r.errorf(item, "gate: %v", err)

@@ -60,7 +60,7 @@ type problem struct {
 }
 
 var (
-	topFields  = []string{"name", "description", "team", "params", "under_test", "sizes", "timeout", "cluster", "steps", "gates"}
+	topFields  = []string{"name", "description", "team", "params", "under_test", "sizes", "timeout", "cluster", "steps", "gates", "infra_retries", "no_regression"}
 	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
@@ -90,6 +90,12 @@ func (r *resolver) resolve(root *node, req wire.Request) error {
 	r.resolveCluster(root.get("cluster"), req)
 	r.resolveSteps(root)
 	r.resolveGates(root.get("gates"))
+	if n := root.get("no_regression"); n != nil {
+		r.resolveRegression(n)
+	}
+	if r.decode(root.get("infra_retries"), "infra_retries", &r.plan.InfraRetries); r.plan.InfraRetries < 0 || r.plan.InfraRetries > wire.MostInfraRetries {
+		r.errorf(root.get("infra_retries"), "infra_retries must be from 0 to %d", wire.MostInfraRetries)
+	}
 	return nil
 }
 

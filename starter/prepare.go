@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -28,6 +29,11 @@ type Test struct {
 	AllowScaling            bool
 	// Results is a folder on the worker's machine. It defaults to the worker's own.
 	Results string
+	// Keep is how long the cluster of a run that did not pass is left.
+	Keep time.Duration
+	// Webhook names the worker's variable that has the URL to which the verdict is sent, and
+	// WebhookFormat is "slack" or "json".
+	Webhook, WebhookFormat string
 }
 
 // Prepared is a test that was found valid, with its files packed.
@@ -43,7 +49,10 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := wire.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Params: map[string]json.RawMessage{}}
+	request := wire.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Keep: step.Duration(test.Keep), Params: map[string]json.RawMessage{}}
+	if test.Webhook != "" {
+		request.Webhook = wire.NewWebhook(test.Webhook, test.WebhookFormat)
+	}
 	for name, value := range test.Params {
 		if request.Params[name], err = json.Marshal(value); err != nil {
 			return nil, err

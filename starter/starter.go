@@ -57,7 +57,7 @@ func (s Starter) Start(ctx context.Context, id string, test *Prepared) error {
 			wire.MemoResults:  test.request.Results,
 			wire.MemoRecord:   test.plan.NewRecord(id, 1, test.request.Labels, time.Now()),
 		},
-	}, wire.TestWorkflow, test.request)
+	}, wire.WorkflowOf(test.plan.Kind), test.request)
 	if _, exists := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); exists {
 		return ErrExists
 	}

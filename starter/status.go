@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -15,6 +16,9 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
+
+// runWorkflows are those that keep a record.
+var runWorkflows = []string{wire.TestWorkflow, wire.SuiteWorkflow, wire.BisectWorkflow}
 
 // Status is what Temporal knows of a run.
 type Status struct {
@@ -34,7 +38,7 @@ func (s Starter) Status(ctx context.Context, id string) (Status, error) {
 		return Status{}, notFound(err)
 	}
 	info := description.RawResponse.GetWorkflowExecutionInfo()
-	if name := info.GetType().GetName(); name != wire.TestWorkflow {
+	if name := info.GetType().GetName(); !slices.Contains(runWorkflows, name) {
 		return Status{}, verdict.Newf(result.ExitUsage, "the id %s belongs to a workflow of the type %s", id, name)
 	}
 	return s.statusOf(info)
@@ -43,7 +47,7 @@ func (s Starter) Status(ctx context.Context, id string) (Status, error) {
 // List gives up to limit runs: open ones first, then the latest. It leaves out
 // those whose memo it cannot decode, which are another installation's.
 func (s Starter) List(ctx context.Context, limit int) ([]Status, error) {
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = '" + wire.TestWorkflow + "'", PageSize: int32(min(limit, 100))}
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType IN ('" + strings.Join(runWorkflows, "', '") + "')", PageSize: int32(min(limit, 100))}
 	var runs []Status
 	for {
 		page, err := s.Client.ListWorkflow(ctx, request)

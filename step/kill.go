@@ -20,6 +20,8 @@ type KillPods struct {
 	// HeadEvery makes every so many kills the head's. Zero spares it.
 	HeadEvery int      `json:"head_every,omitempty"`
 	Duration  Duration `json:"duration"`
+	// Continuous is as in [Load].
+	Continuous *bool `json:"continuous,omitempty"`
 	// Seed repeats the choice of victims. Zero takes one from the run's id.
 	Seed int64 `json:"seed,omitempty"`
 

@@ -64,6 +64,8 @@ type Output struct {
 	PerfMetrics []result.PerfMetric `json:"perf_metrics,omitempty"`
 	Nodes       []result.Node       `json:"nodes,omitempty"`
 	Note        string              `json:"note,omitempty"`
+	// Segments are set by a step that went on after a retry.
+	Segments []result.Segment `json:"segments,omitempty"`
 	// Faults and MissedFaults are the step's latest, with its id as their Step.
 	Faults       []result.Fault       `json:"faults,omitempty"`
 	MissedFaults []result.MissedFault `json:"missed_faults,omitempty"`

@@ -19,6 +19,9 @@ type Load struct {
 	Until string   `json:"until,omitempty"`
 	Round Duration `json:"round,omitempty"`
 	Skip  Duration `json:"skip,omitempty"`
+	// Continuous, the default, has a retry start the load over if it was cut short.
+	// Otherwise it goes on for the time that remains.
+	Continuous *bool `json:"continuous,omitempty"`
 
 	// Connections is the size of a closed loop. With Rate, it caps the pool.
 	Connections int     `json:"connections,omitempty"`
@@ -106,6 +109,8 @@ func (c *Load) outlineTime(o *Outline) {
 	o.Require(c.Round.Std()%time.Second == 0, "round", "must be a whole number of seconds")
 	o.Require(c.MaxUnmeasured > 0 || !o.Given["max_unmeasured"], "max_unmeasured", "must be above 0; 1ms allows no gap")
 	o.Require(c.RetryBackoff != Forever, "retry_backoff", "cannot be forever")
+	o.Require(c.Continuous == nil || *c.Continuous || c.Tool != "hey" && c.Tool != "wrk" && c.On != "every_node",
+		"continuous", "hey, wrk and a load from several nodes cannot be joined from segments")
 	o.Until, o.Duration = c.Until, c.Duration
 	if c.Duration != Forever {
 		o.Timeout = c.Duration.Std() + c.Drain() + margin

@@ -18,13 +18,6 @@ import (
 	"go.temporal.io/sdk/temporal"
 	sdkworker "go.temporal.io/sdk/worker"
 
-	"github.com/longhaul-tests/longhaul/activities/command"
-	"github.com/longhaul-tests/longhaul/activities/kube"
-	"github.com/longhaul-tests/longhaul/activities/load"
-	"github.com/longhaul-tests/longhaul/activities/machine"
-	"github.com/longhaul-tests/longhaul/activities/plan"
-	"github.com/longhaul-tests/longhaul/activities/ray"
-	"github.com/longhaul-tests/longhaul/activities/store"
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/self"
@@ -83,18 +76,12 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	if err != nil {
 		return err
 	}
-	plan.Register(options.Registry, h, p.kinds)
 
 	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{
 		DisableWorkflowWorker:        true,
 		MaxHeartbeatThrottleInterval: host.HeartbeatEvery / 2,
 	})
-	machine.Register(p.machine, h)
-	store.Register(p.machine)
-	ray.Register(p.machine, h)
-	kube.Register(p.machine, h)
-	load.Register(p.machine, h)
-	command.Register(p.machine, h)
+	registerActivities(options.Registry, p.machine, h, p.kinds)
 	return p.machine.Start()
 }
 

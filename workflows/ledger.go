@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -24,8 +25,12 @@ const (
 type ledger struct {
 	record   result.Record
 	progress string
+	// request is the workflow's input, and resolved has the links.
+	request  wire.Request
+	resolved wire.Resolved
 	env      step.Env
-	link     string
+	// previous is the attempt before, in a retry of a suite or a bisect.
+	previous *result.Record
 	// machineLost spares each remaining activity the whole wait for the machine.
 	machineLost bool
 
@@ -96,7 +101,7 @@ func (l *ledger) save(ctx workflow.Context) error {
 func (l *ledger) writeMemo(ctx workflow.Context) {
 	upsertMemo(ctx, map[string]any{
 		wire.MemoTest: l.record.Test, wire.MemoStatus: l.record.Status, wire.MemoProgress: l.progress,
-		wire.MemoReason: l.record.Reason, wire.MemoResults: l.env.Results, wire.MemoLink: l.link, wire.MemoRecord: l.record,
+		wire.MemoReason: l.record.Reason, wire.MemoResults: l.env.Results, wire.MemoLink: l.resolved.Link, wire.MemoRecord: l.record,
 	})
 }
 
@@ -123,7 +128,8 @@ func (l *ledger) close(ctx workflow.Context, cause error) (code int, reason stri
 	code, reason = verdict.Of(cause)
 	conclude()
 	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
-	if err := l.save(ctx); err != nil {
+	err := l.save(ctx)
+	if err != nil {
 		_, why := verdict.Of(err)
 		if code == result.ExitPassed {
 			code, reason = result.ExitStore, "the test passed"
@@ -132,5 +138,32 @@ func (l *ledger) close(ctx workflow.Context, cause error) (code int, reason stri
 		conclude()
 	}
 	l.writeMemo(ctx)
+	if workflow.GetVersion(ctx, "announce", workflow.DefaultVersion, 1) == 1 {
+		if err == nil {
+			l.saveReports(ctx)
+		}
+		l.notify(ctx)
+	}
 	return code, reason
+}
+
+// end closes the record, and gives what its workflow returns. Ctx is the workflow's own.
+// A run that does not pass is a failed workflow, with the reason as its message.
+func (l *ledger) end(ctx workflow.Context, cause error) (result.Record, error) {
+	switch code, reason := l.close(detached(ctx), cause); {
+	case code == result.ExitPassed:
+		return l.record, nil
+	case code == result.ExitCancelled && ctx.Err() != nil:
+		return l.record, temporal.NewCanceledError(reason, memberOf(l.record))
+	default:
+		return l.record, verdict.New(code, reason, memberOf(l.record))
+	}
+}
+
+// refuse ends a workflow that has made nothing, and has no store to write to. The
+// starter's record stays in the memo.
+func refuse(ctx workflow.Context, err error) (result.Record, error) {
+	code, reason := verdict.Of(err)
+	upsertMemo(ctx, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
+	return result.Record{}, verdict.New(code, reason)
 }

@@ -34,13 +34,10 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	info, steady := workflow.GetInfo(ctx), detached(ctx)
 	resolved, err := call(steady, wire.Resolve, req, limits{attempt: 2 * time.Minute})
 	if err != nil {
-		// Nothing was made, and there is no store to write to. The starter's record stays in the memo.
-		code, reason := verdict.Of(err)
-		upsertMemo(steady, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
-		return result.Record{}, verdict.New(code, reason)
+		return refuse(steady, err)
 	}
 	record := resolved.Plan.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
-	t := &testRun{ledger: &ledger{record: record, env: resolved.Env, link: resolved.Link}, plan: resolved.Plan}
+	t := &testRun{ledger: &ledger{record: record, env: resolved.Env, request: req, resolved: resolved}, plan: resolved.Plan}
 	t.startPublishing(steady)
 	t.listen(steady)
 	t.perform(ctx)
@@ -48,15 +45,7 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	if t.cause == nil {
 		t.judge(steady)
 	}
-	code, reason := t.close(steady, t.cause)
-	switch {
-	case code == result.ExitPassed:
-		return t.record, nil
-	case code == result.ExitCancelled && ctx.Err() != nil:
-		return t.record, temporal.NewCanceledError(reason)
-	default:
-		return t.record, verdict.New(code, reason)
-	}
+	return t.end(ctx, t.cause)
 }
 
 func (t *testRun) blame(err error) {
@@ -131,11 +120,16 @@ func (t *testRun) cleanUp(ctx workflow.Context) {
 }
 
 func (t *testRun) judge(ctx workflow.Context) {
-	if len(t.plan.Gates)+len(t.plan.Guards) == 0 {
+	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
 		return
 	}
 	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
 	gates, err := call(ctx, wire.Judge, in, limits{attempt: time.Minute})
+	if err == nil && t.plan.NoRegression != nil {
+		var compared []result.Gate
+		compared, err = t.compare(ctx)
+		gates = append(gates, compared...)
+	}
 	if err != nil {
 		t.blame(err)
 		return

@@ -35,6 +35,8 @@ func Register(r interface {
 	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)
 }, kinds *step.Registry) {
 	r.RegisterWorkflowWithOptions(test, workflow.RegisterOptions{Name: wire.TestWorkflow})
+	r.RegisterWorkflowWithOptions(suite, workflow.RegisterOptions{Name: wire.SuiteWorkflow})
+	r.RegisterWorkflowWithOptions(bisect, workflow.RegisterOptions{Name: wire.BisectWorkflow})
 	for _, kind := range kinds.Kinds() {
 		r.RegisterWorkflowWithOptions(stepWorkflow{kind}.run, workflow.RegisterOptions{Name: wire.StepWorkflowPrefix + kind.Name()})
 	}

@@ -3,12 +3,14 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -33,6 +35,9 @@ const slack = time.Hour
 // Register adds the activities to a worker.
 func Register(r host.Registry, h host.Host, kinds *step.Registry) {
 	host.Register(r, wire.Resolve, resolver{h, kinds}.resolve)
+	host.Register(r, wire.ClaimGroup, func(ctx context.Context, in wire.GroupInput) (wire.Resolved, error) {
+		return resolver{h, kinds}.settle(ctx, in.Request, in.Plan)
+	})
 	host.Register(r, wire.Judge, func(_ context.Context, in wire.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
 }
 
@@ -48,14 +53,21 @@ func (r resolver) resolve(ctx context.Context, req wire.Request) (wire.Resolved,
 	if err != nil {
 		return wire.Resolved{}, err
 	}
+	return r.settle(ctx, req, plan)
+}
+
+func (r resolver) settle(ctx context.Context, req wire.Request, plan wire.Plan) (_ wire.Resolved, err error) {
 	execution := activity.GetInfo(ctx).WorkflowExecution
 	mine := wire.StoredPlan{Execution: execution.RunID, Resolved: wire.Resolved{Plan: plan}}
 	if mine.Env, err = r.env(req, plan, execution.ID, execution.RunID); err != nil {
 		return wire.Resolved{}, err
 	}
-	hostname, _ := os.Hostname()
-	mine.Link = "file://" + hostname + filepath.Join(mine.Env.Results, store.RecordKey(execution.ID))
-
+	if err := r.host.Policy.Permit(plan, mine.Env); err != nil {
+		return wire.Resolved{}, err
+	}
+	mine.Link = store.Link(mine.Env.Results, store.RecordKey(execution.ID))
+	mine.ReportLink = store.Link(mine.Env.Results, store.ReportKey(execution.ID, "html"))
+	mine.LogsLink = store.Link(mine.Env.Results, string(store.AttemptOf(execution.ID, mine.Env.Attempt)))
 	s, err := store.Open(mine.Env.Results)
 	if err != nil {
 		return wire.Resolved{}, err
@@ -83,6 +95,9 @@ func claim(ctx context.Context, s store.Store, keys store.Attempt, req wire.Requ
 	if err := store.PutJSON(ctx, s, keys.Request(), req); err != nil {
 		return err
 	}
+	if plan.Plan.Kind != "" {
+		return store.PutJSON(ctx, s, keys.Plan(), plan)
+	}
 	workspace := host.Workspace(plan.Env.Workspace)
 	if err := workspace.Create(); err != nil {
 		return err
@@ -96,10 +111,10 @@ func claim(ctx context.Context, s store.Store, keys store.Attempt, req wire.Requ
 func (r resolver) env(req wire.Request, plan wire.Plan, runID, executionID string) (step.Env, error) {
 	env := step.Env{RunID: runID, Attempt: 1, Results: req.Results, MachineQueue: r.host.Queue}
 	if env.Results == "" {
-		env.Results = r.host.Home.Results()
+		env.Results = cmp.Or(r.host.Results, r.host.Home.Results())
 	} else if _, err := store.Open(env.Results); err != nil {
 		return env, err
-	} else if !filepath.IsAbs(env.Results) {
+	} else if !filepath.IsAbs(env.Results) && !strings.Contains(env.Results, "://") {
 		return env, verdict.Newf(result.ExitUsage, "results must be an absolute path, not %s", env.Results)
 	}
 	if hostname, _ := os.Hostname(); hostname == req.Origin.Host && disk.Exists(req.Origin.Dir) {

@@ -29,6 +29,9 @@ type Host struct {
 	Home home.Home
 	// Queue is the task queue that only this machine polls.
 	Queue string
+	// Results is the store of the requests that name none. It defaults to Home's.
+	Results string
+	Policy  Policy
 }
 
 // Installer shows its progress in the activity's heartbeats.
@@ -138,7 +141,7 @@ func (h Host) Open(env step.Env) (Run, error) {
 	if !disk.Exists(string(workspace)) {
 		return Run{}, verdict.Newf(result.ExitLost, "the run's workspace %s is gone", workspace)
 	}
-	s, err := store.Open(env.Results)
+	s, err := h.Store(env)
 	return Run{Workspace: workspace, Env: env, Store: s, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
 }
 

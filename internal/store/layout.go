@@ -2,12 +2,25 @@ package store
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/longhaul-tests/longhaul/internal/home"
 )
 
 // RecordKey is where a run's latest attempt stands.
 func RecordKey(runID string) string { return home.FolderName(runID) + "/result.json" }
+
+// ReportKey is where a report of a run's latest attempt stands. The extension has no dot.
+func ReportKey(runID, extension string) string {
+	return home.FolderName(runID) + "/report." + extension
+}
+
+// Link tells a person where to find a key of the store at a location.
+func Link(location, key string) string {
+	hostname, _ := os.Hostname()
+	return "file://" + hostname + filepath.Join(location, key)
+}
 
 // Attempt is the prefix of all that one attempt of a run stored.
 type Attempt string
@@ -19,6 +32,17 @@ func AttemptOf(runID string, attempt int) Attempt {
 
 // Plan is the key of the resolved plan.
 func (a Attempt) Plan() string { return string(a) + "/plan.json" }
+
+// Record is the key of the attempt's own record, once it has a verdict.
+func (a Attempt) Record() string { return string(a) + "/result.json" }
+
+// Report is the key of the attempt's own report.
+func (a Attempt) Report(extension string) string { return string(a) + "/report." + extension }
+
+// Carried is the key of what earlier attempts measured of a load that this one goes on with.
+func (a Attempt) Carried(stepID string) string {
+	return string(a) + "/steps/" + stepID + "/carried.json"
+}
 
 // Request is the key of the request, which has the test file and the shipped files.
 func (a Attempt) Request() string { return string(a) + "/request.json" }

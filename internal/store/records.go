@@ -11,9 +11,24 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// SaveRecord writes result.json, unless that holds a later revision or attempt.
+// SaveRecord writes result.json, unless that holds a later revision or attempt. A
+// record with a verdict is first saved as its attempt's own.
 func SaveRecord(ctx context.Context, s Store, record result.Record) error {
-	return s.Update(ctx, RecordKey(record.ID), func(old []byte) ([]byte, error) {
+	if record.ExitCode != nil {
+		if err := SaveAttempt(ctx, s, record); err != nil {
+			return err
+		}
+	}
+	return saveAt(ctx, s, RecordKey(record.ID), record)
+}
+
+// SaveAttempt saves the record of an attempt that is not the run's last word.
+func SaveAttempt(ctx context.Context, s Store, record result.Record) error {
+	return saveAt(ctx, s, AttemptOf(record.ID, record.Attempt).Record(), record)
+}
+
+func saveAt(ctx context.Context, s Store, key string, record result.Record) error {
+	return s.Update(ctx, key, func(old []byte) ([]byte, error) {
 		var stored result.Record
 		if json.Unmarshal(old, &stored) == nil &&
 			(stored.Attempt > record.Attempt || stored.Attempt == record.Attempt && stored.Revision >= record.Revision) {

@@ -16,8 +16,9 @@ type None struct{}
 
 // Activities that any worker can run.
 var (
-	Resolve = Activity[Request, Resolved]{"longhaul.Resolve"}
-	Judge   = Activity[JudgeInput, []result.Gate]{"longhaul.Judge"}
+	Resolve    = Activity[Request, Resolved]{"longhaul.Resolve"}
+	ClaimGroup = Activity[GroupInput, Resolved]{"longhaul.ClaimGroup"}
+	Judge      = Activity[JudgeInput, []result.Gate]{"longhaul.Judge"}
 )
 
 // Activities of the run's machine.
@@ -49,6 +50,17 @@ type Resolved struct {
 	Env  step.Env `json:"env"`
 	// Link tells a person where the results are.
 	Link string `json:"link"`
+	// ReportLink and LogsLink do the same for the HTML report and the logs. UILink is the
+	// run's page in the Temporal UI, if the worker knows that address.
+	ReportLink string `json:"report_link,omitempty"`
+	LogsLink   string `json:"logs_link,omitempty"`
+	UILink     string `json:"ui_link,omitempty"`
+}
+
+// GroupInput asks for the id of a suite or a bisect in the store.
+type GroupInput struct {
+	Request Request `json:"request"`
+	Plan    Plan    `json:"plan"`
 }
 
 // StoredPlan is the content of plan.json. The execution that writes it owns the run's id.

@@ -39,6 +39,12 @@ type Plan struct {
 	Guards []Guard `json:"guards,omitempty"`
 	// Files are the paths to ship, relative to the test file.
 	Files []string `json:"files,omitempty"`
+
+	// InfraRetries is how many more attempts follow by themselves after infrastructure errors.
+	InfraRetries int           `json:"infra_retries,omitempty"`
+	NoRegression *NoRegression `json:"no_regression,omitempty"`
+	// Kind is set in the plan of a suite or a bisect, which has no steps.
+	Kind result.Kind `json:"kind,omitempty"`
 }
 
 // Guard is a gate in which `this` means the step.
@@ -121,7 +127,7 @@ func (p Plan) NewRecord(id string, attempt int, labels map[string]string, starte
 		labels = map[string]string{}
 	}
 	record := result.Record{
-		Schema: result.Schema, ID: id, Test: p.Test, Team: p.Team, Size: p.Size, Attempt: attempt,
+		Schema: result.Schema, ID: id, Test: p.Test, Team: p.Team, Size: p.Size, Attempt: attempt, Kind: p.Kind,
 		Status: result.Running, StartedAt: startedAt.UTC(),
 		Params: p.Params, UnderTest: p.UnderTest, TestDigest: p.TestDigest,
 		Labels: labels, Environment: map[string]string{},

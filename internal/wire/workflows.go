@@ -9,15 +9,24 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Names of workflows and of the default task queue.
 const (
 	TestWorkflow       = "longhaul.Test"
+	SuiteWorkflow      = "longhaul.Suite"
+	BisectWorkflow     = "longhaul.Bisect"
+	SweepWorkflow      = "longhaul.Sweep"
 	StepWorkflowPrefix = "longhaul.step."
 	DefaultTaskQueue   = "longhaul"
 )
+
+// WorkflowOf names the workflow that makes a kind of record. Each takes a Request.
+func WorkflowOf(kind result.Kind) string {
+	return map[result.Kind]string{"": TestWorkflow, result.KindSuite: SuiteWorkflow, result.KindBisect: BisectWorkflow}[kind]
+}
 
 // Signals.
 const (
@@ -63,6 +72,14 @@ type Request struct {
 	Cluster *ClusterFile `json:"cluster,omitempty"`
 	// RayImage is the starter's $RAY_IMAGE.
 	RayImage string `json:"ray_image,omitempty"`
+
+	// Keep is how long the cluster of a run that did not pass is left.
+	Keep step.Duration `json:"keep,omitempty"`
+	// Retry makes this the next attempt of the run that has the workflow's id.
+	Retry   *Retry         `json:"retry,omitempty"`
+	Webhook *Webhook       `json:"webhook,omitempty"`
+	Suite   *SuiteRequest  `json:"suite,omitempty"`
+	Bisect  *BisectRequest `json:"bisect,omitempty"`
 }
 
 // ClusterFile is the text of a `cluster`, and the name of the file that it is from.

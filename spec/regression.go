@@ -1,0 +1,3 @@
+package spec
+
+func (r *resolver) resolveRegression(n *node) { r.errorf(n, "no_regression is not available") }

@@ -1,0 +1,31 @@
+package worker
+
+import (
+	"github.com/longhaul-tests/longhaul/activities/command"
+	"github.com/longhaul-tests/longhaul/activities/compare"
+	"github.com/longhaul-tests/longhaul/activities/kube"
+	"github.com/longhaul-tests/longhaul/activities/load"
+	"github.com/longhaul-tests/longhaul/activities/machine"
+	"github.com/longhaul-tests/longhaul/activities/plan"
+	"github.com/longhaul-tests/longhaul/activities/ray"
+	"github.com/longhaul-tests/longhaul/activities/report"
+	"github.com/longhaul-tests/longhaul/activities/store"
+	"github.com/longhaul-tests/longhaul/activities/suite"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// registerActivities gives `shared` what any worker can do, and `own` what is tied to this machine.
+func registerActivities(shared, own host.Registry, h host.Host, kinds *step.Registry) {
+	plan.Register(shared, h, kinds)
+	machine.Register(own, h)
+	store.Register(own)
+	ray.Register(own, h)
+	kube.Register(own, h)
+	load.Register(own, h)
+	command.Register(own, h)
+	compare.Register(shared, own, h, kinds)
+	suite.Register(shared, own, h, kinds)
+	report.Register(shared, own, h, kinds)
+	registerKinds(shared, own, kinds)
+}

@@ -1,0 +1,61 @@
+package workflows
+
+import (
+	"errors"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// openGroup begins the record of a suite or a bisect, whose plan has a Kind and no steps.
+// The workflow then ends with the ledger's `end`, or after an error here with `refuse`.
+func openGroup(ctx workflow.Context, req wire.Request, plan wire.Plan) (*ledger, error) {
+	info, steady := workflow.GetInfo(ctx), detached(ctx)
+	resolved, err := call(steady, wire.ClaimGroup, wire.GroupInput{Request: req, Plan: plan}, limits{attempt: 2 * time.Minute})
+	if err != nil {
+		return nil, err
+	}
+	record := plan.NewRecord(info.WorkflowExecution.ID, resolved.Env.Attempt, req.Labels, info.WorkflowStartTime)
+	l := &ledger{record: record, request: req, resolved: resolved, env: resolved.Env, changed: true}
+	l.startPublishing(steady)
+	return l, nil
+}
+
+// runMember runs a test as a child, and waits for its cleanup also after a cancel. Only
+// a run that passed has its perf metrics given.
+func runMember(ctx workflow.Context, id string, req wire.Request) (result.Member, []result.PerfMetric) {
+	began := workflow.Now(ctx).UTC()
+	var record result.Record
+	err := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID:          id,
+		WaitForCancellation: true,
+		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
+		StaticSummary:       req.Test,
+	}), wire.TestWorkflow, req).Get(ctx, &record)
+	if err == nil {
+		return memberOf(record), record.PerfMetrics
+	}
+	code, reason := verdict.Of(err)
+	member := result.Member{
+		ID: id, Test: req.Test, Size: req.Size, Status: result.StatusOf(code), ExitCode: &code, Reason: reason,
+		StartedAt: began, EndedAt: workflow.Now(ctx).UTC(),
+	}
+	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
+		_ = cancelled.Details(&reason, &member) // A run that never began has none.
+	}
+	verdict.Detail(err, &member)
+	return member, nil
+}
+
+func memberOf(r result.Record) result.Member {
+	return result.Member{
+		ID: r.ID, Test: r.Test, Team: r.Team, Size: r.Size, Attempt: r.Attempt, Status: r.Status, ExitCode: r.ExitCode,
+		Reason: r.Reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+	}
+}
