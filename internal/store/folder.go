@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -72,6 +73,13 @@ func (f folder) List(_ context.Context, prefix string) ([]string, error) {
 		}
 	}
 	return names, failure(err)
+}
+
+// check writes some bytes, since a full disk still takes an empty file.
+func (f folder) check() error {
+	key := ".check-" + rand.Text()
+	defer func() { _ = os.Remove(f.path(key)) }()
+	return f.Create(context.Background(), key, []byte("longhaul checks its access.\n"))
 }
 
 func (f folder) makeParent(key string) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/home"
 )
@@ -18,6 +19,9 @@ func ReportKey(runID, extension string) string {
 
 // Link tells a person where to find a key of the store at a location.
 func Link(location, key string) string {
+	if b, err := parseBucket(location); err == nil && strings.HasPrefix(location, s3Scheme) {
+		return b.link(key)
+	}
 	hostname, _ := os.Hostname()
 	return "file://" + hostname + filepath.Join(location, key)
 }

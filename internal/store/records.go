@@ -7,7 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/longhaul-tests/longhaul/internal/textfile"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -30,7 +34,7 @@ func SaveAttempt(ctx context.Context, s Store, record result.Record) error {
 func saveAt(ctx context.Context, s Store, key string, record result.Record) error {
 	return s.Update(ctx, key, func(old []byte) ([]byte, error) {
 		var stored result.Record
-		if json.Unmarshal(old, &stored) == nil &&
+		if decode(key, old, &stored) == nil &&
 			(stored.Attempt > record.Attempt || stored.Attempt == record.Attempt && stored.Revision >= record.Revision) {
 			return nil, nil
 		}
@@ -65,10 +69,25 @@ func GetJSON(ctx context.Context, s Store, key string, into any) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	if err := json.Unmarshal(content, into); err != nil {
-		return false, &Error{fmt.Errorf("%s: %w", key, err)}
+	err = decode(key, content, into)
+	return err == nil, err
+}
+
+// decode also reads a copy that an editor or a shell has saved in its own encoding.
+func decode(key string, content []byte, into any) error {
+	content, err := textfile.Decode(key, content)
+	if err != nil {
+		return &Error{err}
 	}
-	return true, nil
+	var offset int64
+	if err = json.Unmarshal(content, into); err == nil {
+		return nil
+	} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset = mismatch.Offset
+	}
+	return &Error{fmt.Errorf("%s:%d: %w", key, textfile.Line(content, int(offset)), err)}
 }
 
 // LoadRecord fails with fs.ErrNotExist if the store has no such run.
@@ -83,16 +102,21 @@ func LoadRecord(ctx context.Context, s Store, runID string) (result.Record, erro
 // Records gives every run that can be read, and an error for those that cannot.
 func Records(ctx context.Context, s Store) ([]result.Record, error) {
 	names, err := s.List(ctx, "")
-	errs := []error{err}
-	var records []result.Record
-	for _, name := range names {
-		if record, err := readRecord(ctx, s, name+"/result.json"); err == nil {
-			records = append(records, record)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
+	records, errs := make([]result.Record, len(names)), make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, name := range names {
+		group.Go(func() error {
+			if record, err := readRecord(ctx, s, name+"/result.json"); err == nil {
+				records[i] = record
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				errs[i] = err
+			}
+			return nil
+		})
 	}
-	return records, errors.Join(errs...)
+	_ = group.Wait() // Each error is in errs.
+	return slices.DeleteFunc(records, func(r result.Record) bool { return r.ID == "" }), errors.Join(append(errs, err)...)
 }
 
 func readRecord(ctx context.Context, s Store, key string) (result.Record, error) {
@@ -101,12 +125,8 @@ func readRecord(ctx context.Context, s Store, key string) (result.Record, error)
 	if err != nil {
 		return record, err
 	}
-	if err := json.Unmarshal(content, &record); err != nil {
-		line := 1
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			line += bytes.Count(content[:syntax.Offset], []byte("\n"))
-		}
-		return record, &Error{fmt.Errorf("%s:%d: %w", key, line, err)}
+	if err := decode(key, content, &record); err != nil {
+		return record, err
 	}
 	switch {
 	case record.Schema > result.Schema:

@@ -11,6 +11,9 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
+// atOnce is how many requests one call may have under way.
+const atOnce = 16
+
 // Store holds objects under keys that are separated by slashes. Each write is atomic.
 type Store interface {
 	// Get fails with fs.ErrNotExist for a missing key.
@@ -19,6 +22,7 @@ type Store interface {
 	Create(ctx context.Context, key string, content []byte) error
 	// Update replaces an object by what change makes of it, with no other update
 	// in between. Change gets nil for a missing object, and returns nil to keep it.
+	// It may be called again, even on its own outcome, and must then be harmless.
 	Update(ctx context.Context, key string, change func(old []byte) ([]byte, error)) error
 	// List gives the names directly under a prefix, sorted.
 	List(ctx context.Context, prefix string) ([]string, error)
@@ -26,13 +30,28 @@ type Store interface {
 
 // Open gives the store at a location, without touching it.
 func Open(location string) (Store, error) {
-	if strings.Contains(location, "://") {
-		return nil, verdict.Newf(result.ExitUsage, "results cannot go to %s: only a folder is available", location)
+	if strings.HasPrefix(location, s3Scheme) {
+		return parseBucket(location)
+	}
+	if scheme, _, found := strings.Cut(location, "://"); found {
+		return nil, verdict.Newf(result.ExitUsage, "results cannot go to %s://: give a folder or s3://BUCKET/PREFIX", scheme)
 	}
 	if location == "" {
 		return nil, errors.New("the run names no store")
 	}
 	return folder(location), nil
+}
+
+// Check says whether a run could save its results at a location.
+func Check(ctx context.Context, location string) error {
+	s, err := Open(location)
+	if err != nil {
+		return err
+	}
+	if b, ok := s.(bucket); ok {
+		return b.check(ctx)
+	}
+	return folder(location).check()
 }
 
 // Error is a failure of the store itself, as opposed to a missing or taken key.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -9,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -17,16 +18,29 @@ func record(id string, attempt, revision int) result.Record {
 	return result.Record{Schema: result.Schema, ID: id, Status: result.Running, Attempt: attempt, Revision: revision}
 }
 
-func TestTheFirstCreateStands(t *testing.T) {
+func TestAFileInTheWayIsNoTakenKey(t *testing.T) {
 	s := folder(t.TempDir())
-	require.NoError(t, s.Create(t.Context(), "a/b", []byte("first")))
-	assert.ErrorIs(t, s.Create(t.Context(), "a/b", []byte("second")), fs.ErrExist)
-	content, err := s.Get(t.Context(), "a/b")
-	require.NoError(t, err)
-	assert.Equal(t, "first", string(content))
+	require.NoError(t, s.Create(t.Context(), "a", nil))
+	assert.IsType(t, &Error{}, Put(t.Context(), s, "a/b", nil))
+	assert.IsType(t, &Error{}, Check(t.Context(), s.path("a")))
+	assert.NoError(t, Check(t.Context(), s.path("new")))
+	left, _ := os.ReadDir(s.path("new"))
+	assert.Empty(t, left)
+}
 
-	var broken *Error
-	assert.ErrorAs(t, Put(t.Context(), s, "a/b/c", nil), &broken, "a file in the way is no taken key")
+func TestARecordIsReadInAnyEncoding(t *testing.T) {
+	content, err := Encode(record("é", 2, 1))
+	require.NoError(t, err)
+	for _, e := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)} {
+		s := folder(t.TempDir())
+		saved, err := e.NewEncoder().Bytes(content)
+		require.NoError(t, err)
+		require.NoError(t, s.Create(t.Context(), RecordKey("é"), saved))
+		require.NoError(t, SaveRecord(t.Context(), s, record("é", 1, 9)), "which is older")
+		stored, err := LoadRecord(t.Context(), s, "é")
+		require.NoError(t, err)
+		assert.Equal(t, record("é", 2, 1), stored)
+	}
 }
 
 func TestALateSaveReplacesNothing(t *testing.T) {

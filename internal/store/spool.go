@@ -1,0 +1,161 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// Spool is a Store for one attempt that works while the store behind it is down. The
+// attempt's new objects go to a folder on this machine, from which Flush sends them.
+//
+// It must be the only writer of the attempt's chunks: that is how it knows, without
+// asking, that one does not exist. It takes no locks, since a worker that is paused
+// would hold them. Any number of processes may use it at once.
+type Spool struct {
+	// Store is the one behind. Updates, and keys of other attempts, go straight to it.
+	Store
+	// Dir must exist. Once it is gone, writes are refused.
+	Dir     string
+	Attempt Attempt
+	// Bypass has the steps that began without the spool, and so go on without it.
+	Bypass []string
+}
+
+// shelf is the folder of the objects whose keys differ only in their last part.
+type shelf string
+
+// Files that start with a dot are half written, or this folder. It has an empty file
+// with the name of the last chunk that was dropped: for that and all before it, the
+// store has the answer. The highest name counts, so a late writer cannot move it back.
+const droppedDir = ".dropped"
+
+// place gives no shelf for a key that is not the spool's.
+func (s Spool) place(key string) (sh shelf, name string) {
+	rest, ours := strings.CutPrefix(key, string(s.Attempt)+"/")
+	if !ours || slices.ContainsFunc(s.Bypass, func(id string) bool { return strings.HasPrefix(rest, "steps/"+id+"/") }) {
+		return "", ""
+	}
+	dir, name := path.Split(rest)
+	return shelf(filepath.Join(s.Dir, url.PathEscape("/"+dir))), name
+}
+
+// numbered tells chunks from single objects such as the plan, which others write too.
+func numbered(name string) bool { return strings.IndexAny(name, "0123456789") == 0 }
+
+func (sh shelf) path(parts ...string) string {
+	return filepath.Join(append([]string{string(sh)}, parts...)...)
+}
+
+// inOrder also holds past chunk 999,999.
+func inOrder(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+
+func namesIn(dir string) ([]string, error) {
+	names, err := folder(dir).List(context.Background(), "")
+	slices.SortFunc(names, inOrder)
+	return names, errors.Unwrap(err)
+}
+
+func (sh shelf) dropped(name string) (bool, error) {
+	marks, err := namesIn(sh.path(droppedDir))
+	return numbered(name) && len(marks) > 0 && inOrder(name, marks[len(marks)-1]) <= 0, err
+}
+
+// Get asks the store only for what the spool has dropped or never had.
+func (s Spool) Get(ctx context.Context, key string) ([]byte, error) {
+	sh, name := s.place(key)
+	if sh == "" {
+		return s.Store.Get(ctx, key)
+	}
+	// In this order, a chunk that is dropped meanwhile is not taken for a missing one.
+	content, readErr := os.ReadFile(sh.path(name))
+	dropped, err := sh.dropped(name)
+	switch {
+	case err != nil || readErr != nil && !isMissing(readErr):
+		return nil, verdict.OfMachine(cmp.Or(err, readErr))
+	case readErr == nil && !dropped:
+		return content, nil
+	case !dropped && numbered(name) && disk.Exists(s.Dir):
+		return nil, fmt.Errorf("%s: %w", key, fs.ErrNotExist)
+	}
+	stored, err := s.Store.Get(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) && readErr == nil {
+		return content, nil
+	}
+	return stored, err
+}
+
+// Create returns once the object is on this machine's disk.
+func (s Spool) Create(ctx context.Context, key string, content []byte) error {
+	sh, name := s.place(key)
+	if sh == "" {
+		return s.Store.Create(ctx, key, content)
+	}
+	err := disk.Mkdir(string(sh))
+	if err == nil {
+		err = disk.Create(sh.path(name), content, disk.Private)
+	}
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("%s: %w", key, fs.ErrExist)
+	case errors.Is(err, fs.ErrNotExist):
+		return verdict.Newf(result.ExitLost, "the run's spool %s is gone", s.Dir)
+	case err != nil:
+		return verdict.OfMachine(err)
+	}
+	if dropped, err := sh.dropped(name); !dropped {
+		return verdict.OfMachine(err)
+	}
+	return s.Store.Create(ctx, key, content)
+}
+
+// List needs the store, and adds what still waits.
+func (s Spool) List(ctx context.Context, prefix string) ([]string, error) {
+	// The spool comes first: what it drops meanwhile is in the store.
+	shelves, err := s.shelves()
+	if err != nil {
+		return nil, err
+	}
+	var waiting []string
+	for sh, keyPrefix := range shelves {
+		names, err := namesIn(string(sh))
+		if err != nil {
+			return nil, verdict.OfMachine(err)
+		}
+		for _, name := range names {
+			if rest, under := strings.CutPrefix(keyPrefix+name, strings.TrimPrefix(strings.Trim(prefix, "/")+"/", "/")); under {
+				first, _, _ := strings.Cut(rest, "/")
+				waiting = append(waiting, first)
+			}
+		}
+	}
+	stored, err := s.Store.List(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(waiting, stored...)))), nil
+}
+
+// shelves gives each with the prefix of its keys.
+func (s Spool) shelves() (map[shelf]string, error) {
+	names, err := namesIn(s.Dir)
+	shelves := map[shelf]string{}
+	for _, name := range names {
+		if dir, err := url.PathUnescape(name); err == nil && strings.HasPrefix(dir, "/") {
+			shelves[shelf(filepath.Join(s.Dir, name))] = string(s.Attempt) + dir
+		}
+	}
+	return shelves, verdict.OfMachine(err)
+}
