@@ -3,11 +3,33 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/webhook"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
-type notifyFlags struct{}
+// notifyFlags name the webhook that gets a run's verdict.
+type notifyFlags struct{ wire.Webhook }
 
-func (f *notifyFlags) addTo(command *cobra.Command) {}
+func (f *notifyFlags) addTo(command *cobra.Command) {
+	command.Flags().StringVar(&f.Env, "webhook-env", "", "post the verdict to the URL in the worker's `variable` of this name")
+	command.Flags().StringVar(&f.Format, "webhook-format", "", "the webhook's `format`: slack or json (default: slack for Slack's own URLs)")
+	completeFlag(command, "webhook-format", "slack", "json")
+}
 
-func (f *notifyFlags) apply(test *starter.Test) error { return nil }
+func (f *notifyFlags) apply(test *starter.Test) error {
+	if f.Webhook == (wire.Webhook{}) {
+		return nil
+	}
+	if err := webhook.Check(f.Webhook); err != nil {
+		return verdict.New(result.ExitUsage, err.Error())
+	}
+	test.Webhook, test.WebhookFormat = f.Env, f.Format
+	return nil
+}
+
+func completeFlag(command *cobra.Command, name string, choices ...string) {
+	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}

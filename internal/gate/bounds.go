@@ -1,0 +1,82 @@
+package gate
+
+import (
+	"math"
+	"slices"
+
+	"github.com/expr-lang/expr/ast"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// Bound is an inequality of a gate, turned so that the measured side is on the left.
+type Bound struct {
+	// Measured is the text of that side, and Operator is <, <=, > or >=.
+	Measured, Operator string
+	Value, Limit       float64
+}
+
+var mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+// Bounds gives the inequalities that must all hold for a gate of a record to pass, with
+// the numbers that they were judged on. A gate of another form has none.
+func Bounds(record result.Record, judged result.Gate) []Bound {
+	ids := map[string]string{}
+	for _, s := range record.Steps {
+		ids[s.ID] = s.ID
+	}
+	g, err := Parse(judged.Expr, record.Params, ids)
+	if err != nil {
+		return nil
+	}
+	env := g.env()
+	for i, metric := range g.Metrics {
+		value := judged.Values[metric.String()]
+		if value == nil && !metric.optional {
+			return nil
+		}
+		env[variable(i)] = wholeAsInt(value)
+	}
+	return g.bounds(g.root, env)
+}
+
+func (g *Gate) bounds(node ast.Node, env map[string]any) []Bound {
+	binary, ok := node.(*ast.BinaryNode)
+	if ok && (binary.Operator == "&&" || binary.Operator == "and") {
+		return append(g.bounds(binary.Left, env), g.bounds(binary.Right, env)...)
+	}
+	if !ok || mirrored[binary.Operator] == "" {
+		return nil
+	}
+	left, operator, right := binary.Left, binary.Operator, binary.Right
+	if !g.readsMetric(left) && g.readsMetric(right) {
+		left, operator, right = right, mirrored[operator], left
+	}
+	value, isNumber := numberOf(left, env)
+	limit, alsoNumber := numberOf(right, env)
+	if !isNumber || !alsoNumber {
+		return nil
+	}
+	return []Bound{{Measured: g.print(left), Operator: operator, Value: value, Limit: limit}}
+}
+
+func (g *Gate) readsMetric(node ast.Node) bool {
+	names := &nameFinder{declared: map[string]bool{}}
+	ast.Walk(&node, names)
+	for i := range g.Metrics {
+		if slices.Contains(names.used, variable(i)) {
+			return true
+		}
+	}
+	return false
+}
+
+// numberOf accepts only a finite number.
+func numberOf(node ast.Node, env map[string]any) (float64, bool) {
+	value, _ := run(node, env) // An error leaves no number.
+	if whole, ok := value.(int); ok {
+		return float64(whole), true
+	}
+	number, ok := value.(float64)
+	return number, ok && !math.IsNaN(number) && !math.IsInf(number, 0)
+}

@@ -1,0 +1,100 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/gate"
+	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// gateRow is a gate with its margins. One that the run never came to is Skipped.
+type gateRow struct {
+	Expr, Reason string
+	Status       result.Status
+	// Margins has one for each inequality. Values serves a gate with none.
+	Margins []margin
+	Values  []pair
+}
+
+// margin says how far a figure is from its limit.
+type margin struct {
+	Value, Limit, Text string
+	Holds              bool
+	// Share is the distance as a part of the limit, at most 1.
+	Share float64
+}
+
+func (r *run) GateRows() []gateRow {
+	var rows []gateRow
+	for _, g := range r.Gates {
+		row := gateRow{Expr: g.Expr, Reason: g.Reason, Status: result.Failed, Values: pairsOf(g.Values)}
+		if g.Passed {
+			row.Status = result.Passed
+		}
+		for _, bound := range gate.Bounds(r.Record, g) {
+			row.Margins = append(row.Margins, marginOf(bound))
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) == 0 {
+		for _, expr := range r.plan.Gates {
+			rows = append(rows, gateRow{Expr: expr, Status: result.Skipped, Reason: "not judged: gates are judged once every step has passed"})
+		}
+	}
+	return rows
+}
+
+func marginOf(b gate.Bound) margin {
+	m := margin{Value: words.Number(b.Value), Limit: words.Number(b.Limit), Share: 1}
+	if m.Value == m.Limit && b.Value != b.Limit {
+		m.Value, m.Limit = strconv.FormatFloat(b.Value, 'g', -1, 64), strconv.FormatFloat(b.Limit, 'g', -1, 64)
+	}
+	m.Limit = strings.NewReplacer("<=", "≤", ">=", "≥").Replace(b.Operator) + " " + m.Limit
+	spare, miss := b.Value-b.Limit, "short"
+	if b.Operator[0] == '<' {
+		spare, miss = -spare, "over"
+	}
+	m.Holds = spare > 0 || spare == 0 && strings.HasSuffix(b.Operator, "=")
+	m.Text = words.Number(math.Abs(spare)) + " " + map[bool]string{true: "to spare", false: miss}[m.Holds]
+
+	switch {
+	case spare == 0:
+		m.Text, m.Share = "at the limit", 0
+	case strings.HasSuffix(b.Measured, "availability") && miss == "short" && b.Limit < 1:
+		// 0.99 is 1% short of 0.9999, and yet it is a hundred times the failures.
+		used := (1 - b.Value) / (1 - b.Limit)
+		m.Share = min(math.Abs(1-used), 1)
+		if m.Holds {
+			m.Text += " (" + share(used) + " of the failures allowed)"
+		} else {
+			m.Text += " (" + words.Number(math.Ceil(used*10-1e-6)/10) + "× the failures allowed)"
+		}
+	case b.Limit != 0:
+		part := math.Abs(spare / b.Limit)
+		m.Text, m.Share = m.Text+" ("+share(part)+")", min(part, 1)
+	}
+	return m
+}
+
+// Bar is the margin as a path in a box whose middle is the limit.
+func (m margin) Bar() string {
+	var p pen
+	length := percent(max(50*m.Share, 1))
+	if !m.Holds {
+		length = -length
+	}
+	p.box(50, 50+length, 15, 85)
+	return p.String()
+}
+
+// share never rounds a part to none or to all.
+func share(part float64) string {
+	if size := math.Abs(part); size > 0 && size < 0.01 || size > 0.99 && size < 1 {
+		return words.Number(math.Trunc(part*1e6)/1e4) + "%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*part)
+}

@@ -1,0 +1,152 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// kill is a fault, with what the plots add to the record.
+type kill struct {
+	result.Fault
+	// Name is its index, with its step if the run has several that kill.
+	Name string
+	// Costliest marks the one that the report points out, and Share is the cost as a part of that one's.
+	Costliest bool
+	Share     percent
+	// OutageS is the longest outage, and FailedLater the failures after the recovery,
+	// both until the next kill. They are known if Plotted.
+	OutageS     float64
+	FailedLater int64
+	Plotted     bool
+}
+
+func valueOf[N int64 | float64](n *N) N {
+	if n == nil {
+		return 0
+	}
+	return *n
+}
+
+func (k *kill) Failed() int64 { return valueOf(k.FailedRequests) }
+
+// Recovery words the time until the cluster was whole again.
+func (k *kill) Recovery() string {
+	if k.RecoveredAfterS == nil {
+		return "not seen"
+	}
+	return words.Number(*k.RecoveredAfterS) + "s"
+}
+
+// window is the time from the kill to the recovery, or else to the end.
+func (k *kill) window(origin time.Time, end float64) span {
+	from := k.At.Sub(origin).Seconds()
+	if k.RecoveredAfterS == nil {
+		return span{from, max(from, end)}
+	}
+	return span{from, from + *k.RecoveredAfterS}
+}
+
+// killsOf gives the faults in the order of their times, and the same with the costliest first.
+func killsOf(faults []result.Fault) (inOrder, byCost []*kill) {
+	several := slices.ContainsFunc(faults, func(f result.Fault) bool { return f.Step != faults[0].Step })
+	for _, f := range faults {
+		k := &kill{Fault: f, Name: fmt.Sprint(f.Index)}
+		if several {
+			k.Name += " of " + f.Step
+		}
+		inOrder = append(inOrder, k)
+	}
+	slices.SortStableFunc(inOrder, func(a, b *kill) int { return a.At.Compare(b.At) })
+	byCost = slices.Clone(inOrder)
+	slices.SortStableFunc(byCost, func(a, b *kill) int {
+		return cmp.Or(cmp.Compare(b.Failed(), a.Failed()), cmp.Compare(valueOf(b.FirstTryFailures), valueOf(a.FirstTryFailures)),
+			cmp.Compare(valueOf(b.RecoveredAfterS), valueOf(a.RecoveredAfterS)))
+	})
+	if len(byCost) > 0 && byCost[0].Failed() > 0 {
+		byCost[0].Costliest = true
+		for _, k := range byCost {
+			k.Share = percent(100 * float64(k.Failed()) / float64(byCost[0].Failed()))
+		}
+	}
+	return inOrder, byCost
+}
+
+// toll is what the kills cost, in a sentence and a smaller one.
+type toll struct {
+	Headline, Detail string
+	// Worst is the kill that the headline names, if any.
+	Worst *kill
+}
+
+// Toll is nil for a run with no kill.
+func (r *run) Toll() *toll {
+	if len(r.byCost) == 0 {
+		return nil
+	}
+	worst, all := r.byCost[0], plural(len(r.byCost), "kill")
+	var counted, ties, costly int
+	var absorbed, failures int64
+	for _, k := range r.byCost {
+		counted += map[bool]int{true: 1}[k.FailedRequests != nil]
+		ties += map[bool]int{true: 1}[k.Failed() == worst.Failed()]
+		costly += map[bool]int{true: 1}[k.Failed() > 0]
+		absorbed += valueOf(k.FirstTryFailures)
+	}
+	for _, s := range r.Steps {
+		n, _ := s.Metrics["failures"].(float64)
+		failures += int64(n)
+	}
+	switch {
+	case counted == 0 && r.ExitCode == nil:
+		return &toll{Headline: all + " so far", Detail: "Their cost is counted when the run ends."}
+	case counted == 0:
+		return &toll{Headline: all + ", at an unknown cost", Detail: "No load counted requests by the second at that time; hey and wrk cannot."}
+	case costly == 0:
+		t := &toll{Headline: "No request failed between a kill and its recovery", Detail: all + "."}
+		if counted < len(r.byCost) {
+			t.Detail = fmt.Sprintf("%s, of which a load measured %s.", all, count(counted))
+		}
+		if absorbed > 0 {
+			t.Detail += " Retries saved " + plural(absorbed, "request") + "."
+		}
+		return t
+	}
+	t := &toll{Worst: worst, Headline: fmt.Sprintf("Kill %d cost the most: %s", worst.Index, plural(worst.Failed(), "failed request"))}
+	if worst.Failed() <= failures { // A kill in a load's skipped start can cost more than the load counted.
+		t.Detail = fmt.Sprintf("That is %s of all %s. ", share(float64(worst.Failed())/float64(failures)), plural(failures, "failure"))
+	}
+	if ties > 1 {
+		t.Detail += plural(ties-1, "other") + " cost as much. "
+	}
+	t.Detail += fmt.Sprintf("%s of %s cost any.", count(costly), all)
+	return t
+}
+
+// Costliest gives at most n kills that a load measured, by their cost.
+func (r *run) Costliest(n int) []*kill {
+	return slices.DeleteFunc(slices.Clone(r.byCost[:min(n, len(r.byCost))]), func(k *kill) bool { return k.FailedRequests == nil })
+}
+
+// attribute adds to each kill what a load saw from then to the next one.
+func attribute(kills []*kill, t *trace) {
+	end := float64(len(t.seconds))
+	for i, k := range kills {
+		window, next := k.window(t.start, end), end
+		if i+1 < len(kills) {
+			next = min(kills[i+1].At.Sub(t.start).Seconds(), end)
+		}
+		for at := int(max(window.from, 0)); at < int(next); at++ {
+			k.Plotted = true
+			// A wait that an earlier kill began is this one's only from here on.
+			k.OutageS = max(k.OutageS, min(float64(t.seconds[at].outageMS)/1000, float64(at+1)-window.from))
+			if float64(at) >= window.to && !t.probed {
+				k.FailedLater += int64(t.seconds[at].failed)
+			}
+		}
+	}
+}
