@@ -58,7 +58,7 @@ func chooseImages() {
 // testbed runs the script, for a cluster that only these tests use.
 func testbed(args ...string) (string, error) {
 	cmd := exec.Command("../testbed/testbed.sh", args...)
-	cmd.Env = append(os.Environ(), "TESTBED_NAME=e2e")
+	cmd.Env = append(os.Environ(), "TESTBED_NAME="+cmp.Or(os.Getenv("TESTBED_NAME"), "e2e"))
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("testbed.sh %s: %w: %s", strings.Join(args, " "), err, output)

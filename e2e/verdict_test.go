@@ -51,7 +51,7 @@ func TestBadInputStartsNothing(t *testing.T) {
 	assert.Equal(t, "bad.yaml:2: unknown step lod: did you mean load?\nbad.yaml:3: sleep: 5 has no unit: write 5s, 5m or 5h\n", invalid.stderr.String())
 	u.expect(11, "run", "missing.yaml")
 	u.expect(10, "run", "serve-soak", "--set", "replica=3")
-	u.expect(10, "run", "serve-soak", "--results", "s3://bucket")
+	u.expect(10, "run", "serve-soak", "--results", "gs://bucket")
 	u.expect(10, "status", "no-such-run")
 	u.expect(10, "worker")
 	assert.NoFileExists(t, filepath.Join(u.home, "embedded", "temporal.db"))

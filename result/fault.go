@@ -17,6 +17,9 @@ type Fault struct {
 	// RecoveredAfterS is the time until the cluster was whole again. It is nil if
 	// that was not seen.
 	RecoveredAfterS *float64 `json:"recovered_after_s,omitempty"`
+	// RecoveryUntimed makes that an upper bound: the worker's machine was away when the
+	// cluster became whole. The step's metrics leave it out.
+	RecoveryUntimed bool `json:"recovery_untimed,omitempty"`
 	// FailedRequests and FirstTryFailures count from the kill to the recovery, after
 	// and before retries. They are set when the run ends, if a load measured that time.
 	FailedRequests   *int64 `json:"failed_requests,omitempty"`

@@ -168,9 +168,11 @@ func (k *killer) takeRecoveries(ctx workflow.Context, until time.Time) error {
 			return verdict.New(recovery.Code, recovery.Reason)
 		}
 		k.Open = slices.DeleteFunc(slices.Clone(k.Open), func(index int) bool { return index == recovery.Index })
-		k.Recoveries = append(k.Recoveries, recovery.AfterS)
+		if !recovery.Untimed {
+			k.Recoveries = append(k.Recoveries, recovery.AfterS)
+		}
 		if i := slices.IndexFunc(k.Faults, func(f result.Fault) bool { return f.Index == recovery.Index }); i >= 0 {
-			k.Faults[i].RecoveredAfterS = &recovery.AfterS
+			k.Faults[i].RecoveredAfterS, k.Faults[i].RecoveryUntimed = &recovery.AfterS, recovery.Untimed
 		}
 		k.h.Report(ctx, k.output())
 	}

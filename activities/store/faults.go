@@ -58,7 +58,7 @@ func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID st
 		if found, err := store.GetJSON(ctx, s, keys.Recovery(stepID, index), &recovery); err != nil {
 			return err
 		} else if found && recovery.Code == 0 {
-			outcome.Fault.RecoveredAfterS = &recovery.AfterS
+			outcome.Fault.RecoveredAfterS, outcome.Fault.RecoveryUntimed = &recovery.AfterS, recovery.Untimed
 		}
 		into.Faults = append(into.Faults, *outcome.Fault)
 	}

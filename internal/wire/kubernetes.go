@@ -158,6 +158,8 @@ type Recovery struct {
 	AfterS float64 `json:"after_s"`
 	Code   int     `json:"code,omitempty"`
 	Reason string  `json:"reason,omitempty"`
+	// Untimed says that nobody was looking when it became whole, so AfterS is an upper bound.
+	Untimed bool `json:"untimed,omitempty"`
 }
 
 // FaultsInput names the steps whose faults are wanted, and the loads that saw them.

@@ -80,6 +80,9 @@ type Request struct {
 	Webhook *Webhook       `json:"webhook,omitempty"`
 	Suite   *SuiteRequest  `json:"suite,omitempty"`
 	Bisect  *BisectRequest `json:"bisect,omitempty"`
+
+	// Invalid says what is wrong with an input that was typed by hand. UnmarshalJSON sets it.
+	Invalid string `json:"invalid,omitempty"`
 }
 
 // ClusterFile is the text of a `cluster`, and the name of the file that it is from.
