@@ -1,15 +1,17 @@
-// Package catalog holds the built-in tests, which are ordinary test files, and
-// the Ray programs that they need. It resolves a test by name or from a file.
+// Package catalog holds the built-in tests and suites, which are ordinary files, and
+// the Ray programs that they need. It resolves either by name or from a file.
 //
 // It serves longhaul's other packages; its signatures use internal types.
 package catalog
 
 import (
 	"archive/zip"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/bundle"
@@ -21,12 +23,19 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-//go:embed tests/*.yaml programs/*.py
+//go:embed tests/*.yaml suites/*.yaml programs/*.py
 var embedded embed.FS
 
 // Names lists the built-in tests.
-func Names() []string {
-	entries, _ := embedded.ReadDir("tests") // The embed directive guarantees the folder.
+func Names() []string { return namesIn("tests") }
+
+// SuiteNames lists the built-in suites.
+func SuiteNames() []string { return namesIn("suites") }
+
+func isBuiltIn(name string) bool { return slices.Contains(append(Names(), SuiteNames()...), name) }
+
+func namesIn(folder string) []string {
+	entries, _ := embedded.ReadDir(folder) // The embed directive guarantees the folder.
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = strings.TrimSuffix(entry.Name(), ".yaml")
@@ -34,13 +43,39 @@ func Names() []string {
 	return names
 }
 
-// Source gives the file of a built-in test.
+// Source gives the file of a built-in test or suite.
 func Source(name string) (string, error) {
-	text, err := embedded.ReadFile("tests/" + name + ".yaml")
-	if err != nil {
-		return "", verdict.Newf(result.ExitUsage, "there is no built-in test %s: %s", name, suggest.Hint(name, Names()))
+	for _, folder := range []string{"tests/", "suites/"} {
+		if text, err := embedded.ReadFile(folder + name + ".yaml"); err == nil {
+			return string(text), nil
+		}
 	}
-	return string(text), nil
+	return "", verdict.Newf(result.ExitUsage, "there is no built-in test %s: %s", name, suggest.Hint(name, append(Names(), SuiteNames()...)))
+}
+
+func sourceOf(req wire.Request) (string, error) {
+	if req.Source != "" {
+		return req.Source, nil
+	}
+	return Source(req.Test)
+}
+
+// checkInput refuses a request that was typed by hand, and wrongly.
+func checkInput(req wire.Request, workflow string) error {
+	example := `{"test": "serve-soak", "size": "smoke"}`
+	if workflow == wire.SuiteWorkflow {
+		example = `{"suite": "release", "size": "smoke"}`
+	}
+	problem := ""
+	switch {
+	case req.Suite != nil && workflow != wire.SuiteWorkflow:
+		problem = "a suite is run by the workflow " + wire.SuiteWorkflow
+	case req.Test == "" && req.Source == "":
+		problem = "it names nothing to run"
+	default:
+		return nil
+	}
+	return verdict.Newf(result.ExitUsage, "the input of %s is wrong (%s). A good one is %s", workflow, problem, example)
 }
 
 // Programs is the folder of the Python programs.
@@ -51,6 +86,13 @@ func Programs() fs.FS {
 
 // Resolve gives the plan of a request as a worker gets it.
 func Resolve(req wire.Request, kinds *step.Registry) (wire.Plan, error) {
+	if err := checkInput(req, wire.TestWorkflow); err != nil {
+		return wire.Plan{}, err
+	}
+	if source, _ := sourceOf(req); spec.IsSuite(source) {
+		return wire.Plan{}, verdict.Newf(result.ExitUsage, "%s is a suite, which the workflow %s runs", req.Test, wire.SuiteWorkflow)
+	}
+	req.Test = cmp.Or(req.Test, "test")
 	shipped, err := bundle.Open(req.Files)
 	if err != nil {
 		return wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
@@ -65,10 +107,8 @@ func Resolve(req wire.Request, kinds *step.Registry) (wire.Plan, error) {
 }
 
 func resolve(req wire.Request, files wire.Files, kinds *step.Registry) (plan wire.Plan, err error) {
-	if req.Source == "" {
-		if req.Source, err = Source(req.Test); err != nil {
-			return plan, err
-		}
+	if req.Source, err = sourceOf(req); err != nil {
+		return plan, err
 	}
 	return spec.Resolve(req, files, kinds)
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,18 +8,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing/fstest"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/longhaul-tests/longhaul/internal/bundle"
 	"github.com/longhaul-tests/longhaul/internal/kustomize"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
+	"github.com/longhaul-tests/longhaul/internal/textfile"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -31,20 +25,23 @@ import (
 // maxSource leaves room in a request for the shipped files.
 const maxSource = 256 << 10
 
-// Load resolves req.Test, a built-in test's name or a file's path, on the
-// starter's machine. It returns the request with all that a worker needs to
-// reach the same plan.
-func Load(req wire.Request, kinds *step.Registry) (wire.Request, wire.Plan, error) {
+// Load resolves req.Test, the name of a built-in test or suite or a file's path, on
+// the starter's machine. It returns the request with all that a worker needs to
+// reach the same plan. The plan of a suite has that Kind.
+func Load(req wire.Request, kinds *step.Registry) (_ wire.Request, _ wire.Plan, err error) {
 	dir := "."
 	req.RayImage = strings.TrimSpace(os.Getenv("RAY_IMAGE"))
-	if !slices.Contains(Names(), req.Test) {
-		source, err := readSource(req.Test)
-		if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(req.Test, "./") {
-			return req, wire.Plan{}, verdict.Newf(result.ExitUsage, "%s is neither a file nor a built-in test: %s", req.Test, suggest.Hint(req.Test, Names()))
-		} else if err != nil {
-			return req, wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
+	if !isBuiltIn(req.Test) {
+		if req.Source, err = readNamed(req.Test, req.Test, append(Names(), SuiteNames()...)); err != nil {
+			return req, wire.Plan{}, err
 		}
-		req.Source, dir = source, filepath.Dir(req.Test)
+		dir = filepath.Dir(req.Test)
+	}
+	if source, _ := sourceOf(req); spec.IsSuite(source) {
+		req.Source = source
+		return loadSuite(req, dir, kinds)
+	} else if req.Suite != nil {
+		return req, wire.Plan{}, verdict.Newf(result.ExitUsage, "--only, --team and --max-parallel apply to a suite, and %s is a test", req.Test)
 	}
 	if file := req.Cluster; file != nil && file.Source == "" {
 		source, err := readSource(file.Name)
@@ -90,14 +87,24 @@ func relativeTo(dir, target string) string {
 	return relative
 }
 
-// readSource reads UTF-8, or UTF-16 with a byte order mark.
+// readNamed reads the file at path, for which the user wrote something that may have been meant as a built-in name.
+func readNamed(written, path string, builtIn []string) (string, error) {
+	source, err := readSource(path)
+	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(written, "./") {
+		return "", verdict.Newf(result.ExitUsage, "%s is neither a file nor a built-in test: %s", written, suggest.Hint(written, builtIn))
+	} else if err != nil {
+		return "", verdict.New(result.ExitInvalidInput, err.Error())
+	}
+	return source, nil
+}
+
 func readSource(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = f.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxSource+1))
+	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), maxSource+1))
 	switch {
 	case err != nil:
 		return "", err
@@ -106,10 +113,6 @@ func readSource(path string) (string, error) {
 	case len(text) > maxSource:
 		return "", fmt.Errorf("%s: a test file is at most %d KiB", path, maxSource>>10)
 	}
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return "", fmt.Errorf("%s:%d: the text is not UTF-8: save the file with that encoding", path, i+1)
-		}
-	}
-	return string(text), nil
+	text, err = textfile.Decode(path, text)
+	return string(text), err
 }

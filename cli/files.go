@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
@@ -18,10 +19,10 @@ import (
 func (a *app) testsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:       "tests [NAME]",
-		Short:     "List the built-in tests, or print the file of one",
+		Short:     "List the built-in tests and suites, or print the file of one",
 		Example:   "  longhaul tests\n  longhaul tests serve-soak > my-soak.yaml",
 		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: catalog.Names(),
+		ValidArgs: append(catalog.Names(), catalog.SuiteNames()...),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return a.listTests()
@@ -52,7 +53,17 @@ func (a *app) listTests() error {
 		tests = append(tests, map[string]any{"name": name, "team": plan.Team, "description": plan.Description, "params": plan.Params})
 		rows = append(rows, []string{name, plan.Team, plan.Description})
 	}
-	return a.print(tests, func() string { return table(rows) })
+	suiteRows := [][]string{{"SUITE", "DESCRIPTION"}}
+	for _, name := range catalog.SuiteNames() {
+		suite, err := catalog.ResolveSuite(wire.Request{Test: name}, kinds)
+		if err != nil {
+			return err
+		}
+		plan := suite.Plan
+		tests = append(tests, map[string]any{"name": name, "kind": plan.Kind, "team": plan.Team, "description": plan.Description, "params": plan.Params})
+		suiteRows = append(suiteRows, []string{name, plan.Description})
+	}
+	return a.print(tests, func() string { return table(rows) + "\n" + table(suiteRows) })
 }
 
 // completeTests offers the built-in tests, and leaves it to the shell to offer files.
@@ -61,7 +72,7 @@ func completeTests(_ *cobra.Command, args []string, typed string) ([]string, cob
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	var names []string
-	for _, name := range catalog.Names() {
+	for _, name := range append(catalog.Names(), catalog.SuiteNames()...) {
 		if strings.HasPrefix(name, typed) {
 			names = append(names, name)
 		}
@@ -72,9 +83,9 @@ func completeTests(_ *cobra.Command, args []string, typed string) ([]string, cob
 func (a *app) validateCommand() *cobra.Command {
 	var flags testFlags
 	command := &cobra.Command{
-		Use:     "validate TEST|FILE",
-		Short:   "Check a test, and print its plan",
-		Long:    "Print the plan of a test, with its params and defaults filled in, or each of its errors\nwith file and line. The manifests of a kuberay cluster follow the plan. It needs no server.",
+		Use:     "validate TEST|SUITE|FILE",
+		Short:   "Check a test or a suite, and print its plan",
+		Long:    "Print the plan of a test, with its params and defaults filled in, or each of its errors\nwith file and line. The manifests of a kuberay cluster follow the plan. Of a suite,\nit checks every test and lists the runs. It needs no server.",
 		Example: "  longhaul validate my-test.yaml\n  longhaul validate serve-soak --size smoke --set tool=hey",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -105,6 +116,9 @@ func (a *app) printPlan(encoded json.RawMessage) error {
 	var tree yaml.Node
 	if err := json.Unmarshal(encoded, &plan); err != nil {
 		return err
+	}
+	if plan.Kind == result.KindSuite {
+		return a.printSuitePlan(encoded)
 	}
 	if err := yaml.Unmarshal(encoded, &tree); err != nil {
 		return err

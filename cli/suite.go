@@ -1,17 +1,126 @@
 package cli
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
-// suiteText is empty if the record has none.
-func suiteText(record result.Record) string { return "" }
+// suiteFlags choose among the tests of a suite.
+type suiteFlags struct {
+	command     *cobra.Command
+	only, teams []string
+	maxParallel int
+}
 
-type suiteFlags struct{}
+func (f *suiteFlags) addTo(command *cobra.Command) {
+	f.command = command
+	command.Flags().StringSliceVar(&f.only, "only", nil, "of a suite, only the tests with these `names` or globs (repeatable)")
+	command.Flags().StringSliceVar(&f.teams, "team", nil, "of a suite, only the tests of these `teams` (repeatable)")
+	command.Flags().IntVar(&f.maxParallel, "max-parallel", 0, "of a suite, run so many tests at once (default: what the suite says)")
+}
 
-func (f *suiteFlags) addTo(command *cobra.Command) {}
+func (f *suiteFlags) apply(test *starter.Test) error {
+	if f.command.Flags().Changed("max-parallel") && f.maxParallel < 1 {
+		return verdict.New(result.ExitUsage, "--max-parallel must be 1 or more")
+	}
+	test.Only, test.Teams, test.MaxParallel = f.only, f.teams, f.maxParallel
+	return nil
+}
 
-func (f *suiteFlags) apply(test *starter.Test) error { return nil }
+// suiteText is empty if the record is not a suite's.
+func suiteText(record result.Record) string {
+	if record.Kind != result.KindSuite || len(record.Runs) == 0 {
+		return ""
+	}
+	rows := [][]string{{"TEST", "TEAM", "STATUS", "TOOK", "REASON"}}
+	for _, m := range record.Runs {
+		var notes []string
+		if m.Unstable {
+			notes = append(notes, "unstable")
+		}
+		if m.Flaky {
+			notes = append(notes, "flaky")
+		}
+		if m.Attempt > 1 {
+			notes = append(notes, fmt.Sprintf("attempt %d", m.Attempt))
+		}
+		status := string(m.Status)
+		if len(notes) > 0 {
+			status += " (" + strings.Join(notes, ", ") + ")"
+		}
+		rows = append(rows, []string{m.Name, m.Team, status, stepTime(asStep(m)), m.Reason})
+	}
+	return table(rows) + "\nEach test is a run of its own, with the id " + wire.MemberID(record.ID, "TEST") + "\n"
+}
+
+// asStep lets a view show a run of a suite or a bisect as it shows a step.
+func asStep(m result.Member) result.Step {
+	s := result.Step{ID: m.Name, Status: m.Status, StartedAt: m.StartedAt, EndedAt: m.EndedAt}
+	if s.ID == "" {
+		s.ID = m.ID
+	}
+	return s
+}
+
+// partsOf gives the steps of a test, or the runs of a suite or a bisect.
+func partsOf(record result.Record) []result.Step {
+	parts := slices.Clone(record.Steps)
+	for _, m := range record.Runs {
+		parts = append(parts, asStep(m))
+	}
+	return parts
+}
+
+// lookAtMembers adds where the first few open runs of a suite or a bisect stand.
+func (b *backend) lookAtMembers(ctx context.Context, record result.Record, live map[string]wire.Live) {
+	const most = 8
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, m := range record.Runs {
+		if m.Status != result.Running || len(live) >= most {
+			continue
+		}
+		if status, err := b.Status(ctx, m.ID); err == nil && status.Open {
+			live[asStep(m).ID] = wire.Live{Message: status.Progress}
+		}
+	}
+}
+
+// printSuitePlan is `validate` for a suite.
+func (a *app) printSuitePlan(encoded json.RawMessage) error {
+	var plan struct {
+		Test        string
+		MaxParallel int `json:"max_parallel"`
+		Runs        []struct {
+			Name, Test, Team, Size string
+			Stable                 bool
+			Params                 map[string]string
+		}
+	}
+	if err := json.Unmarshal(encoded, &plan); err != nil {
+		return err
+	}
+	rows := [][]string{{"NAME", "TEST", "TEAM", "SIZE", "STABLE", "PARAMS"}}
+	for _, run := range plan.Runs {
+		var params []string
+		for _, name := range slices.Sorted(maps.Keys(run.Params)) {
+			params = append(params, name+"="+run.Params[name])
+		}
+		rows = append(rows, []string{run.Name, run.Test, run.Team, run.Size, fmt.Sprint(run.Stable), strings.Join(params, " ")})
+	}
+	return a.print(encoded, func() string {
+		return table(rows) + fmt.Sprintf("\n%s: %d in all, %d at a time\n", plan.Test, len(plan.Runs), min(plan.MaxParallel, len(plan.Runs)))
+	})
+}

@@ -32,7 +32,7 @@ func (a *app) newView(status starter.Status) view {
 		}}
 	}
 	v := &lineView{app: a, said: map[string]bool{}, live: map[string]liveLine{}}
-	for _, s := range status.Record.Steps {
+	for _, s := range partsOf(status.Record) {
 		v.news(s) // What happened before the command began is no news.
 	}
 	v.unsaid(faultLines(status.Record))
@@ -59,7 +59,7 @@ func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
 			line(text)
 		}
 	}
-	for _, s := range status.Record.Steps {
+	for _, s := range partsOf(status.Record) {
 		for _, text := range v.news(s) {
 			line(text)
 		}
@@ -121,10 +121,10 @@ func (v *screenView) show(status starter.Status, live map[string]wire.Live) {
 		lines = append(lines, "  "+text)
 	}
 	idWidth, running := 0, 0
-	for _, s := range status.Record.Steps {
+	for _, s := range partsOf(status.Record) {
 		idWidth = max(idWidth, len(s.ID))
 	}
-	for _, s := range status.Record.Steps {
+	for _, s := range partsOf(status.Record) {
 		mark, ok := marks[s.Status]
 		if !ok {
 			mark = "✗"

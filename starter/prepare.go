@@ -2,6 +2,7 @@ package starter
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 // Test says what to run.
 type Test struct {
-	// Name is a built-in test's name, or a test file's path.
+	// Name is that of a built-in test or suite, or the path of a test file or suite file.
 	Name string
 	Size string
 	// Params are read as `--set` reads them.
@@ -34,6 +35,9 @@ type Test struct {
 	// Webhook names the worker's variable that has the URL to which the verdict is sent, and
 	// WebhookFormat is "slack" or "json".
 	Webhook, WebhookFormat string
+	// Only and Teams choose among the tests of a suite, and MaxParallel replaces its limit.
+	Only, Teams []string
+	MaxParallel int
 }
 
 // Prepared is a test that was found valid, with its files packed.
@@ -52,6 +56,9 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 	request := wire.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Keep: step.Duration(test.Keep), Params: map[string]json.RawMessage{}}
 	if test.Webhook != "" {
 		request.Webhook = wire.NewWebhook(test.Webhook, test.WebhookFormat)
+	}
+	if len(test.Only)+len(test.Teams) > 0 || test.MaxParallel != 0 {
+		request.Suite = &wire.SuiteRequest{Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel}
 	}
 	for name, value := range test.Params {
 		if request.Params[name], err = json.Marshal(value); err != nil {
@@ -80,7 +87,22 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 func (p *Prepared) Name() string { return p.plan.Test }
 
 // Plan gives the resolved plan, as `longhaul validate --json` prints it.
-func (p *Prepared) Plan() (json.RawMessage, error) { return json.Marshal(p.plan) }
+func (p *Prepared) Plan() (json.RawMessage, error) {
+	if p.plan.Kind != result.KindSuite {
+		return json.Marshal(p.plan)
+	}
+	suite := p.request.Suite.Plan
+	var runs []map[string]any
+	for _, m := range suite.Members {
+		runs = append(runs, map[string]any{"name": m.Name, "test": m.Test, "team": m.Team, "size": m.Request.Size, "stable": !m.Unstable, "params": m.Request.Params})
+	}
+	return json.Marshal(struct {
+		wire.Plan
+		Steps       []wire.Step      `json:"steps,omitempty"`
+		MaxParallel int              `json:"max_parallel"`
+		Runs        []map[string]any `json:"runs"`
+	}{Plan: p.plan, MaxParallel: suite.MaxParallel, Runs: runs})
+}
 
 // Matches says how a run differs from this test, or gives nil if it is a run of
 // the same test, size and params.
@@ -91,6 +113,10 @@ func (p *Prepared) Matches(run result.Record) error {
 	switch {
 	case run.Test != p.plan.Test:
 		return differs("of the test %s", run.Test)
+	case run.Kind != p.plan.Kind:
+		return differs("as a %s", cmp.Or(run.Kind, "test"))
+	case run.TestDigest != p.plan.TestDigest && run.Kind == result.KindSuite:
+		return differs("with other tests, sizes or params, or another version of their files")
 	case run.TestDigest != p.plan.TestDigest:
 		return differs("of another version of the test file or its shipped files, or on another cluster")
 	case run.Size != p.plan.Size:

@@ -10,6 +10,7 @@ package step
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -22,6 +23,8 @@ type Kind struct {
 	name      string
 	newConfig func() any
 	run       func(workflow.Context, Handle, json.RawMessage) (Output, error)
+
+	activities []AnyActivity
 }
 
 // NewKind makes a kind from its name in test files and its workflow function.
@@ -43,6 +46,15 @@ func NewKind[C any](name string, run func(workflow.Context, Handle, C) (Output, 
 		},
 	}
 }
+
+// With gives the kind with the activities that its workflow function calls.
+func (k Kind) With(activities ...AnyActivity) Kind {
+	k.activities = slices.Concat(k.activities, activities)
+	return k
+}
+
+// Activities lists what [Kind.With] added.
+func (k Kind) Activities() []AnyActivity { return slices.Clone(k.activities) }
 
 // Name is the kind's key in a test file.
 func (k Kind) Name() string { return k.name }
@@ -94,4 +106,6 @@ type Handle interface {
 	// Resume decodes the state given to ContinueAsNew. On the step's first
 	// execution it leaves state alone.
 	Resume(state any) error
+	// CallActivity is [Activity.Call] without its types.
+	CallActivity(ctx workflow.Context, name string, in, out any) error
 }

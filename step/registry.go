@@ -26,6 +26,13 @@ func NewRegistry(kinds ...Kind) (*Registry, error) {
 		if _, taken := r.Lookup(kind.name); taken {
 			return nil, fmt.Errorf("the step kind %q is registered twice", kind.name)
 		}
+		names := map[string]bool{}
+		for _, activity := range kind.activities {
+			if !kindName.MatchString(activity.Name()) || names[activity.Name()] {
+				return nil, fmt.Errorf("%q cannot name an activity of %s: use lower case and underscores, and each name once", activity.Name(), kind.name)
+			}
+			names[activity.Name()] = true
+		}
 		r.kinds = append(r.kinds, kind)
 	}
 	return r, nil

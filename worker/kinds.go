@@ -1,9 +1,37 @@
 package worker
 
 import (
+	"context"
+	"encoding/json"
+
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// registerKinds adds the activities of a team's own kinds of step.
-func registerKinds(shared, machine host.Registry, kinds *step.Registry) {}
+// registerKinds adds the activities of a team's own kinds of step. They all run on
+// the run's machine, where its files are.
+func registerKinds(_, machine host.Registry, kinds *step.Registry) {
+	for _, kind := range kinds.Kinds() {
+		for _, activity := range kind.Activities() {
+			host.Register(machine, wire.OwnActivity(wire.StepWorkflowPrefix+kind.Name(), activity.Name()),
+				func(ctx context.Context, in wire.Call[json.RawMessage]) (json.RawMessage, error) {
+					out, err := activity.Run(ctx, in.Env, in.Config)
+					if err == nil {
+						return json.Marshal(out)
+					}
+					// Only the kind's author knows whom to blame: a missing file, say, is no infrastructure error here.
+					code, reason := result.ExitError, err.Error()
+					if verdict.Has(err) {
+						code, reason = verdict.Of(err)
+					}
+					if sofar, ok := out.(step.Output); ok {
+						return nil, verdict.New(code, reason, sofar)
+					}
+					return nil, verdict.New(code, reason)
+				})
+		}
+	}
+}

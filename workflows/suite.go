@@ -1,6 +1,12 @@
 package workflows
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -8,6 +14,191 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
+const (
+	// maxMemberReason keeps the record of a suite small. A run's own has its whole reason.
+	maxMemberReason = 400
+	// largeRequest is the size from which a run is started by itself: the commands of
+	// one workflow task travel in one message, of at most 4 MiB.
+	largeRequest = 16 << 10
+)
+
+// suiteRun is the state of the Suite workflow.
+type suiteRun struct {
+	*ledger
+	plan    wire.SuitePlan
+	running int
+}
+
+// suite runs each test of a suite as a child, whatever becomes of the others, and
+// gives one verdict. A retry keeps those that have passed.
 func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
-	return result.Record{}, verdict.New(result.ExitUsage, "not available")
+	plan, err := call(detached(ctx), wire.PlanSuite, req, limits{attempt: 5 * time.Minute})
+	if err != nil {
+		return refuse(ctx, err)
+	}
+	l, err := openGroup(ctx, req, plan.Plan)
+	if err != nil {
+		return refuse(ctx, err)
+	}
+	s := &suiteRun{ledger: l, plan: plan}
+	s.listMembers()
+	workflow.Go(detached(ctx), s.passOnFinish)
+
+	bounded, deadline, release := withDeadline(ctx, s.record.StartedAt, plan.Plan.Timeout)
+	s.runMembers(bounded)
+	release()
+	var cut error
+	if ctx.Err() != nil {
+		cut = verdict.New(result.ExitCancelled, "cancelled")
+	} else if deadline.passed {
+		cut = deadline.failure(result.ExitTimeout, "the suite", "")
+	}
+	return s.end(ctx, suiteVerdict(s.record.Runs, cut))
+}
+
+func (s *suiteRun) listMembers() {
+	for _, m := range s.plan.Members {
+		member := result.Member{
+			ID: wire.MemberID(s.record.ID, m.Name), Name: m.Name, Test: m.Test, Team: m.Team, Size: m.Request.Size,
+			Unstable: m.Unstable, Status: result.Pending,
+		}
+		if s.previous != nil {
+			if i := slices.IndexFunc(s.previous.Runs, func(r result.Member) bool { return r.ID == member.ID && r.Status == result.Passed }); i >= 0 {
+				member = s.previous.Runs[i]
+			}
+		}
+		s.record.Runs = append(s.record.Runs, member)
+	}
+	s.showMembers()
+}
+
+// runMembers starts them in the order of the file, and returns once each that began has cleaned up.
+func (s *suiteRun) runMembers(ctx workflow.Context) {
+	pause := false
+	for i := range s.record.Runs {
+		member := &s.record.Runs[i]
+		if member.Status != result.Pending {
+			continue
+		}
+		if pause {
+			_ = workflow.NewTimerWithOptions(ctx, time.Millisecond, workflow.TimerOptions{Summary: "pause between two starts"}).Get(ctx, nil)
+		}
+		if _ = workflow.Await(ctx, func() bool { return s.running < s.plan.MaxParallel }); ctx.Err() != nil {
+			member.Status, pause = result.Skipped, false
+			continue
+		}
+		req := s.requestOf(s.plan.Members[i])
+		pause = len(req.Source)+len(req.Files) > largeRequest
+		member.Status, member.StartedAt = result.Running, workflow.Now(ctx).UTC()
+		s.running++
+		s.showMembers()
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			ended, _ := runMember(ctx, member.ID, req)
+			ended.ID, ended.Name, ended.Test, ended.Team, ended.Unstable = member.ID, member.Name, member.Test, member.Team, member.Unstable
+			if len(ended.Reason) > maxMemberReason {
+				ended.Reason = strings.ToValidUTF8(ended.Reason[:maxMemberReason], "") + "…"
+			}
+			*member = ended
+			s.running--
+			s.showMembers()
+		})
+	}
+	_ = workflow.Await(detached(ctx), func() bool { return s.running == 0 })
+}
+
+// requestOf gives a run the suite's store and labels. The webhook is only the suite's.
+func (s *suiteRun) requestOf(m wire.SuiteMember) wire.Request {
+	req := s.plan.RequestOf(m)
+	req.Results, req.Keep, req.Labels = s.request.Results, s.request.Keep, map[string]string{"suite": s.record.ID}
+	for _, name := range workflow.DeterministicKeys(s.request.Labels) {
+		req.Labels[name] = s.request.Labels[name]
+	}
+	if s.request.Retry != nil || s.record.Attempt > 1 {
+		req.Retry = &wire.Retry{}
+	}
+	return req
+}
+
+// passOnFinish ends the open-ended steps of the runs that are under way.
+func (s *suiteRun) passOnFinish(ctx workflow.Context) {
+	for {
+		finish := false
+		workflow.GetSignalChannel(ctx, wire.FinishSignal).Receive(ctx, &finish)
+		for _, member := range s.record.Runs {
+			if finish && member.Status == result.Running {
+				_ = workflow.SignalExternalWorkflow(ctx, member.ID, "", wire.FinishSignal, true) // It fails only if the run has ended.
+			}
+		}
+	}
+}
+
+// showMembers words the progress as "2 of 5 tests have ended, 1 did not pass; running: soak".
+func (s *suiteRun) showMembers() {
+	var running []string
+	ended, unpassed := 0, 0
+	for _, member := range s.record.Runs {
+		if member.Status == result.Running {
+			running = append(running, member.Name)
+		} else if member.ExitCode != nil {
+			if ended++; member.Status != result.Passed {
+				unpassed++
+			}
+		}
+	}
+	progress := fmt.Sprintf("%d of %d tests ended", ended, len(s.record.Runs))
+	if unpassed > 0 {
+		progress += fmt.Sprintf(", %d did not pass", unpassed)
+	}
+	if len(running) > 0 {
+		progress += "; running: " + firstFew(running, ", ")
+	}
+	s.setProgress(progress)
+}
+
+// gravity orders the ways of not passing. Pipelines retry an infra_error, so it is the
+// suite's verdict only if nothing else stands in the way of a pass.
+var gravity = map[result.Status]int{result.Failed: 4, result.Timeout: 4, result.Error: 3, result.Cancelled: 2, result.Skipped: 2, result.InfraError: 1}
+
+// suiteVerdict gives nil if every stable run has passed. Cut is the cancel or the
+// timeout that ended the suite early, if one did.
+func suiteVerdict(runs []result.Member, cut error) error {
+	cutCode, cutReason := verdict.Of(cut)
+	blocking := slices.DeleteFunc(slices.Clone(runs), func(m result.Member) bool {
+		interrupted := cutCode == result.ExitCancelled && gravity[m.Status] == gravity[result.Cancelled]
+		return m.Status == result.Passed || m.Unstable && !interrupted
+	})
+	if len(blocking) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(blocking, func(a, b result.Member) int { return gravity[b.Status] - gravity[a.Status] })
+	var reasons []string
+	for _, m := range blocking {
+		reason := m.Name + " " + string(m.Status)
+		if m.Reason != "" {
+			reason += " (" + m.Reason + ")"
+		}
+		reasons = append(reasons, reason)
+	}
+	reason := firstFew(reasons, "; ")
+	switch gravest := blocking[0]; gravest.Status {
+	case result.Failed, result.Timeout:
+		return verdict.New(result.ExitGateFailed, reason)
+	case result.InfraError:
+		return verdict.New(*gravest.ExitCode, reason)
+	case result.Cancelled, result.Skipped:
+		if cut != nil && cutCode != result.ExitCancelled {
+			reason = cutReason + ": " + reason
+		}
+		return verdict.New(cmp.Or(cutCode, result.ExitCancelled), reason)
+	default:
+		return verdict.New(result.ExitError, reason)
+	}
+}
+
+func firstFew(items []string, separator string) string {
+	const few = 3
+	if len(items) > few {
+		items = append(items[:few:few], fmt.Sprintf("and %d more", len(items)-few))
+	}
+	return strings.Join(items, separator)
 }

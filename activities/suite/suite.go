@@ -1,10 +1,30 @@
-// Package suite has activities.
+// Package suite has the activities of the workflows that run tests as their children.
 package suite
 
 import (
+	"context"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Register adds the activities to the worker of the shared queue, and to the machine's.
-func Register(shared, machine host.Registry, h host.Host, kinds *step.Registry) {}
+// Register adds the activities to the worker of the shared queue. Both only read.
+func Register(shared, _ host.Registry, _ host.Host, kinds *step.Registry) {
+	host.Register(shared, wire.PlanSuite, func(_ context.Context, req wire.Request) (wire.SuitePlan, error) {
+		return catalog.ResolveSuite(req, kinds)
+	})
+	host.Register(shared, wire.ReadRecord, readRecord)
+}
+
+func readRecord(ctx context.Context, in wire.Execution) (record result.Record, err error) {
+	description, err := activity.GetClient(ctx).DescribeWorkflow(ctx, in.WorkflowID, in.RunID)
+	if err == nil {
+		err = description.GetMemoValue(wire.MemoRecord, &record)
+	}
+	return record, err
+}

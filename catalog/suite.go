@@ -1,0 +1,136 @@
+package catalog
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/internal/bundle"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/spec"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// maxSuiteRequest leaves room, in Temporal's 2 MiB, for what travels beside the request.
+	maxSuiteRequest = 1792 << 10
+	// maxSuiteStarts bounds what the starts of the runs add to the suite's history.
+	maxSuiteStarts = 10 << 20
+)
+
+// ResolveSuite gives the runs of a suite as a worker gets it.
+func ResolveSuite(req wire.Request, kinds *step.Registry) (_ wire.SuitePlan, err error) {
+	req.Suite = cmp.Or(req.Suite, &wire.SuiteRequest{})
+	req.Test = cmp.Or(req.Test, req.Suite.Name)
+	if err := checkInput(req, wire.SuiteWorkflow); err != nil {
+		return wire.SuitePlan{}, err
+	}
+	if plan := req.Suite.Plan; plan != nil {
+		return *plan, checkPlan(*plan, kinds)
+	}
+	req.Test = cmp.Or(req.Test, "suite")
+	if req.Source, err = sourceOf(req); err != nil {
+		return wire.SuitePlan{}, err
+	}
+	if !spec.IsSuite(req.Source) {
+		return wire.SuitePlan{}, verdict.Newf(result.ExitUsage, "%s is not a suite: a test is run by the workflow %s", req.Test, wire.TestWorkflow)
+	}
+	return resolveSuite(req, suiteTests{suite: req, kinds: kinds})
+}
+
+// checkPlan finds a run that this worker cannot do, as for a kind of step that it
+// lacks, before the hours of those ahead of it are spent.
+func checkPlan(plan wire.SuitePlan, kinds *step.Registry) error {
+	if len(plan.Members) == 0 || len(plan.Members) > spec.MaxMembers || plan.MaxParallel < 1 || plan.Plan.Kind != result.KindSuite {
+		return verdict.New(result.ExitUsage, "the input's suite.plan is not one that longhaul made")
+	}
+	for _, member := range plan.Members {
+		if _, err := Resolve(plan.RequestOf(member), kinds); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loadSuite puts the plan into the request, since only this machine has the tests' files.
+func loadSuite(req wire.Request, dir string, kinds *step.Registry) (wire.Request, wire.Plan, error) {
+	req.Suite = new(*cmp.Or(req.Suite, &wire.SuiteRequest{})) // The caller's stays as it is.
+	plan, err := resolveSuite(req, suiteTests{suite: req, dir: dir, kinds: kinds})
+	if err != nil {
+		return req, wire.Plan{}, err
+	}
+	req.Suite.Plan = &plan
+	whole, starts := sizeOf(req), 0
+	for _, member := range plan.Members {
+		starts += sizeOf(plan.RequestOf(member))
+	}
+	if whole > maxSuiteRequest || starts > maxSuiteStarts {
+		err = verdict.Newf(result.ExitInvalidInput, "%s:1: its tests and the files that they ship come to %d KiB, or %d KiB if counted for each run, and the limits are %d and %d: "+
+			"set each working_dir to a folder that holds only the code, or split the suite", req.Test, whole>>10, starts>>10, maxSuiteRequest>>10, maxSuiteStarts>>10)
+	}
+	return req, plan.Plan, err
+}
+
+func sizeOf(req wire.Request) int {
+	encoded, _ := json.Marshal(req) // Its params are JSON already.
+	return len(encoded)
+}
+
+func resolveSuite(req wire.Request, tests suiteTests) (wire.SuitePlan, error) {
+	plan, err := spec.ResolveSuite(req, tests)
+	// The digest leaves out paths, which differ between two checkouts of one commit.
+	sum := sha256.New()
+	for _, m := range plan.Members {
+		_ = json.NewEncoder(sum).Encode([]any{m.Name, m.Test, m.TestDigest, m.Unstable, m.Request.Size, m.Request.Params}) // A hash takes it all.
+	}
+	plan.Plan.TestDigest = fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	return plan, err
+}
+
+// suiteTests implements spec.Tests.
+type suiteTests struct {
+	suite wire.Request
+	// dir is the folder of the suite's file. It is empty on a worker, which must not
+	// read its own files for whoever starts a workflow.
+	dir   string
+	kinds *step.Registry
+}
+
+func (t suiteTests) locate(written string) string {
+	located := bundle.Locate(t.dir, written)
+	if isBuiltIn(located) {
+		return "." + string(filepath.Separator) + located
+	}
+	return located
+}
+
+func (t suiteTests) Source(test string) (string, error) {
+	if isBuiltIn(test) || t.dir == "" {
+		return Source(test)
+	}
+	return readNamed(test, t.locate(test), Names())
+}
+
+func (t suiteTests) Resolve(req wire.Request) (_ wire.Request, plan wire.Plan, err error) {
+	if t.dir == "" {
+		if req.Cluster != nil && t.suite.Cluster == nil {
+			return req, plan, verdict.Newf(result.ExitUsage, "%s is a file, which only the longhaul command can send", req.Cluster.Name)
+		}
+		req.Cluster, req.RayImage = t.suite.Cluster, t.suite.RayImage
+		plan, err = Resolve(req, t.kinds)
+		return req, plan, err
+	}
+	if !slices.Contains(Names(), req.Test) {
+		req.Test = t.locate(req.Test)
+	}
+	if req.Cluster != nil {
+		req.Cluster.Name = t.locate(req.Cluster.Name)
+	}
+	req.Cluster, req.Results = cmp.Or(t.suite.Cluster, req.Cluster), t.suite.Results
+	return Load(req, t.kinds)
+}

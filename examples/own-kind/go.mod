@@ -1,0 +1,3 @@
+module example.com/own-kind
+
+go 1.26.0

@@ -1,0 +1,10 @@
+description: The service answers a steady trickle of requests.
+params:
+  url: ""
+steps:
+  - load:
+      url: ${{ url }}
+      rate: 20
+      duration: 1s
+gates:
+  - load.availability > 0.99

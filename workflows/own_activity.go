@@ -1,0 +1,23 @@
+package workflows
+
+import (
+	"encoding/json"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+func (h *handle) CallActivity(ctx workflow.Context, name string, in, out any) error {
+	input, err := json.Marshal(in)
+	if err != nil {
+		return verdict.Newf(result.ExitError, "the input of the activity %s cannot be written as JSON: %v", name, err)
+	}
+	output, err := callStep(ctx, h, wire.OwnActivity(h.name, name), json.RawMessage(input))
+	if err != nil || len(output) == 0 {
+		return err
+	}
+	return json.Unmarshal(output, out)
+}
