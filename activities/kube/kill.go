@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -15,8 +14,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -27,10 +24,6 @@ var goneBefore = &wire.Miss{Reason: "something else deleted the victim first", I
 
 func (s site) killFolder(stepID string, index int) kuberay.KillFolder {
 	return kuberay.KillFolder(s.run.Path("steps", stepID, "kill-"+strconv.Itoa(index)))
-}
-
-func (s site) recoveryProcess(stepID string, index int) proc.Process {
-	return s.run.Processes().Process("recovery." + stepID + "." + strconv.Itoa(index))
 }
 
 // deleteVictim deletes the pod with the victim's UID, or records a miss. A second
@@ -60,7 +53,7 @@ func (a activities) deleteVictim(ctx context.Context, kill wire.Kill) (outcome w
 		}
 	}
 	if kill.Miss != nil && kill.Victim != nil {
-		if err := s.recoveryProcess(kill.StepID, kill.Index).Stop(ctx, 0); err != nil {
+		if err := s.timers(kill.StepID, kill.Index).Latest().Stop(ctx, 0); err != nil {
 			return outcome, err
 		}
 	}
@@ -148,65 +141,4 @@ func (s site) delete(ctx context.Context, kill wire.Kill) error {
 	}
 	return s.Core.RESTClient().Delete().Namespace(kill.Victim.Namespace).Resource("pods").Name(kill.Victim.Name).
 		Body(options).MaxRetries(0).Do(ctx).Error()
-}
-
-// startTiming comes before the delete, so that no crash can fall between the two.
-func (s site) startTiming(ctx context.Context, kill wire.Kill) error {
-	folder := s.killFolder(kill.StepID, kill.Index)
-	if err := disk.Mkdir(string(folder)); err != nil {
-		return err
-	}
-	if err := disk.WriteJSON(folder.Job(), kuberay.RecoveryJob{Folder: s.folder, Kill: kill}); err != nil {
-		return err
-	}
-	return s.run.StartHelper(ctx, s.recoveryProcess(kill.StepID, kill.Index), kuberay.RecoveryHelper, string(folder))
-}
-
-// awaitRecovery stores and returns the outcomes that the helpers have reached. A
-// second call finds them in the store.
-func (a activities) awaitRecovery(ctx context.Context, in wire.RecoveryInput) (recoveries []wire.Recovery, err error) {
-	s, err := a.open(in.Env)
-	if err != nil {
-		return nil, err
-	}
-	err = poll.Until(ctx, 250*time.Millisecond, func() (bool, error) {
-		for _, index := range in.Open {
-			recovery, err := s.takeRecovery(ctx, in.StepID, index)
-			if err != nil {
-				return false, err
-			}
-			if recovery != nil {
-				recoveries = append(recoveries, *recovery)
-			}
-		}
-		return len(recoveries) > 0 || !in.Until.IsZero() && time.Now().After(in.Until), nil
-	})
-	if err == nil && len(recoveries) > 0 {
-		err = s.run.StepLog(in.StepID, s.killLog(in.StepID)).Ship(ctx)
-	}
-	return recoveries, err
-}
-
-// takeRecovery gives nil while the cluster is not whole.
-func (s site) takeRecovery(ctx context.Context, stepID string, index int) (*wire.Recovery, error) {
-	var recovery wire.Recovery
-	key, folder, process := s.run.Keys.Recovery(stepID, index), s.killFolder(stepID, index), s.recoveryProcess(stepID, index)
-	state, err := process.State()
-	if err != nil || state.Phase == proc.Running {
-		show(ctx, disk.LastLine(process.Output()))
-		return nil, err
-	}
-	if stored, err := store.GetJSON(ctx, s.run.Store, key, &recovery); stored || err != nil {
-		return &recovery, err
-	}
-	if found, err := disk.ReadJSON(folder.Outcome(), &recovery); err != nil {
-		return nil, err
-	} else if !found {
-		return nil, verdict.Newf(result.ExitLost, "the process that times the recovery from kill %d was lost: %s", index, disk.LastLine(process.Output()))
-	}
-	if err := store.PutJSON(ctx, s.run.Store, key, recovery); err != nil {
-		return nil, err
-	}
-	timeline, _ := os.ReadFile(process.Output()) // The figure is stored; this is only commentary.
-	return &recovery, s.logKill(stepID, string(timeline))
 }

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,7 +16,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/serveapp"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -229,32 +227,4 @@ func (s *starter) describe(ctx context.Context) (bool, error) {
 		}
 	}
 	return true, err
-}
-
-func (s site) startGateway(ctx context.Context) (wire.ClusterInfo, error) {
-	if _, err := disk.Settle(s.folder.Token(), rand.Text()); err != nil {
-		return wire.ClusterInfo{}, err
-	}
-	if err := s.run.StartHelper(ctx, s.gateway(), kuberay.GatewayHelper, string(s.folder)); err != nil {
-		return wire.ClusterInfo{}, err
-	}
-	var addresses kuberay.Addresses
-	err := poll.Until(ctx, 50*time.Millisecond, func() (bool, error) {
-		if listening, err := disk.ReadJSON(s.folder.Addresses(), &addresses); listening || err != nil {
-			return listening, err
-		}
-		return false, s.gatewayDeath()
-	})
-	if err != nil {
-		return wire.ClusterInfo{}, err
-	}
-	info := wire.ClusterInfo{DashboardURL: addresses.Dashboard, ServeURL: addresses.Serve}
-	if s.Inside() {
-		info.ServeURL = s.Ray.ServeURL
-	}
-	return info, disk.WriteJSON(s.run.ClusterEnv(), []string{
-		"RAY_ADDRESS=" + info.DashboardURL, "RAY_API_SERVER_ADDRESS=" + info.DashboardURL, "RAY_DASHBOARD_ADDRESS=" + info.DashboardURL,
-		"RAY_AUTH_MODE=token", "RAY_AUTH_TOKEN_PATH=" + s.folder.Token(), "RAY_AUTH_TOKEN=", "LONGHAUL_SERVE_URL=" + info.ServeURL,
-		"LONGHAUL_KUBE_CONTEXT=" + s.Pin.Context, "LONGHAUL_KUBE_NAMESPACE=" + s.Run.Namespace, "LONGHAUL_KUBE_NAME=" + s.Run.Name,
-	})
 }

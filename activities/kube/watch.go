@@ -12,12 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
 	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -63,7 +61,7 @@ func (a activities) watchCluster(ctx context.Context, env step.Env) (wire.None, 
 
 // check gives the run's pods, and a verdict if its cluster has died.
 func (s site) check(ctx context.Context, obstacles *kube.Obstacles) ([]corev1.Pod, error) {
-	if err := s.gatewayDeath(); err != nil {
+	if err := s.keepGateway(ctx); err != nil {
 		return nil, err
 	}
 	clusters, err := s.RayClusters(ctx)
@@ -138,19 +136,6 @@ func (s site) checkBuild(pod corev1.Pod) error {
 		}
 	}
 	return nil
-}
-
-// gatewayDeath says why the gateway ended, unless it is running or was stopped.
-func (s site) gatewayDeath() error {
-	const what = "the run's connection to the cluster"
-	state, err := s.gateway().State()
-	if err != nil || state.Phase == proc.NotStarted || state.Phase == proc.Running || state.Exit.Stopped {
-		return err
-	}
-	if err := host.Vanished(what, state); err != nil {
-		return err
-	}
-	return verdict.Newf(result.ExitLost, "%s %s: %s", what, state.Exit, disk.LastLine(s.gateway().Output()))
 }
 
 // saveLogs leaves out a load's pods, whose output is its samples and its step's log.

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -64,13 +65,18 @@ func runGateway(folder Folder) error {
 	if err != nil {
 		return err
 	}
+	// A successor takes the ports of the first, since the run has those in its history.
+	addresses := Addresses{Dashboard: "127.0.0.1:0", Serve: "127.0.0.1:0"}
+	if _, err := disk.ReadJSON(folder.Addresses(), &addresses); err != nil {
+		return err
+	}
 	var listeners [2]net.Listener
-	for i := range listeners {
-		if listeners[i], err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	for i, address := range []string{addresses.Dashboard, addresses.Serve} {
+		if listeners[i], err = net.Listen("tcp", strings.TrimPrefix(address, "http://")); err != nil {
 			return err
 		}
 	}
-	addresses := Addresses{Dashboard: "http://" + listeners[0].Addr().String(), Serve: "http://" + listeners[1].Addr().String()}
+	addresses = Addresses{Dashboard: "http://" + listeners[0].Addr().String(), Serve: "http://" + listeners[1].Addr().String()}
 	if err := disk.WriteJSON(folder.Addresses(), addresses); err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package kuberay
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -32,6 +34,10 @@ func (f KillFolder) Job() string { return filepath.Join(string(f), "job.json") }
 // Sent is the path of the time at which the delete was last sent. It is written before that.
 func (f KillFolder) Sent() string { return filepath.Join(string(f), "sent.json") }
 
+// Unwatched is the path of a file that exists while nobody has seen the cluster lack
+// anything since a RecoveryHelper was lost.
+func (f KillFolder) Unwatched() string { return filepath.Join(string(f), "unwatched") }
+
 // Outcome is the path of the wire.Recovery.
 func (f KillFolder) Outcome() string { return filepath.Join(string(f), "outcome.json") }
 
@@ -48,7 +54,7 @@ func init() {
 // awaitRecovery prints what is lacking whenever that changes.
 func awaitRecovery(folder KillFolder) error {
 	var job RecoveryJob
-	if _, err := disk.ReadJSON(folder.Job(), &job); err != nil {
+	if _, err := disk.ReadJSON(folder.Job(), &job); err != nil || disk.Exists(folder.Outcome()) {
 		return err
 	}
 	client, err := kube.Open(job.Folder.Site())
@@ -60,12 +66,14 @@ func awaitRecovery(folder KillFolder) error {
 	return poll.Until(ctx, time.Second, func() (bool, error) {
 		var sent time.Time
 		if found, err := disk.ReadJSON(folder.Sent(), &sent); !found {
-			return false, err
+			return false, errors.Join(err, os.RemoveAll(folder.Unwatched()))
 		}
 		lack, gone, err := c.lackAfter(ctx, kill, disk.Exists(job.Folder.Deployed()))
 		after := time.Since(sent)
 		if err != nil {
 			lack.Reason = "Kubernetes does not answer: " + err.Error()
+		} else if lack.Reason != "" {
+			_ = os.Remove(folder.Unwatched()) // If it stays, a figure that holds is left out.
 		}
 		if seen.add(lack, time.Now()); lack.Reason != said {
 			said = lack.Reason
@@ -80,9 +88,23 @@ func awaitRecovery(folder KillFolder) error {
 			recovery.Code, recovery.Reason = c.blame(ctx, seen.culprit(lack, time.Now(), kill.Config.RecoverWithin.Std()), err)
 			recovery.Reason = fmt.Sprintf("the cluster did not recover within %s of kill %d, of the %s %s: %s",
 				kill.Config.RecoverWithin, kill.Index, kill.Role, kill.Victim.Name, recovery.Reason)
+		} else if disk.Exists(folder.Unwatched()) {
+			recovery = untimed(recovery, kill)
+			fmt.Printf("The recovery from kill %d came while its timer was gone, so that time is an upper bound.\n", kill.Index)
 		}
 		return true, disk.WriteJSON(folder.Outcome(), recovery)
 	})
+}
+
+// untimed is a recovery that was over when somebody looked again. It may have taken
+// any time up to then, so it counts only if even that is soon enough.
+func untimed(recovery wire.Recovery, kill wire.Kill) wire.Recovery {
+	if recovery.Untimed = true; recovery.AfterS > kill.Config.RecoverWithin.Std().Seconds() {
+		recovery.Code = result.ExitUnmeasured
+		recovery.Reason = fmt.Sprintf("nobody saw whether the cluster recovered within %s of kill %d: the process that timed it was lost, and it was whole after %.0fs",
+			kill.Config.RecoverWithin, kill.Index, recovery.AfterS)
+	}
+	return recovery
 }
 
 func orWhole(lack string) string {

@@ -5,6 +5,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 func TestALaterKillDoesNotShiftTheBlameToKubernetes(t *testing.T) {
@@ -15,4 +19,11 @@ func TestALaterKillDoesNotShiftTheBlameToKubernetes(t *testing.T) {
 	seen.add(missing, began.Add(time.Second))
 	assert.Equal(t, inRay, seen.culprit(missing, began.Add(20*time.Second), 5*time.Minute))
 	assert.Equal(t, missing, seen.culprit(missing, began.Add(3*time.Minute), 5*time.Minute))
+}
+
+func TestARecoveryThatNobodySawCountsOnlyWithinTheLimit(t *testing.T) {
+	var kill wire.Kill
+	kill.Config.RecoverWithin = step.Duration(time.Minute)
+	assert.Equal(t, wire.Recovery{AfterS: 60, Untimed: true}, untimed(wire.Recovery{AfterS: 60}, kill))
+	assert.Equal(t, result.ExitUnmeasured, untimed(wire.Recovery{AfterS: 60.1}, kill).Code)
 }
