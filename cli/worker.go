@@ -3,64 +3,169 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
 	sdkworker "go.temporal.io/sdk/worker"
+	"k8s.io/klog/v2"
 
 	"github.com/longhaul-tests/longhaul/internal/embedded"
+	"github.com/longhaul-tests/longhaul/internal/monitor"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/worker"
 )
 
+type workerFlags struct {
+	runID, listen, logFormat string
+	logLevel                 slog.Level
+	policy                   worker.Policy
+}
+
 func (a *app) workerCommand() *cobra.Command {
-	var runID string
+	var f workerFlags
 	command := &cobra.Command{
 		Use:   "worker",
 		Short: "Do the work of the runs on your own Temporal server",
 		Long: `Poll a task queue on the server that Temporal's settings name, until SIGTERM or Ctrl-C.
 Clusters, loads and commands go on while the worker is down, and a worker with the same
 LONGHAUL_HOME takes them over. Whoever can start a workflow on the queue can run
-commands on this machine.`,
-		Example: "  TEMPORAL_ADDRESS=temporal.internal:7233 longhaul worker",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if runID != "" {
-				self.HoldLock()
-			}
-			b, err := a.open()
-			if err != nil {
-				return err
-			}
-			defer b.close()
-			if (b.embedded == nil) != (runID == "") {
-				return verdict.New(result.ExitUsage, "a worker needs TEMPORAL_ADDRESS or a Temporal profile; without them each run starts its own")
-			}
-			logger := slog.New(slog.NewTextHandler(a.stderr, nil))
-			if err := b.connectWith(cmd.Context(), logger); err != nil {
-				return err
-			}
-			if runID != "" {
-				return a.serveRun(cmd.Context(), b, b.embedded.Worker(runID))
-			}
-			return a.serveQueue(cmd.Context(), b, cmp.Or(b.TaskQueue, worker.DefaultTaskQueue))
-		},
+commands on this machine, unless you give --refuse-code.`,
+		Example: `  TEMPORAL_ADDRESS=temporal.internal:7233 longhaul worker
+  longhaul worker --listen :9090 --log-format json --refuse-code --allow-namespace ray-tests`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.work(cmd.Context(), f) },
 	}
-	command.Flags().StringVar(&runID, embedded.WorkerFlag, "", "serve this run of the embedded server")
-	_ = command.Flags().MarkHidden(embedded.WorkerFlag) // The flag exists.
+	flags := command.Flags()
+	flags.StringVar(&f.runID, embedded.WorkerFlag, "", "serve this run of the embedded server")
+	_ = flags.MarkHidden(embedded.WorkerFlag) // The flag exists.
+	flags.StringVar(&f.listen, "listen", "", "serve /healthz, /readyz and /metrics on this `host:port`")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of the log: text or json")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the lowest `level` that is logged: debug, info, warn or error")
+	flags.BoolVar(&f.policy.RefuseCode, "refuse-code", false, "refuse command steps, local clusters, and all else that gives a test this worker's rights")
+	flags.StringSliceVar(&f.policy.Variables, "allow-env", nil, "with --refuse-code, a `variable` that tests may still name")
+	flags.StringSliceVar(&f.policy.Namespaces, "allow-namespace", nil, "a Kubernetes `namespace` that tests may use; all others are then refused")
+	flags.StringArrayVar(&f.policy.Stores, "allow-store", nil, "a `store` that requests may name; all others but --results are then refused")
+	a.resultsFlag(command)
+	flags.Lookup("results").Usage = "the `store` of the requests that name none: a folder or an s3:// URL (default $LONGHAUL_HOME/results)"
 	a.taskQueueFlag(command)
 	return command
 }
 
-// serveQueue polls until ctx ends.
-func (a *app) serveQueue(ctx context.Context, b *backend, queue string) error {
-	plugin, err := worker.NewPlugin(b.Client, worker.Options{Kinds: a.kinds})
+func (f workerFlags) logger(to io.Writer) (*slog.Logger, error) {
+	options := &slog.HandlerOptions{Level: f.logLevel}
+	switch f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(to, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(to, options)), nil
+	default:
+		return nil, verdict.Newf(result.ExitUsage, "--log-format is text or json, not %q", f.logFormat)
+	}
+}
+
+func (a *app) work(ctx context.Context, f workerFlags) error {
+	if f.runID != "" {
+		self.HoldLock()
+	}
+	logger, err := f.logger(a.stderr)
 	if err != nil {
 		return err
 	}
-	stop := make(chan any)
-	context.AfterFunc(ctx, func() { close(stop) })
-	return temporalError(sdkworker.New(b.Client, queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}}).Run(stop))
+	if len(f.policy.Variables) > 0 && !f.policy.RefuseCode {
+		return verdict.New(result.ExitUsage, "--allow-env needs --refuse-code; without that, a test can read every variable")
+	}
+	b, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if (b.embedded == nil) != (f.runID == "") {
+		return verdict.New(result.ExitUsage, "a worker needs TEMPORAL_ADDRESS or a Temporal profile; without them each run starts its own")
+	}
+	if f.runID == "" {
+		return a.serveStanding(ctx, b, f, logger)
+	}
+	if err := b.connectWith(ctx, logger); err != nil {
+		return err
+	}
+	return a.serveRun(ctx, b, b.embedded.Worker(f.runID))
+}
+
+// serveStanding is the worker of the user's own server.
+func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logger *slog.Logger) error {
+	klog.SetSlogLogger(logger)
+	setReadiness := func(func(context.Context) error) {}
+	if f.listen != "" {
+		m, err := monitor.Listen(f.listen, b.home)
+		if err != nil {
+			return verdict.Newf(result.ExitInfra, "--listen cannot be used: %v", err)
+		}
+		defer m.Close()
+		b.options.MetricsHandler, setReadiness, f.listen = m.Metrics, m.SetReadiness, m.Address
+	}
+	if err := b.connectWith(ctx, logger); err != nil {
+		return err
+	}
+	if p := f.policy; !p.RefuseCode && len(p.Namespaces)+len(p.Stores) > 0 {
+		logger.Warn("Without --refuse-code, a test can get round --allow-namespace and --allow-store.")
+	}
+	queue := cmp.Or(b.TaskQueue, worker.DefaultTaskQueue)
+	stopping := context.AfterFunc(ctx, func() { logger.Info("The worker is stopping; its runs stay open.") })
+	defer stopping()
+	return poller{b.Client, queue, worker.Options{Kinds: a.kinds, Results: b.results, Policy: f.policy}}.run(ctx, func() {
+		setReadiness(func(probe context.Context) error {
+			if ctx.Err() != nil {
+				return errors.New("the worker is stopping")
+			}
+			if _, err := b.Client.CheckHealth(probe, nil); err != nil {
+				return fmt.Errorf("Temporal does not answer: %w", err)
+			}
+			return nil
+		})
+		logger.Info("The worker is ready.", "version", self.Version(), "task_queue", queue, "results", b.results, "listen", f.listen,
+			"refuse_code", f.policy.RefuseCode, "namespaces", f.policy.Namespaces, "stores", f.policy.Stores)
+	})
+}
+
+// serveQueue polls until ctx ends.
+func (a *app) serveQueue(ctx context.Context, b *backend, queue string) error {
+	return poller{b.Client, queue, worker.Options{Kinds: a.kinds}}.run(ctx, func() {})
+}
+
+type poller struct {
+	client  client.Client
+	queue   string
+	options worker.Options
+}
+
+// run calls started once it polls, and returns when ctx has ended and the worker has stopped.
+func (p poller) run(ctx context.Context, started func()) error {
+	plugin, err := worker.NewPlugin(p.client, p.options)
+	if _, reason := verdict.Of(err); err != nil {
+		return verdict.New(result.ExitUsage, reason)
+	}
+	fatal := make(chan error, 1)
+	w := sdkworker.New(p.client, p.queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: func(err error) {
+		select {
+		case fatal <- err:
+		default:
+		}
+	}})
+	if err := w.Start(); err != nil {
+		return temporalError(err)
+	}
+	defer w.Stop()
+	started()
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-fatal:
+		return temporalError(err)
+	}
 }

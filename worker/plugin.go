@@ -4,7 +4,8 @@
 //	…
 //	w := sdkworker.New(c, worker.DefaultTaskQueue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}})
 //
-// Whoever can start a workflow on that queue can run commands on the worker's machine.
+// Whoever can start a workflow on that queue can run commands on the worker's machine,
+// unless a [Policy] refuses them.
 //
 // Load generators and the keepers of processes are this same binary, started
 // again. Importing the package makes any binary serve as those, before its main runs.
@@ -13,13 +14,16 @@ package worker
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/temporal"
 	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -33,7 +37,18 @@ const DefaultTaskQueue = wire.DefaultTaskQueue
 type Options struct {
 	// Kinds are kinds of step beside the built-in ones.
 	Kinds []step.Kind
+	// Results is the store of the requests that name none: a folder or an s3:// URL.
+	// It defaults to the folder results in LONGHAUL_HOME.
+	Results string
+	Policy  Policy
 }
+
+// When a worker stops, the machine's activities get finishWithin to end by themselves.
+// Those that watch for hours are then interrupted, and get handBackWithin to return.
+const (
+	finishWithin   = 2 * time.Second
+	handBackWithin = 5 * time.Second
+)
 
 // NewPlugin returns the plugin for one worker of client c. For as long as that
 // worker runs, a second one polls the queue of this machine, for the work that
@@ -43,20 +58,31 @@ func NewPlugin(c client.Client, options Options) (sdkworker.Plugin, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plugin{client: c, kinds: kinds}
+	if options.Results != "" {
+		if options.Results, err = locate(options.Results); err != nil {
+			return nil, err
+		}
+	}
+	if options.Policy, err = options.Policy.check(); err != nil {
+		return nil, err
+	}
+	p := &plugin{client: c, options: options, kinds: kinds}
 	return temporal.NewSimplePlugin(temporal.SimplePluginOptions{
-		Name:             "longhaul",
-		ConfigureWorker:  p.configure,
-		RunContextBefore: p.start,
-		RunContextAfter:  p.stop,
+		Name:               "longhaul",
+		WorkerInterceptors: []interceptor.WorkerInterceptor{&p.overseer},
+		ConfigureWorker:    p.configure,
+		RunContextBefore:   p.start,
+		RunContextAfter:    p.stop,
 	})
 }
 
 type plugin struct {
-	client  client.Client
-	kinds   *step.Registry
-	queue   string
-	machine sdkworker.Worker
+	client   client.Client
+	options  Options
+	kinds    *step.Registry
+	overseer overseer
+	queue    string
+	machine  sdkworker.Worker
 }
 
 func (p *plugin) configure(_ context.Context, options sdkworker.PluginConfigureWorkerOptions) error {
@@ -76,19 +102,29 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	if err != nil {
 		return err
 	}
+	h.Results = p.options.Results
+	h.Policy = p.options.Policy.on(h, p.kinds)
+	p.overseer.policy = h.Policy
 
 	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{
 		DisableWorkflowWorker:        true,
 		MaxHeartbeatThrottleInterval: host.HeartbeatEvery / 2,
+		WorkerStopTimeout:            finishWithin,
+		Interceptors:                 []interceptor.WorkerInterceptor{&p.overseer},
 	})
 	registerActivities(options.Registry, p.machine, h, p.kinds)
 	return p.machine.Start()
 }
 
-func (p *plugin) stop(context.Context, temporal.SimplePluginRunContextAfterOptions) {
-	if p.machine != nil {
-		p.machine.Stop()
+func (p *plugin) stop(ctx context.Context, _ temporal.SimplePluginRunContextAfterOptions) {
+	if p.machine == nil {
+		return
 	}
+	p.machine.Stop()
+	ctx, cancel := context.WithTimeout(ctx, handBackWithin)
+	defer cancel()
+	// One that does not return in time is tried again like that of a killed worker.
+	_ = poll.Until(ctx, 20*time.Millisecond, func() (bool, error) { return p.overseer.running.Load() == 0, nil })
 }
 
 func thisMachine(sharedQueue string) (host.Host, error) {
