@@ -1,0 +1,138 @@
+package e2e
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/longhaul-tests/longhaul/internal/kustomize"
+)
+
+var workerPod = flag.Bool("worker-pod", false, "run serve-chaos from the worker in deploy/, on the testbed, and delete its pod; it takes minutes")
+
+// assertWorkerTakes fails if a command line has a flag that the worker lacks.
+func assertWorkerTakes(u *user, args []string) {
+	assert.Contains(u.t, u.expect(0, append(args, "--help")...).stdout.String(), "longhaul worker")
+}
+
+func TestTheDeploymentBuilds(t *testing.T) {
+	defer light(t)()
+	manifest, err := kustomize.Build(filepath.Join("..", "deploy"))
+	require.NoError(t, err)
+	assert.NotRegexp(t, `ClusterRole|- secrets|portforward|'\*'`, string(manifest))
+	var worker appsv1.StatefulSet
+	for document := range strings.SplitSeq(string(manifest), "---\n") {
+		if strings.Contains(document, "kind: StatefulSet") {
+			require.NoError(t, yaml.UnmarshalStrict([]byte(document), &worker))
+		}
+	}
+	require.Len(t, worker.Spec.Template.Spec.Containers, 1)
+	assertWorkerTakes(newUser(t), worker.Spec.Template.Spec.Containers[0].Args)
+}
+
+// The overlay changes what the docs tell a user to, and the volume stands in for a storage class.
+const (
+	testbedOverlay = `
+resources: [%q, volume.yaml]
+images: [{name: longhaul, newName: testbed.local/longhaul, newTag: dev}]
+configMapGenerator:
+  - {name: longhaul, namespace: longhaul, behavior: merge, literals: ["TEMPORAL_ADDRESS=%[2]s:7233", "AWS_ENDPOINT_URL=http://%[2]s:8333"]}
+secretGenerator:
+  - {name: longhaul, namespace: longhaul, literals: [AWS_ACCESS_KEY_ID=key, AWS_SECRET_ACCESS_KEY=secret]}
+`
+	testbedVolume = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: longhaul}
+spec:
+  capacity: {storage: 10Gi}
+  accessModes: [ReadWriteOnce]
+  local: {path: %q}
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}]}}
+`
+	testbedNode = "10.88.0.1"
+)
+
+func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
+	if needTestbed(t); !*workerPod {
+		t.Skip("give -worker-pod")
+	}
+	volume, u := t.TempDir(), newUser(t)
+	need(t, func() (string, error) { return startTestbed("with") })
+	bed := func(args ...string) string {
+		output, err := testbed(args...)
+		require.NoError(t, err)
+		return output
+	}
+	kubectl := func(args ...string) string { return bed(append([]string{"exec", "kubectl"}, args...)...) }
+	u.prefix = []string{"nsenter", "--net=" + bed("netns")}
+	u.setenv("TEMPORAL_ADDRESS="+testbedNode+":7233", "AWS_ENDPOINT_URL=http://"+testbedNode+":8333", "AWS_ACCESS_KEY_ID=key", "AWS_SECRET_ACCESS_KEY=secret")
+	for _, server := range [][]string{
+		{need(t, temporalCLI), "server", "start-dev", "--headless", "--ip", testbedNode},
+		{"weed", "server", "-s3", "-dir=" + t.TempDir(), "-ip=" + testbedNode, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"},
+	} {
+		running := u.spawn(append(u.prefix, server...)...)
+		t.Cleanup(func() { running.signal(syscall.SIGKILL).exits(-1) })
+	}
+	bed("add", "longhaul:dev", binary)
+	u.spawn(append(u.prefix, "curl", "-fsS", "--retry", "100", "--retry-all-errors", "--retry-delay", "1",
+		"--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "key:secret", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-X", "PUT", "http://"+testbedNode+":8333/longhaul")...).exits(0)
+
+	require.NoError(t, os.CopyFS(filepath.Join(u.dir, "deploy"), os.DirFS(filepath.Join("..", "deploy"))))
+	u.write("mine/kustomization.yaml", testbedOverlay, "../deploy", testbedNode)
+	u.write("mine/volume.yaml", testbedVolume, volume)
+	kubectl("apply", "-k", filepath.Join(u.dir, "mine"))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(testbed("exec", "sh", "-c", "kubectl get pods,events -A | tail -60; kubectl -n longhaul logs longhaul-0 --tail=40"))
+		}
+		kubectl("-n", "longhaul", "delete", "statefulset", "longhaul", "--cascade=foreground")
+	})
+	kubectl("-n", "longhaul", "rollout", "status", "statefulset/longhaul", "--timeout=5m")
+	mayListOwnPods, _ := testbed("exec", "kubectl", "-n", "longhaul", "auth", "can-i", "list", "pods", "--as=system:serviceaccount:longhaul:longhaul")
+	assert.Equal(t, "no", mayListOwnPods)
+	u.expect(10, "run", "serve-soak", "--size", "smoke")
+	u.expect(10, chaos("elsewhere", "namespace=default")...)
+
+	run := u.start(chaos("chaos")...)
+	awaitInWorkspace := func(path string) {
+		for deadline := time.Now().Add(20 * time.Minute); ; time.Sleep(250 * time.Millisecond) {
+			if found, _ := filepath.Glob(filepath.Join(volume, "home", "work", "chaos.*", path)); len(found) > 0 {
+				return
+			}
+			require.True(t, run.stdout.String() == "" && time.Now().Before(deadline), "%s did not appear:\n%s\n%s", path, &run.stderr, &run.stdout)
+		}
+	}
+	awaitInWorkspace("steps/kill_pods/kill-1/sent.json")
+	deletedAt := time.Now()
+	kubectl("-n", "longhaul", "delete", "pod", "longhaul-0")
+	t.Logf("The pod was gone after %s.", time.Since(deletedAt))
+	for _, successor := range []string{"gateway+1", "recovery.kill_pods.1+1", "load.traffic.2"} {
+		awaitInWorkspace("processes/" + successor)
+	}
+	t.Logf("Its processes were replaced after %s.", time.Since(deletedAt))
+	<-run.ended
+	record := run.exits(0).record()
+	t.Log(run.stdout.String())
+
+	require.Len(t, record.Faults, 2)
+	for _, fault := range record.Faults {
+		assert.Equal(t, "longhaul-tests", fault.Namespace)
+		assert.NotNil(t, fault.RecoveredAfterS)
+	}
+	assert.Less(t, metric(t, record, "traffic", "unmeasured_s"), 2.0, "the load's pods went on")
+	assert.Empty(t, record.CleanupError)
+	assert.Empty(t, kubectl("get", "all,configmaps,rayservices,rayclusters", "-A", "-l", "longhaul/run", "-o", "name"))
+	kills := u.expect(0, "logs", "chaos", "--step", "kill_pods").stdout.String()
+	assert.Contains(t, kills, "ray::ServeReplica")
+	assert.Equal(t, 2, strings.Count(kills, "the cluster is whole"))
+}
