@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,8 +23,8 @@ const ownPrefix = "longhaul."
 // overseer holds every activity of longhaul's to the policy, and logs and counts the verdicts.
 type overseer struct {
 	interceptor.WorkerInterceptorBase
-	// policy is set before the workers poll.
-	policy  host.Policy
+	// host is set before the workers poll.
+	host    host.Host
 	running atomic.Int64
 }
 
@@ -35,6 +36,18 @@ func (o *overseer) InterceptWorkflow(_ workflow.Context, next interceptor.Workfl
 	return &countedWorkflow{interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 
+func (o *overseer) permit(input []any) error {
+	for _, arg := range input {
+		// The built-in activities check this as they open their run. A team's own takes the path as it comes.
+		if own, ok := arg.(wire.Call[json.RawMessage]); ok {
+			if _, err := o.host.Workspace(own.Env); err != nil {
+				return err
+			}
+		}
+	}
+	return o.host.Policy.PermitInput(input...)
+}
+
 type guardedActivity struct {
 	interceptor.ActivityInboundInterceptorBase
 	overseer *overseer
@@ -44,7 +57,7 @@ func (g *guardedActivity) ExecuteActivity(ctx context.Context, in *interceptor.E
 	if !strings.HasPrefix(activity.GetInfo(ctx).ActivityType.Name, ownPrefix) {
 		return g.Next.ExecuteActivity(ctx, in)
 	}
-	if err := g.overseer.policy.PermitInput(in.Args...); err != nil {
+	if err := g.overseer.permit(in.Args); err != nil {
 		return nil, err
 	}
 	g.overseer.running.Add(1)

@@ -104,7 +104,7 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	}
 	h.Results = p.options.Results
 	h.Policy = p.options.Policy.on(h, p.kinds)
-	p.overseer.policy = h.Policy
+	p.overseer.host = h
 
 	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{
 		DisableWorkflowWorker:        true,
