@@ -66,8 +66,9 @@ func checkInput(req wire.Request, workflow string) error {
 	if workflow == wire.SuiteWorkflow {
 		example = `{"suite": "release", "size": "smoke"}`
 	}
-	problem := ""
+	problem := req.Invalid
 	switch {
+	case problem != "":
 	case req.Suite != nil && workflow != wire.SuiteWorkflow:
 		problem = "a suite is run by the workflow " + wire.SuiteWorkflow
 	case req.Test == "" && req.Source == "":

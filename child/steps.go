@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/json"
+	"fmt"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -55,13 +57,18 @@ func requestOf(configs []any, own []step.Kind) (wire.Request, error) {
 		if err != nil {
 			return req, verdict.Newf(result.ExitUsage, "the config of %s cannot be written as JSON: %v", kind, err)
 		}
-		names, lines = append(names, kind), append(lines, string(encoded))
+		names, lines = append(names, kind), append(lines, notInYAML.ReplaceAllStringFunc(string(encoded), escape))
 	}
 	if req.Source = `{"steps": [` + strings.Join(lines, ",\n") + "]}"; len(names) == 1 {
 		req.Test = names[0]
 	}
 	return req, nil
 }
+
+// notInYAML finds the characters that JSON leaves as they are, and YAML takes only escaped.
+var notInYAML = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
+
+func escape(character string) string { return fmt.Sprintf(`\u%04x`, []rune(character)[0]) }
 
 func kindOf(config any, kinds *step.Registry) (string, error) {
 	var found []string

@@ -53,6 +53,7 @@ func TestRunsStartFromAPlainInputAndFromASchedule(t *testing.T) {
 		return u.verdict(code, "watch", id).Reason
 	}
 	plain(0, "longhaul.Test", "inline", `{"test": "nap", "source": "steps: [sleep: 1ms]"}`)
+	assert.Contains(t, plain(result.ExitUsage, "longhaul.Test", "typo", `{"test": "serve-soak", "sise": "smoke"}`), "unknown field sise: did you mean size?")
 	assert.Contains(t, plain(result.ExitUsage, "longhaul.Suite", "misspelt", `{"suite": {"name": "release", "only": ["serve-sock"]}}`), "did you mean serve-soak?")
 
 	u.write("hold.yaml", "steps: [sleep: forever]")

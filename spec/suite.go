@@ -184,6 +184,9 @@ func (s *suiteResolver) checkUse(root *node, entries []*entry) {
 		known = append(known, e.paramNames()...)
 	}
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
+	if size := root.get("size"); !size.absent() && !slices.ContainsFunc(entries, func(e *entry) bool { return len(e.sizes.keys) > 0 }) {
+		s.errorf(size, "size: no test has sizes")
+	}
 	own := &node{items: []*node{root.get("name"), root.get("description"), root.get("team"), root.get("max_parallel"), root.get("timeout")}}
 	for _, field := range []string{"params", "matrix"} {
 		for _, key := range s.mappingOf(root.get(field), field).keys {

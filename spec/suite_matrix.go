@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,7 +36,9 @@ func (s *suiteResolver) readMatrix(n *node) (axes []axis) {
 func (a axis) check() error {
 	seen := map[string]bool{}
 	for _, value := range a.values {
-		if seen[asTyped(value)] {
+		if value.absent() {
+			return errors.New(`has an empty value: write "" for empty text`)
+		} else if seen[asTyped(value)] {
 			return fmt.Errorf("has %s twice", value.describe())
 		}
 		seen[asTyped(value)] = true
@@ -111,8 +112,7 @@ func asTyped(n *node) string {
 	}
 	quoted := func(item *node) string {
 		if text, isText := item.typed.(string); isText {
-			encoded, _ := json.Marshal(text) // It is only text.
-			return string(encoded)
+			return strconv.Quote(text) // YAML has all of Go's escapes.
 		}
 		return asTyped(item)
 	}
