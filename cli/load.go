@@ -1,5 +1,157 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-func (a *app) loadCommand() *cobra.Command { return &cobra.Command{Use: "load", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"github.com/longhaul-tests/longhaul/internal/generator"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// loadFlags are named after the fields of the load step.
+type loadFlags struct {
+	config   step.Load
+	body     string
+	headers  []string
+	portable bool
+}
+
+// stepDurationFlag takes a duration as a test file does.
+type stepDurationFlag struct{ *step.Duration }
+
+func (f stepDurationFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
+func (f stepDurationFlag) Type() string          { return "duration" }
+
+func (a *app) loadCommand() *cobra.Command {
+	var f loadFlags
+	command := &cobra.Command{
+		Use:   "load URL",
+		Short: "Send load to a URL with the built-in generator, and print its metrics",
+		Long: `Run the generator of the load step by itself, for a quick look. It needs no server and
+stores nothing. Each second's figures go to standard error, and the metrics to standard
+output: with --json as one flat object. Ctrl-C ends the load and prints what was measured.
+
+It exits 40 if no request was good, 17 if the generator could not keep to --rate, and 14
+if this machine has too few files or ports.`,
+		Example: `  longhaul load http://127.0.0.1:8000/ --connections 64 --duration 30s
+  longhaul load http://127.0.0.1:8000/ --rate 500 --body ok --json`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := f.load(args[0], cmd.Flags().Changed)
+			if err != nil {
+				return err
+			}
+			return a.sendLoad(cmd.Context(), config, f.portable)
+		},
+	}
+	c, flags := &f.config, command.Flags()
+	c.Duration, c.RequestTimeout = step.Duration(10*time.Second), step.Duration(10*time.Second)
+	flags.IntVarP(&c.Connections, "connections", "c", 0, "the `number` of connections (default 10); with --rate, the most")
+	flags.IntVarP(&c.Threads, "threads", "t", 0, "the `number` of cores to use (default: up to all)")
+	flags.Float64Var(&c.Rate, "rate", 0, "send this `number` of requests a second, whatever the service does")
+	flags.IntVar(&c.Users, "users", 0, "the `number` of users, each with a connection")
+	flags.Float64Var(&c.RatePerUser, "rate-per-user", 0, "the highest `number` of requests a second from each user")
+	flags.VarP(stepDurationFlag{&c.Duration}, "duration", "d", "how long to send, or forever")
+	flags.Var(stepDurationFlag{&c.Skip}, "skip", "the start to leave out of the metrics")
+	flags.StringVar(&f.body, "body", "", "the `text` that each reply must be; any other is a failure")
+	flags.StringVar(&c.Method, "method", "GET", "the request's `method`")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'` (repeatable)")
+	flags.StringVar(&c.RequestBody, "request-body", "", "the `text` to send")
+	flags.Var(stepDurationFlag{&c.RequestTimeout}, "request-timeout", "how long to wait for a reply")
+	flags.BoolVar(&c.Insecure, "insecure", false, "accept any TLS certificate")
+	flags.BoolVar(&f.portable, "portable", false, "do without the fast path for plain HTTP on Linux")
+	a.jsonFlag(command)
+	return command
+}
+
+// load gives the step that the flags stand for, checked as in a test file.
+func (f *loadFlags) load(address string, given func(flag string) bool) (step.Load, error) {
+	config := f.config
+	switch parsed, err := url.Parse(address); {
+	case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
+		return config, verdict.Newf(result.ExitUsage, "%q is not a URL that starts with http:// or https://", address)
+	case strings.Contains(parsed.RawQuery, " "):
+		return config, verdict.New(result.ExitUsage, "write a space in the URL's query as %20")
+	case parsed.User != nil:
+		return config, verdict.New(result.ExitUsage, "a user in the URL is not sent: give an Authorization header with --header")
+	case config.Duration == 0:
+		return config, verdict.New(result.ExitUsage, "--duration: must be above 0")
+	}
+	config.URL, config.Headers = step.URL(address), map[string]step.Header{}
+	if given("body") {
+		config.Body = &f.body
+	}
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok {
+			return config, verdict.Newf(result.ExitUsage, "--header takes 'Name: value', not %q", header)
+		}
+		config.Headers[name] = step.Header{Text: strings.TrimSpace(value)}
+	}
+	outline := step.Outline{Given: map[string]bool{}}
+	flagOf := strings.NewReplacer("_", "-", "headers", "header").Replace
+	for _, field := range []string{"connections", "threads", "rate", "users", "rate_per_user", "request_timeout"} {
+		outline.Given[field] = given(flagOf(field))
+	}
+	if config.Outline(&outline); len(outline.Problems) > 0 {
+		return config, verdict.Newf(result.ExitUsage, "--%s: %s", flagOf(outline.Problems[0].Field), outline.Problems[0].Message)
+	}
+	return config, nil
+}
+
+func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) error {
+	var tally series.Tally
+	err := generator.Send(ctx, config, portable, func(s series.Sample) {
+		if tally.Add(config, s); s.Kind == series.Second && !s.Drain {
+			a.say("%s", secondText(s))
+		}
+	})
+	if err != nil {
+		return verdict.New(result.ExitTool, err.Error())
+	}
+	metrics := tally.Metrics(config)
+	if latency := tally.Window.Latency; latency != nil {
+		metrics["latency_p999_ms"] = latency.PercentileMS(99.9)
+	}
+	err = a.print(metrics, func() string {
+		var rows [][]string
+		for _, name := range metricNames(metrics) {
+			rows = append(rows, []string{name, number(metrics[name])})
+		}
+		return table(rows)
+	})
+	if err != nil {
+		return err
+	}
+	for _, cause := range slices.Sorted(maps.Keys(tally.Window.Errors)) {
+		a.say("%d failed: %s", tally.Window.Errors[cause], cause)
+	}
+	if note := series.Bottleneck(metrics); note != "" {
+		a.say("note: %s", note)
+	}
+	if code, reason := tally.Verdict(config); code != 0 {
+		return verdict.New(code, reason)
+	}
+	return ctx.Err()
+}
+
+func secondText(s series.Sample) string {
+	text := number(float64(s.To)/1000) + "s: " + strconv.FormatInt(s.Requests, 10) + " requests"
+	if s.Latency != nil {
+		text += ", p99 " + number(s.Latency.PercentileMS(99)) + " ms"
+	}
+	if s.Failures > 0 {
+		text += ", " + strconv.FormatInt(s.Failures, 10) + " failed, the last with: " + s.LastError
+	}
+	return text
+}

@@ -1,118 +1,41 @@
 package generator
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
-	"github.com/longhaul-tests/longhaul/internal/request"
-	"github.com/longhaul-tests/longhaul/step"
+	"github.com/longhaul-tests/longhaul/internal/generator/http1"
 )
 
-// The causes of a failed request. A bad status is statusPrefix and the code.
-const (
-	causeTimeout    = "timeout"
-	causeConnection = "connection"
-	causeBody       = "body"
-	// causeGenerator is never counted: it ends the generator.
-	causeGenerator = "generator"
-	statusPrefix   = "status "
-)
+// idleAfter is how long a connection may lie unused before it is checked for a close.
+const idleAfter = time.Millisecond
 
-// target is the request of a load, encoded once.
-type target struct {
-	address string
-	tls     *tls.Config
-	wire    []byte
-	head    bool
-	// closes is set if the request itself asks for the connection to be closed.
-	closes bool
-	// want is the body expected, or nil.
-	want *string
-}
-
-func newTarget(config step.Load) (*target, error) {
-	req, err := http.NewRequest(config.Method, string(config.URL), strings.NewReader(config.RequestBody))
-	if err != nil {
-		return nil, err
-	}
-	if req.Header, err = request.Headers(config.Request); err != nil {
-		return nil, err
-	}
-	req.Host = req.Header.Get("Host")
-	var wire bytes.Buffer
-	if err := req.Write(&wire); err != nil {
-		return nil, err
-	}
-	t := &target{wire: wire.Bytes(), head: config.Method == http.MethodHead, closes: strings.EqualFold(req.Header.Get("Connection"), "close")}
-	if config.Body != nil {
-		t.want = new(strings.TrimSpace(*config.Body))
-	}
-	port := "80"
-	if req.URL.Scheme == "https" {
-		port = "443"
-		t.tls = &tls.Config{ServerName: req.URL.Hostname(), InsecureSkipVerify: config.Insecure}
-	}
-	t.address = net.JoinHostPort(req.URL.Hostname(), cmp.Or(req.URL.Port(), port))
-	return t, nil
-}
-
-// client is one HTTP/1.1 connection. Unlike the usual clients it never sends a
-// request again by itself, so its counts are the server's.
+// client is one HTTP/1.1 connection of the portable path. Unlike the usual clients
+// it never sends a request again by itself, so its counts are the server's.
 type client struct {
 	*target
 	socket   *net.TCPConn
 	conn     net.Conn
-	reader   *bufio.Reader
-	reply    fasthttp.Response
+	buffer   []byte
+	reply    http1.Reply
 	lastUsed time.Time
 }
 
-func (t *target) newClient() *client {
-	// The buffer bounds the size of a reply's headers.
-	return &client{target: t, reader: bufio.NewReaderSize(nil, 16<<10)}
-}
+func (t *target) newClient() *client { return &client{target: t, buffer: make([]byte, 8<<10)} }
 
 func (c *client) do(deadline time.Time) outcome {
-	if err := c.exchange(deadline); err != nil {
-		c.close()
-		if exhausted(err) {
-			return outcome{cause: causeGenerator, detail: err.Error()}
-		}
-		if !time.Now().Before(deadline) {
-			return outcome{cause: causeTimeout, detail: "no reply within the request_timeout"}
-		}
-		if errors.Is(err, io.EOF) {
-			return outcome{cause: causeConnection, detail: "the service closed the connection without a reply"}
-		}
-		// The parser's errors go on to quote what it has read.
-		detail, _, _ := strings.Cut(err.Error(), ". Buffer size=")
-		return outcome{cause: causeConnection, detail: strings.ToValidUTF8(detail[:min(len(detail), 200)], "")}
+	err := c.exchange(deadline)
+	if err == nil {
+		return c.judge(&c.reply)
 	}
-	if c.closes || c.reply.ConnectionClose() {
-		c.close()
+	if c.close(); !exhausted(err) && !time.Now().Before(deadline) {
+		return noReplyInTime
 	}
-	status, body := c.reply.StatusCode(), c.reply.Body()
-	switch {
-	case status >= 400:
-		return outcome{cause: statusPrefix + strconv.Itoa(status), detail: request.Reply{Status: status, Body: body}.String()}
-	case c.want != nil && string(bytes.TrimSpace(body)) != *c.want:
-		return outcome{cause: causeBody, detail: fmt.Sprintf("the body was %s, not %s", request.Excerpt(body), request.Excerpt([]byte(*c.want)))}
-	default:
-		return outcome{}
-	}
+	return brokenBy(err)
 }
 
 func (c *client) exchange(deadline time.Time) error {
@@ -129,14 +52,24 @@ func (c *client) exchange(deadline time.Time) error {
 	if _, err := c.conn.Write(c.wire); err != nil {
 		return err
 	}
-	c.reply.SkipBody = c.head
-	err := c.reply.ReadLimitBody(c.reader, request.MaxBody)
-	c.lastUsed = time.Now()
-	if err == nil && !c.lastUsed.Before(deadline) && c.reply.ConnectionClose() {
-		// A body that ends with the connection looks whole when the deadline cuts it.
-		return errors.New("the reply was cut short")
+	for c.reply.Reset(c.head, c.keep); ; {
+		n, readErr := c.conn.Read(c.buffer)
+		rest, err := c.reply.Feed(c.buffer[:n])
+		if err == nil && !c.reply.Complete() {
+			if err = readErr; errors.Is(err, io.EOF) {
+				err = c.reply.Closed()
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if c.reply.Complete() {
+			if c.lastUsed = time.Now(); c.closes || c.reply.Closes() || len(rest) > 0 || readErr != nil {
+				c.close()
+			}
+			return nil
+		}
 	}
-	return err
 }
 
 func (c *client) dial(deadline time.Time) error {
@@ -148,17 +81,13 @@ func (c *client) dial(deadline time.Time) error {
 	if c.tls != nil {
 		c.conn = tls.Client(conn, c.tls)
 	}
-	c.reader.Reset(c.conn)
 	return c.conn.SetDeadline(deadline)
 }
 
 // spoiled says whether the server has closed an idle connection, or written to
 // it. That is its right, and no failure of the next request.
 func (c *client) spoiled() bool {
-	if c.reader.Buffered() > 0 {
-		return true
-	}
-	if time.Since(c.lastUsed) < time.Millisecond {
+	if time.Since(c.lastUsed) < idleAfter {
 		return false
 	}
 	raw, err := c.socket.SyscallConn()
@@ -167,12 +96,17 @@ func (c *client) spoiled() bool {
 	}
 	quiet := false
 	err = raw.Read(func(fd uintptr) bool {
-		var peeked [1]byte
-		_, _, err := syscall.Recvfrom(int(fd), peeked[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
-		quiet = errors.Is(err, syscall.EAGAIN)
+		quiet = isQuiet(int(fd))
 		return true
 	})
 	return err != nil || !quiet
+}
+
+// isQuiet says whether a socket is open and has nothing to read.
+func isQuiet(fd int) bool {
+	var peeked [1]byte
+	_, _, err := syscall.Recvfrom(fd, peeked[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+	return errors.Is(err, syscall.EAGAIN)
 }
 
 func (c *client) close() {

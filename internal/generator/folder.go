@@ -74,6 +74,11 @@ func (f Folder) Finish(grace time.Duration) error {
 	return disk.WriteJSON(f.FinishRequest(), request)
 }
 
+func (f Folder) finishAsked() (request finishRequest, asked bool) {
+	asked, _ = disk.ReadJSON(f.FinishRequest(), &request)
+	return request, asked
+}
+
 // NoteFailure writes down the verdict that err has, if any, and returns err.
 func (f Folder) NoteFailure(err error) error {
 	if code, reason := verdict.Of(err); verdict.Has(err) {

@@ -46,7 +46,6 @@ func init() {
 // load is what the senders of one generator share.
 type load struct {
 	config step.Load
-	folder Folder
 	clock  *clock
 	rec    *recorder
 	emit   func(series.Sample) error
@@ -55,6 +54,11 @@ type load struct {
 	pool int
 	// broken takes an error of the generator's own, which ends it.
 	broken chan error
+	// portable rules out the fast path.
+	portable bool
+	// gauge is nil beside a tool. finishAsked gives the request to close the window, once there is one.
+	gauge       *gauge
+	finishAsked func() (finishRequest, bool)
 }
 
 func generate(folder Folder) error {
@@ -70,7 +74,7 @@ func generate(folder Folder) error {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	return (&load{folder: folder, emit: folder.Write, logf: folder.logf}).begin(job, folder.settleStart)
+	return (&load{finishAsked: folder.finishAsked, emit: folder.Write, logf: folder.logf}).begin(job, folder.settleStart)
 }
 
 func generateInPod(folder Folder) error {
@@ -90,7 +94,7 @@ func generateInPod(folder Folder) error {
 	}
 	logf := func(format string, args ...any) { fmt.Printf(format, args...) }
 	time.Sleep(time.Until(job.Start)) // Generators on several nodes start together.
-	return (&load{folder: folder, emit: emit, logf: logf}).begin(job, func(now time.Time) (time.Time, error) {
+	return (&load{finishAsked: folder.finishAsked, emit: emit, logf: logf}).begin(job, func(now time.Time) (time.Time, error) {
 		if job.Start.IsZero() {
 			return now, nil
 		}
@@ -134,10 +138,17 @@ func (l *load) sender(job Job) (func(context.Context) error, error) {
 	if series.Probed(job.Config) {
 		return l.sliceSender(job.Program)
 	}
+	target, err := newTarget(job.Config)
+	if err != nil {
+		return nil, err
+	}
+	if send := l.fastSender(target); send != nil {
+		return send, nil
+	}
 	if job.Config.Threads > 0 {
 		runtime.GOMAXPROCS(job.Config.Threads)
 	}
-	target, err := newTarget(job.Config)
+	l.gauge = newGauge(min(runtime.GOMAXPROCS(0), runtime.NumCPU()), processorTime)
 	return func(ctx context.Context) error {
 		if job.Config.Rate > 0 {
 			l.openLoop(ctx, target, job.Config.Rate)
@@ -145,7 +156,7 @@ func (l *load) sender(job Job) (func(context.Context) error, error) {
 			l.closedLoop(ctx, target)
 		}
 		return nil
-	}, err
+	}, nil
 }
 
 // run writes samples while send works, and the End once all is counted.
@@ -159,8 +170,7 @@ func (l *load) run(start time.Time, send func(context.Context) error) error {
 	}
 	giveUpAt := never
 	heedFinish := func() {
-		var request finishRequest
-		if asked, _ := disk.ReadJSON(l.folder.FinishRequest(), &request); asked {
+		if request, asked := l.finishAsked(); asked {
 			l.rec.closeWindow(l.clock.now(), request.At.Sub(start))
 			giveUpAt = min(giveUpAt, l.clock.now()+request.Grace)
 			stopSending()
@@ -181,6 +191,9 @@ func (l *load) run(start time.Time, send func(context.Context) error) error {
 			return err
 		case <-ticks:
 			l.clock.catchUp(time.Now().Round(0))
+			if l.gauge != nil {
+				l.gauge.read(l.clock.now(), l.rec)
+			}
 			if heedFinish(); l.clock.now() >= l.rec.windowEnd() {
 				stopSending()
 			}

@@ -111,8 +111,7 @@ func (in *Intake) WindowEnd(job Job) (at time.Time, grace time.Duration, known b
 	if planned, ok := series.Planned(job.Config); ok && !in.folder.Start().IsZero() {
 		at, grace, known = in.folder.Start().Add(planned), job.Config.Drain(), true
 	}
-	var request finishRequest
-	if asked, _ := disk.ReadJSON(in.folder.FinishRequest(), &request); asked && (!known || request.At.Before(at)) {
+	if request, asked := in.folder.finishAsked(); asked && (!known || request.At.Before(at)) {
 		return request.At, request.Grace, true
 	}
 	return at, grace, known

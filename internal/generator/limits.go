@@ -39,7 +39,18 @@ func poolSize(config step.Load, openFiles int) (int, error) {
 	return min(defaultPool, openFiles-spareFiles), nil
 }
 
-// exhausted says whether a connection failed for want of files or ports here.
+// exhausted says whether a connection failed for want of files, ports or the kernel's memory here.
 func exhausted(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.EADDRNOTAVAIL)
+	errno, _ := errors.AsType[syscall.Errno](err)
+	switch errno {
+	case syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM, syscall.ENOSPC:
+		return true
+	default:
+		return false
+	}
+}
+
+// ranOut is the error with which an outcome of causeGenerator ends the generator.
+func ranOut(o outcome) error {
+	return errors.New("this machine ran out of files or ports: " + o.detail)
 }

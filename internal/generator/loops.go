@@ -1,48 +1,23 @@
 package generator
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/poll"
 )
 
-// refusedPause keeps a closed loop from spinning on a dead address.
-const refusedPause = 10 * time.Millisecond
-
-// dueAt is when the n-th request, from 0, is due at a steady rate.
-func dueAt(n int64, rate float64) time.Duration {
-	return time.Duration(float64(n) / rate * float64(time.Second))
-}
-
-// firstDue is the number of the first request that is due at or after a time.
-func firstDue(at time.Duration, rate float64) int64 {
-	n := int64(at.Seconds() * rate)
-	if dueAt(n, rate) < at {
-		n++
-	}
-	return n
-}
-
-// closedLoop keeps one request in flight per connection or user.
+// closedLoop keeps one request in flight per connection or user. It and openLoop
+// are the portable path, with a goroutine for each request in flight.
 func (l *load) closedLoop(ctx context.Context, t *target) {
-	senders := cmp.Or(l.config.Users, l.config.Connections)
-	var pace time.Duration
-	if l.config.RatePerUser > 0 {
-		pace = dueAt(1, l.config.RatePerUser)
-	}
+	turns := turnsOf(l.config)
 	var wg sync.WaitGroup
-	for i := range senders {
+	for i := range turns.senders {
 		wg.Go(func() {
 			c := t.newClient()
 			defer c.close()
-			// Paced users are spread over one interval, so they do not send in waves.
-			next := l.clock.now() + pace/time.Duration(senders)*time.Duration(i)
-			for l.sleepUntil(ctx, next) {
+			for turn := l.clock.now() + turns.first(i); l.sleepUntil(ctx, turn); {
 				now := l.clock.now()
 				if !l.rec.sending(now) {
 					return
@@ -50,9 +25,7 @@ func (l *load) closedLoop(ctx context.Context, t *target) {
 				o := l.send(c, l.clock.at(now))
 				ended := l.clock.now()
 				l.rec.ended(ended, now, o)
-				if next = max(next+pace, ended); o.cause == causeConnection {
-					next = max(next, ended+refusedPause)
-				}
+				turn = turns.after(turn, ended, o)
 			}
 		})
 	}
@@ -60,10 +33,12 @@ func (l *load) closedLoop(ctx context.Context, t *target) {
 	<-ctx.Done()
 }
 
-// openLoop sends at a fixed rate, whatever the service does. Latency and the
-// time-out count from when a request was due, so waiting for a connection shows.
+// openLoop sends at a fixed rate, whatever the service does. Latency counts from
+// when a request was due, so waiting for a connection shows.
 func (l *load) openLoop(ctx context.Context, t *target, rate float64) {
 	clients := newPool(t, l.pool)
+	// starting keeps the loop from running ahead of its goroutines, so that it notices when they lag.
+	starting := make(chan struct{}, 64)
 	var wg sync.WaitGroup
 	for n := firstDue(l.rec.began, rate); dueAt(n, rate) < l.rec.windowEnd(); n++ {
 		due := dueAt(n, rate)
@@ -72,24 +47,40 @@ func (l *load) openLoop(ctx context.Context, t *target, rate float64) {
 			break
 		}
 		if now := l.clock.now(); now-due > frozenAfter {
-			// The generator was not running. A burst would not make up for it.
-			n = firstDue(now, rate) - 1
+			next := firstDue(min(now, l.rec.windowEnd()), rate)
+			l.rec.skipped(now, due, next-n)
+			n = max(next-1, n)
 			continue
 		}
 		if !l.rec.sending(due) {
 			break
 		}
+		starting <- struct{}{}
 		wg.Go(func() {
-			o := outcome{cause: causeTimeout, detail: "no connection was free within the request_timeout"}
-			if c := clients.get(l.clock.at(due + l.config.RequestTimeout.Std())); c != nil {
-				o = l.send(c, l.clock.at(due))
-				clients.put(c)
-			}
+			<-starting
+			o := l.sendWhenFree(clients, due)
 			l.rec.ended(l.clock.now(), due, o)
 		})
 	}
 	wg.Wait()
 	<-ctx.Done()
+}
+
+func (l *load) sendWhenFree(clients *pool, due time.Duration) outcome {
+	began := l.clock.now()
+	o := noConnectionInTime
+	c := clients.get(patience(l.config))
+	if c == nil && l.rec.saturatedSince() <= due {
+		o = outcome{cause: causeUnsent}
+	} else if c == nil {
+		c = clients.get(began + l.config.RequestTimeout.Std() - l.clock.now())
+	}
+	if c != nil {
+		o = l.send(c, l.clock.at(began))
+		clients.put(c)
+	}
+	o.lag = began - due
+	return o
 }
 
 func (l *load) sleepUntil(ctx context.Context, at time.Duration) bool {
@@ -100,29 +91,19 @@ func (l *load) sleepUntil(ctx context.Context, at time.Duration) bool {
 }
 
 // send makes one request, with its retries.
-func (l *load) send(c *client, due time.Time) outcome {
+func (l *load) send(c *client, began time.Time) outcome {
 	timeout := l.config.RequestTimeout.Std()
-	o := c.do(due.Add(timeout))
+	o := c.do(began.Add(timeout))
 	for retries := 1; retries <= l.config.Retries && retryable(o.cause, l.config.RetryOn); retries++ {
 		time.Sleep(l.config.RetryBackoff.Std())
 		o = c.do(time.Now().Add(timeout))
 		o.retries = retries
 	}
 	if o.cause == causeGenerator {
-		l.broken <- errors.New("this machine ran out of files or ports: " + o.detail)
+		l.broken <- ranOut(o)
 		select {} // The process ends, and the request is nobody's failure.
 	}
 	return o
-}
-
-func retryable(cause string, on []string) bool {
-	status, isStatus := strings.CutPrefix(cause, statusPrefix)
-	for _, want := range on {
-		if want == status || isStatus && want == status[:1]+"xx" {
-			return true
-		}
-	}
-	return cause != "" && len(on) == 0
 }
 
 // pool lends out at most a fixed number of clients. The one returned last is
@@ -136,12 +117,16 @@ type pool struct {
 
 func newPool(t *target, size int) *pool { return &pool{target: t, slots: make(chan struct{}, size)} }
 
-// get gives nil if no client is free by the deadline.
-func (p *pool) get(deadline time.Time) *client {
+// get gives nil if no client is free in time.
+func (p *pool) get(wait time.Duration) *client {
 	select {
 	case p.slots <- struct{}{}:
-	case <-time.After(time.Until(deadline)):
-		return nil
+	default:
+		select {
+		case p.slots <- struct{}{}:
+		case <-time.After(wait):
+			return nil
+		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -38,10 +38,12 @@ type recorder struct {
 	// usual is, for a probe, the moving average of its good replies' latency. Its few
 	// replies from a slow service leave gaps that long without any outage.
 	usual time.Duration
+	// saturatedAt is since when the generator has had no time to spare, or never.
+	saturatedAt time.Duration
 }
 
 func newRecorder(from, end time.Duration, probe bool) *recorder {
-	return &recorder{probe: probe, end: end, now: from, began: from, openedAt: from}
+	return &recorder{probe: probe, end: end, now: from, began: from, openedAt: from, saturatedAt: never}
 }
 
 // outcome is how a request ended, after any retries.
@@ -49,6 +51,31 @@ type outcome struct {
 	// cause is empty for a good reply; detail then says more.
 	cause, detail string
 	retries       int
+	// lag is how long after it was due an open loop got to the request.
+	lag time.Duration
+}
+
+// event is the start or the end of a request.
+type event struct {
+	at, due time.Duration
+	ends    bool
+	outcome
+}
+
+// apply counts events that have happened, and gives windowEnd and saturatedSince.
+// The fast path thus takes the lock once for many requests.
+func (r *recorder) apply(events []event) (end, saturatedSince time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range events {
+		e := &events[i]
+		if r.advance(e.at); e.ends {
+			r.countEnd(e.at, e.due, &e.outcome)
+		} else {
+			r.countStart()
+		}
+	}
+	return r.end, r.saturatedAt
 }
 
 // sending counts a request as in flight. It refuses one after the window.
@@ -58,11 +85,15 @@ func (r *recorder) sending(now time.Duration) bool {
 	if r.advance(now); now >= r.end {
 		return false
 	}
+	r.countStart()
+	return true
+}
+
+func (r *recorder) countStart() {
 	r.inFlight++
 	if !r.waiting {
 		r.waiting, r.waitingSince = true, r.now
 	}
-	return true
 }
 
 // ended counts a request that was due at `due`.
@@ -70,7 +101,15 @@ func (r *recorder) ended(now, due time.Duration, o outcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.advance(now)
+	r.countEnd(now, due, &o)
+}
+
+func (r *recorder) countEnd(now, due time.Duration, o *outcome) {
 	r.inFlight--
+	if o.cause == causeUnsent {
+		r.open.Unsent++
+		return
+	}
 	// How long a request took across a freeze of the generator says nothing of the service.
 	timed := due >= r.thawedAt
 	if !timed && o.cause == causeTimeout {
@@ -81,12 +120,12 @@ func (r *recorder) ended(now, due time.Duration, o outcome) {
 	if o.retries > 0 || o.cause != "" {
 		r.open.FirstTryFailures++
 	}
+	if timed && o.lag >= series.ShortestLag && !r.probe {
+		r.open.Lag = r.open.Lag.With(o.lag)
+	}
 	// A refused connection is quick, and would flatter the percentiles.
 	if timed && o.cause != causeConnection {
-		if r.open.Latency == nil {
-			r.open.Latency = series.NewHistogram()
-		}
-		r.open.Latency.Record(now - due)
+		r.open.Latency = r.open.Latency.With(now - due)
 	}
 	if o.cause != "" {
 		r.open.Failures++
@@ -184,7 +223,7 @@ func (r *recorder) cut(at time.Duration) {
 	s.From, s.To = r.openedAt.Milliseconds(), at.Milliseconds()
 	s.Drain = r.openedAt >= r.end
 	s.Final = at == r.end && !s.Drain
-	if s.To > s.From || s.Requests > 0 {
+	if s.To > s.From || s.Requests > 0 || s.Unsent > 0 {
 		r.closed = append(r.closed, s)
 	}
 	r.open, r.openedAt = series.Sample{}, at

@@ -158,3 +158,33 @@ func TestAProbeTellsASlowServiceFromAFrozenOne(t *testing.T) {
 	assert.Equal(t, 14.0, total(10*ms))
 	assert.Equal(t, 2.0, total(4000*ms), "only the first wait, before the probe knows better")
 }
+
+func TestSaturationIsCountedWithinTheWindow(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 2000*ms, false)}
+	s.send(0)
+	s.reply(ms, "")
+	var worked time.Duration
+	g := newGauge(2, func() time.Duration { return worked })
+	for i, share := range []float64{0, 0.9, 0.99, 0.85, 0.5, 1, 1, 1} {
+		at := time.Duration(i) * 350 * ms
+		worked += time.Duration(share * 2 * 350 * float64(ms))
+		g.read(at, s.runTo(at).recorder)
+	}
+	assert.Equal(t, 1400*ms, s.saturatedSince())
+	assert.Equal(t, 1.3, s.metrics(2500 * ms)["generator_saturated_s"])
+}
+
+func TestRequestsThatTheGeneratorGaveUpAreNoFailures(t *testing.T) {
+	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
+	s.send(0)
+	s.reply(ms, "")
+	s.send(ms)
+	s.reply(1001*ms, causeUnsent)
+	s.runTo(3000*ms).skipped(3000*ms, 1900*ms, 10)
+	s.skipped(8000*ms, 3000*ms, 50) // After a freeze, which is a gap.
+
+	m := s.metrics(10_000 * ms)
+	assert.EqualValues(t, 11, m["generator_unsent"])
+	assert.EqualValues(t, 1, m["requests"])
+	assert.Zero(t, m["failures"])
+}

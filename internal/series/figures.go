@@ -3,6 +3,7 @@ package series
 // Figures are the sums over a stretch of a load: the window, or a round.
 type Figures struct {
 	Counts
+	Strain
 	// MeasuredMS is the time that samples cover. Of that, UnconfirmedMS is covered
 	// by a probe while the tool's report is still to come.
 	MeasuredMS    int64 `json:"measured_ms"`
@@ -25,6 +26,7 @@ func (f *Figures) add(s Sample, since int64) {
 		f.addSlice(s)
 		return
 	}
+	f.Strain.add(s.Strain)
 	if !s.Drain {
 		f.MeasuredMS += s.To - s.From
 		f.OutageMS = max(f.OutageMS, min(s.OutageMS, s.To-since))
@@ -36,11 +38,8 @@ func (f *Figures) add(s Sample, since int64) {
 		if !s.Drain {
 			f.UnconfirmedMS += s.To - s.From
 		}
-	case s.Latency != nil:
-		if f.Latency == nil {
-			f.Latency = NewHistogram()
-		}
-		f.Latency.Merge(s.Latency)
+	default:
+		f.Latency = f.Latency.merged(s.Latency)
 	}
 }
 

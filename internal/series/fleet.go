@@ -55,7 +55,7 @@ func (f *Fleet) Add(config step.Load, s Sample) bool {
 	return true
 }
 
-// Total adds up the requests. Its outage is the worst node's, and its measured time the least.
+// Total adds up the requests. Its outage and saturation are the worst node's, and its measured time the least.
 func (f *Fleet) Total() Tally {
 	total := Tally{Ended: f.Over}
 	for i, member := range f.Members {
@@ -73,12 +73,8 @@ func (f *Fleet) Total() Tally {
 		if t.Window.Slices > 0 {
 			sum.addSlice(Sample{LatencyMS: t.Window.SliceLatencyMS})
 		}
-		if t.Window.Latency != nil {
-			if sum.Latency == nil {
-				sum.Latency = NewHistogram()
-			}
-			sum.Latency.Merge(t.Window.Latency)
-		}
+		sum.Latency = sum.Latency.merged(t.Window.Latency)
+		sum.Strain.addBeside(t.Window.Strain)
 	}
 	return total
 }

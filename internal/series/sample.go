@@ -30,6 +30,9 @@ const (
 // ShortestOutage is the wait for a good reply from which outages are added up.
 const ShortestOutage = time.Second
 
+// ShortestLag is the lag from which a request is in a Sample's Lag.
+const ShortestLag = time.Millisecond
+
 // Sample is one line of a generator's output.
 type Sample struct {
 	Kind Kind `json:"kind"`
@@ -62,6 +65,8 @@ type Sample struct {
 	// Latency is absent from a Slice, which has the tool's own LatencyMS.
 	Latency   *Histogram         `json:"latency,omitempty"`
 	LatencyMS map[string]float64 `json:"latency_ms,omitempty"`
+
+	Strain
 }
 
 // Counts are the requests that ended.
@@ -104,6 +109,24 @@ func NewHistogram() *Histogram { return &Histogram{hdr.New(1, slowest.Microsecon
 
 // Record counts anything slower than an hour as an hour.
 func (h *Histogram) Record(latency time.Duration) { h.RecordMany(latency, 1) }
+
+// With is Record for a histogram that may still be nil.
+func (h *Histogram) With(latency time.Duration) *Histogram {
+	if h == nil {
+		h = NewHistogram()
+	}
+	h.Record(latency)
+	return h
+}
+
+// merged is Merge for a histogram that may still be nil.
+func (h *Histogram) merged(other *Histogram) *Histogram {
+	if h == nil && other != nil {
+		h = NewHistogram()
+	}
+	h.Merge(other)
+	return h
+}
 
 // RecordMany is Record for count requests.
 func (h *Histogram) RecordMany(latency time.Duration, count int64) {

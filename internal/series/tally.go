@@ -122,6 +122,9 @@ func (t *Tally) Metrics(config step.Load) map[string]float64 {
 		m["retries"] = float64(t.Window.Retries)
 		m["first_try_availability"] = (requests - float64(t.Window.FirstTryFailures)) / requests
 	}
+	if config.Tool == "builtin" && t.Window.Requests > 0 {
+		t.Window.addStrainMetrics(m)
+	}
 	if len(t.Rounds) > 0 {
 		m["rounds"] = float64(t.Rounds[len(t.Rounds)-1].Index)
 		m["first_round_throughput"] = t.Rounds[0].Metrics["throughput"]

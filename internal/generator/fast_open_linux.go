@@ -1,0 +1,122 @@
+package generator
+
+import "time"
+
+// shortestSleep lets a reactor at a high rate send a few requests each time that it wakes.
+const shortestSleep = 50 * time.Microsecond
+
+// openPlan is a reactor's part of an open loop.
+type openPlan struct {
+	// next is the number of its next request in the plan of the whole load.
+	next int64
+	// idle links are used last in, first out, so no more connections are opened than the load needs.
+	idle []*link
+	// queue[first:] are the requests that wait for a link.
+	queue []queued
+	first int
+}
+
+type queued struct{ due, began time.Duration }
+
+func (r *reactor) beginOpenLoop() { r.goOnFrom(firstDue(r.rec.began, r.config.Rate)) }
+
+// goOnFrom finds this reactor's first request from the n-th on. Requests are dealt
+// out as the connections are, so that each reactor has as many as it can carry.
+func (r *reactor) goOnFrom(n int64) {
+	for r.count > 1 && int(n%int64(r.pool))%r.count != r.index {
+		n++
+	}
+	r.open.next = n
+}
+
+// nextDue is never if the window has no more requests.
+func (r *reactor) nextDue() time.Duration {
+	if r.config.Rate > 0 {
+		if due := dueAt(r.open.next, r.config.Rate); due < r.end {
+			return due
+		}
+	}
+	return never
+}
+
+func (r *reactor) hasFreeLink() bool { return len(r.open.idle) > 0 || len(r.links) < r.share(r.pool) }
+
+// nextOpenTurn is when followPlan next has something to do.
+func (r *reactor) nextOpenTurn() time.Duration {
+	at := r.nextDue()
+	if at > r.now {
+		at = max(at, r.now+shortestSleep)
+	}
+	if p := &r.open; p.first < len(p.queue) {
+		if r.hasFreeLink() {
+			return r.now
+		}
+		at = min(at, p.queue[p.first].began+r.config.RequestTimeout.Std())
+	}
+	return at
+}
+
+// followPlan starts a batch of the requests that wait or are due. While links are
+// free, a request that is not started stays in the plan, and its wait is the generator's lag.
+func (r *reactor) followPlan() {
+	p := &r.open
+	for starts := 0; r.err == nil; {
+		free := r.hasFreeLink()
+		if free && starts == batch {
+			break
+		}
+		if p.first < len(p.queue) {
+			q := p.queue[p.first]
+			if o, over := r.overdue(q); over {
+				p.first++
+				r.ended(q.due, o)
+				continue
+			} else if free {
+				p.first, starts = p.first+1, starts+1
+				r.begin(r.freeLink(), q.due, q.began)
+				r.now = r.clock.now()
+				continue
+			}
+		}
+		due := r.nextDue()
+		if due > r.now {
+			break
+		}
+		if r.now-due > frozenAfter {
+			next := firstDue(min(r.now, r.end), r.config.Rate)
+			r.rec.skipped(r.now, due, (next-p.next)*int64(r.share(r.pool))/int64(r.pool))
+			r.goOnFrom(max(next, p.next+1))
+			continue
+		}
+		r.goOnFrom(p.next + 1)
+		r.started(due)
+		p.queue = append(p.queue, queued{due: due, began: r.now})
+	}
+	if p.first > len(p.queue)/2 {
+		p.queue, p.first = p.queue[:copy(p.queue, p.queue[p.first:])], 0
+	}
+}
+
+// overdue ends a request that has waited too long for a link.
+func (r *reactor) overdue(q queued) (o outcome, over bool) {
+	switch waited := r.now - q.began; {
+	case r.saturatedSince <= q.due && waited >= patience(r.config):
+		return outcome{cause: causeUnsent}, true
+	case waited >= r.config.RequestTimeout.Std():
+		o = noConnectionInTime
+		o.lag = q.began - q.due
+		return o, true
+	default:
+		return o, false
+	}
+}
+
+func (r *reactor) freeLink() *link {
+	last := len(r.open.idle) - 1
+	if last < 0 {
+		return r.newLink()
+	}
+	k := r.open.idle[last]
+	r.open.idle = r.open.idle[:last]
+	return k
+}

@@ -1,0 +1,101 @@
+package series
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+)
+
+// The metrics that show how far the built-in generator itself shaped the figures.
+const (
+	saturatedMetric = "generator_saturated_s"
+	lagMetric       = "generator_lag_p99_ms"
+	unsentMetric    = "generator_unsent"
+)
+
+// notableLagMS is the lag from which a generator counts as behind its plan.
+const notableLagMS = 10
+
+// Strain is what the built-in generator says about itself.
+type Strain struct {
+	// SaturatedMS is the time in which its threads had none to spare.
+	SaturatedMS int64 `json:"saturated_ms,omitempty"`
+	// Unsent counts the requests of an open loop that it gave up. They are not among the Counts.
+	Unsent int64 `json:"unsent,omitempty"`
+	// Lag holds how long after they were due it got to requests, if that was ShortestLag or more.
+	Lag *Histogram `json:"lag,omitempty"`
+}
+
+func (s *Strain) add(later Strain) {
+	sum := s.SaturatedMS + later.SaturatedMS
+	s.addBeside(later)
+	s.SaturatedMS = sum
+}
+
+// addBeside takes another generator's strain over the same time.
+func (s *Strain) addBeside(other Strain) {
+	s.SaturatedMS = max(s.SaturatedMS, other.SaturatedMS)
+	s.Unsent += other.Unsent
+	s.Lag = s.Lag.merged(other.Lag)
+}
+
+func (f *Figures) addStrainMetrics(m map[string]float64) {
+	m[saturatedMetric], m[unsentMetric], m[lagMetric] = seconds(min(f.SaturatedMS, f.MeasuredMS)), float64(f.Unsent), 0
+	if f.Lag == nil {
+		return
+	}
+	// The requests that are not in Lag were on time.
+	if late, worst := float64(f.Lag.hdr.TotalCount()), float64(f.Requests)/100; late > worst {
+		m[lagMetric] = f.Lag.PercentileMS(100 * (1 - worst/late))
+	}
+}
+
+// bottleneck reads a load's metrics: whether the generator was out of CPU for half
+// the window or more, and its lag if that is notable.
+func bottleneck(metric func(name string) float64) (saturated bool, lagMS float64) {
+	if metric(lagMetric) >= notableLagMS {
+		lagMS = metric(lagMetric)
+	}
+	return metric(saturatedMetric) > 0 && metric(saturatedMetric) >= metric("duration_s")/2, lagMS
+}
+
+// Bottleneck says how the generator limited a load with these metrics, or is empty if it did not.
+func Bottleneck(metrics map[string]float64) string {
+	switch saturated, lagMS := bottleneck(func(name string) float64 { return metrics[name] }); {
+	case saturated:
+		return fmt.Sprintf("the load generator was out of CPU for %.1fs of %.1fs, so rate and latency show its limit and not the service's",
+			metrics[saturatedMetric], metrics["duration_s"])
+	case lagMS > 0:
+		return fmt.Sprintf("the load generator was behind its plan by %.0f ms at p99, which is part of the latency", lagMS)
+	default:
+		return ""
+	}
+}
+
+// AtBest gives the best metrics that the service might have had under a generator
+// that kept up, or nil if this one did. A gate that fails on them too is the service's failure.
+func AtBest(metrics map[string]any) map[string]any {
+	metric := func(name string) float64 {
+		value, _ := metrics[name].(float64)
+		return value
+	}
+	saturated, lagMS := bottleneck(metric)
+	if !saturated && lagMS == 0 {
+		return nil
+	}
+	// All counts and rates grow alike, so that their ratios stay as they were.
+	const unbounded = 1 << 20
+	best := maps.Clone(metrics)
+	for name := range metrics {
+		isLatency := strings.HasPrefix(name, "latency_")
+		switch {
+		case isLatency && saturated:
+			best[name] = 0.0
+		case isLatency:
+			best[name] = max(metric(name)-lagMS, 0)
+		case saturated && (name == "requests" || name == "failures" || name == "retries" || name == "rate" || strings.HasSuffix(name, "throughput")):
+			best[name] = metric(name) * unbounded
+		}
+	}
+	return best
+}

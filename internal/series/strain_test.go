@@ -1,0 +1,77 @@
+package series
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+var tenSeconds = step.Load{Tool: "builtin", Duration: step.Duration(10 * time.Second)}
+
+// strained folds ten seconds of 1,000 requests that take 80 ms, through JSON as the collector does.
+func strained(t *testing.T, strain Strain) *Tally {
+	tally := &Tally{}
+	for from := int64(0); from < 10_000; from += 1000 {
+		s := Sample{Kind: Second, From: from, To: from + 1000, Counts: Counts{Requests: 1000}, Latency: NewHistogram().With(80 * time.Millisecond), Strain: strain}
+		tally.Add(tenSeconds, s)
+		encoded, err := json.Marshal(tally)
+		require.NoError(t, err)
+		tally = &Tally{}
+		require.NoError(t, json.Unmarshal(encoded, tally))
+	}
+	tally.Add(tenSeconds, Sample{Kind: End, From: 10_000, To: 10_000})
+	return tally
+}
+
+func lagging(requests int64) Strain {
+	lag := NewHistogram()
+	lag.RecordMany(50*time.Millisecond, requests)
+	return Strain{Lag: lag}
+}
+
+func atBest(metrics map[string]float64) map[string]any {
+	untyped := map[string]any{}
+	for name, value := range metrics {
+		untyped[name] = value
+	}
+	return AtBest(untyped)
+}
+
+func TestALittleStrainIsNoBottleneck(t *testing.T) {
+	for _, strain := range []Strain{{}, {SaturatedMS: 400}, {Unsent: 10}, lagging(9)} {
+		tally := strained(t, strain)
+		code, _ := tally.Verdict(tenSeconds)
+		assert.Zero(t, code)
+		assert.Empty(t, Bottleneck(tally.Metrics(tenSeconds)))
+		assert.Nil(t, atBest(tally.Metrics(tenSeconds)))
+	}
+}
+
+func TestLagExcusesOnlyItsOwnLength(t *testing.T) {
+	metrics := strained(t, lagging(20)).Metrics(tenSeconds)
+	assert.Contains(t, Bottleneck(metrics), "behind its plan by 50 ms")
+	assert.InDelta(t, 30, atBest(metrics)["latency_p99_ms"], 0.1)
+	assert.Equal(t, metrics["throughput"], atBest(metrics)["throughput"])
+}
+
+func TestSaturationExcusesSpeedButNoOutage(t *testing.T) {
+	metrics := strained(t, Strain{SaturatedMS: 600}).Metrics(tenSeconds)
+	assert.Contains(t, Bottleneck(metrics), "out of CPU for 6.0s of 10.0s")
+	metrics["outage_s"], metrics["availability"] = 3, 0.5
+	best := atBest(metrics)
+	assert.Greater(t, best["throughput"], 1e9)
+	assert.Zero(t, best["latency_p99_ms"])
+	assert.Equal(t, []any{3.0, 0.5}, []any{best["outage_s"], best["availability"]})
+}
+
+func TestAPlanThatWasNotSentNeverPasses(t *testing.T) {
+	code, reason := strained(t, Strain{Unsent: 11}).Verdict(tenSeconds)
+	assert.Equal(t, result.ExitUnmeasured, code)
+	assert.Contains(t, reason, "the load generator fell behind its plan and left 110 of 10110 requests unsent")
+}
