@@ -7,9 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/longhaul-tests/longhaul/internal/textfile"
 )
 
 const maxLineBytes = 1 << 20
@@ -23,36 +21,14 @@ type lineScanner struct {
 
 func newLineScanner(r io.Reader) *lineScanner {
 	const bufferBytes = 64 << 10
-	s := &lineScanner{Scanner: bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(r, bufferBytes), unicode.BOMOverride(&sniffingDecoder{})))}
-	s.Buffer(nil, maxLineBytes)
+	s := &lineScanner{Scanner: bufio.NewScanner(textfile.NewReader(r))}
+	s.Buffer(make([]byte, bufferBytes), maxLineBytes)
 	s.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, line := splitLine(data, atEOF)
 		s.unterminated = advance == len(line)
 		return advance, line, nil
 	})
 	return s
-}
-
-// sniffingDecoder decodes text that has no byte order mark. Reports and logs
-// start with ASCII, which in UTF-16 has a zero byte on one side.
-type sniffingDecoder struct{ decoder *encoding.Decoder }
-
-func (s *sniffingDecoder) Reset() { s.decoder = nil }
-
-func (s *sniffingDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
-	if s.decoder == nil {
-		switch {
-		case len(src) < 2 && !atEOF:
-			return 0, 0, transform.ErrShortSrc
-		case len(src) >= 2 && src[0] != 0 && src[1] == 0:
-			s.decoder = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-		case len(src) >= 2 && src[0] == 0 && src[1] != 0:
-			s.decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-		default:
-			s.decoder = encoding.Nop.NewDecoder()
-		}
-	}
-	return s.decoder.Transform(dst, src, atEOF)
 }
 
 // splitLine ends a line at LF, CRLF, a lone CR, which progress bars leave in
