@@ -22,9 +22,10 @@ const (
 )
 
 var (
-	durationPart  = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*([a-zµ]+)\s*`)
+	durationPart  = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?([a-zµμ]+)(?:,? and |, | )?`)
 	durationUnits = map[string]time.Duration{
-		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
+		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond,
+		"ms": time.Millisecond, "msec": time.Millisecond, "millisecond": time.Millisecond, "milliseconds": time.Millisecond,
 		"s": time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
 		"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
 		"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
@@ -34,7 +35,8 @@ var (
 
 // UnmarshalText refuses a number with no unit, other than 0.
 func (d *Duration) UnmarshalText(text []byte) error {
-	rest := strings.ToLower(strings.TrimSpace(string(text)))
+	// Fields also knows the no-break space of text from a web page.
+	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), " "))
 	if rest == "forever" {
 		*d = Forever
 		return nil

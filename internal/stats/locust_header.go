@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // locustColumn is a column of Locust's history that longhaul knows.
@@ -49,6 +49,9 @@ var locustColumnNames = [locustColumnCount][]string{
 	p100Column:      {"100%"},
 }
 
+// maxColumns is as many as a spreadsheet can have, and one more.
+const maxColumns = 1<<14 + 1
+
 const giveTheHistory = "give the _stats_history.csv that Locust writes with --csv"
 
 var errLocustSummary = errors.New("this is Locust's summary file, not its history; " + giveTheHistory)
@@ -70,7 +73,7 @@ func parseLocustHeader(line []byte) (*locustHeader, error) {
 	}
 	for _, delimiter := range []byte(",;\t|") {
 		var names []string
-		for _, cell := range splitCells(nil, line, delimiter, math.MaxInt) {
+		for _, cell := range splitCells(nil, line, delimiter, maxColumns) {
 			names = append(names, columnKey(string(cell)))
 		}
 		has := func(name string) bool { return slices.Contains(names, columnKey(name)) }
@@ -86,6 +89,9 @@ func parseLocustHeader(line []byte) (*locustHeader, error) {
 }
 
 func newLocustHeader(line []byte, delimiter byte, names []string) (*locustHeader, error) {
+	if len(names) == maxColumns {
+		return nil, fmt.Errorf("this Locust history has more than %d columns; give the file that Locust wrote", maxColumns-1)
+	}
 	h := &locustHeader{text: bytes.Clone(line), delimiter: delimiter, width: len(names)}
 	for column, aliases := range locustColumnNames {
 		matches := func(name string) bool {
@@ -103,9 +109,11 @@ func newLocustHeader(line []byte, delimiter byte, names []string) (*locustHeader
 	return h, nil
 }
 
+var withoutJoiners = strings.NewReplacer("_", "", "-", "")
+
 // columnKey undoes what spreadsheets and data frames do to a name: "50%" may come back as "50,00 %" or "0.5".
 func columnKey(name string) string {
-	key := strings.ToLower(strings.Join(strings.Fields(strings.NewReplacer("_", "", "-", "").Replace(name)), ""))
+	key := strings.ToLower(strings.Join(strings.Fields(withoutJoiners.Replace(name)), ""))
 	digits, isPercent := strings.CutSuffix(key, "%")
 	percent, err := strconv.ParseFloat(strings.Replace(digits, ",", ".", 1), 64)
 	if err != nil {
@@ -135,6 +143,31 @@ func (h *locustHeader) keyWidth() int {
 // isAggregated tells the total from an endpoint of the same name, which has a type.
 func (h *locustHeader) isAggregated(cells [][]byte) bool {
 	return bytes.EqualFold(h.cell(cells, nameColumn), []byte("Aggregated")) && isBlank(h.cell(cells, typeColumn))
+}
+
+// isPlainEndpoint is a short cut for nearly every line of a full history, which
+// starts like "1798185153,5,GET,/". It is true only where splitting the line
+// would find a row with a type.
+func (h *locustHeader) isPlainEndpoint(line []byte) bool {
+	if h.index[timestampColumn] != 0 || h.index[typeColumn] != 2 || h.index[nameColumn] != 3 {
+		return false
+	}
+	at := 0
+	for _, allowed := range [...]struct{ first, last byte }{{'0', '9'}, {'0', '9'}, {'A', 'z'}} {
+		start := at
+		for at < len(line) && line[at]-allowed.first <= allowed.last-allowed.first {
+			at++
+		}
+		// Every blank that is made of letters starts with an N.
+		if at == start || at+1 >= len(line) || line[at] != h.delimiter || line[start]|0x20 == 'n' {
+			return false
+		}
+		at++
+	}
+	if line[at] == '"' && at+1 < len(line) {
+		at++
+	}
+	return line[at] > '"' && line[at] < utf8.RuneSelf && line[at] != h.delimiter
 }
 
 // isRow tells a row of the history from other text.

@@ -76,6 +76,10 @@ func (p *locustParser) enter(line int, header *locustHeader) {
 
 func (p *locustParser) readRow(line int, text []byte, unterminated bool) (taken bool, _ *fault) {
 	h := p.header
+	if h.isPlainEndpoint(text) {
+		p.timeline.rolling = true
+		return true, nil
+	}
 	p.cells = splitCells(p.cells[:0], text, h.delimiter, h.keyWidth())
 	if !h.isAggregated(p.cells) {
 		return p.noteOtherRow(line), nil

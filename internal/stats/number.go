@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"regexp"
@@ -35,7 +36,7 @@ type numberStyle struct {
 
 // learn takes the decimal mark from a cell that can be read in only one way.
 func (s *numberStyle) learn(cell []byte) {
-	if s.decimalMark != "" {
+	if s.decimalMark != "" || !bytes.ContainsAny(cell, ".,") {
 		return
 	}
 	switch point, comma := withDecimalMark["."].Match(cell), withDecimalMark[","].Match(cell); {
@@ -64,8 +65,11 @@ func (s *numberStyle) count(text string) (int64, error) {
 }
 
 func (s *numberStyle) read(text string, whole bool) (float64, error) {
-	if digits, err := strconv.ParseUint(text, 10, 53); err == nil {
-		return float64(digits), nil
+	// Locust's own numbers need none of the slow patterns below.
+	if integer, fraction, hasPoint := strings.Cut(text, "."); isDigits(integer) && (!hasPoint || isDigits(fraction) && s.decimalMark == "." && !whole) {
+		if value, err := strconv.ParseFloat(text, 64); err == nil {
+			return value, nil
+		}
 	}
 	text = groupSpaces.Replace(text)
 	point, byPoint := parseWithMark(text, ".", ",")
@@ -85,6 +89,10 @@ func (s *numberStyle) read(text string, whole bool) (float64, error) {
 		return point, nil
 	}
 	return 0, errNotANumber
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c < '0' || c > '9' })
 }
 
 func parseWithMark(text, decimalMark, groupMark string) (float64, bool) {

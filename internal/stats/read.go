@@ -25,6 +25,9 @@ func ReadAfter(name string, r io.Reader, skip time.Duration) ([]Report, error) {
 	return reports, nil
 }
 
+// maxReports bounds the only thing that grows with the input.
+const maxReports = 10_000
+
 // placedReport is a report with the line that it starts on.
 type placedReport struct {
 	line int
@@ -52,6 +55,9 @@ func readReports(r io.Reader, skip time.Duration) ([]Report, *fault) {
 		}
 		if fault != nil {
 			return nil, fault
+		}
+		if len(wrk.reports)+len(hey.reports) > maxReports {
+			return nil, faultAt(line, "the input has more than %d reports; split it", maxReports)
 		}
 	}
 	switch err := scanner.Err(); {
@@ -100,6 +106,7 @@ var foreignFormats = []struct {
 	{regexp.MustCompile(`unable to (connect to|resolve) \S+:`), "wrk could not reach the server, and so ran no test"},
 	{regexp.MustCompile(`(?i)^\W*Method\W+Name\W+Error\W+Occurrences`), "this is Locust's list of failures, not its history; " + giveTheHistory},
 	{regexp.MustCompile(`Name # reqs # fails`), "this is Locust's console output, not its history; " + giveTheHistory},
+	{regexp.MustCompile(`"(perf_metrics|perf_metric_name)":`), "this is a result file, not a load tool's output; give it to `longhaul compare`"},
 	{regexp.MustCompile(`^PK\x03\x04`), "the input is a workbook or a zip archive; save it as CSV, or unpack it"},
 	{regexp.MustCompile(`^\x1f\x{fffd}\x08`), "the input is compressed; unpack it first"},
 }

@@ -34,10 +34,11 @@ func newLineScanner(r io.Reader) *lineScanner {
 // splitLine ends a line at LF, CRLF, a lone CR, which progress bars leave in
 // logs, or CR CR LF, which Locust writes on Windows.
 func splitLine(data []byte, atEOF bool) (advance int, line []byte) {
-	line, _, found := bytes.Cut(data, []byte("\n"))
-	if end := bytes.IndexByte(line, '\r'); end >= 0 {
-		line, found = line[:end], true
+	end := lineEnd(data)
+	if end < len(data) && data[end] == '\n' {
+		return end + 1, data[:end]
 	}
+	line, found := data[:end], end < len(data)
 	const longestEnding = "\r\r\n"
 	rest := data[len(line):]
 	switch {
@@ -51,6 +52,25 @@ func splitLine(data []byte, atEOF bool) (advance int, line []byte) {
 		return len(line) + 1, line
 	}
 	return len(line), line
+}
+
+// lineEnd gives the place of the first CR or LF, or len(data). It looks a piece
+// at a time, or text with only one of them would be searched to its end for each line.
+func lineEnd(data []byte) int {
+	const pieceBytes = 512
+	for start := 0; start < len(data); start += pieceBytes {
+		piece := data[start:min(start+pieceBytes, len(data))]
+		feed := bytes.IndexByte(piece, '\n')
+		if feed >= 0 {
+			piece = piece[:feed]
+		}
+		if carriage := bytes.IndexByte(piece, '\r'); carriage >= 0 {
+			return start + carriage
+		} else if feed >= 0 {
+			return start + feed
+		}
+	}
+	return len(data)
 }
 
 var terminalCode = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\(B)`)
