@@ -59,7 +59,7 @@ func Pack(dir string, paths []string, results string, generated fs.FS) ([]byte, 
 	for _, written := range paths {
 		content, err := fs.ReadFile(generated, Name(written))
 		if err == nil {
-			err = p.addFile(Name(written), 0o644, content)
+			err = p.addFile(Name(written), 0o644, bytes.NewReader(content))
 		} else {
 			err = p.add(Locate(dir, written), Name(written), nil)
 		}
@@ -70,14 +70,22 @@ func Pack(dir string, paths []string, results string, generated fs.FS) ([]byte, 
 	if err := p.zip.Close(); err != nil {
 		return nil, err
 	}
-	if p.out.Len() > MaxPacked {
-		return nil, errTooLarge
+	return p.out.bytes, nil
+}
+
+// packed fails as soon as it is too large, so that a large file is not compressed to its end.
+type packed struct{ bytes []byte }
+
+func (p *packed) Write(more []byte) (int, error) {
+	if len(p.bytes)+len(more) > MaxPacked {
+		return 0, errTooLarge
 	}
-	return p.out.Bytes(), nil
+	p.bytes = append(p.bytes, more...)
+	return len(more), nil
 }
 
 type packer struct {
-	out     bytes.Buffer
+	out     packed
 	zip     *zip.Writer
 	seen    map[string]bool
 	plain   int64
@@ -100,25 +108,29 @@ func (p *packer) add(source, name string, parents []fs.FileInfo) error {
 	}
 	p.seen[name] = true
 	p.plain += info.Size()
-	if p.plain > maxUnpacked || len(p.seen) > maxEntries || p.out.Len() > MaxPacked {
-		return errTooLarge
+	if p.plain > maxUnpacked || len(p.seen) > maxEntries {
+		return fmt.Errorf("with %s, %w", name, errTooLarge)
 	}
 	if info.IsDir() {
 		return p.addFolder(source, name, append(parents, info))
 	}
-	content, err := os.ReadFile(source)
+	f, err := os.Open(source)
 	if err != nil {
 		return err
 	}
-	return p.addFile(name, info.Mode(), content)
+	defer func() { _ = f.Close() }()
+	if err = p.addFile(name, info.Mode(), f); errors.Is(err, errTooLarge) {
+		return fmt.Errorf("with %s, %w", name, errTooLarge)
+	}
+	return err
 }
 
-func (p *packer) addFile(name string, mode fs.FileMode, content []byte) error {
+func (p *packer) addFile(name string, mode fs.FileMode, content io.Reader) error {
 	header := &zip.FileHeader{Name: name, Method: zip.Deflate}
 	header.SetMode(mode)
 	w, err := p.zip.CreateHeader(header)
 	if err == nil {
-		_, err = w.Write(content)
+		_, err = io.Copy(w, content)
 	}
 	return err
 }

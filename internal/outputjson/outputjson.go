@@ -7,9 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 
+	"github.com/longhaul-tests/longhaul/internal/textfile"
+	"github.com/longhaul-tests/longhaul/internal/yamlfile"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -31,7 +34,9 @@ func Read(name string, content []byte) (step.Output, error) {
 	if len(content) > MaxSize {
 		return step.Output{}, fmt.Errorf("%s is larger than %d KiB", name, MaxSize>>10)
 	}
-	content = notFinite.ReplaceAllFunc(bytes.TrimPrefix(content, []byte("\ufeff")), func(match []byte) []byte {
+	// A stray byte in a note is no reason to lose the metrics of a long run.
+	content, _ = io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // Memory does not fail.
+	content = notFinite.ReplaceAllFunc(content, func(match []byte) []byte {
 		if match[0] == '"' {
 			return match
 		}
@@ -40,10 +45,15 @@ func Read(name string, content []byte) (step.Output, error) {
 	var out step.Output
 	err := json.Unmarshal(content, &out.Metrics)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte("\n"))
-		return step.Output{}, fmt.Errorf("%s is not JSON, on line %d: %w", name, line, err)
-	} else if err != nil || out.Metrics == nil {
+		return step.Output{}, fmt.Errorf("%s is not JSON, on line %d: %w", name, textfile.Line(content, int(syntax.Offset)-1), err)
+	} else if out.Metrics == nil {
 		return step.Output{}, fmt.Errorf("%s must be a JSON object of metrics", name)
+	} else if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return step.Output{}, fmt.Errorf("%s, on line %d: the %.40s is too large", name, textfile.Line(content, int(misfit.Offset)-1), misfit.Value)
+	}
+	// Of a metric that is given twice, the decoder has kept one without a word.
+	if _, problems := yamlfile.Parse(string(content)); len(problems) > 0 {
+		return step.Output{}, fmt.Errorf("%s, on line %d: %s", name, problems[0].Line, problems[0].Message)
 	}
 
 	entries, isList := out.Metrics[perfKey].([]any)

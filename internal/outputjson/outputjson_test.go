@@ -1,6 +1,7 @@
 package outputjson
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -25,7 +26,10 @@ func TestWhatPythonWritesIsRead(t *testing.T) {
 
 func TestBadOutputNamesItsCause(t *testing.T) {
 	for content, want := range map[string]string{
-		"{\n'a': 1}":          "f is not JSON, on line 2",
+		"{\n'a': 1}":            "f is not JSON, on line 2",
+		"{\"a\": 1,\n\"a\": 2}": "f, on line 2: a is given twice",
+		"{\n\"a\": 1e999}":      "f, on line 2: the number 1e999 is too large",
+		strings.Repeat(`{"a":`, 60) + "1" + strings.Repeat("}", 60): "more than 50 levels",
 		"[1]":                 "must be a JSON object",
 		"null":                "must be a JSON object",
 		`{"perf_metrics": 1}`: "perf_metrics must be a list",
@@ -35,4 +39,31 @@ func TestBadOutputNamesItsCause(t *testing.T) {
 		_, err := Read("f", []byte(content))
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestWhatWindowsWritesIsRead(t *testing.T) {
+	for _, content := range []string{"\ufeff{\"a\":\r\n1}", "\xff\xfe{\x00\"\x00a\x00\"\x00:\x001\x00}\x00", "{\"a\": 1, \"note\": \"gr\xf6\xdfe\"}"} {
+		out, err := Read("f", []byte(content))
+		require.NoError(t, err)
+		assert.Equal(t, 1.0, out.Metrics["a"])
+	}
+}
+
+func FuzzOutput(f *testing.F) {
+	f.Add([]byte(`{"mean": NaN, "note": "a \" NaN", "by": {"n": [1, -Infinity, true]}}`))
+	f.Add([]byte(`{"perf_metrics": [{"perf_metric_name": "p99", "perf_metric_value": 2.5, "perf_metric_type": "LATENCY"}]}`))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		out, err := Read("f", content)
+		if err != nil {
+			require.Regexp(t, `^f[ ,:]`, err.Error())
+			return
+		}
+		_, err = json.Marshal(out)
+		require.NoError(t, err)
+		var plain map[string]any
+		if json.Unmarshal(content, &plain) == nil {
+			delete(plain, perfKey)
+			require.Equal(t, plain, out.Metrics)
+		}
+	})
 }
