@@ -2,15 +2,24 @@ package spec
 
 import (
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
 )
+
+// clusterKinds has the fields of each kind of cluster in a test file.
+type clusterKinds struct {
+	Local   wire.LocalCluster  `json:"local"`
+	Attach  wire.AttachCluster `json:"attach"`
+	KubeRay wire.KubeRayFields `json:"kuberay"`
+}
 
 var rayVersion = regexp.MustCompile(`^\d+\.\d+[0-9A-Za-z.]*$`)
 
@@ -40,7 +49,11 @@ func (r *resolver) resolveCluster(n *node, req wire.Request) {
 		r.resolveAttach(n.keys[0], n.items[0])
 	default:
 		r.plan.Cluster = &wire.Cluster{} // The steps get no errors for the lack of one.
-		r.errorf(n, "cluster takes one kind: local, attach or kuberay")
+		if len(n.keys) == 1 {
+			r.errorf(n.keys[0], "unknown kind of cluster %s: %s", n.keys[0].text, suggest.Hint(n.keys[0].text, fieldNames(reflect.TypeFor[clusterKinds]())))
+		} else {
+			r.errorf(n, "cluster takes one kind: local, attach or kuberay, with its fields indented under it")
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,12 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 	}
 }
 
+var (
+	truths = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+	// thousands is a whole number to some and a thousand times that to others.
+	thousands = regexp.MustCompile(`^[1-9]\d{0,2}\.000$`)
+)
+
 func setScalar(n *node, v reflect.Value) error {
 	if n.kind != scalar {
 		return fmt.Errorf("needs a single value, not %s", n.describe())
@@ -80,7 +87,7 @@ func setScalar(n *node, v reflect.Value) error {
 		v.SetString(n.text)
 		return nil
 	case reflect.Bool:
-		truth, ok := map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(n.text)]
+		truth, ok := truths[strings.ToLower(n.text)]
 		if !ok {
 			return fmt.Errorf("needs true or false, not %s", n.describe())
 		}
@@ -93,6 +100,8 @@ func setScalar(n *node, v reflect.Value) error {
 		return fmt.Errorf("needs a number, not %s", n.describe())
 	case v.CanFloat():
 		v.SetFloat(number)
+	case thousands.MatchString(n.text):
+		return fmt.Errorf("%s may mean %v or %[2]v000: write it with no point", n.text, number)
 	case number != math.Trunc(number):
 		return fmt.Errorf("needs a whole number, not %s", n.text)
 	case math.Abs(number) > 1<<53:
@@ -141,6 +150,7 @@ func (r *resolver) decodeMap(n *node, field string, v reflect.Value) bool {
 	v.Set(reflect.MakeMap(v.Type()))
 	ok := entries == n
 	for i, key := range entries.keys {
+		r.checkKey(key, field)
 		value := reflect.New(v.Type().Elem()).Elem()
 		ok = r.decodeValue(entries.items[i], field+"."+key.text, value) && ok
 		v.SetMapIndex(reflect.ValueOf(key.text).Convert(v.Type().Key()), value)
@@ -161,7 +171,7 @@ func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 			ok = r.decodeValue(entries.items[i], field+"."+key.text, v.FieldByIndex(f.Index)) && ok
 			continue
 		}
-		hint := suggest.Hint(key.text, slices.Collect(maps.Keys(fields)))
+		hint := suggest.Hint(key.text, fieldNames(v.Type()))
 		if slices.Contains(commonFields, key.text) {
 			hint = "a step's " + key.text + " stands beside its kind, not inside"
 		}
@@ -181,6 +191,8 @@ func fieldsOf(t reflect.Type) map[string]reflect.StructField {
 	}
 	return fields
 }
+
+func fieldNames(t reflect.Type) []string { return slices.Sorted(maps.Keys(fieldsOf(t))) }
 
 func jsonName(f reflect.StructField) string {
 	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")

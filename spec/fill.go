@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/gate"
+	"github.com/longhaul-tests/longhaul/internal/yamlfile"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -23,21 +24,16 @@ func (r *resolver) fill(n *node, field string, target reflect.Type) *node {
 		r.errorf(n, "%s: %v", field, err)
 		return nil
 	}
-	values := make([]string, len(sources))
+	nodes, values := make([]*node, len(sources)), make([]string, len(sources))
 	for i, source := range sources {
-		value, ok := r.params[source]
-		if !ok {
-			computed, err := gate.Value(source, r.plan.Params)
-			if err != nil {
-				r.errorf(n, "%s: ${{ %s }}: %v", field, source, err)
-				return nil
-			}
-			value = nodeOf(computed)
+		value := r.evaluate(source, n, field)
+		if value == nil {
+			return nil
 		}
 		if len(sources) == 1 && texts[0] == "" && strings.TrimSpace(texts[1]) == "" {
 			return value.filledIn(n.line, source)
 		}
-		values[i] = value.text
+		nodes[i], values[i] = value, value.text
 		if value.kind == list || value.kind == mapping {
 			encoded, _ := json.Marshal(value.value()) // A node holds only what JSON can.
 			values[i] = string(encoded)
@@ -47,13 +43,50 @@ func (r *resolver) fill(n *node, field string, target reflect.Type) *node {
 	var text string
 	switch target {
 	case reflect.TypeFor[step.Shell]():
-		text = joinShell(texts, values)
+		text, err = joinShell(texts, values)
 	case reflect.TypeFor[step.URL]():
 		text = joinURL(texts, values)
+	case reflect.TypeFor[innerYAML]():
+		text, err = joinYAML(texts, values, nodes)
 	default:
 		text = join(texts, func(i int) string { return values[i] })
 	}
+	if err != nil {
+		r.errorf(n, "%s: %v", field, err)
+		return nil
+	}
 	return textNode(text).filledIn(n.line, strings.Join(sources, ", "))
+}
+
+// evaluate gives the value of one ${{ }}, or nil after an error.
+func (r *resolver) evaluate(source string, at *node, field string) *node {
+	if r.filled.tooLarge() {
+		return nil
+	}
+	param, isParam := r.params[source]
+	value := r.plan.Params[source]
+	if !isParam {
+		var err error
+		if value, err = gate.Value(source, r.plan.Params); err != nil {
+			r.errorf(at, "%s: ${{ %s }}: %v", field, source, err)
+			return nil
+		}
+	}
+	if r.filled.add(reflect.ValueOf(value)); r.filled.tooLarge() {
+		r.errorf(at, "%s: with ${{ %s }}, more than %d values or %d MiB of text are filled in", field, source, yamlfile.MaxValues, yamlfile.MaxText>>20)
+		return nil
+	}
+	if isParam {
+		return param
+	}
+	return nodeOf(value)
+}
+
+// checkKey refuses a ${{ }} that would be left as it is.
+func (r *resolver) checkKey(key *node, field string) {
+	if key.from == "" && strings.Contains(key.text, "${{") {
+		r.errorf(key, "%s: ${{ }} is filled in only in values, and %s is a key", field, key.text)
+	}
 }
 
 // splitPlaceholders gives the expressions in text, and the one more pieces of

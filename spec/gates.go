@@ -3,18 +3,22 @@ package spec
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/gate"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 func (r *resolver) resolveGates(n *node) {
 	gated := map[string]bool{}
 	if !n.absent() && n.kind != list {
 		r.errorf(n, "gates must be a list of expressions")
-	} else if n != nil {
+	} else if n != nil && len(n.items) > maxGates {
+		r.errorf(n, "a test has at most %d gates, and this has %d", maxGates, len(n.items))
+	} else if n != nil && len(r.leaves) > 0 { // With no steps, every metric would be unknown.
 		for _, item := range n.items {
 			if len(item.keys) == 1 && item.keys[0].text == "no_regression" {
 				r.resolveRegression(item.items[0])
@@ -68,6 +72,29 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 			name := strings.Join(metric.Path, ".")
 			return nil, fmt.Errorf("%s has no metric %s: %s", l.id, name, suggest.Hint(name, o.Metrics))
 		}
+		if actors, ok := l.config.(*step.Actors); ok {
+			if err := checkActorsMetric(metric, actors.Counts); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return g.Metrics, g.CheckTypes(func(metric gate.Metric) bool { return !leaves[metric.Step].outline.AnyMetrics })
+}
+
+// checkActorsMetric checks a name that is nested, and depends on the step's counts.
+func checkActorsMetric(metric gate.Metric, counts []int) error {
+	const prefix = "many_nodes_actor_tests_"
+	name, figures := metric.Path[0], []string{"actor_launch_time", "actor_ready_time", "num_actors", "throughput", "total_time"}
+	names := []string{"dashboard_p50_latency_ms", "dashboard_p95_latency_ms", "dashboard_p99_latency_ms", "_dashboard_memory_usage_mb", "_dashboard_test_success"}
+	for _, count := range counts {
+		names = append(names, prefix+strconv.Itoa(count))
+	}
+	switch ofCount := strings.HasPrefix(name, prefix); {
+	// With ??, a gate may name a count that only another size has.
+	case !slices.Contains(names, name) && (!ofCount || !metric.HasDefault()):
+		return fmt.Errorf("%s has no metric %s: %s", metric.Step, name, suggest.Hint(name, names))
+	case ofCount && len(metric.Path) > 1 && !slices.Contains(figures, metric.Path[1]):
+		return fmt.Errorf("%s.%s has no metric %s: %s", metric.Step, name, metric.Path[1], suggest.Hint(metric.Path[1], figures))
+	}
+	return nil
 }

@@ -1,28 +1,25 @@
 package spec
 
 import (
-	"reflect"
-	"regexp"
-	"strconv"
+	"errors"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/longhaul-tests/longhaul/internal/textfile"
 )
 
-// maxManifest keeps the plan, which holds the manifest, far below Temporal's payload limit.
-const maxManifest = 256 << 10
-
-var octal = regexp.MustCompile(`^0[0-7]+$`)
+// inManifest stands for the field in an error about a manifest.
+const inManifest = "the manifest"
 
 // readManifest gives the objects in the user's manifest, with ${{ }} filled in,
 // or nil after an error. Kubernetes checks their fields.
 func (r *resolver) readManifest(name string, text []byte) []map[string]any {
 	defer func(outer string) { r.reading = outer }(r.reading)
 	r.reading = name
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text)
-	if err != nil || len(text) > maxManifest {
+	text, err := textfile.Decode(name, text)
+	if undecodable, ok := errors.AsType[*textfile.Error](err); ok {
+		r.errorf(&node{line: undecodable.Line}, "%s", undecodable.Cause())
+		return nil
+	} else if len(text) > maxManifest {
 		r.errorf(&node{}, "a manifest is text of at most %d KiB", maxManifest>>10)
 		return nil
 	}
@@ -46,7 +43,7 @@ func (r *resolver) readManifest(name string, text []byte) []map[string]any {
 			ray = document
 			r.checkRayObject(document, kind)
 		}
-		object, _ := r.filledValue(document, "the manifest").(map[string]any)
+		object, _ := r.filledValue(document, inManifest).(map[string]any)
 		objects = append(objects, object)
 	}
 	if len(r.problems) == before && ray == nil {
@@ -76,33 +73,6 @@ func (r *resolver) checkRayObject(object *node, kind string) {
 		if containers := descend(group, "template", "spec", "containers"); containers.kind != list || len(containers.items) == 0 || containers.items[0].kind != mapping {
 			r.errorf(group, "this group has no list template.spec.containers")
 		}
-	}
-}
-
-// filledValue gives a value of any shape, with ${{ }} filled in throughout. As for
-// kubectl, a file mode such as 0755 is a number.
-func (r *resolver) filledValue(n *node, field string) any {
-	if n = r.fill(n, field, reflect.TypeFor[string]()); n == nil {
-		return nil
-	}
-	switch n.kind {
-	case list:
-		values := make([]any, len(n.items))
-		for i, item := range n.items {
-			values[i] = r.filledValue(item, field)
-		}
-		return values
-	case mapping:
-		values := map[string]any{}
-		for i, key := range n.keys {
-			values[key.text] = r.filledValue(n.items[i], field)
-			if mode := n.items[i].text; (key.text == "mode" || key.text == "defaultMode") && octal.MatchString(mode) {
-				values[key.text], _ = strconv.ParseInt(mode, 8, 64)
-			}
-		}
-		return values
-	default:
-		return n.typed
 	}
 }
 

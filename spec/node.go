@@ -90,6 +90,23 @@ func (n *node) filledIn(line int, from string) *node {
 	return copied
 }
 
+// losesDigits is true of a number that would not be written back as it was typed, such as 2.10.
+func (n *node) losesDigits() bool { return typeName(n) == aNumber && nodeOf(n.typed).text != n.text }
+
+// asText copies a scalar, or a list of them, with the chosen ones as text.
+func (n *node) asText(chosen func(*node) bool) *node {
+	copied := *n
+	if n.kind == scalar && chosen(n) {
+		copied.typed = n.text
+	} else if n.kind == list {
+		copied.items = nil
+		for _, item := range n.items {
+			copied.items = append(copied.items, item.asText(chosen))
+		}
+	}
+	return &copied
+}
+
 func textNode(text string) *node { return &node{kind: scalar, text: text, typed: text} }
 
 // nodeOf converts the value of an expression.

@@ -1,9 +1,10 @@
 package spec
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,77 +17,98 @@ import (
 // resolveParams lays the size over the defaults and the request over both. It
 // returns the size's timeout, if that sets one.
 func (r *resolver) resolveParams(root *node, req wire.Request) (*node, error) {
+	defaults := r.declaredParams(root.get("params"))
+	names := slices.Collect(maps.Keys(defaults))
+	r.params = maps.Clone(defaults)
+	r.decode(root.get("under_test"), "under_test", &r.plan.UnderTest)
+	for _, name := range r.plan.UnderTest {
+		if defaults[name] == nil {
+			r.errorf(root.get("under_test"), "under_test: unknown param %s: %s", name, r.hint(name, names))
+		}
+	}
+
+	timeout, err := r.applySize(root.get("sizes"), req.Size, names)
+	errs := []error{err}
+	for _, name := range slices.Sorted(maps.Keys(req.Params)) {
+		if like, ok := defaults[name]; ok {
+			errs = append(errs, r.set(name, like, req.Params[name]))
+		} else {
+			errs = append(errs, fmt.Errorf("%s has no param %s: %s", r.file, name, suggest.Hint(name, names)))
+		}
+	}
+	if err := errors.Join(errs...); err != nil && len(r.problems) > 0 {
+		// The file's own mistake may be why a param or size is not found.
+		return nil, verdict.Newf(result.ExitUsage, "%v\n%s", err, r.report())
+	} else if err != nil {
+		return nil, verdict.New(result.ExitUsage, err.Error())
+	}
+
+	r.plan.Params = map[string]any{}
+	for name, value := range r.params {
+		_, likeText := defaults[name].typed.(string)
+		switch {
+		case slices.Contains(r.plan.UnderTest, name), value.kind == list && versionName.MatchString(name):
+			value = value.asText(func(n *node) bool { _, isFloat := n.typed.(float64); return isFloat || n.losesDigits() })
+		case likeText, versionName.MatchString(name):
+			value = value.asText((*node).losesDigits)
+		}
+		r.params[name], r.plan.Params[name] = value, value.value()
+	}
+	return timeout, nil
+}
+
+// versionName marks a param that is a version, as under_test does. As a number, 2.10 would be 2.1.
+var versionName = regexp.MustCompile(`(?i)(^|_)versions?$`)
+
+func (r *resolver) declaredParams(n *node) map[string]*node {
 	defaults := map[string]*node{}
-	declared := r.mappingOf(root.get("params"), "params")
-	for i, key := range declared.keys {
+	declared := r.mappingOf(n, "params")
+	if len(declared.keys) > maxParams {
+		r.errorf(n, "a test has at most %d params, and this has %d", maxParams, len(declared.keys))
+	}
+	for i, key := range declared.keys[:min(len(declared.keys), maxParams)] {
 		if !identifier.MatchString(key.text) {
 			r.errorf(key, "%q cannot name a param: use letters, digits and underscores", key.text)
 		}
+		r.checkPlain(declared.items[i])
 		defaults[key.text] = declared.items[i]
 	}
-	names := slices.Collect(maps.Keys(defaults))
-	r.params = maps.Clone(defaults)
+	return defaults
+}
 
-	sizes := r.mappingOf(root.get("sizes"), "sizes")
-	var timeout *node
-	var sizeNames []string
+func (r *resolver) checkPlain(value *node) {
+	if strings.Contains(value.text, "${{") {
+		r.errorf(value, "a param is a plain value: use ${{ }} in the step that needs it")
+	}
+	for _, item := range value.items {
+		r.checkPlain(item)
+	}
+}
+
+// applySize checks every size, and takes the params of the chosen one.
+func (r *resolver) applySize(n *node, chosen string, params []string) (timeout *node, _ error) {
+	sizes := r.mappingOf(n, "sizes")
+	var names []string
 	for i, name := range sizes.keys {
-		sizeNames = append(sizeNames, name.text)
+		names = append(names, name.text)
 		size := r.mappingOf(sizes.items[i], "the size "+name.text)
 		for j, key := range size.keys {
-			switch _, isParam := defaults[key.text]; {
+			switch _, isParam := r.params[key.text]; {
 			case !isParam && key.text != "timeout":
-				r.errorf(key, "unknown param %s: %s", key.text, suggest.Hint(key.text, names))
-			case name.text != req.Size:
+				r.errorf(key, "unknown param %s: %s", key.text, r.hint(key.text, params))
+			case name.text != chosen:
 			case isParam:
+				r.checkPlain(size.items[j])
 				r.params[key.text] = size.items[j]
 			default:
 				timeout = size.items[j]
 			}
 		}
 	}
-	if req.Size != "" && !slices.Contains(sizeNames, req.Size) {
-		return nil, verdict.Newf(result.ExitUsage, "%s has no size %s: %s", r.file, req.Size, suggest.Hint(req.Size, sizeNames))
+	if chosen != "" && !slices.Contains(names, chosen) {
+		return nil, fmt.Errorf("%s has no size %s: %s", r.file, chosen, suggest.Hint(chosen, names))
 	}
-	for _, value := range r.params {
-		if strings.Contains(value.text, "${{") {
-			r.errorf(value, "a param is a plain value: use ${{ }} in the step that needs it")
-		}
-	}
-
-	for _, name := range slices.Sorted(maps.Keys(req.Params)) {
-		like, ok := defaults[name]
-		if !ok {
-			return nil, verdict.Newf(result.ExitUsage, "%s has no param %s: %s", r.file, name, suggest.Hint(name, names))
-		}
-		text := string(req.Params[name])
-		_ = json.Unmarshal(req.Params[name], &text) // Any other JSON value is read from its own text.
-		value, err := readLike(like, text)
-		if err != nil {
-			return nil, verdict.Newf(result.ExitUsage, "the param %s (%s:%d) %v", name, r.file, like.line, err)
-		}
-		r.params[name] = value
-	}
-
-	r.resolveUnderTest(root.get("under_test"), names)
 	return timeout, nil
-}
-
-// resolveUnderTest also fixes the params' values. One that names a version is
-// text, or the result would show 2.10 as 2.1.
-func (r *resolver) resolveUnderTest(n *node, names []string) {
-	r.decode(n, "under_test", &r.plan.UnderTest)
-	r.plan.Params = map[string]any{}
-	for name, value := range r.params {
-		r.plan.Params[name] = value.value()
-	}
-	for _, name := range r.plan.UnderTest {
-		if value, ok := r.params[name]; !ok {
-			r.errorf(n, "under_test: unknown param %s: %s", name, suggest.Hint(name, names))
-		} else if _, isFloat := value.typed.(float64); isFloat {
-			r.plan.Params[name] = value.text
-		}
-	}
 }
 
 // mappingOf gives an empty mapping for anything that is not one.
@@ -99,55 +121,4 @@ func (r *resolver) mappingOf(n *node, what string) *node {
 		return &node{kind: mapping, line: n.line}
 	}
 	return n
-}
-
-// readLike reads text from the command line as the type of a param's default.
-func readLike(like *node, text string) (*node, error) {
-	if _, isText := like.typed.(string); isText {
-		return textNode(text), nil
-	}
-	if like.kind == list && !strings.HasPrefix(strings.TrimSpace(text), "[") {
-		return readList(like, text)
-	}
-	scratch := &resolver{}
-	value := scratch.parse(text)
-	if len(scratch.problems) > 0 || value.kind == scalar && value.text != strings.TrimSpace(text) {
-		value = textNode(text) // Comments, quotes and anchors are not YAML here.
-	}
-	if want := typeName(like); like.kind != null && typeName(value) != want {
-		return nil, fmt.Errorf("is %s, and %q is not", want, text)
-	}
-	if like.kind == null && value.kind == mapping {
-		return textNode(text), nil
-	}
-	return value, nil
-}
-
-func readList(like *node, text string) (*node, error) {
-	element := &node{}
-	if len(like.items) > 0 {
-		element = like.items[0]
-	}
-	values := &node{kind: list}
-	for part := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == ',' }) {
-		value, err := readLike(element, strings.TrimSpace(part))
-		if err != nil {
-			return nil, fmt.Errorf("is a list in which each value %w", err)
-		}
-		values.items = append(values.items, value)
-	}
-	return values, nil
-}
-
-func typeName(n *node) string {
-	switch n.typed.(type) {
-	case int, float64:
-		return "a number"
-	case bool:
-		return "true or false"
-	case string:
-		return "text"
-	default:
-		return n.describe()
-	}
 }

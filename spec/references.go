@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net/url"
 	"reflect"
 	"slices"
@@ -23,7 +22,7 @@ func (r *resolver) checkReferences(config any, report func(field, message string
 		return
 	}
 	fields := fieldsOf(v.Type())
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range fieldNames(v.Type()) {
 		var err error
 		switch value := v.FieldByIndex(fields[name].Index).Addr().Interface().(type) {
 		case *step.URL:

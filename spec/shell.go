@@ -11,10 +11,10 @@ import (
 // joinShell puts any value that is not a plain word in a shell variable, and
 // refers to that. The shell never parses the result of an expansion, so the
 // value cannot run even where the quoting around it is misjudged.
-func joinShell(texts, values []string) string {
+func joinShell(texts, values []string) (script string, err error) {
 	var assignments strings.Builder
 	var quoting shellQuoting
-	script := join(texts, func(i int) string {
+	script = join(texts, func(i int) string {
 		if i == 0 {
 			quoting.scan("\n" + texts[i]) // A # in the first column starts a comment too.
 		} else {
@@ -26,7 +26,12 @@ func joinShell(texts, values []string) string {
 		name := fmt.Sprintf("longhaul_value_%d", i+1)
 		fmt.Fprintf(&assignments, "%s=%s; ", name, shell.Word(values[i]))
 		switch quoting.innermost() {
-		case '"', heredoc:
+		case heredoc:
+			if quoting.literal {
+				err = fmt.Errorf("the value %.40q cannot be filled in within a quoted here-document: pass it in env, or take the quotes off %s", values[i], quoting.terminator)
+			}
+			fallthrough
+		case '"':
 			return "${" + name + "}"
 		case '\'':
 			return `'"${` + name + `}"'`
@@ -34,12 +39,12 @@ func joinShell(texts, values []string) string {
 			return `"${` + name + `}"`
 		}
 	})
-	return assignments.String() + script
+	return assignments.String() + script, err
 }
 
 const heredoc = '<'
 
-var heredocStart = regexp.MustCompile(`^<<-?\s*['"\\]?([A-Za-z_]\w*)['"]?`)
+var heredocStart = regexp.MustCompile(`^<<-?\s*(['"\\]?)([A-Za-z_][\w.-]*)['"]?`)
 
 // shellQuoting follows a script far enough to say what encloses its end: a
 // quote, a parenthesis, a comment or a here-document.
@@ -47,6 +52,8 @@ type shellQuoting struct {
 	open []byte
 	// terminator ends the here-document that is open, or that starts on the next line.
 	terminator string
+	// literal says that the shell expands nothing in it.
+	literal bool
 }
 
 func (q *shellQuoting) innermost() byte {
@@ -66,8 +73,11 @@ func (q *shellQuoting) scan(text string) {
 				q.terminator = ""
 				pop()
 			}
-		case in == '\'' && c == '\'', in == '"' && c == '"', in == '(' && c == ')', in == '#' && c == '\n':
+		case in == '\'' && c == '\'', in == '"' && c == '"', in == '(' && c == ')':
 			pop()
+		case in == '#' && c == '\n':
+			pop()
+			i-- // The same line break may open a here-document.
 		case in == '\'' || in == '#':
 		case c == '\\':
 			i++
@@ -78,9 +88,10 @@ func (q *shellQuoting) scan(text string) {
 			push(c)
 		case c == '\n' && q.terminator != "":
 			push(heredoc)
-		case c == '<':
+			i-- // Its first line may be its last.
+		case c == '<' && (i == 0 || text[i-1] != '<'):
 			if match := heredocStart.FindStringSubmatch(text[i:]); match != nil {
-				q.terminator = match[1]
+				q.terminator, q.literal = match[2], match[1] != ""
 				i += len(match[0]) - 1
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,6 +30,9 @@ func Resolve(req wire.Request, files wire.Files, kinds *step.Registry) (wire.Pla
 			return wire.Plan{}, err
 		}
 	}
+	if len(r.problems) == 0 {
+		r.checkPlanSize()
+	}
 	if len(r.problems) > 0 {
 		return wire.Plan{}, verdict.New(result.ExitInvalidInput, r.report())
 	}
@@ -48,8 +52,11 @@ type resolver struct {
 	// grown says that a step so far adds to the cluster.
 	grown bool
 	// given holds the fields that decode has found a value for, like "load.rate".
-	given    map[string]bool
+	given map[string]bool
+	// filled is how much ${{ }} has added so far.
+	filled   extent
 	problems []problem
+	reported map[problem]bool
 }
 
 type problem struct {
@@ -59,8 +66,24 @@ type problem struct {
 	message string
 }
 
+// testFile gives the top-level fields their names and, in the schema, their types.
+type testFile struct {
+	Name         string                    `json:"name"`
+	Description  string                    `json:"description"`
+	Team         string                    `json:"team"`
+	Params       map[string]any            `json:"params"`
+	UnderTest    []string                  `json:"under_test"`
+	Sizes        map[string]map[string]any `json:"sizes"`
+	Timeout      step.Duration             `json:"timeout"`
+	Cluster      clusterKinds              `json:"cluster"`
+	Steps        []any                     `json:"steps"`
+	Gates        []any                     `json:"gates"`
+	InfraRetries int                       `json:"infra_retries"`
+	NoRegression wire.NoRegression         `json:"no_regression"`
+}
+
 var (
-	topFields  = []string{"name", "description", "team", "params", "under_test", "sizes", "timeout", "cluster", "steps", "gates", "infra_retries", "no_regression"}
+	topFields  = fieldNames(reflect.TypeFor[testFile]())
 	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
@@ -114,20 +137,31 @@ func (r *resolver) errorf(at *node, format string, args ...any) {
 	if at.from != "" {
 		message += " (the value of " + at.from + ")"
 	}
-	if p := (problem{r.reading, at.line, message}); !slices.Contains(r.problems, p) {
-		r.problems = append(r.problems, p)
+	if r.reported == nil {
+		r.reported = map[problem]bool{}
+	}
+	if p := (problem{r.reading, at.line, shorten(message)}); !r.reported[p] {
+		r.problems, r.reported[p] = append(r.problems, p), true
 	}
 }
 
+// shorten cuts the middle out of a message that quotes a long value.
+func shorten(message string) string {
+	const half = 1000
+	if len(message) <= 2*half {
+		return message
+	}
+	return strings.ToValidUTF8(message[:half]+" … "+message[len(message)-half:], "")
+}
+
 func (r *resolver) report() string {
-	const most = 50
 	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Or(strings.Compare(a.file, b.file), a.line-b.line) })
 	var lines []string
-	for _, p := range r.problems[:min(len(r.problems), most)] {
+	for _, p := range r.problems[:min(len(r.problems), maxProblems)] {
 		lines = append(lines, fmt.Sprintf("%s:%d: %s", cmp.Or(p.file, r.file), max(p.line, 1), p.message))
 	}
-	if len(r.problems) > most {
-		lines = append(lines, fmt.Sprintf("%s: and %d more problems", r.file, len(r.problems)-most))
+	if len(r.problems) > maxProblems {
+		lines = append(lines, fmt.Sprintf("%s: and %d more problems", r.file, len(r.problems)-maxProblems))
 	}
 	return strings.Join(lines, "\n")
 }

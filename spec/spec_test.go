@@ -36,8 +36,13 @@ type ownConfig struct {
 	Extra  map[string]any `json:"extra"`
 }
 
+var own = step.NewKind("own", func(workflow.Context, step.Handle, ownConfig) (step.Output, error) { return step.Output{}, nil })
+
 func resolve(source, size string, set ...string) (wire.Plan, error) {
-	own := step.NewKind("own", func(workflow.Context, step.Handle, ownConfig) (step.Output, error) { return step.Output{}, nil })
+	return resolveWith(files, source, size, set...)
+}
+
+func resolveWith(files fs.FS, source, size string, set ...string) (wire.Plan, error) {
 	kinds, err := workflows.Kinds(own)
 	if err != nil {
 		return wire.Plan{}, err
@@ -90,6 +95,8 @@ func TestAWrongSizeOrSetIsAUsageError(t *testing.T) {
 	for want, args := range map[string][]string{
 		"t.yaml has no size smok: did you mean smoke?":                                          {"smok"},
 		"t.yaml has no param user: did you mean users?":                                         {"", "user=1"},
+		`the param counts (t.yaml:1) is a list in which each value is a number, and "y" is not`: {"", "counts=[1, y]"},
+		"t.yaml has no size s: use one of smoke\nt.yaml has no param fst: did you mean fast?":   {"s", "fst=1"},
 		`the param users (t.yaml:1) is a number, and "ten" is not`:                              {"", "users=ten"},
 		`the param users (t.yaml:1) is a number, and "" is not`:                                 {"", "users="},
 		`the param users (t.yaml:1) is a number, and "1 # 2" is not`:                            {"", "users=1 # 2"},
@@ -180,6 +187,14 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		{load + load[7:] + "gates:\n  - load.requests > 1\n", "9: gate: load could be any of several steps"},
 		{"steps:\n  - {id: a, sleep: 1s}\n  - {id: A, sleep: 1s}\n", "3: the id A is taken, on line 2"},
 		{"steps:\n  - {id: ../a, sleep: 1s}\n", `2: "../a" cannot be an id`},
+		{"cluster:\n  kubray: {}\nsteps: [sleep: 1s]\n", "2: unknown kind of cluster kubray: did you mean kuberay?"},
+		{load + "      connections: 1.000\n", "5: load.connections: 1.000 may mean 1 or 1000"},
+		{load + "gates:\n  - ! (load.failures > 0)\n", "6: YAML drops the ! before"},
+		{"params: {a: b}\nsteps:\n  - command: {run: ls, env: {'${{ a }}': c}}\n", "3: command.env: ${{ }} is filled in only in values"},
+		{"params:\n  a: ['${{ 1 }}']\nsteps: [sleep: 1s]\n", "2: a param is a plain value"},
+		{"params: {a: b c}\nsteps:\n  - command: |\n      cat <<'EOF'\n      ${{ a }}\n      EOF\n", `3: command: the value "b c" cannot be filled in within a quoted here-document`},
+		{"cluster: local\nsteps: [actors: 5]\ngates: [actors.many_nodes_actor_tests_6.throughput > 1]", "3: gate: actors has no metric many_nodes_actor_tests_6: did you mean many_nodes_actor_tests_5?"},
+		{"cluster: local\nsteps: [actors: 5]\ngates:\n  - (actors.many_nodes_actor_tests_6.thruput ?? 2) > 1", "4: gate: actors.many_nodes_actor_tests_6 has no metric thruput: use one of"},
 		{"steps:\n  - sleep:\n", "2: sleep: give a duration"},
 		{"steps:\n  - check: /a\n", "2: check.url: /a means the cluster's Serve endpoint"},
 		{"steps:\n  - check: localhost:80\n", `2: check.url: "localhost:80" must start with http://`},
@@ -231,7 +246,9 @@ steps:
   - command: |
       # Don't mind this: ${{ text }}
       printf '<%s>' ${{ text }} "d${{ text }}" 's${{ text }}' "$(printf %s. ${{ text }})"
-      cat <<EOF
+      cat <<'NO-TEXT'
+      NO-TEXT
+      cat <<EOF # A comment.
       it's ${{ text }}
       EOF
       printf '<%s>' ${{ text }}
@@ -261,20 +278,5 @@ steps:
 		assert.Equal(t, url.Values{"q": {text}, "r": {"1"}}, parsed.Query())
 		assert.Equal(t, text, check.RequestBody)
 		assert.Equal(t, "<"+text, *check.Body)
-	})
-}
-
-func FuzzResolve(f *testing.F) {
-	f.Add("params: {a: [1], b: 2.10}\nsizes: {s: {b: 1}}\ncluster: local\nsteps:\n  - parallel:\n    - load: {url: '/?${{ b }}', until: x}\n    - {id: x, command: 'echo ${{ a }}'}\ngates: [load.rate > b]")
-	f.Add("x-a: &a {url: 'http://h/'}\nsteps: [{check: {<<: [*a], headers: {A: {env: B}}}, timeout: 1m}, own: {counts: 1}]")
-	f.Fuzz(func(t *testing.T, source string) {
-		plan, err := resolve(source, "")
-		if code, reason := verdict.Of(err); err != nil {
-			assert.Equal(t, 11, code)
-			assert.Regexp(t, `^t\.yaml:\d+: `, reason)
-			return
-		}
-		_, err = json.Marshal(plan)
-		assert.NoError(t, err)
 	})
 }

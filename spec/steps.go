@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,11 +15,15 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// maxSteps keeps the history of a run, which grows with each step, within Temporal's limits.
-const maxSteps = 200
+// besideKind has the fields that every step takes.
+type besideKind struct {
+	ID      string        `json:"id"`
+	Timeout step.Duration `json:"timeout"`
+	Setup   bool          `json:"setup"`
+}
 
 var (
-	commonFields = []string{"id", "timeout", "setup"}
+	commonFields = fieldNames(reflect.TypeFor[besideKind]())
 	stepID       = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
 )
 
@@ -46,15 +51,24 @@ func (r *resolver) resolveSteps(root *node) {
 		r.errorf(root.keyOr("steps", root), "a test needs steps")
 		return
 	}
+	if count := countSteps(steps); count > maxSteps {
+		r.errorf(steps, "a test has at most %d steps, and this has %d", maxSteps, count)
+		return
+	}
 	ids := &idPool{written: map[string]int{}, taken: map[string]bool{}}
 	ids.reserve(steps)
 	r.plan.Steps = r.resolveList(steps, "steps", ids)
-	if len(r.leaves) > maxSteps {
-		r.errorf(steps, "a test has at most %d steps, and this has %d", maxSteps, len(r.leaves))
-	}
 	slices.Sort(r.plan.Tools)
 	slices.Sort(r.plan.Images)
 	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
+}
+
+// countSteps counts a parallel as its members, or as one if it has none.
+func countSteps(steps *node) (count int) {
+	for _, item := range steps.items {
+		count += max(1, countSteps(descend(item, wire.ParallelKind)))
+	}
+	return count
 }
 
 func (ids *idPool) reserve(steps *node) {

@@ -28,6 +28,9 @@ type Metric struct {
 	optional bool
 }
 
+// HasDefault says whether the gate can do without the metric.
+func (m Metric) HasDefault() bool { return m.optional }
+
 func (m Metric) String() string { return m.Step + "." + strings.Join(m.Path, ".") }
 
 // Gate is a parsed expression. In it `x.y` is a metric if x is a step, and a

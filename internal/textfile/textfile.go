@@ -15,7 +15,7 @@ import (
 
 // Decode gives the text of the file called name as UTF-8 with no byte order
 // mark. It reads UTF-8 and UTF-16, and leaves line endings as they are. Anything
-// else is an error, "name:line: cause".
+// else is an [Error].
 func Decode(name string, content []byte) ([]byte, error) {
 	if decoder, mark := detect(content); decoder == nil {
 		content = content[mark:]
@@ -25,12 +25,23 @@ func Decode(name string, content []byte) ([]byte, error) {
 	for offset := 0; offset < len(content); {
 		c, size := utf8.DecodeRune(content[offset:])
 		if c == 0 || c == utf8.RuneError && size == 1 {
-			return nil, fmt.Errorf("%s:%d: the text is not UTF-8: save the file with that encoding", name, Line(content, offset))
+			return nil, &Error{name, Line(content, offset)}
 		}
 		offset += size
 	}
 	return content, nil
 }
+
+// Error is the first line of a file that is in another encoding, or is not text.
+type Error struct {
+	Name string
+	Line int
+}
+
+// Cause is the message without its place.
+func (e *Error) Cause() string { return "the text is not UTF-8: save the file with that encoding" }
+
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.Name, e.Line, e.Cause()) }
 
 // NewReader is Decode for a stream, such as a log. It passes on bytes that are not UTF-8.
 func NewReader(r io.Reader) io.Reader {
