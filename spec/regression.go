@@ -1,3 +1,42 @@
 package spec
 
-func (r *resolver) resolveRegression(n *node) { r.errorf(n, "no_regression is not available") }
+import (
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+)
+
+// mostBaselineRuns keeps the reads of a gate, and the ids in its result, modest.
+const mostBaselineRuns = 200
+
+// resolveRegression takes the gate's settings, or a bare count, true or false.
+func (r *resolver) resolveRegression(n *node) {
+	const field = "no_regression"
+	if r.plan.NoRegression != nil {
+		r.errorf(n, "%s is given twice", field)
+		return
+	}
+	settings := &wire.NoRegression{}
+	if n.kind == scalar {
+		var value any
+		if r.decode(n, field, &value); value == false {
+			return
+		} else if value == true {
+			n = &node{line: n.line}
+		}
+	}
+	if !r.decode(n, field, settings) {
+		return
+	}
+	switch lastGiven := r.given[field+".last"]; {
+	case lastGiven && len(settings.Baseline) > 0:
+		r.errorf(n.keyOr("baseline", n), "%s takes last or baseline, not both", field)
+	case lastGiven && (settings.Last < 1 || settings.Last > mostBaselineRuns):
+		r.errorf(n.keyOr("last", n), "%s.last must be from 1 to %d", field, mostBaselineRuns)
+	case len(settings.Baseline) > mostBaselineRuns || slices.Contains(settings.Baseline, ""):
+		r.errorf(n.keyOr("baseline", n), "%s.baseline must be a list of up to %d run ids", field, mostBaselineRuns)
+	case slices.ContainsFunc(settings.Accept, func(a wire.Accept) bool { return a.Run == "" }):
+		r.errorf(n.keyOr("accept", n), "%s.accept needs the id of the run that showed the change", field)
+	}
+	r.plan.NoRegression = settings
+}

@@ -3,8 +3,18 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// compare gives the gates of no_regression.
-func (t *testRun) compare(ctx workflow.Context) ([]result.Gate, error) { return nil, nil }
+// compare gives the gate no_regression, and puts its comparison in the record.
+func (t *testRun) compare(ctx workflow.Context) ([]result.Gate, error) {
+	in := wire.RegressionInput{Env: t.env, Record: t.record, Gate: *t.plan.NoRegression}
+	in.Record.Steps, in.Record.Faults, in.Record.MissedFaults = nil, nil, nil
+	out, err := call(ctx, wire.JudgeRegression, in, t.onMachine())
+	if err != nil {
+		return nil, err
+	}
+	t.record.Comparison = out.Comparison
+	return []result.Gate{out.Gate}, nil
+}

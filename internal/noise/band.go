@@ -1,0 +1,155 @@
+package noise
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// MinRuns is how many baseline runs it takes to measure noise.
+	MinRuns = 5
+	// alarmRisk is how often a run of unchanged code may leave a band on the worse
+	// side, over all its metrics. Half of the 1% that the docs promise is left for
+	// the cost of dropping outliers and of borrowing.
+	alarmRisk = 0.005
+
+	// Among borrowFrom metrics or more, the typical noise counts for up to mostBorrowed
+	// further runs of each metric whose own noise is within a factor of alike of it.
+	borrowFrom   = 8
+	mostBorrowed = 9
+	alike        = 2
+)
+
+// Limits are shares of the baseline: a change up to MinEffect never counts, and
+// without a measure of noise one past Threshold does.
+type Limits struct{ MinEffect, Threshold float64 }
+
+// DefaultLimits apply where the user sets none.
+var DefaultLimits = Limits{MinEffect: 0.05, Threshold: 0.15}
+
+// Sample is one metric in the baseline runs: at least one value, each finite and
+// not negative.
+type Sample struct {
+	Values []float64
+	Limits
+}
+
+// Band is where the next value of an unchanged metric is expected.
+type Band struct {
+	Centre, Low, High float64
+	// Measured says that the band is from the noise, and not from the fixed threshold.
+	Measured bool
+	// Noise is the standard deviation, as a share of Centre if that is not zero.
+	Noise float64
+	// Wild has the indices of the values that Noise leaves out.
+	Wild []int
+}
+
+// Side is -1 for a value under the band, 1 for one over it, and otherwise 0.
+func (b Band) Side(value float64) int {
+	const rounding = 1e-12 // 85 is not more than 15% under 100.
+	switch {
+	case value < b.Low*(1-rounding):
+		return -1
+	case value > b.High*(1+rounding):
+		return 1
+	default:
+		return 0
+	}
+}
+
+// spread is a sample's standard deviation without its outliers: that of the
+// logarithms if it is relative.
+type spread struct {
+	deviation float64
+	relative  bool
+	runs      int
+	wild      []int
+}
+
+// Bands gives a band for each metric of one comparison. They share the risk of a
+// false alarm, so each is wider the more there are.
+func Bands(samples []Sample) []Band {
+	bands := make([]Band, len(samples))
+	var measured []int
+	var spreads []spread
+	for i, sample := range samples {
+		centre := Median(sample.Values)
+		bands[i] = Band{Centre: centre, Low: max(centre*(1-sample.Threshold), 0), High: finite(centre * (1 + sample.Threshold))}
+		if len(sample.Values) >= MinRuns {
+			measured, spreads = append(measured, i), append(spreads, spreadOf(sample))
+		}
+	}
+	typical := typicalOf(spreads)
+	for j, i := range measured {
+		bands[i] = spreads[j].band(bands[i].Centre, samples[i].MinEffect, typical, alarmRisk/float64(len(measured)))
+	}
+	return bands
+}
+
+// typicalOf gives the noise that the metrics have in common, and how many runs that
+// knowledge is worth: none if their noise differs by much more than chance would
+// make it. This is the empirical Bayes step of a moderated t test.
+func typicalOf(spreads []spread) spread {
+	var logs, chance []float64
+	for _, s := range spreads {
+		if freedom := float64(s.runs - 1); s.relative && s.deviation > 0 {
+			// A sample's deviation is usually this much under the true one (Wilson and Hilferty).
+			bias := math.Pow(1-2/(9*freedom), 1.5)
+			logs, chance = append(logs, math.Log(s.deviation/bias)), append(chance, 1/(2*(freedom-1)))
+		}
+	}
+	if len(logs) < borrowFrom {
+		return spread{}
+	}
+	excess := max(math.Pow(deviation(logs), 2)-Mean(chance), 0)
+	return spread{deviation: math.Exp(Median(logs)), runs: int(min(1/(2*excess), mostBorrowed))}
+}
+
+// spreadOf takes logarithms, since noise grows with the figure. Only a metric that is
+// often zero cannot have them.
+func spreadOf(sample Sample) spread {
+	var logs []float64
+	var zeros, others []int
+	for i, value := range sample.Values {
+		if value == 0 {
+			zeros = append(zeros, i)
+		} else {
+			logs, others = append(logs, math.Log(value)), append(others, i)
+		}
+	}
+	if len(zeros) > mostWild(len(sample.Values)) {
+		wild := Wild(sample.Values, 2*sample.MinEffect*Median(sample.Values))
+		kept := Without(sample.Values, wild)
+		return spread{deviation: deviation(kept), runs: len(kept), wild: wild}
+	}
+	wild := Wild(logs, 2*sample.MinEffect)
+	kept := Without(logs, wild)
+	for i := range wild {
+		wild[i] = others[wild[i]]
+	}
+	return spread{deviation: deviation(kept), relative: true, runs: len(kept), wild: slices.Concat(zeros, wild)}
+}
+
+// band is a prediction interval around the median.
+func (s spread) band(centre, minEffect float64, typical spread, risk float64) Band {
+	b := Band{Centre: centre, Measured: true, Noise: s.deviation, Wild: s.wild}
+	estimate, freedom := s.deviation, s.runs-1
+	if s.relative && s.deviation > typical.deviation/alike && s.deviation < typical.deviation*alike {
+		squares := float64(freedom)*math.Pow(s.deviation, 2) + float64(typical.runs)*math.Pow(typical.deviation, 2)
+		freedom += typical.runs
+		estimate = math.Sqrt(squares / float64(freedom))
+	}
+	// A median varies π/2 times as much as a mean.
+	width := T(risk, freedom) * estimate * math.Sqrt(1+math.Pi/2/float64(s.runs))
+	if b.Low, b.High = centre-width, centre+width; s.relative {
+		b.Low, b.High = centre*math.Exp(-width), centre*math.Exp(width)
+	} else if centre > 0 {
+		b.Noise = finite(b.Noise / centre)
+	}
+	b.Low, b.High = max(min(b.Low, centre*(1-minEffect)), 0), finite(max(b.High, centre*(1+minEffect)))
+	return b
+}
+
+// finite keeps a figure fit for JSON.
+func finite(value float64) float64 { return min(value, math.MaxFloat64) }
