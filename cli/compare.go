@@ -1,14 +1,232 @@
 package cli
 
 import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/compare"
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-func (a *app) compareCommand() *cobra.Command { return &cobra.Command{Use: "compare", Hidden: true} }
+type compareFlags struct {
+	baselines, minEffects, thresholds, ignore, accept []string
+	last                                              int
+}
 
-func (a *app) historyCommand() *cobra.Command { return &cobra.Command{Use: "history", Hidden: true} }
+func (a *app) compareCommand() *cobra.Command {
+	var flags compareFlags
+	command := &cobra.Command{
+		Use:   "compare NEW (--baseline OLD... | --last N)",
+		Short: "Say which perf metrics of a run are worse than a baseline's",
+		Long: `Compare the perf metrics of NEW with those of baseline runs. Each is a run's id, a
+result.json, a result file of Ray's release tests, or a folder of them. Files need no server.
+
+With five baseline runs or more, a change counts if it is outside their noise and over the
+minimum effect. With fewer, it counts if it is over the threshold. The command exits 41
+if a metric regressed or is missing.`,
+		Example: `  longhaul compare nightly-412 --last 10
+  longhaul compare release_logs/2.9.0 --baseline release_logs/2.8.0 --threshold 'dashboard_*=50%'`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("last") == (len(flags.baselines) > 0) {
+				return verdict.New(result.ExitUsage, "say what to compare with: either --baseline OLD or --last N")
+			} else if len(flags.baselines) == 0 && flags.last < 1 {
+				return verdict.New(result.ExitUsage, "--last must be 1 or more")
+			}
+			return a.compare(cmd.Context(), args[0], flags)
+		},
+	}
+	command.Flags().StringArrayVar(&flags.baselines, "baseline", nil, "a `run`, file or folder to compare with (repeatable)")
+	command.Flags().IntVar(&flags.last, "last", 0, "compare with the latest `N` passing runs of the same test, size and params")
+	command.Flags().StringArrayVar(&flags.minEffects, "min-effect", nil, "the least change that counts, as `[metric=]share` (default 5%, repeatable)")
+	command.Flags().StringArrayVar(&flags.thresholds, "threshold", nil, "the same with under five baseline runs, as `[metric=]share` (default 15%, repeatable)")
+	command.Flags().StringArrayVar(&flags.ignore, "ignore", nil, "leave out this `metric`; in any metric's name, * stands for any text (repeatable)")
+	command.Flags().StringArrayVar(&flags.accept, "accept", nil, "start the baseline at a run whose change was meant, as `[metric=]id` (repeatable)")
+	a.resultsFlag(command)
+	a.jsonFlag(command)
+	return command
+}
+
+// forMetric splits "metric=value" at the last =, since a metric's name may have one.
+func forMetric(text string) (metric, value string) {
+	i := strings.LastIndex(text, "=")
+	return text[:max(i, 0)], text[i+1:]
+}
+
+func (f compareFlags) settings() (wire.NoRegression, error) {
+	limits := map[string]wire.Limits{}
+	for i, text := range slices.Concat(f.minEffects, f.thresholds) {
+		metric, value := forMetric(text)
+		flag, share, set := "--min-effect", new(wire.Share), limits[metric]
+		if i < len(f.minEffects) {
+			set.MinEffect = share
+		} else {
+			flag, set.Threshold = "--threshold", share
+		}
+		if err := share.UnmarshalText([]byte(value)); err != nil {
+			return wire.NoRegression{}, verdict.Newf(result.ExitUsage, "%s: %v", flag, err)
+		}
+		limits[metric] = set
+	}
+	settings := wire.NoRegression{Limits: limits[""], Metrics: limits, Ignore: f.ignore}
+	delete(limits, "")
+	for _, text := range f.accept {
+		metric, id := forMetric(text)
+		accept := wire.Accept{Run: id}
+		if metric != "" {
+			accept.Metrics = []string{metric}
+		}
+		settings.Accept = append(settings.Accept, accept)
+	}
+	return settings, nil
+}
+
+func (a *app) compare(ctx context.Context, name string, flags compareFlags) error {
+	settings, err := flags.settings()
+	if err != nil {
+		return err
+	}
+	names := append([]string{name}, flags.baselines...)
+	var b *backend
+	var finder compare.Finder
+	if flags.last > 0 || len(settings.Accept) > 0 || slices.ContainsFunc(names, func(name string) bool { return !disk.Exists(name) }) {
+		if b, err = a.open(); err != nil {
+			return err
+		}
+		defer b.close()
+		finder.Store = b.store
+	}
+	sources := make([]compare.Source, len(names))
+	for i, name := range names {
+		if sources[i], err = sourceOf(ctx, b, name); err != nil {
+			return err
+		}
+	}
+	pairs, err := finder.Pairs(sources[0], sources[1:])
+	if err != nil {
+		return verdict.New(result.ExitUsage, err.Error())
+	}
+	for i := range pairs {
+		pair := &pairs[i]
+		if flags.last > 0 && pair.New.Test == "" {
+			return verdict.Newf(result.ExitUsage, "%s names no test whose runs --last could find: use --baseline", pair.New.Name)
+		} else if flags.last > 0 {
+			err = finder.Last(ctx, pair, flags.last)
+		}
+		if err == nil {
+			err = finder.Accepted(ctx, pair, settings.Accept)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	c := compare.Compare(settings, pairs...)
+	if c.Notes = append(finder.Notes, c.Notes...); len(c.Metrics) == 0 {
+		return verdict.Newf(result.ExitInvalidInput, "%s: there are no perf metrics to compare", name)
+	}
+	failure := compare.Failure(c)
+	if err := a.print(c, func() string { return comparisonTable(c) + "\n" + comparisonVerdict(c) }); err != nil || failure == "" {
+		return err
+	}
+	return exitWith(result.ExitGateFailed)
+}
+
+// sourceOf takes a name as a path if one exists, and otherwise as a run's id.
+func sourceOf(ctx context.Context, b *backend, name string) (compare.Source, error) {
+	if !disk.Exists(name) {
+		record, err := store.LoadRecord(ctx, b.store, name)
+		if err == nil && record.ExitCode != nil {
+			return compare.SourceOf(record), nil
+		}
+		// A mistyped path deserves no server, and no word about runs.
+		if err == nil || !strings.HasSuffix(strings.ToLower(name), ".json") {
+			status, err := b.mustFind(ctx, name)
+			return compare.SourceOf(status.Record), err
+		}
+	}
+	source, err := compare.ReadSource(name)
+	if err != nil {
+		return source, verdict.New(result.ExitInvalidInput, err.Error())
+	}
+	return source, nil
+}
 
 // comparisonText is empty if the record has none.
-func comparisonText(record result.Record) string { return "" }
+func comparisonText(record result.Record) string {
+	if record.Comparison == nil || len(record.Comparison.Metrics) == 0 {
+		return ""
+	}
+	return "\n" + comparisonTable(*record.Comparison)
+}
+
+func comparisonTable(c result.Comparison) string {
+	rows := [][]string{{"METRIC", "BASELINE", "VALUE", "CHANGE", "NOISE", "ALLOWED", "VERDICT"}}
+	for _, m := range c.Metrics {
+		allowed := "-"
+		if m.Low != nil && m.High != nil {
+			allowed = map[result.PerfType]string{result.Throughput: ">= " + number(*m.Low), result.Latency: "<= " + number(*m.High)}[m.Type]
+		}
+		outcome := string(m.Verdict)
+		if m.Note != "" {
+			outcome += " (" + m.Note + ")"
+		}
+		rows = append(rows, []string{m.Name, optional(m.Baseline), optional(m.Value), percent("%+.1f%%", m.Change), percent("%.1f%%", m.Noise), allowed, outcome})
+	}
+	text := table(rows) + "\n"
+	const most = 10
+	switch runs := c.BaselineRuns; {
+	case len(runs) == 0:
+		text += "Baseline: " + compare.NotCompared + "\n"
+	case len(runs) > most:
+		text += fmt.Sprintf("Baseline: %d runs, from %s to %s\n", len(runs), oneLine(runs[0]), oneLine(runs[len(runs)-1]))
+	default:
+		text += "Baseline: " + oneLine(strings.Join(runs, ", ")) + "\n"
+	}
+	for _, note := range c.Notes {
+		text += "Note:     " + oneLine(note) + "\n"
+	}
+	return text
+}
+
+func comparisonVerdict(c result.Comparison) string {
+	counts := map[result.Change]int{}
+	for _, m := range c.Metrics {
+		counts[m.Verdict]++
+	}
+	var parts []string
+	for _, change := range []result.Change{result.Regressed, result.MetricMissing, result.Improved, result.Unchanged, result.MetricNew} {
+		if counts[change] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[change], change))
+		}
+	}
+	outcome := "PASSED"
+	if compare.Failure(c) != "" {
+		outcome = "FAILED"
+	} else if len(c.BaselineRuns) == 0 {
+		outcome = "NOT COMPARED"
+	}
+	return outcome + ": " + strings.Join(parts, ", ") + "\n"
+}
+
+func optional(value *float64) string {
+	if value == nil {
+		return "-"
+	}
+	return number(*value)
+}
+
+func percent(format string, share *float64) string {
+	if share == nil {
+		return "-"
+	}
+	return fmt.Sprintf(format, 100**share)
+}

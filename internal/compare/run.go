@@ -105,5 +105,5 @@ func difference(run, like result.Record) string {
 
 // isRegular says whether a record is of a test that ran for its own sake and has ended.
 func isRegular(record result.Record) bool {
-	return record.Kind == "" && record.ExitCode != nil && record.Labels[wire.BisectLabel] == ""
+	return record.Kind == "" && record.Status != result.Running && record.Labels[wire.BisectLabel] == ""
 }

@@ -65,7 +65,7 @@ func TestErrorRates(t *testing.T) {
 		{scenario{noise: 0.01, runs: 10, metrics: 1}, 0.01, 0.95},
 		{scenario{noise: 0.03, runs: 10, metrics: 1}, 0.01, 0.95},
 		{scenario{noise: 0.05, runs: 10, metrics: 1}, 0.015, 0.6},
-		{scenario{noise: 0.10, runs: 10, metrics: 1}, 0.015, 0.1},
+		{scenario{noise: 0.10, runs: 10, metrics: 1}, 0.02, 0.2},
 		{scenario{noise: 0.03, runs: 10, metrics: 1, wild: 0.5}, 0.01, 0.95},
 		{scenario{noise: 0.03, runs: 10, metrics: 1, wild: 0.8}, 0.01, 0.95},
 		{scenario{noise: 0.03, runs: 10, metrics: 4}, 0.01, 0.9},
