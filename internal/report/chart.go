@@ -29,6 +29,9 @@ func (k key) Sample() string {
 	if strings.HasPrefix(k.Class, "line") {
 		return "M0 5H16"
 	}
+	if k.Class == "moment" || k.Class == "missed" {
+		return "M8 0V10"
+	}
 	return "M1 1H15V9H1z"
 }
 

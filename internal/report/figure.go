@@ -35,6 +35,8 @@ type drawing struct {
 	kills   []*kill
 	missed  []span
 	skipS   float64
+	// floor is the throughput that a gate asks of the whole load, or 0.
+	floor float64
 }
 
 // mostShaded is the number of kills from which their shadows would fill the plot.
@@ -52,8 +54,11 @@ func (d drawing) figure(title, note string) figure {
 			f.Backdrop, f.Legend = append(f.Backdrop, shape{class, path}), append(f.Legend, key{class, text})
 		}
 	}
-	var shaded, costliest []span
+	var moments, shaded, costliest []span
 	for _, k := range d.kills {
+		if at := d.window(k).from; len(d.kills) <= mostShaded/4 {
+			moments = append(moments, span{at, at})
+		}
 		if k.Costliest {
 			costliest = append(costliest, d.window(k))
 		} else if len(d.kills) <= mostShaded {
@@ -63,6 +68,7 @@ func (d drawing) figure(title, note string) figure {
 	behind("skip", "skipped start, not judged", span{0, d.skipS})
 	behind("shade", "from a kill to its recovery", shaded...)
 	behind("shade worst", "the costliest kill", costliest...)
+	behind("moment", "kill", moments...)
 	behind("gap", "unmeasured", slices.Clone(d.trace.gaps)...)
 
 	if missed := boxes(d.view, d.missed); len(d.kills) > 0 || missed != "" {
@@ -127,13 +133,17 @@ func (d drawing) bars(s scale, ends func(column) (low, high float64)) string {
 }
 
 func (d drawing) throughputChart() chart {
-	s := linearScale(0, d.highest(func(c column) float64 { return c.best }), 0)
+	s := linearScale(0, max(d.highest(func(c column) float64 { return c.best }), d.floor), 0)
 	c := chart{Title: "Good replies a second", Ticks: s.ticks}
 	if d.trace.probed {
 		c.Title += ", as the mean of each of the tool's reports"
 	} else if d.trace.width > 1 {
 		c.draw("range", d.bars(s, func(c column) (float64, float64) { return c.worst, c.best }))
 		c.Legend = []key{{"line rate", "mean of " + elapsed(float64(d.trace.width))}, {"range", "worst to best second"}}
+	}
+	if d.floor > 0 {
+		c.draw("line floor", fmt.Sprintf("M0 %sH100", s.y(d.floor)))
+		c.Legend = append(c.Legend, key{"line floor", "the gate on the whole load's mean, " + words.Number(d.floor)})
 	}
 	c.draw("line rate", d.line(s, func(c column) float64 { return c.mean }))
 	return c
@@ -174,7 +184,7 @@ func (d drawing) outageChart() chart {
 	var taken room
 	for _, o := range outages[:min(len(outages), 6)] {
 		text := words.Number(math.Round(o.longestS*10)/10) + "s"
-		if l, ok := taken.place((d.view.x(o.from)+d.view.x(o.to))/2, text); ok {
+		if l, ok := taken.place((d.view.x(o.from)+d.view.x(o.to))/2, 0, text); ok {
 			l.Class += " bad"
 			c.Labels = append(c.Labels, l)
 		}

@@ -25,16 +25,16 @@ func (d drawing) killChart(missed string) chart {
 	for _, k := range byCost {
 		class, window := killClass(k), d.window(k)
 		// Of the kills in one thousandth of the width, the costliest hides the others.
-		spot := fmt.Sprintf("%s %.1f", class, d.view.x(window.from))
-		if drawn[spot] {
+		place := fmt.Sprintf("%s %.1f", class, d.view.x(window.from))
+		if drawn[place] {
 			continue
 		}
-		if drawn[spot] = true; pens[class] == nil {
+		if drawn[place] = true; pens[class] == nil {
 			pens[class] = &pen{}
 		}
 		pens[class].box(d.view.x(window.from), d.view.x(window.to), height(k), 100)
 	}
-	for _, k := range []key{{"kill", "worker or other pod"}, {"kill head", "head"}, {"kill lasting", "no recovery seen"}, {"kill worst", "costliest"}} {
+	for _, k := range []key{{"kill worst", "costliest"}, {"kill", "worker or other pod"}, {"kill head", "head"}, {"kill lasting", "no recovery seen"}} {
 		if p := pens[k.Class]; p != nil {
 			c.draw(k.Class, p.String())
 			c.Legend = append(c.Legend, k)
@@ -57,7 +57,8 @@ func (d drawing) killChart(missed string) chart {
 		case k.Failed() > 0:
 			text += ": " + count(k.Failed())
 		}
-		if l, ok := taken.placeAt((d.view.x(window.from)+d.view.x(window.to))/2, height(k), text); ok {
+		left, right := d.view.x(window.from), d.view.x(window.to)
+		if l, ok := taken.place(min((left+right)/2, left+percent(len(text))/2), height(k), text); ok {
 			if k.Costliest {
 				l.Class += " bad strong"
 			}
@@ -81,16 +82,16 @@ func killClass(k *kill) string {
 }
 
 // room holds the places that a chart's labels have taken.
-type room []struct {
+type room []spot
+
+type spot struct {
 	span
 	y percent
 }
 
-func (r *room) place(x percent, text string) (label, bool) { return r.placeAt(x, 0, text) }
-
-// placeAt puts a label above a point, unless it would touch another or leave the chart.
-func (r *room) placeAt(x, y percent, text string) (label, bool) {
-	const letter, line = 0.95, 24 // In percent of a narrow chart.
+// place puts a label above a point, unless it would touch another or leave the chart.
+func (r *room) place(x, y percent, text string) (label, bool) {
+	const letter, line = 0.8, 20 // In percent of a narrow chart.
 	l, width := label{X: x, Y: y, Class: "middle", Text: text}, letter*float64(utf8.RuneCountInString(text)+1)
 	wanted := span{float64(x) - width/2, float64(x) + width/2}
 	if wanted.from < 0 {
@@ -103,9 +104,6 @@ func (r *room) placeAt(x, y percent, text string) (label, bool) {
 			return l, false
 		}
 	}
-	*r = append(*r, struct {
-		span
-		y percent
-	}{wanted, y})
+	*r = append(*r, spot{wanted, y})
 	return l, true
 }

@@ -42,10 +42,22 @@ func (r *run) GateRows() []gateRow {
 	}
 	if len(rows) == 0 {
 		for _, expr := range r.plan.Gates {
-			rows = append(rows, gateRow{Expr: expr, Status: result.Skipped, Reason: "not judged: gates are judged once every step has passed"})
+			rows = append(rows, gateRow{Expr: expr, Status: result.Skipped, Reason: "not judged, since the steps have not all passed"})
 		}
 	}
 	return rows
+}
+
+// floorOf gives the least that the gates ask of a metric, or 0.
+func (r *run) floorOf(metric string) (floor float64) {
+	for _, g := range r.Gates {
+		for _, bound := range gate.Bounds(r.Record, g) {
+			if bound.Measured == metric && bound.Operator[0] == '>' {
+				floor = max(floor, bound.Limit)
+			}
+		}
+	}
+	return floor
 }
 
 func marginOf(b gate.Bound) margin {
@@ -69,7 +81,7 @@ func marginOf(b gate.Bound) margin {
 		used := (1 - b.Value) / (1 - b.Limit)
 		m.Share = min(math.Abs(1-used), 1)
 		if m.Holds {
-			m.Text += " (" + share(used) + " of the failures allowed)"
+			m.Text += " (used " + share(used) + " of the failures allowed)"
 		} else {
 			m.Text += " (" + words.Number(math.Ceil(used*10-1e-6)/10) + "× the failures allowed)"
 		}

@@ -25,6 +25,7 @@ var page = sync.OnceValues(func() (*template.Template, error) {
 		"tone":   tone,
 		"values": pairsOf[any],
 		"texts":  pairsOf[string],
+		"join":   strings.Join,
 	}).ParseFS(pageFiles, "page/*")
 })
 

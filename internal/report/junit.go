@@ -106,7 +106,7 @@ func (r *run) cases(class string, told []junitCase) (cases []junitCase) {
 	if r.Status == result.Running || r.Status == result.Cancelled {
 		whole.Error, whole.Skipped = whole.Skipped, nil // What was not judged must not look green.
 	}
-	whole.Time, whole.Output = junitTime(r.StartedAt, r.EndedAt), lines(r.findings()...)
+	whole.Time, whole.Output = junitTime(r.StartedAt, r.EndedAt), lines(r.Finding())
 	carries := func(c junitCase) bool {
 		return (whole.Failure == nil || c.Failure != nil) && (whole.Error == nil || c.Error != nil)
 	}

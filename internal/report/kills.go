@@ -3,7 +3,9 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/words"
@@ -92,9 +94,15 @@ func (r *run) Toll() *toll {
 	var counted, ties, costly int
 	var absorbed, failures int64
 	for _, k := range r.byCost {
-		counted += map[bool]int{true: 1}[k.FailedRequests != nil]
-		ties += map[bool]int{true: 1}[k.Failed() == worst.Failed()]
-		costly += map[bool]int{true: 1}[k.Failed() > 0]
+		if k.FailedRequests != nil {
+			counted++
+		}
+		if k.Failed() == worst.Failed() {
+			ties++
+		}
+		if k.Failed() > 0 {
+			costly++
+		}
 		absorbed += valueOf(k.FirstTryFailures)
 	}
 	for _, s := range r.Steps {
@@ -117,14 +125,32 @@ func (r *run) Toll() *toll {
 		return t
 	}
 	t := &toll{Worst: worst, Headline: fmt.Sprintf("Kill %d cost the most: %s", worst.Index, plural(worst.Failed(), "failed request"))}
-	if worst.Failed() <= failures { // A kill in a load's skipped start can cost more than the load counted.
-		t.Detail = fmt.Sprintf("That is %s of all %s. ", share(float64(worst.Failed())/float64(failures)), plural(failures, "failure"))
+	var details []string
+	say := func(applies bool, format string, args ...any) {
+		if applies {
+			details = append(details, fmt.Sprintf(format, args...))
+		}
 	}
-	if ties > 1 {
-		t.Detail += plural(ties-1, "other") + " cost as much. "
-	}
-	t.Detail += fmt.Sprintf("%s of %s cost any.", count(costly), all)
+	overlapping := r.overlapping(worst)
+	longest := slices.MaxFunc(r.byCost, func(a, b *kill) int { return cmp.Compare(a.OutageS, b.OutageS) })
+	// A kill in a load's skipped start can cost more than the load counted.
+	say(worst.Failed() <= failures, "That is %s of the run's %s.", share(float64(worst.Failed())/float64(max(failures, 1))), count(failures))
+	say(overlapping > 0, "It overlaps %s, and a request that failed then counts for each.", plural(overlapping, "other kill"))
+	say(ties > 1, "%s cost as much.", plural(ties-1, "other"))
+	say(costly < len(r.byCost), "Requests failed after %s of %s.", count(costly), all)
+	say(longest.OutageS > 0, "The longest outage after a kill, %.1fs, followed kill %d.", longest.OutageS, longest.Index)
+	t.Detail = strings.Join(details, " ")
 	return t
+}
+
+// overlapping counts the other kills that were open together with one.
+func (r *run) overlapping(k *kill) (n int) {
+	for _, other := range r.Kills {
+		if other != k && other.window(k.At, math.Inf(1)).overlaps(k.window(k.At, math.Inf(1))) {
+			n++
+		}
+	}
+	return n
 }
 
 // Costliest gives at most n kills that a load measured, by their cost.

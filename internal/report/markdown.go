@@ -10,37 +10,25 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// A comment on GitHub holds 65,536 characters. No table takes all of them from those after it.
-const (
-	commentBytes = 60_000
-	tableBytes   = 15_000
-)
-
 var emoji = map[result.Status]string{
 	result.Passed: "✅", result.Failed: "❌", result.Timeout: "❌", result.InfraError: "⚠️", result.Error: "⚠️", result.Running: "⏳",
 }
 
 func mark(status result.Status) string { return cmp.Or(emoji[status], "➖") }
 
-// comment is Markdown in which every text from a user or a program is code: an escape
-// would still leave mentions, references and links to GitHub.
-type comment struct {
-	strings.Builder
-	cut bool
-}
-
 func markdown(r *run) ([]byte, error) {
 	c := &comment{}
 	c.block("## %s %s: %s", mark(r.Status), strings.ToUpper(string(r.Status)), code(r.Test))
 	c.block("%s", r.Meaning())
 	c.list(r.Reasons(), func(reason string) string { return codeUpTo(reason, longestText) })
-	c.list(r.findings(), func(finding string) string { return codeUpTo(finding, longestText) })
+	c.block("%s", codeUpTo(r.Finding(), longestText))
 	if t := r.Toll(); t != nil {
 		c.block("**%s.** %s", t.Headline, t.Detail)
 	}
 	c.block("Run %s · %s", code(r.ID), r.When())
 	c.block("%s", codePairs(r.Facts()))
 
+	c.bisection(r.Bisect())
 	c.members(r)
 	c.gates(r)
 	c.comparison(r)
@@ -94,6 +82,29 @@ func (c *comment) gates(r *run) {
 	})
 }
 
+func (c *comment) comparison(r *run) {
+	changes := r.Changes()
+	c.table("Against the baseline", "metric | verdict | baseline | value | change | unchanged from", len(changes), func(i int) []string {
+		m := changes[i]
+		verdict := map[string]string{"bad": "❌ ", "good": "✅ "}[m.Tone] + string(m.Verdict)
+		return []string{code(m.Name), verdict, m.Baseline, m.Value, m.Change, m.Band}
+	})
+	if r.Comparison != nil {
+		c.list(r.Comparison.Notes, code)
+	}
+}
+
+func (c *comment) bisection(b *bisect) {
+	if b == nil {
+		return
+	}
+	c.table("Values of "+code(b.Param), "value | verdict | figures | runs", len(b.Rows), func(i int) []string {
+		v := b.Rows[i]
+		return []string{code(v.Value), v.Verdict + " " + code(v.Reason), v.Figures, code(v.Runs)}
+	})
+	c.list(b.Notes, code)
+}
+
 func (c *comment) steps(r *run) {
 	const mostMetrics = 12
 	steps := r.StepRows()
@@ -119,71 +130,4 @@ func failedFirst[Row any](rows []Row, status func(Row) result.Status) {
 	if len(rows) > 20 {
 		slices.SortStableFunc(rows, func(a, b Row) int { return rank(a) - rank(b) })
 	}
-}
-
-// block adds a paragraph, if it fits.
-func (c *comment) block(format string, args ...any) {
-	text := strings.TrimSpace(fmt.Sprintf(format, args...))
-	if c.Len()+len(text) > commentBytes {
-		c.cut = true
-	} else if text != "" {
-		c.WriteString(text + "\n\n")
-	}
-}
-
-func (c *comment) list(items []string, quote func(string) string) {
-	var text strings.Builder
-	for _, item := range items {
-		text.WriteString("- " + quote(item) + "\n")
-	}
-	c.block("%s", &text)
-}
-
-func (c *comment) table(title, heads string, rows int, row func(int) []string) {
-	if rows == 0 {
-		return
-	}
-	text := fmt.Sprintf("### %s\n\n| %s |\n|%s\n", title, heads, strings.Repeat("---|", strings.Count(heads, "|")+1))
-	for i := range rows {
-		cells := row(i)
-		for j := range cells {
-			cells[j] = strings.ReplaceAll(cells[j], "|", `\|`)
-		}
-		line := "| " + strings.Join(cells, " | ") + " |\n"
-		if len(text)+len(line) > tableBytes {
-			text, c.cut = text+fmt.Sprintf("\n%s more.", count(rows-i)), true
-			break
-		}
-		text += line
-	}
-	c.block("%s", text)
-}
-
-func code(text string) string { return codeUpTo(text, longestValue) }
-
-func codeUpTo(text string, bytes int) string {
-	if text = words.Clip(words.OneLine(words.Printable(text)), bytes); text == "" {
-		return ""
-	}
-	fence := "`" + backticks(text)
-	if fence != "`" {
-		text = " " + text + " "
-	}
-	return fence + text + fence
-}
-
-// backticks gives the longest run of them in a text.
-func backticks(text string) (longest string) {
-	for _, run := range strings.FieldsFunc(text, func(r rune) bool { return r != '`' }) {
-		longest = max(longest, run)
-	}
-	return longest
-}
-
-func codePairs(pairs []pair) string {
-	var parts []string
-	for _, p := range pairs {
-		parts = append(parts, code(p.Name+"="+p.Value))
-	}
-	return strings.Join(parts, " ")
 }

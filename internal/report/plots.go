@@ -80,7 +80,7 @@ func (r *run) stretches() (all []stretch) {
 			continue
 		}
 		for i, segment := range s.Segments {
-			title := fmt.Sprintf("%s: segment %d of %d, from attempt %d", s.ID, i+1, len(s.Segments), segment.Attempt)
+			title := fmt.Sprintf("%s, segment %d of %d, from attempt %d", s.ID, i+1, len(s.Segments), segment.Attempt)
 			all = append(all, stretch{r, s, segment.Attempt, r.until(segment.EndedAt).Sub(segment.StartedAt), title})
 		}
 		if !slices.ContainsFunc(s.Segments, func(segment result.Segment) bool { return segment.Attempt == s.Attempt }) {
@@ -124,6 +124,7 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 	}
 	attribute(r.Kills, whole)
 	d := drawing{trace: whole, view: span{0, float64(len(whole.seconds))}, kills: r.Kills, skipS: r.skipOf(a.step.ID).Seconds()}
+	d.floor = r.floorOf(a.step.ID + ".throughput")
 	for _, missed := range r.MissedFaults {
 		due := missed.Due.Sub(whole.start).Seconds()
 		d.missed = append(d.missed, span{due, due})

@@ -32,9 +32,11 @@ func (r *run) Meaning() string {
 		return "Every step and every gate passed."
 	case r.Status == result.Failed && failed > 0:
 		return fmt.Sprintf("The product failed %d of %s.", failed, plural(len(r.Gates), "gate"))
+	case r.Status == result.Failed && len(r.plan.Gates) == 0:
+		return "The product failed."
 	}
 	return map[result.Status]string{
-		result.Failed:     "The product failed.",
+		result.Failed:     "The product failed before its gates could be judged.",
 		result.Timeout:    "The test ran past its timeout.",
 		result.InfraError: "The infrastructure failed, so the product was not judged.",
 		result.Cancelled:  "It was cancelled, so the product was not judged.",
