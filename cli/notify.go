@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -32,4 +34,17 @@ func (f *notifyFlags) apply(test *starter.Test) error {
 
 func completeFlag(command *cobra.Command, name string, choices ...string) {
 	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}
+
+// warnOfWebhook says so if a run that has just ended could not deliver its verdict.
+func (a *app) warnOfWebhook(ctx context.Context, b *backend, id string) {
+	description, err := b.Client.DescribeWorkflowExecution(ctx, id, "")
+	if err != nil {
+		return // The verdict is known, and matters more.
+	}
+	var outcome string
+	payload := description.GetWorkflowExecutionInfo().GetMemo().GetFields()[wire.MemoWebhook]
+	if payload != nil && b.DataConverter.FromPayload(payload, &outcome) == nil && outcome != wire.Delivered {
+		a.say("Webhook: %s", outcome)
+	}
 }

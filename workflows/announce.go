@@ -44,7 +44,7 @@ func (l *ledger) notify(ctx workflow.Context) {
 	}
 	in.Record.Steps, in.Record.Faults, in.Record.MissedFaults = nil, nil, nil
 	ctx = workflow.WithActivityOptions(ctx, announcing(limits{attempt: time.Minute}, "Send the verdict to the webhook"))
-	outcome := "delivered"
+	outcome := wire.Delivered
 	if err := workflow.ExecuteActivity(ctx, wire.Notify.Name, in).Get(ctx, nil); err != nil {
 		_, why := verdict.Of(err)
 		outcome = "not delivered: " + why

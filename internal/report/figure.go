@@ -34,7 +34,8 @@ type drawing struct {
 	columns []column
 	kills   []*kill
 	missed  []span
-	skipS   float64
+	// unjudged is what the figures leave out: the skipped start, and the end of a segment whose cluster was lost.
+	unjudged []span
 	// floor is the throughput that a gate asks of the whole load, or 0.
 	floor float64
 }
@@ -42,7 +43,7 @@ type drawing struct {
 // mostShaded is the number of kills from which their shadows would fill the plot.
 const mostShaded = 40
 
-func (d drawing) window(k *kill) span { return k.window(d.trace.start, d.view.to) }
+func (d drawing) window(k *kill) span { return k.window(d.trace.start) }
 
 func (d drawing) figure(title, note string) figure {
 	d.columns = d.trace.columns(int(d.view.to))
@@ -65,7 +66,7 @@ func (d drawing) figure(title, note string) figure {
 			shaded = append(shaded, d.window(k))
 		}
 	}
-	behind("skip", "skipped start, not judged", span{0, d.skipS})
+	behind("skip", "left out of the figures", d.unjudged...)
 	behind("shade", "from a kill to its recovery", shaded...)
 	behind("shade worst", "the costliest kill", costliest...)
 	behind("moment", "kill", moments...)

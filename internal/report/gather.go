@@ -114,7 +114,7 @@ func gatherAttempt(ctx context.Context, s store.Store, record result.Record) *ru
 		r.plan, faults = stored.Plan, r.allFaults(ctx, s)
 		r.readLogs(ctx, s)
 	}
-	r.Kills, r.byCost = killsOf(faults)
+	r.Kills, r.byCost = r.killsOf(faults)
 	return r
 }
 

@@ -3,9 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/words"
@@ -25,6 +23,8 @@ type kill struct {
 	OutageS     float64
 	FailedLater int64
 	Plotted     bool
+	// openS lasts until the recovery or, if none was seen, the end of its attempt.
+	openS float64
 }
 
 func valueOf[N int64 | float64](n *N) N {
@@ -41,25 +41,28 @@ func (k *kill) Recovery() string {
 	if k.RecoveredAfterS == nil {
 		return "not seen"
 	}
+	if k.RecoveryUntimed {
+		return "≤ " + words.Number(*k.RecoveredAfterS) + "s"
+	}
 	return words.Number(*k.RecoveredAfterS) + "s"
 }
 
-// window is the time from the kill to the recovery, or else to the end.
-func (k *kill) window(origin time.Time, end float64) span {
+// window is the time for which it was open, in seconds from an origin.
+func (k *kill) window(origin time.Time) span {
 	from := k.At.Sub(origin).Seconds()
-	if k.RecoveredAfterS == nil {
-		return span{from, max(from, end)}
-	}
-	return span{from, from + *k.RecoveredAfterS}
+	return span{from, from + k.openS}
 }
 
 // killsOf gives the faults in the order of their times, and the same with the costliest first.
-func killsOf(faults []result.Fault) (inOrder, byCost []*kill) {
+func (r *run) killsOf(faults []result.Fault) (inOrder, byCost []*kill) {
 	several := slices.ContainsFunc(faults, func(f result.Fault) bool { return f.Step != faults[0].Step })
 	for _, f := range faults {
-		k := &kill{Fault: f, Name: fmt.Sprint(f.Index)}
+		k := &kill{Fault: f, Name: fmt.Sprint(f.Index), openS: valueOf(f.RecoveredAfterS)}
 		if several {
 			k.Name += " of " + f.Step
+		}
+		if f.RecoveredAfterS == nil {
+			k.openS = r.endOfAttemptAt(f.At).Sub(f.At).Seconds()
 		}
 		inOrder = append(inOrder, k)
 	}
@@ -78,93 +81,25 @@ func killsOf(faults []result.Fault) (inOrder, byCost []*kill) {
 	return inOrder, byCost
 }
 
-// toll is what the kills cost, in a sentence and a smaller one.
-type toll struct {
-	Headline, Detail string
-	// Worst is the kill that the headline names, if any.
-	Worst *kill
-}
-
-// Toll is nil for a run with no kill.
-func (r *run) Toll() *toll {
-	if len(r.byCost) == 0 {
-		return nil
-	}
-	worst, all := r.byCost[0], plural(len(r.byCost), "kill")
-	var counted, ties, costly int
-	var absorbed, failures int64
-	for _, k := range r.byCost {
-		if k.FailedRequests != nil {
-			counted++
-		}
-		if k.Failed() == worst.Failed() {
-			ties++
-		}
-		if k.Failed() > 0 {
-			costly++
-		}
-		absorbed += valueOf(k.FirstTryFailures)
-	}
-	for _, s := range r.Steps {
-		n, _ := s.Metrics["failures"].(float64)
-		failures += int64(n)
-	}
-	switch {
-	case counted == 0 && r.ExitCode == nil:
-		return &toll{Headline: all + " so far", Detail: "Their cost is counted when the run ends."}
-	case counted == 0:
-		return &toll{Headline: all + ", at an unknown cost", Detail: "No load counted requests by the second at that time; hey and wrk cannot."}
-	case costly == 0:
-		t := &toll{Headline: "No request failed between a kill and its recovery", Detail: all + "."}
-		if counted < len(r.byCost) {
-			t.Detail = fmt.Sprintf("%s, of which a load measured %s.", all, count(counted))
-		}
-		if absorbed > 0 {
-			t.Detail += " Retries saved " + plural(absorbed, "request") + "."
-		}
-		return t
-	}
-	t := &toll{Worst: worst, Headline: fmt.Sprintf("Kill %d cost the most: %s", worst.Index, plural(worst.Failed(), "failed request"))}
-	var details []string
-	say := func(applies bool, format string, args ...any) {
-		if applies {
-			details = append(details, fmt.Sprintf(format, args...))
+func (r *run) endOfAttemptAt(at time.Time) time.Time {
+	for _, earlier := range r.Attempts {
+		if earlier.EndedAt.After(at) {
+			return earlier.EndedAt
 		}
 	}
-	overlapping := r.overlapping(worst)
-	longest := slices.MaxFunc(r.byCost, func(a, b *kill) int { return cmp.Compare(a.OutageS, b.OutageS) })
-	// A kill in a load's skipped start can cost more than the load counted.
-	say(worst.Failed() <= failures, "That is %s of the run's %s.", share(float64(worst.Failed())/float64(max(failures, 1))), count(failures))
-	say(overlapping > 0, "It overlaps %s, and a request that failed then counts for each.", plural(overlapping, "other kill"))
-	say(ties > 1, "%s cost as much.", plural(ties-1, "other"))
-	say(costly < len(r.byCost), "Requests failed after %s of %s.", count(costly), all)
-	say(longest.OutageS > 0, "The longest outage after a kill, %.1fs, followed kill %d.", longest.OutageS, longest.Index)
-	t.Detail = strings.Join(details, " ")
-	return t
-}
-
-// overlapping counts the other kills that were open together with one.
-func (r *run) overlapping(k *kill) (n int) {
-	for _, other := range r.Kills {
-		if other != k && other.window(k.At, math.Inf(1)).overlaps(k.window(k.At, math.Inf(1))) {
-			n++
-		}
-	}
-	return n
-}
-
-// Costliest gives at most n kills that a load measured, by their cost.
-func (r *run) Costliest(n int) []*kill {
-	return slices.DeleteFunc(slices.Clone(r.byCost[:min(n, len(r.byCost))]), func(k *kill) bool { return k.FailedRequests == nil })
+	return r.until(r.EndedAt)
 }
 
 // attribute adds to each kill what a load saw from then to the next one.
 func attribute(kills []*kill, t *trace) {
 	end := float64(len(t.seconds))
 	for i, k := range kills {
-		window, next := k.window(t.start, end), end
+		window, next := k.window(t.start), end
 		if i+1 < len(kills) {
 			next = min(kills[i+1].At.Sub(t.start).Seconds(), end)
+		}
+		if window.to < 0 {
+			continue
 		}
 		for at := int(max(window.from, 0)); at < int(next); at++ {
 			k.Plotted = true

@@ -38,9 +38,11 @@ type stretch struct {
 	run     *run
 	step    result.Step
 	attempt int
-	// length is at least that of its series.
+	// length is about that of its series.
 	length time.Duration
 	title  string
+	// cutAt is where the figures of a segment end.
+	cutAt time.Time
 }
 
 // addPlots reads the series of a run, of the runs that a suite shows, and of earlier attempts.
@@ -81,14 +83,14 @@ func (r *run) stretches() (all []stretch) {
 		}
 		for i, segment := range s.Segments {
 			title := fmt.Sprintf("%s, segment %d of %d, from attempt %d", s.ID, i+1, len(s.Segments), segment.Attempt)
-			all = append(all, stretch{r, s, segment.Attempt, r.until(segment.EndedAt).Sub(segment.StartedAt), title})
+			all = append(all, stretch{r, s, segment.Attempt, r.skipOf(s.ID) + r.until(segment.EndedAt).Sub(segment.StartedAt), title, segment.EndedAt})
 		}
 		if !slices.ContainsFunc(s.Segments, func(segment result.Segment) bool { return segment.Attempt == s.Attempt }) {
 			title := s.ID
 			if s.Attempt < r.Attempt {
 				title += fmt.Sprintf(", kept from attempt %d", s.Attempt)
 			}
-			all = append(all, stretch{r, s, s.Attempt, r.until(s.EndedAt).Sub(s.StartedAt), title})
+			all = append(all, stretch{r, s, s.Attempt, r.until(s.EndedAt).Sub(s.StartedAt), title, time.Time{}})
 		}
 	}
 	return all
@@ -110,7 +112,7 @@ func (r *run) skipOf(stepID string) time.Duration {
 
 func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int) {
 	r, chunks := a.run, store.AttemptOf(a.run.ID, a.attempt).Series(a.step.ID)
-	// The hour allows for a generator whose clock is not the workflow's.
+	// The hour allows for the cut end of a segment, and for a clock that is not the workflow's.
 	whole := newTrace(a.length+time.Hour, 0, roundStep(a.length.Seconds(), columns))
 	covered, err := readChunks(ctx, s, chunks, 1, math.MaxInt32, whole)
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -122,8 +124,13 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 	if len(whole.seconds) == 0 {
 		return
 	}
+	whole.coarsen(columns)
 	attribute(r.Kills, whole)
-	d := drawing{trace: whole, view: span{0, float64(len(whole.seconds))}, kills: r.Kills, skipS: r.skipOf(a.step.ID).Seconds()}
+	d := drawing{trace: whole, view: span{0, float64(len(whole.seconds))}, kills: r.Kills}
+	d.unjudged = []span{{0, r.skipOf(a.step.ID).Seconds()}}
+	if cut := a.cutAt.Sub(whole.start).Seconds(); a.attempt < a.step.Attempt && cut > 0 {
+		d.unjudged = append(d.unjudged, span{cut, d.view.to})
+	}
 	d.floor = r.floorOf(a.step.ID + ".throughput")
 	for _, missed := range r.MissedFaults {
 		due := missed.Due.Sub(whole.start).Seconds()

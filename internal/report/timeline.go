@@ -48,19 +48,15 @@ func (r *run) Timeline() *timeline {
 	for _, m := range r.Members {
 		l := bar(lane{Name: m.Title(), Status: m.Status}, m.StartedAt, m.EndedAt)
 		if l.Bar == "" && !m.StartedAt.IsZero() {
-			l.Note = "from an earlier run"
+			l.Note = "it ran before this began"
 		}
 		t.Lanes = append(t.Lanes, l)
 	}
 	for _, s := range r.Steps {
-		from := s.StartedAt
-		if n := len(s.Segments); n > 0 {
-			from = s.Segments[n-1].StartedAt
-		}
-		l := bar(lane{Name: s.ID, Status: s.Status, Note: r.origin(s)}, from, s.EndedAt)
+		l := bar(lane{Name: s.ID, Status: s.Status, Note: r.origin(s)}, s.StartedAt, s.EndedAt)
 		var kills []span
 		for _, k := range r.Kills {
-			if k.Step == s.ID {
+			if k.Step == s.ID && k.At.After(r.StartedAt) {
 				kills = append(kills, span{at(k.At), at(k.At)})
 			}
 		}

@@ -124,18 +124,8 @@ func (t *trace) addSecond(s sample) {
 	if !s.Drain && s.OutageMS >= series.ShortestOutage.Milliseconds() && (!s.Probe || s.OutageTotalMS > 0) {
 		into.outageMS = max(into.outageMS, uint32(min(s.OutageMS, math.MaxUint32)))
 	}
-	offset := int(s.From/1000) - t.first
-	if s.Latency.PackedHistogram == nil || offset < 0 {
-		return
-	}
-	i := offset / t.width
-	if missing := i + 1 - len(t.latency); missing > 0 {
-		t.latency = append(t.latency, make([]*hdr.PackedHistogram, missing)...)
-	}
-	if t.latency[i] == nil {
-		t.latency[i] = s.Latency.PackedHistogram
-	} else {
-		t.latency[i].Merge(s.Latency.PackedHistogram)
+	if offset := int(s.From/1000) - t.first; offset >= 0 {
+		t.addLatency(offset/t.width, s.Latency.PackedHistogram)
 	}
 }
 
@@ -172,44 +162,6 @@ func (t *trace) outages() []outage {
 			end = min(end, last.from+wait)
 		}
 		last.to, last.longestS = max(last.to, end), max(last.longestS, wait)
-	}
-	return all
-}
-
-// column is one point of a plot. A figure that was not measured is NaN.
-type column struct {
-	span
-	// mean, worst and best are good replies a second: over the column, and in single seconds.
-	mean, worst, best      float64
-	failed, retries        float64
-	p50, p90, p99, slowest float64
-}
-
-// columns gives those up to the second `end`.
-func (t *trace) columns(end int) []column {
-	var all []column
-	end, none := min(end, len(t.seconds)), math.NaN()
-	for from := t.first; from < end; from += t.width {
-		to := min(from+t.width, end)
-		c := column{span: span{float64(from), float64(to)}, mean: none, worst: none, best: none, p50: none, p90: none, p99: none, slowest: none}
-		var good, counted float64
-		for _, s := range t.seconds[from:to] {
-			c.failed, c.retries = c.failed+float64(s.failed), c.retries+float64(s.retries)
-			if s.countedMS < 500 {
-				continue // The rate of a stub of a second is noise.
-			}
-			rate := float64(s.good) * 1000 / float64(s.countedMS)
-			if counted == 0 {
-				c.worst, c.best = rate, rate
-			}
-			good, counted = good+float64(s.good), counted+float64(s.countedMS)/1000
-			c.mean, c.worst, c.best = good/counted, min(c.worst, rate), max(c.best, rate)
-		}
-		if i := len(all); i < len(t.latency) && t.latency[i] != nil && t.latency[i].TotalCount() > 0 {
-			ms := func(percent float64) float64 { return float64(t.latency[i].ValueAtPercentile(percent)) / 1000 }
-			c.p50, c.p90, c.p99, c.slowest = ms(50), ms(90), ms(99), ms(100)
-		}
-		all = append(all, c)
 	}
 	return all
 }

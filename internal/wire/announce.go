@@ -12,8 +12,11 @@ var (
 	Notify = Activity[NotifyInput, None]{"longhaul.report.Notify"}
 )
 
-// MemoWebhook says, in a run that has a webhook, whether that got the verdict.
-const MemoWebhook = "webhook"
+// MemoWebhook holds, in a run that has a webhook, Delivered or why that did not get the verdict.
+const (
+	MemoWebhook = "webhook"
+	Delivered   = "delivered"
+)
 
 // Webhook says where a verdict is sent.
 type Webhook struct {
