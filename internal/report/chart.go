@@ -99,7 +99,9 @@ type scale struct {
 
 // linearScale reaches from low to high, widened to round numbers no closer than `finest`.
 func linearScale(low, high, finest float64) scale {
-	if high <= low {
+	const largest = 1e300 // A command may report any number, and the arithmetic needs room.
+	low, high = min(max(low, -largest), largest), min(max(high, -largest), largest)
+	if high-low <= max(math.Abs(low), 1e-3)*1e-9 {
 		high = low + max(math.Abs(low)/10, 1)
 	}
 	rough := max((high-low)/4, finest)
@@ -111,7 +113,7 @@ func linearScale(low, high, finest float64) scale {
 		}
 	}
 	first, last := math.Floor(low/step), math.Ceil(high/step)
-	s := scale{y: func(value float64) percent { return percent(100 * (last - value/step) / (last - first)) }}
+	s := scale{y: func(value float64) percent { return percent(100 * min(max((last-value/step)/(last-first), 0), 1)) }}
 	for i := range 7 {
 		if n := first + float64(i); n <= last {
 			s.ticks = append(s.ticks, tick{s.y(n * step), short(n * step)})
@@ -125,7 +127,7 @@ func logScale(low, high float64) scale {
 	const floor = 0.001
 	rung := func(i int) float64 { return []float64{1, 2, 5}[i%3] * math.Pow(10, float64(i/3)) * floor }
 	first := 0
-	for rung(first+1) <= low {
+	for rung(first+1) <= min(low, high) {
 		first++
 	}
 	last := first + 1

@@ -105,8 +105,12 @@ func (m margin) Bar() string {
 
 // share never rounds a part to none or to all.
 func share(part float64) string {
-	if size := math.Abs(part); size > 0 && size < 0.01 || size > 0.99 && size < 1 {
-		return words.Number(math.Trunc(part*1e6)/1e4) + "%"
+	switch {
+	case part > 0 && part < 0.0001:
+		return "under 0.01%"
+	case part > 0 && part < 0.01, part > 0.99 && part < 1:
+		return words.Number(math.Trunc(part*1e4)/100) + "%"
+	default:
+		return fmt.Sprintf("%.0f%%", 100*part)
 	}
-	return fmt.Sprintf("%.0f%%", 100*part)
 }

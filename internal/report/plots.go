@@ -67,8 +67,13 @@ func addPlots(ctx context.Context, s store.Store, r *run) {
 		r.Missing = append(r.Missing, fmt.Sprintf("Only the first %d of %d loads are plotted.", mostLoads, len(all)))
 		all = all[:mostLoads]
 	}
+	// The first load is the one that a reader came for.
 	for i, one := range all {
-		one.plot(ctx, s, min(columnsOfPage/len(all), columnsOfLoad), max(closeUps-i, 0))
+		columns := columnsOfLoad
+		if i > 0 {
+			columns = min((columnsOfPage-columnsOfLoad)/(len(all)-1), columnsOfLoad)
+		}
+		one.plot(ctx, s, columns, max(closeUps-i, 0))
 	}
 }
 
