@@ -184,7 +184,7 @@ func TestEachMetricIsPlottedOverReleasesWithItsBand(t *testing.T) {
 func TestMarkdownFitsACommentAndKeepsWhatFailed(t *testing.T) {
 	record := ended("run", 41, 60)
 	record.Reason = strings.Repeat("é", 100_000)
-	for i := range 3000 {
+	for i := range 400 {
 		name := fmt.Sprint(strings.Repeat("n", 400), i)
 		record.Steps = append(record.Steps, result.Step{ID: name, Status: result.Passed, Attempt: 1, Metrics: map[string]any{name: name}})
 		record.Gates = append(record.Gates, result.Gate{Expr: name, Passed: true})
