@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+)
+
+// awaitWatching returns once a soak's collector has sent a heartbeat after a time.
+func (b *bench) awaitWatching(s *standing, id string, after time.Time) error {
+	return b.until("the load is watched", 20*time.Millisecond, func() bool {
+		description, err := s.Client.DescribeWorkflowExecution(b.ctx, wire.StepWorkflowID(id, 1, "load"), "")
+		for _, pending := range description.GetPendingActivities() {
+			beat := pending.GetLastHeartbeatTime().AsTime()
+			// The start of an attempt counts as a heartbeat too, but brings no figures.
+			if err == nil && beat.After(after) && beat.After(pending.GetLastStartedTime().AsTime()) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func (b *bench) restart() ([]line, error) {
+	s, err := b.standing()
+	if err != nil {
+		return nil, err
+	}
+	id, end, err := b.soak(s)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	measured, err := b.alternate(func() (figures, error) {
+		// The kill follows a heartbeat at once, which is the worst case.
+		if err := b.awaitWatching(s, id, time.Now()); err != nil {
+			return nil, err
+		}
+		s.worker.kill()
+		if err := b.startWorker(s); err != nil {
+			return nil, err
+		}
+		err := b.awaitWatching(s, id, s.worker.began.Add(50*time.Millisecond))
+		return figures{"seconds": time.Since(s.worker.began).Seconds()}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	seconds := measured[0].median("seconds")
+	return []line{{
+		what: "from the restart of a killed worker to its first figures", ours: fmt.Sprintf("%.1f s", seconds),
+		result: fmt.Sprintf("%.1f s at most", measured[0].most("seconds")), goal: "≤ 5 s", holds: seconds <= 5,
+	}}, nil
+}
+
+func (b *bench) watch() ([]line, error) {
+	const settle, stretch = 15 * time.Second, 10 * time.Second
+	s, err := b.standing()
+	if err != nil {
+		return nil, err
+	}
+	id, end, err := b.soak(s)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	if err := b.awaitWatching(s, id, time.Now()); err != nil {
+		return nil, err
+	}
+	poll.Sleep(b.ctx, settle)
+	measured, err := b.alternate(func() (figures, error) {
+		began, cpu, memory := time.Now(), s.worker.cpuSeconds(), 0.0
+		for time.Since(began) < stretch && poll.Sleep(b.ctx, time.Second) {
+			memory = max(memory, s.worker.memoryMB("RssAnon"))
+		}
+		return figures{"percent": 100 * (s.worker.cpuSeconds() - cpu) / time.Since(began).Seconds(), "mb": memory}, b.ctx.Err()
+	})
+	if err == nil {
+		err = b.awaitWatching(s, id, time.Now())
+	}
+	if err != nil {
+		return nil, err
+	}
+	all := measured[0]
+	percent, half := all.median("percent"), (len(all)+1)/2
+	return []line{
+		{
+			what: "a worker that watches a soak: share of a core", ours: fmt.Sprintf("%.2f%%", percent),
+			result: fmt.Sprintf("%.2f%% at most", all.most("percent")), goal: "< 1%", holds: percent < 1,
+		},
+		flat("its own memory in the second half", "the first half", all[:half].most("mb"), all[len(all)-half:].most("mb")),
+	}, nil
+}
