@@ -3,7 +3,10 @@ package series
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
+
+	"github.com/longhaul-tests/longhaul/result"
 )
 
 // The metrics that show how far the built-in generator itself shaped the figures.
@@ -72,17 +75,34 @@ func Bottleneck(metrics map[string]float64) string {
 	}
 }
 
-// AtBest gives the best metrics that the service might have had under a generator
-// that kept up, or nil if this one did. A gate that fails on them too is the service's failure.
-func AtBest(metrics map[string]any) map[string]any {
+// Inconclusive ends the reason of a gate that the generator may have failed.
+const Inconclusive = ", but the load generator was the bottleneck, so this says nothing of the service"
+
+// AtBest gives steps with the best metrics that the service might have had under
+// generators that kept up. A gate that fails on those too is the service's failure.
+func AtBest(steps []result.Step) []result.Step {
+	best := slices.Clone(steps)
+	for i := range best {
+		best[i].Metrics = atBest(best[i].Metrics)
+	}
+	return best
+}
+
+// Distorted says whether a perf metric is one that its step's generator made worse.
+func Distorted(steps []result.Step, perfMetric string) bool {
+	return slices.ContainsFunc(steps, func(s result.Step) bool {
+		name, ofStep := strings.CutPrefix(perfMetric, s.ID+"_")
+		value, known := s.Metrics[name].(float64)
+		return ofStep && known && atBest(s.Metrics)[name] != value
+	})
+}
+
+func atBest(metrics map[string]any) map[string]any {
 	metric := func(name string) float64 {
 		value, _ := metrics[name].(float64)
 		return value
 	}
 	saturated, lagMS := bottleneck(metric)
-	if !saturated && lagMS == 0 {
-		return nil
-	}
 	// All counts and rates grow alike, so that their ratios stay as they were.
 	const unbounded = 1 << 20
 	best := maps.Clone(metrics)
@@ -91,7 +111,7 @@ func AtBest(metrics map[string]any) map[string]any {
 		switch {
 		case isLatency && saturated:
 			best[name] = 0.0
-		case isLatency:
+		case isLatency && lagMS > 0 && name != "latency_p50_ms" && name != "latency_p90_ms":
 			best[name] = max(metric(name)-lagMS, 0)
 		case saturated && (name == "requests" || name == "failures" || name == "retries" || name == "rate" || strings.HasSuffix(name, "throughput")):
 			best[name] = metric(name) * unbounded

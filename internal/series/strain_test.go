@@ -35,12 +35,12 @@ func lagging(requests int64) Strain {
 	return Strain{Lag: lag}
 }
 
-func atBest(metrics map[string]float64) map[string]any {
+func stepWith(metrics map[string]float64) []result.Step {
 	untyped := map[string]any{}
 	for name, value := range metrics {
 		untyped[name] = value
 	}
-	return AtBest(untyped)
+	return []result.Step{{ID: "traffic", Metrics: untyped}}
 }
 
 func TestALittleStrainIsNoBottleneck(t *testing.T) {
@@ -49,22 +49,26 @@ func TestALittleStrainIsNoBottleneck(t *testing.T) {
 		code, _ := tally.Verdict(tenSeconds)
 		assert.Zero(t, code)
 		assert.Empty(t, Bottleneck(tally.Metrics(tenSeconds)))
-		assert.Nil(t, atBest(tally.Metrics(tenSeconds)))
+		steps := stepWith(tally.Metrics(tenSeconds))
+		assert.Equal(t, steps, AtBest(steps))
 	}
 }
 
 func TestLagExcusesOnlyItsOwnLength(t *testing.T) {
 	metrics := strained(t, lagging(20)).Metrics(tenSeconds)
 	assert.Contains(t, Bottleneck(metrics), "behind its plan by 50 ms")
-	assert.InDelta(t, 30, atBest(metrics)["latency_p99_ms"], 0.1)
-	assert.Equal(t, metrics["throughput"], atBest(metrics)["throughput"])
+	assert.InDelta(t, 30, AtBest(stepWith(metrics))[0].Metrics["latency_p99_ms"], 0.1)
+	assert.Equal(t, metrics["throughput"], AtBest(stepWith(metrics))[0].Metrics["throughput"])
+	for name, distorted := range map[string]bool{"traffic_latency_p99_ms": true, "traffic_latency_p50_ms": false, "traffic_throughput": false, "latency_p99_ms": false} {
+		assert.Equal(t, distorted, Distorted(stepWith(metrics), name), name)
+	}
 }
 
 func TestSaturationExcusesSpeedButNoOutage(t *testing.T) {
 	metrics := strained(t, Strain{SaturatedMS: 600}).Metrics(tenSeconds)
 	assert.Contains(t, Bottleneck(metrics), "out of CPU for 6.0s of 10.0s")
 	metrics["outage_s"], metrics["availability"] = 3, 0.5
-	best := atBest(metrics)
+	best := AtBest(stepWith(metrics))[0].Metrics
 	assert.Greater(t, best["throughput"], 1e9)
 	assert.Zero(t, best["latency_p99_ms"])
 	assert.Equal(t, []any{3.0, 0.5}, []any{best["outage_s"], best["availability"]})
