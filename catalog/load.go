@@ -111,7 +111,7 @@ func readSource(path string) (string, error) {
 	case len(text) == 0:
 		return "", fmt.Errorf("%s:1: the file is empty", path)
 	case len(text) > maxSource:
-		return "", fmt.Errorf("%s: a test file is at most %d KiB", path, maxSource>>10)
+		return "", fmt.Errorf("%s:1: a test file is at most %d KiB", path, maxSource>>10)
 	}
 	text, err = textfile.Decode(path, text)
 	return string(text), err

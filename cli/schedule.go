@@ -114,7 +114,7 @@ func (a *app) scheduleOf(b *backend, flags scheduleFlags, args []string) (starte
 	if flags.sweep == (len(args) == 2) {
 		return schedule, verdict.New(result.ExitUsage, "after the schedule's name, give either a test, a suite or --sweep")
 	} else if flags.sweep {
-		return schedule, nil
+		return schedule, flags.checkSweep()
 	}
 	test, err := flags.test(args[1])
 	if err != nil {
@@ -125,6 +125,16 @@ func (a *app) scheduleOf(b *backend, flags scheduleFlags, args []string) (starte
 	}
 	schedule.Test, err = starter.Prepare(test, a.kinds...)
 	return schedule, err
+}
+
+// checkSweep refuses the flags that describe a test.
+func (f scheduleFlags) checkSweep() error {
+	for _, name := range []string{"size", "set", "cluster", "ray-address", "allow-scaling", "only", "team", "max-parallel", "label", "results", "webhook-env", "webhook-format"} {
+		if f.suite.command.Flags().Changed(name) {
+			return verdict.Newf(result.ExitUsage, "--%s does not apply to --sweep", name)
+		}
+	}
+	return nil
 }
 
 func (a *app) listSchedulesCommand() *cobra.Command {
