@@ -50,10 +50,10 @@ func (e exitWith) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
 // app is one invocation.
 type app struct {
-	noReport       bool
-	kinds          []step.Kind
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	noReport, cancelOnTerm bool
+	kinds                  []step.Kind
+	stdin                  io.Reader
+	stdout, stderr         io.Writer
 
 	// The flags that several commands share.
 	json      bool
@@ -116,10 +116,10 @@ does the work. Otherwise it runs its own server and workers in the background.`,
 			root.AddCommand(command)
 		}
 	}
-	group("Runs:", a.runCommand(), a.watchCommand(), a.statusCommand(), a.listCommand(), a.logsCommand(), a.cancelCommand(), a.finishCommand())
+	group("Runs:", a.runCommand(), a.watchCommand(), a.statusCommand(), a.listCommand(), a.logsCommand(), a.cancelCommand(), a.finishCommand(), a.retryCommand())
 	group("Results:", a.reportCommand(), a.compareCommand(), a.historyCommand(), a.bisectCommand())
 	group("Without a server:", a.testsCommand(), a.validateCommand(), a.schemaCommand(), a.statsCommand(), a.loadCommand())
-	group("Services:", a.workerCommand(), a.scheduleCommand(), a.uiCommand(), a.doctorCommand())
+	group("Services:", a.workerCommand(), a.scheduleCommand(), a.sweepCommand(), a.uiCommand(), a.doctorCommand())
 	return root
 }
 
@@ -128,7 +128,7 @@ func (a *app) jsonFlag(command *cobra.Command) {
 }
 
 func (a *app) resultsFlag(command *cobra.Command) {
-	command.Flags().StringVar(&a.results, "results", "", "the `folder` that holds results (default $LONGHAUL_HOME/results)")
+	command.Flags().StringVar(&a.results, "results", "", "the `folder` or s3://bucket/prefix that holds results (default $LONGHAUL_HOME/results)")
 	_ = command.MarkFlagDirname("results") // The flag exists.
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/memo"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -115,10 +115,12 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 	stored := starter.Status{Record: record, Results: b.results}
 	if b.embedded != nil {
 		// A run that has ended needs no server, and a server that never ran has no runs.
-		if err := b.embedded.Worker(id).Revive(); err != nil {
+		// While there is a worker or a server, it may have been retried or reset.
+		worker := b.embedded.Worker(id)
+		if err := worker.Revive(); err != nil {
 			return stored, err
 		}
-		if storeErr == nil && record.ExitCode != nil {
+		if storeErr == nil && record.ExitCode != nil && !worker.Enlisted() && !b.embedded.Serving() {
 			return stored, nil
 		}
 	}
@@ -126,7 +128,11 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 		if err := b.connect(ctx); err != nil {
 			return stored, err
 		}
-		if status, err := b.Status(ctx, id); !errors.Is(err, starter.ErrNotFound) {
+		status, err := b.Status(ctx, id)
+		switch {
+		case err == nil && status.Open:
+			return status, b.adopt(ctx, status)
+		case !errors.Is(err, starter.ErrNotFound):
 			return status, temporalError(err)
 		}
 	}
@@ -147,18 +153,10 @@ func (b *backend) mustFind(ctx context.Context, id string) (starter.Status, erro
 
 // uiLink is empty if the address of the user's own Temporal UI is not known.
 func (b *backend) uiLink(id string) string {
-	base := strings.TrimSuffix(os.Getenv("LONGHAUL_UI_URL"), "/")
 	if b.embedded != nil {
-		base = b.embedded.Ports().UIURL()
+		return memo.Link(b.embedded.Ports().UIURL(), "", id)
 	}
-	if base == "" {
-		return ""
-	}
-	link := base + "/namespaces/" + url.PathEscape(cmp.Or(b.options.Namespace, client.DefaultNamespace)) + "/workflows"
-	if id != "" {
-		link += "/" + url.PathEscape(id)
-	}
-	return link
+	return memo.Link(os.Getenv("LONGHAUL_UI_URL"), b.options.Namespace, id)
 }
 
 func temporalError(err error) error {

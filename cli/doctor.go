@@ -10,10 +10,10 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	enumspb "go.temporal.io/api/enums/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/install"
 	"github.com/longhaul-tests/longhaul/internal/shell"
+	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -51,7 +51,7 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 	}
 	defer b.close()
 	installer := install.Installer{Cache: b.home.Cache, Offline: !installNow, Progress: func(line string) { a.say("%s", line) }}
-	findings := []finding{checkFolder("home", b.home.Dir), checkFolder("cache", b.home.Cache), checkFolder("results", b.results)}
+	findings := []finding{checkFolder("home", b.home.Dir), checkFolder("cache", b.home.Cache), checkStore(ctx, b.results)}
 	program := func(name string, found install.Program, err error) {
 		f := finding{name, "ok", strings.TrimSpace(fmt.Sprintf("%s %s (%s)", found.Version, found.Path, found.Source))}
 		if err != nil {
@@ -89,6 +89,16 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 		return err
 	}
 	return exitWith(code)
+}
+
+func checkStore(ctx context.Context, location string) finding {
+	if !strings.Contains(location, "://") {
+		return checkFolder("results", location)
+	}
+	if _, reason := verdict.Of(store.Check(ctx, location)); reason != "" {
+		return finding{"results", "problem", reason}
+	}
+	return finding{"results", "ok", location}
 }
 
 func checkFolder(name, dir string) finding {
@@ -134,12 +144,12 @@ func (b *backend) checkTemporal(ctx context.Context) []finding {
 		_, reason := verdict.Of(err)
 		return []finding{{"server", "problem", reason}}
 	}
-	described, err := b.Client.DescribeTaskQueue(ctx, queue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
+	pollers, err := b.pollers(ctx, queue)
 	if err != nil {
 		return []finding{{"server", "problem", b.options.HostPort + ": " + err.Error()}}
 	}
-	workers := finding{"worker", "ok", fmt.Sprintf("%d polled the task queue %s lately", len(described.GetPollers()), queue)}
-	if len(described.GetPollers()) == 0 {
+	workers := finding{"worker", "ok", fmt.Sprintf("%d polled the task queue %s lately", pollers, queue)}
+	if pollers == 0 {
 		workers.Status, workers.Detail = "problem", "none polls the task queue "+queue+": start `longhaul worker`"
 	}
 	return []finding{{"server", "ok", b.options.HostPort}, workers}

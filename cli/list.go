@@ -54,7 +54,7 @@ func (a *app) list(ctx context.Context, limit int) error {
 	}
 	for _, status := range held {
 		// Temporal's listing lags a little behind the run.
-		if known, ok := runs[status.Record.ID]; !ok || known.Record.Revision <= status.Record.Revision {
+		if known, ok := runs[status.Record.ID]; !ok || cmp.Or(known.Record.Attempt-status.Record.Attempt, known.Record.Revision-status.Record.Revision) <= 0 {
 			runs[status.Record.ID] = status
 		}
 	}
@@ -93,6 +93,11 @@ func (b *backend) heldRuns(ctx context.Context, limit int) ([]starter.Status, er
 		return nil, err
 	}
 	runs, err := b.List(ctx, limit)
+	for _, status := range runs {
+		if status.Open && err == nil {
+			err = b.adopt(ctx, status)
+		}
+	}
 	return runs, temporalError(err)
 }
 

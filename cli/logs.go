@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,7 @@ import (
 type logsFlags struct {
 	follow, cluster bool
 	step            string
+	attempt         int
 }
 
 func (a *app) logsCommand() *cobra.Command {
@@ -38,6 +40,7 @@ func (a *app) logsCommand() *cobra.Command {
 	command.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on until the run ends; Ctrl-C leaves the run going")
 	command.Flags().StringVar(&flags.step, "step", "", "print only the log of the step with this `id`")
 	command.Flags().BoolVar(&flags.cluster, "cluster", false, "print only Ray's logs")
+	command.Flags().IntVar(&flags.attempt, "attempt", 0, "print the logs of the earlier attempt with this `number`")
 	return command
 }
 
@@ -49,7 +52,10 @@ type logSource struct {
 }
 
 func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
-	keys := store.AttemptOf(record.ID, record.Attempt)
+	if flags.attempt < 0 || flags.attempt > record.Attempt {
+		return nil, verdict.Newf(result.ExitUsage, "--attempt must be from 1 to %d", record.Attempt)
+	}
+	keys := store.AttemptOf(record.ID, cmp.Or(flags.attempt, record.Attempt))
 	var sources []*logSource
 	var ids []string
 	if flags.cluster || flags.step == "" {
@@ -57,7 +63,7 @@ func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
 	}
 	for _, s := range record.Steps {
 		if ids = append(ids, s.ID); s.ID == flags.step || flags.step == "" && !flags.cluster {
-			sources = append(sources, &logSource{name: s.ID, chunks: keys.StepLog(s.ID)})
+			sources = append(sources, &logSource{name: s.ID, chunks: store.AttemptOf(record.ID, cmp.Or(flags.attempt, s.Attempt)).StepLog(s.ID)})
 		}
 	}
 	if flags.step != "" && !slices.Contains(ids, flags.step) {
@@ -67,15 +73,19 @@ func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
 }
 
 func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags logsFlags) error {
-	id, revive := status.Record.ID, b.reviver(status.Record.ID)
+	id, revive := status.Record.ID, b.reviver(status)
 	sources, err := logSources(status.Record, flags)
 	if err != nil {
 		return err
 	}
-	printer := &logPrinter{app: a, headings: len(sources) > 1}
+	printer, attempt := &logPrinter{app: a, headings: len(sources) > 1}, status.Record.Attempt
 	return poll.Until(ctx, refreshEvery, func() (bool, error) {
 		// The status is from before the logs are read, so the last read has them all.
 		last := !flags.follow || !status.Open
+		if latest := status.Record; flags.attempt == 0 && latest.Attempt != attempt {
+			attempt = latest.Attempt
+			sources, _ = logSources(latest, flags) // The steps are the same.
+		}
 		s, err := b.storeOf(ctx, status)
 		if err != nil {
 			return false, err

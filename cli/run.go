@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -59,6 +60,7 @@ type startFlags struct {
 	id                 string
 	labels             []string
 	detach, retryInfra bool
+	keep               keepFlag
 	notify             notifyFlags
 }
 
@@ -66,6 +68,8 @@ func (a *app) addStartFlags(command *cobra.Command, f *startFlags) {
 	command.Flags().StringVar(&f.id, "id", "", "the run's `id` (default: the test's name and the time)")
 	command.Flags().StringArrayVar(&f.labels, "label", nil, "add `name=value` to the result (repeatable)")
 	command.Flags().BoolVar(&f.detach, "detach", false, "print the id and return; the run goes on")
+	command.Flags().BoolVar(&f.retryInfra, "retry-infra", false, "if the run with this --id has ended with an infrastructure error, retry it")
+	f.keep.addTo(command)
 	f.notify.addTo(command)
 	a.reportFlag(command)
 	a.resultsFlag(command)
@@ -81,6 +85,7 @@ func (f *startFlags) apply(test *starter.Test, b *backend) (err error) {
 	if test.Labels, err = pairs("--label", f.labels); err != nil {
 		return err
 	}
+	test.Keep = f.keep.Std()
 	return f.notify.apply(test)
 }
 
@@ -132,15 +137,12 @@ func (a *app) run(ctx context.Context, name string, flags runFlags) error {
 
 // startAndWait starts a run, or joins the one that has its id, and gives its exit code.
 func (a *app) startAndWait(ctx context.Context, b *backend, prepared *starter.Prepared, flags startFlags) error {
-	id := flags.id
-	if id == "" {
-		id = prepared.Name() + time.Now().UTC().Format("-20060102-150405-") + strings.ToLower(rand.Text()[:4])
-	}
-
+	id := cmp.Or(flags.id, newID(prepared.Name()))
 	status, err := b.find(ctx, id)
 	verb := "Joining"
 	if errors.Is(err, starter.ErrNotFound) {
-		if err = b.start(ctx, id, prepared); err == nil {
+		never := func(starter.Status) bool { return false }
+		if err = b.launch(ctx, id, never, func(ctx context.Context) error { return b.Start(ctx, id, prepared) }); err == nil {
 			verb = "Started"
 		}
 		if err == nil || errors.Is(err, starter.ErrExists) {
@@ -155,11 +157,23 @@ func (a *app) startAndWait(ctx context.Context, b *backend, prepared *starter.Pr
 	}
 	if status.Open {
 		a.announce(b, verb, id)
+	} else if flags.retryInfra && verb != "Started" && status.Record.Status == result.InfraError {
+		if status, err = a.retry(ctx, b, status, starter.RetryOptions{Keep: flags.keep.Std()}); err != nil {
+			return err
+		}
 	}
-	if flags.detach {
-		return a.print(status.Record, func() string { return id + "\n" })
+	return a.awaitUnlessDetached(ctx, b, status, flags.detach)
+}
+
+func (a *app) awaitUnlessDetached(ctx context.Context, b *backend, status starter.Status, detach bool) error {
+	if detach {
+		return a.print(status.Record, func() string { return status.Record.ID + "\n" })
 	}
 	return a.awaitVerdict(ctx, b, status)
+}
+
+func newID(name string) string {
+	return name + time.Now().UTC().Format("-20060102-150405-") + strings.ToLower(rand.Text()[:4])
 }
 
 func (a *app) announce(b *backend, verb, id string) {
@@ -167,38 +181,4 @@ func (a *app) announce(b *backend, verb, id string) {
 	if link := b.uiLink(id); link != "" {
 		a.say("Temporal UI: %s", link)
 	}
-}
-
-func (b *backend) start(ctx context.Context, id string, test *starter.Prepared) error {
-	if err := b.connect(ctx); err != nil {
-		return err
-	}
-	if b.embedded != nil {
-		lock, err := b.embedded.LockStarts(ctx)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = lock.Close() }()
-		// The worker of a run that another command has just started must stay as it is.
-		if _, err := b.Status(ctx, id); err == nil {
-			return starter.ErrExists
-		} else if !errors.Is(err, starter.ErrNotFound) {
-			return temporalError(err)
-		}
-		worker := b.embedded.Worker(id)
-		if err := worker.Enlist(); err != nil {
-			return verdict.Newf(result.ExitInfra, "the run's worker cannot be set up: %v", err)
-		}
-		// It boots while the run is started, and discharges itself if that fails.
-		if err := worker.Revive(); err != nil {
-			return err
-		}
-		b.TaskQueue = worker.TaskQueue()
-	}
-	// A Ctrl-C in the middle would leave it unknown whether there is a run to cancel.
-	err := b.Start(context.WithoutCancel(ctx), id, test)
-	if errors.Is(err, starter.ErrExists) {
-		return err
-	}
-	return temporalError(err)
 }

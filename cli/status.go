@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +27,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}, func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open && !a.json {
 			if latest, live, err := b.look(ctx, status.Record.ID); err == nil {
-				return a.printStatus(latest, live)
+				return a.printStatus((&idleQueue{backend: b}).mention(ctx, latest), live)
 			}
 		}
 		return a.printStatus(status, nil)
@@ -50,6 +50,12 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 		}
 		for _, node := range s.Nodes {
 			details = append(details, fmt.Sprintf("node %.8s (%s): %s", node.ID, node.IP, figuresText(node.Metrics)))
+		}
+		for i, segment := range s.Segments {
+			details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, durationText(cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt))))
+		}
+		if s.Attempt < record.Attempt {
+			details = append(slices.DeleteFunc(details, func(line string) bool { return line == "" }), fmt.Sprintf("(kept from attempt %d)", s.Attempt))
 		}
 		if s.Note != "" {
 			details = append(details, "("+s.Note+")")
@@ -86,11 +92,12 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 		text += "Image:   " + image + "\n"
 	}
 	if status.Results != "" {
-		text += "Result:  " + filepath.Join(status.Results, store.RecordKey(record.ID)) + "\n"
+		text += "Result:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.RecordKey(record.ID) + "\n"
 	}
 	if record.CleanupError != "" {
 		text += "Cleanup: " + record.CleanupError + "\n"
 	}
+	text += attemptsText(record)
 	if record.ExitCode == nil {
 		return text + strings.TrimSuffix(fmt.Sprintf("RUNNING %s: %s", record.ID, status.Progress), ": ") + "\n"
 	}

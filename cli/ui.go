@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -41,7 +42,9 @@ running until Ctrl-C. For your own server, the address comes from LONGHAUL_UI_UR
 				return err
 			}
 			a.say("The UI stays up until Ctrl-C, and while any run is open.")
-			<-ctx.Done()
+			for poll.Sleep(ctx, 2*refreshEvery) {
+				_, _ = b.heldRuns(ctx, 50) // A run that is reset there needs a worker. The next look tries again.
+			}
 			return nil
 		},
 	}

@@ -104,7 +104,7 @@ func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Statu
 		status, err = a.follow(ctx, b, status)
 	}
 	if cause, ok := errors.AsType[signalled](context.Cause(ctx)); ok && err != nil {
-		if cause != signalled(syscall.SIGINT) {
+		if cause != signalled(syscall.SIGINT) && (cause != signalled(syscall.SIGTERM) || !a.cancelOnTerm) {
 			a.say("The run goes on. To follow it: longhaul watch %s", shell.Word(id))
 			return cause
 		}
@@ -137,9 +137,10 @@ func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Statu
 	return exitWith(code)
 }
 
-// reportFlag is for the commands that write $TEST_OUTPUT_JSON.
+// reportFlag is for the commands that wait for a verdict.
 func (a *app) reportFlag(command *cobra.Command) *cobra.Command {
 	command.Flags().BoolVar(&a.noReport, "no-report", false, "do not write the file that $"+outputjson.Variable+" names")
+	command.Flags().BoolVar(&a.cancelOnTerm, "cancel-on-term", false, "cancel the run on SIGTERM, as on Ctrl-C")
 	return command
 }
 
@@ -177,7 +178,7 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 
 	view := a.newView(status)
 	defer view.close()
-	revive := b.reviver(id)
+	revive, idle := b.reviver(status), &idleQueue{backend: b}
 	for heardAt := time.Now(); ; {
 		if err := revive(); err != nil {
 			return status, err
@@ -187,7 +188,7 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 		case ctx.Err() != nil:
 			return status, ctx.Err()
 		case err == nil:
-			status, heardAt = latest, time.Now()
+			status, heardAt = idle.mention(ctx, latest), time.Now()
 			if view.show(status, live); !status.Open {
 				return status, nil
 			}
@@ -205,14 +206,6 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 	}
 }
 
-// reviver gives a function that brings back a run's embedded worker.
-func (b *backend) reviver(id string) func() error {
-	if b.embedded == nil {
-		return func() error { return nil }
-	}
-	return b.embedded.Worker(id).Revive
-}
-
 // look gives a run's status and its heartbeats, by step id. Those of the run
 // itself are under "".
 func (b *backend) look(ctx context.Context, id string) (starter.Status, map[string]wire.Live, error) {
@@ -228,6 +221,7 @@ func (b *backend) look(ctx context.Context, id string) (starter.Status, map[stri
 			live[s.ID] = b.heartbeat(ctx, wire.StepWorkflowID(id, status.Record.Attempt, s.ID))
 		}
 	}
+	b.lookAtMembers(ctx, status.Record, live)
 	if len(live) == 0 {
 		live[""] = b.heartbeat(ctx, id)
 	}

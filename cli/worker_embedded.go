@@ -2,12 +2,16 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
+	"strings"
 
+	"go.temporal.io/sdk/client"
+
+	"github.com/longhaul-tests/longhaul/activities/sweep"
 	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/memo"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -19,71 +23,71 @@ import (
 func (a *app) serveRun(ctx context.Context, b *backend, w *embedded.Worker) error {
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	ended := make(chan *starter.Status, 1)
+	ended := make(chan error, 1)
 	go func() {
 		defer stop()
-		ended <- awaitEnd(serving, b, w)
+		ended <- seeOut(serving, b, w)
 	}()
 	err := a.serveQueue(serving, b, w.TaskQueue())
 	stop()
-	if status := <-ended; status != nil {
-		return errors.Join(err, wrapUp(ctx, b, w, *status), w.Discharge())
-	}
-	return err
+	return errors.Join(err, <-ended)
 }
 
-// awaitEnd gives nil if ctx ends first, or if the run was never started.
-func awaitEnd(ctx context.Context, b *backend, w *embedded.Worker) *starter.Status {
-	// With this lock free, the command that enlisted the worker has started the run or never will.
-	neverStarted := func() bool {
-		lock, err := b.embedded.LockStarts(ctx)
-		if err != nil {
-			return false
-		}
-		defer func() { _ = lock.Close() }()
-		_, err = b.Status(ctx, w.RunID())
-		return (errors.Is(err, starter.ErrNotFound) || verdict.Has(err)) && w.Discharge() == nil
-	}
-	for !neverStarted() {
-		if status, err := b.Wait(ctx, w.RunID()); err == nil {
-			return &status
-		}
-		if !poll.Sleep(ctx, refreshEvery) {
+// seeOut returns when the worker has been discharged, or ctx has ended.
+func seeOut(ctx context.Context, b *backend, w *embedded.Worker) (problem error) {
+	for wrappedUp := false; !discharged(ctx, b, w, wrappedUp); {
+		status, err := b.Wait(ctx, w.RunID())
+		if wrappedUp = err == nil; wrappedUp {
+			problem = wrapUp(ctx, b, w, status)
+		} else if !poll.Sleep(ctx, refreshEvery) {
 			break
 		}
 	}
-	return nil
+	return problem
 }
 
-// wrapUp saves the worker's log and does what a terminated workflow could not:
-// the cleanup, and a result with an end. After any other run, those are done.
-func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.Status) error {
-	record := status.Record
-	description, err := b.Client.DescribeWorkflow(ctx, record.ID, "")
+// discharged lets the worker go if its run was never started, or is over. With the lock,
+// no command is between enlisting it and starting the run.
+func discharged(ctx context.Context, b *backend, w *embedded.Worker, wrappedUp bool) bool {
+	lock, err := b.embedded.LockStarts(ctx)
 	if err != nil {
-		return err
+		return false
 	}
-	root, err := b.home.Workspaces()
-	if err != nil {
-		return err
-	}
-	first := description.RawResponse.GetWorkflowExecutionInfo().GetFirstRunId()
-	errs := []error{host.WorkspaceIn(root, record.ID, record.Attempt, first).Remove(ctx)}
-	for _, child := range description.RawResponse.GetPendingChildren() {
-		_ = b.Client.TerminateWorkflow(ctx, child.GetWorkflowId(), "", "its run has ended") // It may have ended too.
-	}
+	defer func() { _ = lock.Close() }()
+	status, err := b.Status(ctx, w.RunID())
+	return (errors.Is(err, starter.ErrNotFound) || verdict.Has(err) || err == nil && wrappedUp && !status.Open) && w.Discharge() == nil
+}
 
+// wrapUp saves the worker's log, and does what a terminated workflow could not: the
+// cleanup, and a result with an end.
+func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.Status) (problem error) {
+	run, err := memo.Describe(ctx, b.Client, w.RunID())
+	if err != nil || run.Open {
+		return err
+	}
+	if run.Abandoned && run.Resolved {
+		terminateChildren(ctx, b.Client, w.RunID())
+		swept, err := sweep.Sweeper{Host: host.Host{Home: b.home}, Client: b.Client, Queue: w.TaskQueue()}.Sweep(ctx, wire.SweepRequest{})
+		if problem = err; len(swept.Problems) > 0 {
+			problem = errors.New(strings.Join(swept.Problems, "; "))
+		}
+	}
 	s, err := store.Open(status.Results)
+	log, logErr := os.ReadFile(w.Log())
+	if err != nil || logErr != nil || !run.Resolved || strings.Contains(run.Record.Reason, wire.NotSaved) {
+		return problem // There is no store to write to.
+	}
+	return errors.Join(problem, store.Put(ctx, s, store.AttemptOf(w.RunID(), status.Record.Attempt).WorkerLog(), log))
+}
+
+// terminateChildren ends the steps and runs of a workflow that was terminated. Any may have ended by itself.
+func terminateChildren(ctx context.Context, c client.Client, id string) {
+	description, err := c.DescribeWorkflow(ctx, id, "")
 	if err != nil {
-		return errors.Join(errs...) // The run never had a store.
+		return
 	}
-	keys := store.AttemptOf(record.ID, record.Attempt)
-	var plan wire.StoredPlan
-	if content, err := s.Get(ctx, keys.Plan()); err != nil || json.Unmarshal(content, &plan) != nil || plan.Execution != first {
-		return errors.Join(errs...) // The id was not this run's to write under.
+	for _, child := range description.RawResponse.GetPendingChildren() {
+		_ = c.TerminateWorkflow(ctx, child.GetWorkflowId(), "", "its run has ended")
+		terminateChildren(ctx, c, child.GetWorkflowId())
 	}
-	if log, err := os.ReadFile(w.Log()); err == nil {
-		errs = append(errs, store.Put(ctx, s, keys.WorkerLog(), log))
-	}
-	return errors.Join(append(errs, store.SaveRecord(ctx, s, record))...)
 }

@@ -1,6 +1,9 @@
 package result
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Attempt is how an earlier attempt of a run ended.
 type Attempt struct {
@@ -26,4 +29,35 @@ type Kept struct {
 	// Host is the machine on which the addresses and commands in Reach work.
 	Host  string   `json:"host"`
 	Reach []string `json:"reach"`
+}
+
+// AsEarlier gives the entry that a record has among the Attempts of the next.
+func (r Record) AsEarlier() Attempt {
+	if r.ExitCode == nil {
+		r = r.Ended(ExitError, "it ended before it had a verdict", time.Time{})
+	}
+	return Attempt{Attempt: r.Attempt, Status: r.Status, ExitCode: *r.ExitCode, Reason: r.Reason, StartedAt: r.StartedAt, EndedAt: r.EndedAt}
+}
+
+// Ended gives the next revision of a record, with a verdict and no step that is still open.
+func (r Record) Ended(code int, reason string, at time.Time) Record {
+	r.Status, r.ExitCode, r.Reason, r.EndedAt = StatusOf(code), &code, reason, at.UTC()
+	r.Flaky = code == ExitPassed && slices.ContainsFunc(r.Attempts, func(a Attempt) bool { return a.Status == Failed || a.Status == Timeout })
+	r.Revision++
+	closed := func(status *Status) {
+		switch *status {
+		case Running:
+			*status = Cancelled
+		case Pending:
+			*status = Skipped
+		}
+	}
+	r.Steps, r.Runs = slices.Clone(r.Steps), slices.Clone(r.Runs)
+	for i := range r.Steps {
+		closed(&r.Steps[i].Status)
+	}
+	for i := range r.Runs {
+		closed(&r.Runs[i].Status)
+	}
+	return r
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -17,6 +18,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/longhaul-tests/longhaul/internal/markdown"
+	"github.com/longhaul-tests/longhaul/internal/memo"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -43,21 +46,30 @@ func (s Starter) Start(ctx context.Context, id string, test *Prepared) error {
 	if id == "" || len(id) > 200 || !utf8.ValidString(id) || slices.ContainsFunc([]rune(id), unicode.IsControl) {
 		return verdict.Newf(result.ExitUsage, "%q cannot be a run's id: use 1 to 200 bytes of text on one line", id)
 	}
-	queue := cmp.Or(s.TaskQueue, wire.DefaultTaskQueue)
+	record := test.plan.NewRecord(id, 1, test.request.Labels, time.Now())
+	return s.execute(ctx, cmp.Or(s.TaskQueue, wire.DefaultTaskQueue), test.request, record)
+}
+
+// execute starts a workflow, with the record that its memo shows until a worker takes it.
+func (s Starter) execute(ctx context.Context, queue string, request wire.Request, record result.Record) error {
+	reuse := enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE
+	if request.Retry != nil {
+		reuse = enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
+	}
 	_, err := s.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID:                                       id,
+		ID:                                       record.ID,
 		TaskQueue:                                queue,
-		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		WorkflowIDReusePolicy:                    reuse,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
-		StaticSummary:                            test.plan.Test,
+		StaticSummary:                            markdown.Text(strings.TrimSpace(record.Test + " " + record.Size)),
 		Memo: map[string]any{
-			wire.MemoTest:     test.plan.Test,
+			wire.MemoTest:     record.Test,
 			wire.MemoStatus:   result.Running,
 			wire.MemoProgress: "waiting for a worker on the task queue " + queue,
-			wire.MemoResults:  test.request.Results,
-			wire.MemoRecord:   test.plan.NewRecord(id, 1, test.request.Labels, time.Now()),
+			wire.MemoResults:  request.Results,
+			wire.MemoRecord:   record,
 		},
-	}, wire.WorkflowOf(test.plan.Kind), test.request)
+	}, wire.WorkflowOf(record.Kind), request)
 	if _, exists := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); exists {
 		return ErrExists
 	}
@@ -103,7 +115,7 @@ func (s Starter) Finish(ctx context.Context, id string) error {
 }
 
 func notFound(err error) error {
-	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+	if memo.IsNotFound(err) {
 		return fmt.Errorf("%w: %w", ErrNotFound, err)
 	}
 	return err

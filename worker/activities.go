@@ -11,15 +11,17 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/report"
 	"github.com/longhaul-tests/longhaul/activities/store"
 	"github.com/longhaul-tests/longhaul/activities/suite"
+	"github.com/longhaul-tests/longhaul/activities/sweep"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // registerActivities gives `shared` what any worker can do, and `own` what is tied to this machine.
 func registerActivities(shared, own host.Registry, h host.Host, kinds *step.Registry) {
-	plan.Register(shared, h, kinds)
+	plan.Register(shared, own, h, kinds)
 	machine.Register(own, h)
-	store.Register(own)
+	store.Register(shared, own, h)
+	sweep.Register(shared, own, h)
 	ray.Register(own, h)
 	kube.Register(own, h)
 	load.Register(own, h)

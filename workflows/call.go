@@ -1,7 +1,9 @@
 package workflows
 
 import (
+	"cmp"
 	"errors"
+	"strings"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -17,8 +19,6 @@ import (
 const (
 	// heartbeatTimeout is how soon the work of a dead worker is tried again.
 	heartbeatTimeout = 5 * time.Second
-	// machinePatience is how long a machine's queue may go unpolled.
-	machinePatience = 10 * time.Minute
 	// lastChance is the wait for a machine that has used up its patience.
 	lastChance = 30 * time.Second
 )
@@ -32,6 +32,23 @@ type limits struct {
 	attempt time.Duration
 	// impatient waits only for lastChance.
 	impatient bool
+	// patience is how long the queue may go unpolled otherwise. call takes it from the context.
+	patience time.Duration
+}
+
+type patienceKey struct{}
+
+// withPatience has the calls under a context wait for the machine as the run's worker was set to.
+func withPatience(ctx workflow.Context, env step.Env) workflow.Context {
+	return workflow.WithValue(ctx, patienceKey{}, wire.PatienceOf(env))
+}
+
+// machineGone starts the verdict on a queue that nobody polls.
+const machineGone = "no worker polls the machine's queue "
+
+func isMachineGone(err error) bool {
+	_, reason := verdict.Of(err)
+	return strings.Contains(reason, machineGone)
 }
 
 // interrupted is the cancel of an activity. A worker had been at it from `since`,
@@ -46,8 +63,11 @@ func (i interrupted) Unwrap() error { return i.error }
 // call runs an activity until it has an outcome. It is tried again for as long
 // as workers die under it; an error of its own comes with a verdict and is final.
 func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l limits) (out Out, err error) {
+	l.patience, _ = ctx.Value(patienceKey{}).(time.Duration)
+	options := l.options()
+	options.Summary = summaryOf(a.Name, in)
 	for overran := false; ; {
-		err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, l.options()), a.Name, in).Get(ctx, &out)
+		err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, in).Get(ctx, &out)
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 		cancelled, isCancel := errors.AsType[*temporal.CanceledError](err)
 		switch {
@@ -66,7 +86,7 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 			}
 			overran = true
 		case l.impatient:
-			return out, verdict.Newf(result.ExitLost, "no worker polls the machine's queue %s", l.queue)
+			return out, verdict.New(result.ExitLost, machineGone+l.queue)
 		default:
 			// The machine may have been away together with every workflow worker, as in
 			// embedded mode, and be back now.
@@ -78,6 +98,7 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 }
 
 func (l limits) options() workflow.ActivityOptions {
+	patience := cmp.Or(l.patience, wire.DefaultPatience)
 	options := workflow.ActivityOptions{
 		TaskQueue:           l.queue,
 		StartToCloseTimeout: 366 * 24 * time.Hour,
@@ -88,12 +109,12 @@ func (l limits) options() workflow.ActivityOptions {
 	if l.attempt > 0 {
 		options.StartToCloseTimeout = l.attempt
 		// The server never retries past this, so an activity that hangs every time ends too.
-		options.ScheduleToCloseTimeout = 3*l.attempt + machinePatience
+		options.ScheduleToCloseTimeout = 3*l.attempt + patience
 	}
 	if l.impatient {
-		options.ScheduleToStartTimeout = lastChance
+		options.ScheduleToStartTimeout = min(lastChance, patience)
 	} else if l.queue != "" {
-		options.ScheduleToStartTimeout = machinePatience
+		options.ScheduleToStartTimeout = patience
 	}
 	return options
 }

@@ -40,7 +40,7 @@ func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output,
 			h.finish.Receive(ctx, &finish)
 		}
 	})
-	bounded, deadline, release := withDeadline(ctx, in.StartedAt, in.Timeout)
+	bounded, deadline, release := withDeadline(withPatience(ctx, in.Env), in.StartedAt, in.Timeout)
 	defer release()
 
 	out, err := w.kind.Run(bounded, h, in.Config)
@@ -83,15 +83,15 @@ func (h *handle) Finishing() bool        { return h.in.Finishing }
 // reports, and for longer after a large one. The run's workflow never continues as new, and has to hold them all.
 func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	parent, now := workflow.GetInfo(ctx).ParentWorkflowExecution, workflow.Now(ctx)
-	if parent == nil || now.Before(h.nextReport) {
+	if workflow.SetCurrentDetails(ctx, stepDetailsOf(sofar, now)); parent == nil || now.Before(h.nextReport) {
 		return
 	}
-	pause := max(now.Sub(h.in.StartedAt)/50, 2*time.Second)
+	gap := max(now.Sub(h.in.StartedAt)/50, 2*time.Second)
 	const usualSize = 16 << 10
 	if encoded, _ := json.Marshal(sofar); len(encoded) > 2*usualSize && workflow.GetVersion(ctx, "large-reports", workflow.DefaultVersion, 1) == 1 {
-		pause *= time.Duration(len(encoded) / usualSize)
+		gap *= time.Duration(len(encoded) / usualSize)
 	}
-	h.nextReport = now.Add(pause)
+	h.nextReport = now.Add(gap)
 	// A lost report needs no answer: the next one, or the step's end, replaces it.
 	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", wire.ReportSignal, wire.StepReport{ID: h.in.ID, Output: sofar})
 }

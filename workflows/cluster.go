@@ -1,7 +1,7 @@
 package workflows
 
 import (
-	"strings"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -14,7 +14,7 @@ import (
 // prepare readies the machine and starts the cluster. If the cluster dies
 // later, it calls abort.
 func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
-	if t.env.Deadline.IsZero() {
+	if t.env.Deadline.IsZero() || !t.ofFirstRelease() {
 		t.watch(ctx, wire.Hold, abort)
 	}
 	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
@@ -29,6 +29,7 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 		return err
 	}
 	t.setProgress("starting the cluster")
+	t.madeCluster = true
 	var cluster wire.ClusterInfo
 	watcher, in := wire.WatchCluster, wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
 	switch {
@@ -55,6 +56,7 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], abort func()) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue}); ctx.Err() == nil {
+			t.noteReset(err)
 			t.blame(err)
 			abort()
 		}
@@ -76,22 +78,37 @@ func (t *testRun) stopClusters(ctx workflow.Context, note func(error)) (end wire
 	if note(err); t.env.Kubernetes != nil {
 		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, patient)
 		note(err)
-		if end.Left = strings.Trim(end.Left+"; "+onKubernetes.Left, "; "); end.Code == 0 {
-			end.Code, end.Reason = onKubernetes.Code, onKubernetes.Reason
-		}
+		end = end.And(onKubernetes)
 	}
 	return end
+}
+
+// keepCluster sets the record's Kept, unless it fails.
+func (t *testRun) keepCluster(ctx workflow.Context, note func(error)) wire.ClusterEnd {
+	in := wire.KeepInput{Env: t.env, For: t.request.Keep}
+	for _, s := range t.record.Steps {
+		if s.Setup && s.Status == result.Passed && s.Attempt == t.env.Attempt {
+			in.Ready = append(in.Ready, s.ID)
+		}
+	}
+	outcome, err := call(ctx, wire.Keep, in, limits{queue: t.env.MachineQueue, attempt: 15 * time.Minute})
+	if note(err); err == nil {
+		t.record.Kept = &outcome.Kept
+	}
+	return outcome.End
 }
 
 // collectFaults replaces the latest faults, which the steps reported, by all of
 // them with their cost.
 func (t *testRun) collectFaults(ctx workflow.Context) {
-	in := wire.FaultsInput{Env: t.env}
+	in := wire.FaultsInput{Env: t.env, Skipped: map[string]int{}}
 	for _, s := range t.record.Steps {
 		switch {
-		case s.Status == result.Pending:
+		case s.Status == result.Pending || s.Attempt < t.env.Attempt:
 		case s.Kind == wire.KillPodsKind:
-			in.Steps = append(in.Steps, s.ID)
+			if in.Steps = append(in.Steps, s.ID); t.resolved.Resumed[s.ID].Schedule != nil {
+				in.Skipped[s.ID] = t.resolved.Resumed[s.ID].Schedule.Ticks
+			}
 		case s.Kind == "load":
 			in.Loads = append(in.Loads, s.ID)
 		}
@@ -99,8 +116,14 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 	if len(in.Steps) == 0 {
 		return
 	}
-	all, err := call(ctx, wire.CollectFaults, in, t.onMachine())
-	if t.blame(err); err == nil {
-		t.record.Faults, t.record.MissedFaults, t.record.FaultsOmitted = all.Faults, all.Missed, all.Omitted
+	all, err := call(ctx, wire.CollectFaults, in, t.waitingForTheStore())
+	if t.blame(err); err != nil {
+		return
 	}
+	if carried := t.resolved.Start; carried != nil {
+		all = wire.Faults{
+			Faults: slices.Concat(carried.Faults, all.Faults), Missed: slices.Concat(carried.MissedFaults, all.Missed), Omitted: carried.FaultsOmitted + all.Omitted,
+		}.Latest()
+	}
+	t.record.Faults, t.record.MissedFaults, t.record.FaultsOmitted = all.Faults, all.Missed, all.Omitted
 }

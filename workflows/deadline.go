@@ -33,7 +33,7 @@ func withDeadline(ctx workflow.Context, start time.Time, timeout step.Duration) 
 	}
 	d.at = start.Add(timeout.Std())
 	timer := workflow.NewTimerWithOptions(ctx, max(d.at.Sub(workflow.Now(ctx)), time.Millisecond),
-		workflow.TimerOptions{Summary: "timeout of " + timeout.String()})
+		workflow.TimerOptions{Summary: "Timeout of " + timeout.String()})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		if timer.Get(ctx, nil) == nil {
 			d.passed, d.unseen = true, workflow.Now(ctx).Sub(d.at) > lateAfter

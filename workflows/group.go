@@ -2,12 +2,13 @@ package workflows
 
 import (
 	"errors"
-	"time"
+	"strings"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/markdown"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -17,12 +18,13 @@ import (
 // The workflow then ends with the ledger's `end`, or after an error here with `refuse`.
 func openGroup(ctx workflow.Context, req wire.Request, plan wire.Plan) (*ledger, error) {
 	info, steady := workflow.GetInfo(ctx), detached(ctx)
-	resolved, err := call(steady, wire.ClaimGroup, wire.GroupInput{Request: req, Plan: plan}, limits{attempt: 2 * time.Minute})
+	req = asRestarted(ctx, req)
+	resolved, err := begin(steady, wire.ClaimGroup, wire.GroupInput{Request: req, Plan: plan}, req.Retry)
 	if err != nil {
 		return nil, err
 	}
-	record := plan.NewRecord(info.WorkflowExecution.ID, resolved.Env.Attempt, req.Labels, info.WorkflowStartTime)
-	l := &ledger{record: record, request: req, resolved: resolved, env: resolved.Env, changed: true}
+	l := newLedger(req, resolved, info.WorkflowStartTime)
+	l.changed = true
 	l.startPublishing(steady)
 	return l, nil
 }
@@ -31,12 +33,15 @@ func openGroup(ctx workflow.Context, req wire.Request, plan wire.Plan) (*ledger,
 // a run that passed has its perf metrics given.
 func runMember(ctx workflow.Context, id string, req wire.Request) (result.Member, []result.PerfMetric) {
 	began := workflow.Now(ctx).UTC()
+	if req.Retry == nil && wasReset(ctx) {
+		req.Retry = &wire.Retry{} // The execution before may have run it.
+	}
 	var record result.Record
 	err := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:          id,
 		WaitForCancellation: true,
 		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
-		StaticSummary:       req.Test,
+		StaticSummary:       markdown.Text(strings.TrimSpace(req.Test + " " + req.Size)),
 	}), wire.TestWorkflow, req).Get(ctx, &record)
 	if err == nil {
 		return memberOf(record), record.PerfMetrics

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/shell"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -33,6 +33,9 @@ type ledger struct {
 	previous *result.Record
 	// machineLost spares each remaining activity the whole wait for the machine.
 	machineLost bool
+	// wasReset says that Temporal has put the workflow back, so that the attempt is no longer its own.
+	wasReset bool
+	indexed  map[string]string
 
 	changed, closed bool
 	stopPublishing  workflow.CancelFunc
@@ -47,14 +50,24 @@ func (l *ledger) step(id string) *result.Step {
 
 func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress, true }
 
+// newLedger begins the record of an attempt, with what that keeps of the one before.
+func newLedger(req wire.Request, resolved wire.Resolved, startedAt time.Time) *ledger {
+	record := resolved.Plan.NewRecord(resolved.Env.RunID, resolved.Env.Attempt, req.Labels, startedAt)
+	if resolved.Start != nil {
+		record = *resolved.Start
+		record.StartedAt = startedAt.UTC()
+	}
+	return &ledger{record: record, request: req, resolved: resolved, env: resolved.Env, previous: resolved.Previous}
+}
+
 func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
 		entry.Metrics, entry.Errors, entry.Rounds = out.Metrics, out.Errors, out.Rounds
-		entry.Nodes, entry.Note = out.Nodes, out.Note
+		entry.Nodes, entry.Note, entry.Segments = out.Nodes, out.Note, out.Segments
 	}
 	if len(out.Faults)+len(out.MissedFaults) > 0 {
-		l.record.Faults = append(slices.DeleteFunc(l.record.Faults, func(f result.Fault) bool { return f.Step == entry.ID }), out.Faults...)
-		l.record.MissedFaults = append(slices.DeleteFunc(l.record.MissedFaults, func(f result.MissedFault) bool { return f.Step == entry.ID }), out.MissedFaults...)
+		l.record.Faults = append(slices.DeleteFunc(slices.Clone(l.record.Faults), func(f result.Fault) bool { return f.Step == entry.ID }), out.Faults...)
+		l.record.MissedFaults = append(slices.DeleteFunc(slices.Clone(l.record.MissedFaults), func(f result.MissedFault) bool { return f.Step == entry.ID }), out.MissedFaults...)
 	}
 	l.addEnvironment(out.Environment)
 }
@@ -83,87 +96,62 @@ func (l *ledger) startPublishing(ctx workflow.Context) {
 			l.changed = false
 			l.record.Revision++
 			l.writeMemo(ctx)
-			if err := l.save(ctx); err != nil && !l.closed {
+			if err := l.save(ctx, wire.SaveInput{Record: l.record}); err != nil && !l.closed {
 				workflow.GetLogger(ctx).Warn("The result so far was not saved.", "error", err)
 			}
 			if info.GetCurrentHistorySize() > slowDownAtBytes {
-				_ = workflow.Sleep(ctx, workflow.Now(ctx).Sub(l.record.StartedAt)/4) // The verdict cancels it.
+				_ = pause(ctx, workflow.Now(ctx).Sub(l.record.StartedAt)/4, "Pause between saves of a large result") // The verdict cancels it.
 			}
 		}
 	})
 }
 
-func (l *ledger) save(ctx workflow.Context) error {
-	_, err := call(ctx, wire.SaveRecord, wire.SaveInput{Env: l.env, Record: l.record}, l.onMachine())
+func (l *ledger) save(ctx workflow.Context, in wire.SaveInput) error {
+	bounds := l.onMachine()
+	if in.Env = l.env; in.Record.ExitCode != nil {
+		bounds = l.waitingForTheStore()
+	}
+	_, err := call(ctx, wire.SaveRecord, in, bounds)
+	l.noteReset(err)
 	return err
 }
 
+// waitingForTheStore leaves it to the activity when to give up on that.
+func (l *ledger) waitingForTheStore() limits {
+	bounds := l.onMachine()
+	bounds.attempt += wire.LongestStoreWait
+	return bounds
+}
+
+func (l *ledger) noteReset(err error) {
+	if _, reason := verdict.Of(err); reason == wire.WasReset {
+		l.wasReset = true
+	}
+}
+
+// ofFirstRelease says that the run began under a release whose workflow had fewer commands.
+func (l *ledger) ofFirstRelease() bool { return l.env.Execution == "" }
+
 func (l *ledger) writeMemo(ctx workflow.Context) {
-	upsertMemo(ctx, map[string]any{
-		wire.MemoTest: l.record.Test, wire.MemoStatus: l.record.Status, wire.MemoProgress: l.progress,
-		wire.MemoReason: l.record.Reason, wire.MemoResults: l.env.Results, wire.MemoLink: l.resolved.Link, wire.MemoRecord: l.record,
-	})
+	r := l.record
+	memo := map[string]any{
+		wire.MemoTest: r.Test, wire.MemoStatus: r.Status, wire.MemoProgress: l.progress, wire.MemoReason: r.Reason,
+		wire.MemoResults: l.env.Results, wire.MemoLink: l.resolved.Link, wire.MemoRecord: r, wire.MemoMachine: l.env.MachineQueue,
+		wire.MemoLogs: l.resolved.LogsLink,
+	}
+	if r.ExitCode != nil {
+		memo[wire.MemoReport] = l.resolved.ReportLink
+	}
+	if r.ExitCode != nil && r.Status != result.Passed {
+		memo[wire.MemoRetry] = "longhaul retry " + shell.Word(r.ID)
+	}
+	upsertMemo(ctx, memo)
+	l.index(ctx)
+	workflow.SetCurrentDetails(ctx, detailsOf(r, l.progress, workflow.Now(ctx)))
 }
 
 func upsertMemo(ctx workflow.Context, memo map[string]any) {
 	if err := workflow.UpsertMemo(ctx, memo); err != nil {
 		workflow.GetLogger(ctx).Error("The memo was not written.", "error", err)
 	}
-}
-
-// close gives the run its verdict. The memo shows that only once it is saved,
-// because a pass that could not be saved is no pass.
-func (l *ledger) close(ctx workflow.Context, cause error) (code int, reason string) {
-	l.closed, l.progress = true, "ended"
-	for i := range l.record.Steps {
-		if l.record.Steps[i].Status == result.Pending {
-			l.record.Steps[i].Status = result.Skipped
-		}
-	}
-	conclude := func() {
-		l.record.Status, l.record.ExitCode, l.record.Reason = result.StatusOf(code), &code, reason
-		l.record.EndedAt = workflow.Now(ctx).UTC()
-		l.record.Revision++
-	}
-	code, reason = verdict.Of(cause)
-	conclude()
-	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
-	err := l.save(ctx)
-	if err != nil {
-		_, why := verdict.Of(err)
-		if code == result.ExitPassed {
-			code, reason = result.ExitStore, "the test passed"
-		}
-		reason += ", and the result was not saved: " + why
-		conclude()
-	}
-	l.writeMemo(ctx)
-	if workflow.GetVersion(ctx, "announce", workflow.DefaultVersion, 1) == 1 {
-		if err == nil {
-			l.saveReports(ctx)
-		}
-		l.notify(ctx)
-	}
-	return code, reason
-}
-
-// end closes the record, and gives what its workflow returns. Ctx is the workflow's own.
-// A run that does not pass is a failed workflow, with the reason as its message.
-func (l *ledger) end(ctx workflow.Context, cause error) (result.Record, error) {
-	switch code, reason := l.close(detached(ctx), cause); {
-	case code == result.ExitPassed:
-		return l.record, nil
-	case code == result.ExitCancelled && ctx.Err() != nil:
-		return l.record, temporal.NewCanceledError(reason, memberOf(l.record))
-	default:
-		return l.record, verdict.New(code, reason, memberOf(l.record))
-	}
-}
-
-// refuse ends a workflow that has made nothing, and has no store to write to. The
-// starter's record stays in the memo.
-func refuse(ctx workflow.Context, err error) (result.Record, error) {
-	code, reason := verdict.Of(err)
-	upsertMemo(ctx, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
-	return result.Record{}, verdict.New(code, reason)
 }

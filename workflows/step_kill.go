@@ -14,34 +14,13 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	// pickAhead is the time for choosing a victim and saving its state, before its kill is due.
-	pickAhead = 3 * time.Second
-	// reportedFaults bounds the faults that travel in each report.
-	reportedFaults = 20
-)
-
-// killState is a schedule so far. Kill n, from 1, is due at Start + (n-1) × every.
-type killState struct {
-	Start time.Time `json:"start"`
-	Ticks int       `json:"ticks"`
-	Kills int       `json:"kills"`
-	Heads int       `json:"heads"`
-	// Excused counts the misses that were the infrastructure's, and ExcusedHeads
-	// those of them that were to hit the head.
-	Excused      int `json:"excused"`
-	ExcusedHeads int `json:"excused_heads"`
-	// Open are the kills that the cluster has not yet recovered from.
-	Open       []int                `json:"open"`
-	Recoveries []float64            `json:"recoveries"`
-	Faults     []result.Fault       `json:"faults"`
-	Missed     []result.MissedFault `json:"missed"`
-}
+// pickAhead is the time for choosing a victim and saving its state, before its kill is due.
+const pickAhead = 3 * time.Second
 
 type killer struct {
 	h  step.Handle
 	in wire.Call[step.KillPods]
-	killState
+	wire.Schedule
 }
 
 // killPods ends when its duration has passed and the cluster has recovered from every kill.
@@ -50,11 +29,19 @@ func killPods(ctx workflow.Context, h step.Handle, config step.KillPods) (step.O
 		config.Seed = int64(crc32.ChecksumIEEE([]byte(h.Env().RunID+"/"+h.ID()))) + 1
 	}
 	k := &killer{h: h, in: wire.Call[step.KillPods]{Env: h.Env(), StepID: h.ID(), Config: config}}
-	err := h.Resume(&k.killState)
+	err := h.Resume(&k.Schedule)
 	if err == nil {
 		err = k.run(ctx)
 	}
-	return k.output(), err
+	return k.output(ctx), err
+}
+
+// earlierTime is the part of the schedule that earlier attempts have covered.
+func (k *killer) earlierTime() (covered time.Duration) {
+	for _, segment := range k.Earlier {
+		covered += time.Duration(segment.Metrics["planned"]) * k.in.Config.Every.Std()
+	}
+	return covered
 }
 
 func (k *killer) run(ctx workflow.Context) error {
@@ -65,7 +52,7 @@ func (k *killer) run(ctx workflow.Context) error {
 				return unfinishedIfCancelled(ctx, err, "the load was not being measured yet")
 			}
 		}
-		k.Start = workflow.Now(ctx).Add(pickAhead)
+		k.Start = workflow.Now(ctx).Add(pickAhead - k.earlierTime())
 	}
 	for {
 		offset := time.Duration(k.Ticks) * config.Every.Std()
@@ -85,7 +72,7 @@ func (k *killer) run(ctx workflow.Context) error {
 			return err
 		}
 		if ctx.Err() == nil && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
-			return k.h.ContinueAsNew(ctx, k.killState)
+			return k.h.ContinueAsNew(ctx, k.Schedule)
 		}
 	}
 	for len(k.Open) > 0 {
@@ -106,7 +93,7 @@ func (k *killer) waitUntil(ctx workflow.Context, until time.Time) error {
 		}
 	}
 	if wait := until.Sub(workflow.Now(ctx)); wait > 0 {
-		_, err := workflow.AwaitWithTimeout(ctx, wait, k.h.Finishing)
+		_, err := awaitFor(ctx, wait, "Wait for the next kill", k.h.Finishing)
 		return err
 	}
 	return ctx.Err()
@@ -123,7 +110,7 @@ func (k *killer) killOne(ctx workflow.Context, due time.Time) error {
 	onMachine := limits{queue: k.in.Env.MachineQueue, attempt: 15 * time.Minute}
 	kill, err := call(ctx, wire.PickVictim, kill, onMachine)
 	if err == nil {
-		err = workflow.Sleep(ctx, max(due.Sub(workflow.Now(ctx)), 0))
+		err = pause(ctx, due.Sub(workflow.Now(ctx)), "Wait until the kill is due")
 	}
 	if err != nil {
 		return err
@@ -133,28 +120,9 @@ func (k *killer) killOne(ctx workflow.Context, due time.Time) error {
 	if err != nil {
 		return err
 	}
-	k.count(outcome, kill.Role == wire.RoleHead)
-	k.h.Report(ctx, k.output())
+	k.Count(outcome)
+	k.h.Report(ctx, k.output(ctx))
 	return nil
-}
-
-func (k *killState) count(outcome wire.KillOutcome, isHead bool) {
-	heads := 0
-	if k.Ticks++; isHead {
-		heads = 1
-	}
-	if outcome.Fault != nil {
-		k.Kills, k.Heads, k.Open = k.Kills+1, k.Heads+heads, append(k.Open, outcome.Fault.Index)
-		k.Faults = appendLatest(k.Faults, *outcome.Fault)
-		return
-	}
-	if k.Missed = appendLatest(k.Missed, *outcome.Missed); outcome.Infra {
-		k.Excused, k.ExcusedHeads = k.Excused+1, k.ExcusedHeads+heads
-	}
-}
-
-func appendLatest[T any](list []T, item T) []T {
-	return append(list[max(len(list)+1-reportedFaults, 0):], item)
 }
 
 func (k *killer) takeRecoveries(ctx workflow.Context, until time.Time) error {
@@ -174,7 +142,7 @@ func (k *killer) takeRecoveries(ctx workflow.Context, until time.Time) error {
 		if i := slices.IndexFunc(k.Faults, func(f result.Fault) bool { return f.Index == recovery.Index }); i >= 0 {
 			k.Faults[i].RecoveredAfterS, k.Faults[i].RecoveryUntimed = &recovery.AfterS, recovery.Untimed
 		}
-		k.h.Report(ctx, k.output())
+		k.h.Report(ctx, k.output(ctx))
 	}
 	return nil
 }
@@ -211,7 +179,7 @@ func (k *killer) judge() error {
 	return verdict.Newf(code, "%s (kill %d was missed: %s)", shortfall, last.Index, last.Reason)
 }
 
-func (k *killer) output() step.Output {
+func (k *killer) output(ctx workflow.Context) step.Output {
 	out := step.Output{Faults: k.Faults, MissedFaults: k.Missed, Metrics: map[string]any{
 		"kills": k.Kills, "head_kills": k.Heads, "missed": k.Ticks - k.Kills, "planned": k.Ticks, "seed": k.in.Config.Seed,
 	}}
@@ -219,6 +187,10 @@ func (k *killer) output() step.Output {
 		median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 		out.Metrics["recovery_p50_s"], out.Metrics["recovery_max_s"] = median, sorted[len(sorted)-1]
 		out.PerfMetrics = []result.PerfMetric{{Name: k.h.ID() + "_recovery_p50_s", Value: median, Type: result.Latency}}
+	}
+	if len(k.Earlier) > 0 && !k.Start.IsZero() {
+		out.Segments, out.PerfMetrics = k.Segments(k.in.Env.Attempt, k.Start.Add(k.earlierTime()), workflow.Now(ctx)), nil
+		out.Note = fmt.Sprintf("run in %d segments, not as one schedule", len(out.Segments))
 	}
 	return out
 }

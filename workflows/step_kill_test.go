@@ -24,10 +24,10 @@ func newChaos(t *testing.T) *chaos {
 	fake(c.harness, wire.PickVictim, func(kill wire.Kill) (wire.Kill, error) { return kill, nil })
 	fake(c.harness, wire.DeleteVictim, func(kill wire.Kill) (wire.KillOutcome, error) {
 		if miss, missed := c.misses[kill.Index]; missed {
-			return wire.KillOutcome{Missed: &result.MissedFault{Index: kill.Index, Reason: miss.Reason}, Infra: miss.Infra}, nil
+			return wire.KillOutcome{Missed: &result.MissedFault{Index: kill.Index, Role: kill.Role, Reason: miss.Reason}, Infra: miss.Infra}, nil
 		}
 		c.kills = append(c.kills, kill)
-		return wire.KillOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index}}, nil
+		return wire.KillOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index, Role: kill.Role}}, nil
 	})
 	fake(c.harness, wire.AwaitRecovery, func(in wire.RecoveryInput) ([]wire.Recovery, error) {
 		if in.Open[0] == c.neverFor {

@@ -10,6 +10,5 @@ func sleep(ctx workflow.Context, h step.Handle, config step.Sleep) (step.Output,
 	if config.Duration == step.Forever {
 		return step.Output{}, workflow.Await(ctx, h.Finishing)
 	}
-	options := workflow.TimerOptions{Summary: "sleep for " + config.Duration.String()}
-	return step.Output{}, workflow.NewTimerWithOptions(ctx, config.Duration.Std(), options).Get(ctx, nil)
+	return step.Output{}, pause(ctx, config.Duration.Std(), "Sleep for "+config.Duration.String())
 }

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/markdown"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -20,7 +22,7 @@ const (
 	maxOutputs = 1 << 20
 	// stepGrace is how long a cancelled step may take to end. It covers a machine
 	// that has gone away; past it, the step's code is at fault.
-	stepGrace = 3 * machinePatience
+	stepGrace = 3 * wire.DefaultPatience
 )
 
 // runStep runs a step or a group. UntilMet says when a step that has `until` must end.
@@ -32,6 +34,9 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 		return t.runParallel(ctx, s)
 	}
 	entry := t.step(s.ID)
+	if entry.Status == result.Passed {
+		return nil // A retry has kept it.
+	}
 	entry.Status, entry.StartedAt = result.Running, workflow.Now(ctx).UTC()
 	t.showSteps()
 
@@ -48,7 +53,7 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 	t.takeOutput(entry, out)
 	// The figures of a step that was cut short are no basis for comparing releases.
 	if err == nil || s.Kind == wire.ActorsKind {
-		t.record.PerfMetrics = append(t.record.PerfMetrics, out.PerfMetrics...)
+		t.takePerfMetrics(entry, out.PerfMetrics)
 	}
 	if err != nil {
 		return verdict.Newf(code, "%s: %s", s.ID, reason)
@@ -57,13 +62,32 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 	return nil
 }
 
+func (t *testRun) takePerfMetrics(entry *result.Step, metrics []result.PerfMetric) {
+	for _, metric := range metrics {
+		entry.PerfMetricNames = append(entry.PerfMetricNames, metric.Name)
+	}
+	// A record of the first release does not say whose a metric is, so a retry has kept them all.
+	if t.resolved.Start != nil {
+		t.record.PerfMetrics = slices.DeleteFunc(t.record.PerfMetrics, func(kept result.PerfMetric) bool {
+			return slices.Contains(entry.PerfMetricNames, kept.Name) &&
+				!slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.ID != entry.ID && slices.Contains(s.PerfMetricNames, kept.Name) })
+		})
+	}
+	t.record.PerfMetrics = append(t.record.PerfMetrics, metrics...)
+}
+
 func (t *testRun) runChild(ctx workflow.Context, s wire.Step, mustFinish func() bool) (step.Output, error) {
 	in := wire.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: mustFinish()}
+	if resumed, ok := t.resolved.Resumed[s.ID]; ok {
+		if in.Config = resumed.Config; resumed.Schedule != nil {
+			in.State, _ = json.Marshal(resumed.Schedule) // It has come out of JSON.
+		}
+	}
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:          wire.StepWorkflowID(t.env.RunID, t.env.Attempt, s.ID),
 		WaitForCancellation: true,
 		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
-		StaticSummary:       s.Kind + " " + s.ID,
+		StaticSummary:       markdown.Text(strings.TrimSuffix(s.ID+": "+s.Kind, ": "+s.ID)),
 	}), wire.StepWorkflowPrefix+s.Kind, in)
 
 	// Each wait ends early on a cancel, which the child is sent as well.
@@ -74,8 +98,11 @@ func (t *testRun) runChild(ctx workflow.Context, s wire.Step, mustFinish func() 
 	if !child.IsReady() {
 		steady, stopTimer := workflow.NewDisconnectedContext(ctx)
 		defer stopTimer()
-		if ended, _ := workflow.AwaitWithTimeout(steady, stepGrace, child.IsReady); !ended {
+		// After a reset, the step's end may have been told to the execution before.
+		if ended, _ := awaitFor(steady, stepGrace, "Wait for the cancelled step to end", func() bool { return child.IsReady() || t.wasReset }); !ended {
 			return step.Output{}, verdict.Newf(result.ExitError, "it did not end within %s of its cancel", step.Duration(stepGrace))
+		} else if !child.IsReady() {
+			return step.Output{}, ctx.Err()
 		}
 	}
 	var out step.Output

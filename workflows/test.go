@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// testRun is the state of the Test workflow.
+// testRun is the state of one attempt of the Test workflow.
 type testRun struct {
 	*ledger
 	plan wire.Plan
@@ -25,27 +26,28 @@ type testRun struct {
 	// timedOut says that the cause is the timeout of the test or of a group.
 	timedOut bool
 	// outputSize adds up the outputs of the steps.
-	outputSize int
+	outputSize  int
+	retriesLeft int
+	// madeCluster says that the start of the cluster has been asked for.
+	madeCluster, machineGone, judged bool
 }
 
-// test runs one test to a verdict, and cleans up whatever that is. A run that
-// does not pass is a failed workflow, with the reason as its message.
-func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
-	info, steady := workflow.GetInfo(ctx), detached(ctx)
-	resolved, err := call(steady, wire.Resolve, req, limits{attempt: 2 * time.Minute})
-	if err != nil {
-		return refuse(steady, err)
+// attempt leaves the verdict in t.cause.
+func (t *testRun) attempt(ctx workflow.Context) {
+	steady := detached(ctx)
+	if !slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Status == result.Pending }) {
+		t.plan.Cluster, t.env.Kubernetes = nil, nil // Only the verdict is missing.
 	}
-	record := resolved.Plan.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
-	t := &testRun{ledger: &ledger{record: record, env: resolved.Env, request: req, resolved: resolved}, plan: resolved.Plan}
-	t.startPublishing(steady)
-	t.listen(steady)
-	t.perform(ctx)
-	t.cleanUp(steady)
-	if t.cause == nil {
+	if t.perform(ctx); t.wasReset {
+		return // The next attempt removes what this one has left.
+	}
+	// Whether the cluster is kept depends on the gates.
+	mayKeep := t.request.Keep > 0 && t.madeCluster
+	if mayKeep {
 		t.judge(steady)
 	}
-	return t.end(ctx, t.cause)
+	t.cleanUp(steady, mayKeep && t.cause != nil && ctx.Err() == nil && !t.retries(ctx))
+	t.judge(steady)
 }
 
 func (t *testRun) blame(err error) {
@@ -91,35 +93,49 @@ func (t *testRun) perform(parent workflow.Context) {
 	}
 }
 
-func (t *testRun) cleanUp(ctx workflow.Context) {
+// cleanUp removes all that the attempt made or, with keep, ends only its measurements.
+func (t *testRun) cleanUp(ctx workflow.Context, keep bool) {
 	t.setProgress("cleaning up")
 	code, _ := verdict.Of(t.cause)
-	t.machineLost = code == result.ExitLost
+	t.machineLost, t.machineGone = code == result.ExitLost, isMachineGone(t.cause)
 	var problems []string
 	note := func(err error) {
 		if _, reason := verdict.Of(err); err != nil {
 			problems = append(problems, reason)
 		}
 	}
-	end := t.stopClusters(ctx, note)
+	var end wire.ClusterEnd
+	if keep && !t.machineGone {
+		end = t.keepCluster(ctx, note)
+	}
+	if t.record.Kept == nil {
+		end = t.stopClusters(ctx, note)
+	}
 	if end.Left != "" {
 		problems = append(problems, end.Left)
 	}
 	// A step may fail on a dead cluster before the watch has seen the death,
 	// which is the better reason.
-	if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed) {
+	if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed || code == result.ExitGateFailed) {
 		t.cause = verdict.New(end.Code, end.Reason)
 	}
 	t.collectFaults(ctx)
-	_, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
-	note(err)
-	if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut {
-		t.cause = err // The time ran out because the machine is gone.
+	if t.record.Kept == nil {
+		_, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
+		note(err)
+		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut {
+			t.cause = err // The time ran out because the machine is gone.
+		}
 	}
 	t.record.CleanupError = strings.Join(problems, "; ")
 }
 
+// judge does nothing a second time, or if the run cannot pass.
 func (t *testRun) judge(ctx workflow.Context) {
+	if t.judged || t.cause != nil {
+		return
+	}
+	t.judged = true
 	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
 		return
 	}

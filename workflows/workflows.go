@@ -37,6 +37,7 @@ func Register(r interface {
 	r.RegisterWorkflowWithOptions(test, workflow.RegisterOptions{Name: wire.TestWorkflow})
 	r.RegisterWorkflowWithOptions(suite, workflow.RegisterOptions{Name: wire.SuiteWorkflow})
 	r.RegisterWorkflowWithOptions(bisect, workflow.RegisterOptions{Name: wire.BisectWorkflow})
+	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: wire.SweepWorkflow})
 	for _, kind := range kinds.Kinds() {
 		r.RegisterWorkflowWithOptions(stepWorkflow{kind}.run, workflow.RegisterOptions{Name: wire.StepWorkflowPrefix + kind.Name()})
 	}

@@ -3,6 +3,7 @@ package kube
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/kube"
@@ -50,10 +51,12 @@ func (s site) gateway() proc.Process { return s.run.Processes().Process("gateway
 func (s site) log() logship.Shipper {
 	files := func() map[string]string {
 		found := s.folder.Archive().Files()
-		found["gateway.log"] = s.gateway().Output()
+		for _, gateway := range (host.Line{First: s.gateway()}).Members() {
+			found[filepath.Base(string(gateway))+".log"] = gateway.Output()
+		}
 		return found
 	}
-	return logship.Shipper{Store: s.run.Store, Chunks: s.run.Keys.ClusterLog(), Cursor: s.run.Path("kubernetes-log-cursor.json"), Files: files}
+	return logship.Shipper{Store: s.run.Store, Chunks: s.run.Keys.ClusterLog(), Cursor: s.run.KubernetesLogCursor(), Files: files}
 }
 
 func show(ctx context.Context, message string) { host.Show(ctx, wire.Live{Message: message}) }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
@@ -48,6 +49,11 @@ func (a activities) prepare(ctx context.Context, in wire.KubernetesInput) (map[s
 	}
 	if err != nil || !makesObjects(in.Plan) {
 		return environment, err
+	}
+	if s.Run.Expires = in.Env.Deadline; in.Env.Reused {
+		if err := s.save(); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.anchor(ctx); err != nil {
 		return nil, err
@@ -146,7 +152,9 @@ func (s site) anchor(ctx context.Context) error {
 	if err := disk.Replace(s.madeObjects(), nil, disk.Private); err != nil {
 		return err
 	}
-	made, err := s.Create(ctx, s.Run.ConfigMap("", nil))
+	expiring := s.Run
+	expiring.Expires = cmp.Or(s.Run.Expires, time.Now().Add(host.OpenEndedExpiry))
+	made, err := s.Create(ctx, expiring.ConfigMap("", nil))
 	if err != nil {
 		return err
 	}

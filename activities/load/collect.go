@@ -30,6 +30,8 @@ const (
 	maxChunkSize = 1 << 20
 )
 
+const checkpointKind = "checkpoint"
+
 // checkpoint is the last line of a chunk: where the next one starts.
 type checkpoint struct {
 	Kind   string       `json:"kind"`
@@ -91,7 +93,8 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	if stored.Fleet != nil && disk.Exists(run.LocalToken()) && strings.HasPrefix(string(in.Config.URL), "/") {
 		collected.Output.Note = "the proxies of a local cluster share one port, so these figures are per generator, not per proxy"
 	}
-	return collected, nil
+	err = joinSegments(run, in.StepID, in.Config, stored.Tally, &collected.Output)
+	return collected, err
 }
 
 // ship saves the load's log, and Locust's history.
@@ -103,12 +106,16 @@ func (c *collector) ship(ctx context.Context) error {
 }
 
 func (c *collector) readCheckpoint(ctx context.Context, chunk int) (checkpoint, error) {
+	return readCheckpoint(ctx, c.run.Store, c.run.Keys.Series(c.stepID), chunk)
+}
+
+func readCheckpoint(ctx context.Context, s store.Store, chunks store.Chunks, chunk int) (checkpoint, error) {
 	var point checkpoint
 	if chunk == 0 {
 		return point, nil
 	}
-	key := c.run.Keys.Series(c.stepID).Key(chunk)
-	content, err := c.run.Store.Get(ctx, key)
+	key := chunks.Key(chunk)
+	content, err := s.Get(ctx, key)
 	if err != nil {
 		return point, err
 	}
@@ -158,7 +165,7 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 	if err != nil {
 		return err
 	}
-	c.Kind = "checkpoint"
+	c.Kind = checkpointKind
 	if err := json.NewEncoder(&c.chunk).Encode(c.checkpoint); err != nil {
 		return err
 	}

@@ -9,11 +9,19 @@ import (
 	"runtime"
 	"time"
 
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	holdEvery   = 2 * time.Second
+	extendEvery = 10 * time.Minute
 )
 
 // Register adds the activities to a machine's worker.
@@ -22,6 +30,7 @@ func Register(r host.Registry, h host.Host) {
 	host.Register(r, wire.Prepare, m.prepare)
 	host.Register(r, wire.Ping, func(context.Context, wire.None) (wire.None, error) { return wire.None{}, nil })
 	host.Register(r, wire.Hold, m.hold)
+	host.Register(r, wire.Keep, m.keep)
 	host.Register(r, wire.CleanUp, m.cleanUp)
 }
 
@@ -36,6 +45,9 @@ func (m machine) prepare(ctx context.Context, in wire.PrepareInput) (map[string]
 		"host":             hostname,
 		"platform":         fmt.Sprintf("%s/%s, %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU()),
 	}
+	if err := m.clearEarlierAttempts(ctx, in.Env); err != nil {
+		return nil, err
+	}
 	for _, tool := range in.Tools {
 		program, err := m.host.Tool(ctx, tool)
 		if err != nil {
@@ -46,14 +58,50 @@ func (m machine) prepare(ctx context.Context, in wire.PrepareInput) (map[string]
 	return environment, nil
 }
 
-// hold renews the lease of the run's processes until it is cancelled.
-func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
-	return wire.None{}, poll.Until(ctx, time.Minute, func() (bool, error) {
-		run, err := m.host.Open(env)
-		if err == nil {
-			run.Processes().Renew()
+// clearEarlierAttempts removes what a terminated or kept attempt has left, whose load
+// or cluster would otherwise run beside this one's.
+func (m machine) clearEarlierAttempts(ctx context.Context, env step.Env) error {
+	if env.Attempt == 1 {
+		return nil
+	}
+	claims, err := m.host.Claims()
+	for _, claim := range claims {
+		if own := claim.Env; own.RunID == env.RunID && own.Results == env.Results && own.Attempt < env.Attempt {
+			host.Show(ctx, wire.Live{Message: fmt.Sprintf("removing what attempt %d left", own.Attempt)})
+			if err := Dismantle(ctx, m.host, claim); err != nil {
+				activity.GetLogger(ctx).Warn("An earlier attempt has left something.", "error", err)
+			}
 		}
-		return false, err
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// hold looks after an open run until it is cancelled: it renews the leases of its processes
+// and objects, and sends on what waits for the store. It is how the workflow learns that
+// the machine is gone, or that it has been reset.
+func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
+	if err := host.CheckExecution(ctx, env); err != nil {
+		return wire.None{}, err
+	}
+	var extendAt time.Time
+	return wire.None{}, poll.Until(ctx, holdEvery, func() (bool, error) {
+		run, err := m.host.Open(env)
+		if err != nil {
+			return false, err
+		}
+		run.Processes().Renew()
+		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
+			// The expiry is far away, so a failure can wait for the next time.
+			if exist, _ := kube.Extend(ctx, m.host, env, cmp.Or(env.Deadline, time.Now().Add(host.OpenEndedExpiry))); exist {
+				extendAt = time.Now().Add(extendEvery)
+			}
+		}
+		live := wire.Live{}
+		if err := m.host.Flush(ctx, env); err != nil {
+			live.Message = "trying again: " + err.Error()
+		}
+		host.Show(ctx, live)
+		return false, nil
 	})
 }
 
@@ -61,7 +109,7 @@ func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
 // finds nothing to do.
 func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.None, error) {
 	workspace, err := m.host.Workspace(env)
-	if err == nil {
+	if err == nil && !host.Superseded(env) {
 		err = workspace.Remove(ctx)
 	}
 	return wire.None{}, err

@@ -5,23 +5,19 @@ package plan
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/gate"
 	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -29,125 +25,155 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// slack covers installs and the cleanup, in the deadline of a run's processes.
-const slack = time.Hour
-
-// Register adds the activities to a worker.
-func Register(r host.Registry, h host.Host, kinds *step.Registry) {
-	host.Register(r, wire.Resolve, resolver{h, kinds}.resolve)
-	host.Register(r, wire.ClaimGroup, func(ctx context.Context, in wire.GroupInput) (wire.Resolved, error) {
-		return resolver{h, kinds}.settle(ctx, in.Request, in.Plan)
-	})
-	host.Register(r, wire.Judge, func(_ context.Context, in wire.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
+// Register adds the activities. A retry is resolved on the machine of the attempt before, if that is there.
+func Register(shared, machine host.Registry, h host.Host, kinds *step.Registry) {
+	r := resolver{host: h, kinds: kinds, server: new(server)}
+	for _, registry := range []host.Registry{shared, machine} {
+		host.Register(registry, wire.Resolve, r.resolve)
+		host.Register(registry, wire.ClaimGroup, func(ctx context.Context, in wire.GroupInput) (wire.Resolved, error) {
+			return r.begin(ctx, in.Request, in.Plan)
+		})
+	}
+	host.Register(shared, wire.Judge, func(_ context.Context, in wire.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
 }
 
 type resolver struct {
-	host  host.Host
-	kinds *step.Registry
+	host   host.Host
+	kinds  *step.Registry
+	server *server
 }
 
-// resolve stores the plan and makes this machine the run's. A second call
-// returns what the first one stored.
 func (r resolver) resolve(ctx context.Context, req wire.Request) (wire.Resolved, error) {
 	plan, err := catalog.Resolve(req, r.kinds)
 	if err != nil {
 		return wire.Resolved{}, err
 	}
-	return r.settle(ctx, req, plan)
+	return r.begin(ctx, req, plan)
 }
 
-func (r resolver) settle(ctx context.Context, req wire.Request, plan wire.Plan) (_ wire.Resolved, err error) {
-	execution := activity.GetInfo(ctx).WorkflowExecution
-	mine := wire.StoredPlan{Execution: execution.RunID, Resolved: wire.Resolved{Plan: plan}}
-	if mine.Env, err = r.env(req, plan, execution.ID, execution.RunID); err != nil {
+// attempt is one that is being begun.
+type attempt struct {
+	resolver
+	wire.Resolved
+	request wire.Request
+	store   store.Store
+	// kept is the claim of the cluster that it takes over, if any.
+	kept *host.Claim
+	// carried has, by step, what earlier attempts measured: a series.Carried or a wire.Schedule.
+	carried map[string]any
+}
+
+// begin stores the plan of the run's next attempt and makes this machine the run's. A
+// second call returns what the first one stored.
+func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (_ wire.Resolved, err error) {
+	a := &attempt{resolver: r, request: req, Resolved: wire.Resolved{Plan: plan}, carried: map[string]any{}}
+	if a.Env, err = r.env(req, plan, activity.GetInfo(ctx).WorkflowExecution); err != nil {
 		return wire.Resolved{}, err
 	}
-	if err := r.host.Policy.Permit(plan, mine.Env); err != nil {
+	if err := r.host.Policy.Permit(plan, a.permitted()); err != nil {
 		return wire.Resolved{}, err
 	}
-	mine.Link = store.Link(mine.Env.Results, store.RecordKey(execution.ID))
-	mine.ReportLink = store.Link(mine.Env.Results, store.ReportKey(execution.ID, "html"))
-	mine.LogsLink = store.Link(mine.Env.Results, string(store.AttemptOf(execution.ID, mine.Env.Attempt)))
-	s, err := store.Open(mine.Env.Results)
-	if err != nil {
+	if err := store.Check(ctx, a.Env.Results); err != nil {
 		return wire.Resolved{}, err
 	}
-	keys := store.AttemptOf(mine.Env.RunID, mine.Env.Attempt)
-	content, err := s.Get(ctx, keys.Plan())
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = claim(ctx, s, keys, req, mine); err == nil {
-			content, err = s.Get(ctx, keys.Plan())
+	if a.store, err = store.Open(a.Env.Results); err != nil {
+		return wire.Resolved{}, err
+	}
+	var past history
+	if req.Retry != nil {
+		if past, err = a.lookBack(ctx); err != nil {
+			return wire.Resolved{}, err
 		}
 	}
-	var stored wire.StoredPlan
-	if err == nil {
-		err = json.Unmarshal(content, &stored)
+	a.describe(ctx)
+	if past.passed != nil {
+		a.Passed = past.passed
+		return a.Resolved, nil
 	}
-	if err == nil && stored.Execution != execution.RunID {
-		err = verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", execution.ID, mine.Env.Results)
+	var stored wire.StoredPlan
+	found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
+	if !found && err == nil {
+		if err = a.claim(ctx, past); err == nil {
+			_, err = store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
+		}
+	}
+	// Another machine may have been first, with an earlier call or for another run.
+	if err == nil && !a.Env.Reused && a.Env.Workspace != "" && a.Env.Workspace != stored.Env.Workspace {
+		err = host.Workspace(a.Env.Workspace).Remove(ctx)
+	}
+	if err == nil && stored.Execution != a.Env.Execution {
+		err = verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", a.Env.RunID, a.Env.Results)
 	}
 	return stored.Resolved, err
 }
 
+func (a *attempt) keys() store.Attempt { return store.AttemptOf(a.Env.RunID, a.Env.Attempt) }
+
+// permitted is the Env that a policy judges.
+func (a *attempt) permitted() step.Env {
+	env := a.Env
+	_ = a.place(&env, a.Plan) // If it fails, it does so again in claim.
+	return env
+}
+
+// describe adds what people find the run by.
+func (a *attempt) describe(ctx context.Context) {
+	id, results := a.Env.RunID, a.Env.Results
+	a.Link, a.ReportLink = store.Link(results, store.RecordKey(id)), store.Link(results, store.ReportKey(id, "html"))
+	a.LogsLink = store.Link(results, string(a.keys()))
+	a.UILink = memo.Link(os.Getenv("LONGHAUL_UI_URL"), activity.GetInfo(ctx).Namespace, id)
+	_, a.Attributes = a.server.facts(ctx)
+}
+
 // claim writes the plan last: once that exists, no later call makes the
 // workspace again, so none can revive a run that was cleaned up.
-func claim(ctx context.Context, s store.Store, keys store.Attempt, req wire.Request, plan wire.StoredPlan) error {
-	if err := store.PutJSON(ctx, s, keys.Request(), req); err != nil {
+func (a *attempt) claim(ctx context.Context, past history) error {
+	request := a.request
+	request.Retry = nil
+	if err := store.PutJSON(ctx, a.store, a.keys().Request(), request); err != nil {
 		return err
 	}
-	if plan.Plan.Kind != "" {
-		return store.PutJSON(ctx, s, keys.Plan(), plan)
-	}
-	workspace := host.Workspace(plan.Env.Workspace)
-	if err := workspace.Create(); err != nil {
+	if err := a.follow(ctx, past); err != nil {
 		return err
 	}
-	if err := bundle.Unpack(req.Files, workspace.Path("files")); err != nil {
-		return err
-	}
-	return store.PutJSON(ctx, s, keys.Plan(), plan)
-}
-
-func (r resolver) env(req wire.Request, plan wire.Plan, runID, executionID string) (step.Env, error) {
-	env := step.Env{RunID: runID, Attempt: 1, Results: req.Results, MachineQueue: r.host.Queue}
-	if env.Results == "" {
-		env.Results = cmp.Or(r.host.Results, r.host.Home.Results())
-	} else if _, err := store.Open(env.Results); err != nil {
-		return env, err
-	} else if !filepath.IsAbs(env.Results) && !strings.Contains(env.Results, "://") {
-		return env, verdict.Newf(result.ExitUsage, "results must be an absolute path, not %s", env.Results)
-	}
-	if hostname, _ := os.Hostname(); hostname == req.Origin.Host && disk.Exists(req.Origin.Dir) {
-		env.Dir = req.Origin.Dir
-	}
-	if longest, bounded := longestRun(plan); bounded {
-		env.Deadline = time.Now().Add(longest + slack).UTC()
-	}
-	root, err := r.host.Home.Workspaces()
-	env.Workspace = string(host.WorkspaceIn(root, runID, env.Attempt, executionID))
-	if plan.Kubernetes {
-		// Without a usable kubeconfig the pin has no server. That is reported once the
-		// run has a result to report it in.
-		pin, _ := kube.Pin(manifest.Destination(plan, manifest.Name(runID, r.host.Queue+env.Workspace)))
-		env.Kubernetes = &pin
-	}
-	return env, err
-}
-
-// longestRun says how long a run can take, unless it is open-ended.
-func longestRun(plan wire.Plan) (time.Duration, bool) {
-	if plan.Timeout > 0 {
-		return plan.Timeout.Std(), true
-	}
-	total := wire.ClusterStartTimeout
-	if cluster := plan.KubeRay(); cluster != nil {
-		total = 3 * cluster.StartTimeout.Std() // For the operator, the images and the cluster.
-	}
-	for _, s := range wire.Leaves(plan.Steps) {
-		if s.OpenEnded && s.Timeout == 0 {
-			return 0, false
+	if a.Plan.Kind == "" {
+		if err := a.occupy(ctx); err != nil {
+			return err
 		}
-		total += s.Timeout.Std()
 	}
-	return total, true
+	return store.PutJSON(ctx, a.store, a.keys().Plan(), wire.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
+}
+
+// occupy makes the attempt's workspace, or takes over the kept one.
+func (a *attempt) occupy(ctx context.Context) error {
+	if a.kept != nil {
+		a.Env.Workspace, a.Env.Kubernetes, a.Env.Reused = a.kept.Env.Workspace, a.kept.Env.Kubernetes, true
+	} else if err := a.place(&a.Env, a.Plan); err != nil {
+		return err
+	} else if err := host.Workspace(a.Env.Workspace).Create(); err != nil {
+		return err
+	}
+	w := host.Workspace(a.Env.Workspace)
+	namespace, _ := a.server.facts(ctx)
+	return w.ChangeClaim(ctx, func(claim *host.Claim) (err error) {
+		switch {
+		case claim.Env.Attempt >= a.Env.Attempt:
+			return nil // An earlier call has done it, and the run may be going by now.
+		case a.kept == nil:
+			err = bundle.Unpack(a.request.Files, w.Path("files"))
+		case !claim.Kept():
+			return verdict.New(result.ExitLost, "the kept cluster was removed just as the retry began")
+		default:
+			err = errors.Join(w.ForgetSteps(ctx, claim.Ready), w.Processes().Extend(cmp.Or(a.Env.Deadline, time.Now().Add(366*24*time.Hour))))
+		}
+		for id, carried := range a.carried {
+			if figures, ok := carried.(series.Carried); ok {
+				err = errors.Join(err, load.Carry(a.Env, id, figures))
+			}
+		}
+		ready := claim.Ready
+		*claim = host.NewClaim(a.Env, a.Plan.Cluster, namespace)
+		claim.Ready = ready
+		return err
+	})
 }

@@ -110,7 +110,7 @@ func actorFigures(run host.Run, stepID string, round wire.ActorsRound) (step.Out
 func (a activities) coolDown(ctx context.Context, in wire.Call[wire.ActorsRound]) (wire.None, error) {
 	_, _, client, err := a.open(in.Env, in.StepID)
 	if err == nil {
-		awaitActorsGone(ctx, client, rayjob.Prefix(in.Env)+actorsJob(in.StepID, in.Config.Count), in.Config.CoolDown.Std())
+		awaitActorsGone(ctx, client, rayjob.ID(in.Env, actorsJob(in.StepID, in.Config.Count)), in.Config.CoolDown.Std())
 		err = ctx.Err()
 	}
 	return wire.None{}, err

@@ -194,7 +194,7 @@ func (c localCluster) log() logship.Shipper {
 		}
 		return found
 	}
-	return logship.Shipper{Store: c.Store, Chunks: c.Keys.ClusterLog(), Cursor: c.Path("cluster-log-cursor.json"), Files: files}
+	return logship.Shipper{Store: c.Store, Chunks: c.Keys.ClusterLog(), Cursor: c.ClusterLogCursor(), Files: files}
 }
 
 // watchCluster saves Ray's logs as they grow, and returns only if the cluster

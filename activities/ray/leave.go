@@ -35,7 +35,7 @@ var sharedByRay = regexp.MustCompile(`^(serve$|_|ray[._]|Autoscaling|ActorLocati
 // request off an attached cluster. A second call removes what is left.
 func (a activities) leave(ctx context.Context, in wire.ClusterInput) (wire.ClusterEnd, error) {
 	run, err := a.host.Open(in.Env)
-	if jobs, _ := filepath.Glob(run.Path("steps", "*", "job-*")); err != nil || len(jobs) == 0 {
+	if jobs, _ := filepath.Glob(run.Path("steps", "*", "job-*")); err != nil || len(jobs) == 0 && !in.Env.Reused {
 		return wire.ClusterEnd{}, err
 	}
 	// A follower would submit its job if that has not been done yet.

@@ -15,20 +15,24 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// recordedFaults keeps a record, at about 300 bytes a fault, within Temporal's payload limit.
-const recordedFaults = 1000
-
 // collectFaults joins the kills with their recoveries and with the series of the
 // loads, and stores the whole. A second call gives the same.
-func collectFaults(ctx context.Context, in wire.FaultsInput) (wire.Faults, error) {
+func (a activities) collectFaults(ctx context.Context, in wire.FaultsInput) (wire.Faults, error) {
 	all := wire.Faults{Faults: []result.Fault{}}
-	s, err := store.Open(in.Env.Results)
+	s, err := a.host.Store(in.Env)
 	if err != nil {
 		return all, err
 	}
 	keys := store.AttemptOf(in.Env.RunID, in.Env.Attempt)
 	for _, stepID := range in.Steps {
-		if err := readKills(ctx, s, keys, stepID, &all); err != nil {
+		err := readKills(ctx, s, keys, stepID, in.Skipped[stepID], func(outcome wire.KillOutcome) {
+			if outcome.Fault != nil {
+				all.Faults = append(all.Faults, *outcome.Fault)
+			} else {
+				all.Missed = append(all.Missed, *outcome.Missed)
+			}
+		})
+		if err != nil {
 			return all, err
 		}
 	}
@@ -38,30 +42,42 @@ func collectFaults(ctx context.Context, in wire.FaultsInput) (wire.Faults, error
 			return all, err
 		}
 	}
-	err = store.PutJSON(ctx, s, keys.Faults(), all)
-	all.Omitted = max(len(all.Faults)-recordedFaults, 0) + max(len(all.Missed)-recordedFaults, 0)
-	all.Faults, all.Missed = all.Faults[max(len(all.Faults)-recordedFaults, 0):], all.Missed[max(len(all.Missed)-recordedFaults, 0):]
-	return all, err
+	return all.Latest(), store.PutJSON(ctx, s, keys.Faults(), all)
 }
 
-func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID string, into *wire.Faults) error {
-	for index := 1; ; index++ {
+// readKills visits an attempt's ticks, which follow those that it skipped.
+func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int, visit func(wire.KillOutcome)) error {
+	for index := skipped + 1; ; index++ {
 		var outcome wire.KillOutcome
 		if found, err := store.GetJSON(ctx, s, keys.Kills(stepID).Key(index), &outcome); !found {
 			return err
 		}
-		if outcome.Fault == nil {
-			into.Missed = append(into.Missed, *outcome.Missed)
-			continue
-		}
 		var recovery wire.Recovery
 		if found, err := store.GetJSON(ctx, s, keys.Recovery(stepID, index), &recovery); err != nil {
 			return err
-		} else if found && recovery.Code == 0 {
+		} else if found && recovery.Code == 0 && outcome.Fault != nil {
 			outcome.Fault.RecoveredAfterS, outcome.Fault.RecoveryUntimed = &recovery.AfterS, recovery.Untimed
 		}
-		into.Faults = append(into.Faults, *outcome.Fault)
+		visit(outcome)
 	}
+}
+
+// ResumeKills gives a schedule as the attempts up to `before` have left it.
+func ResumeKills(ctx context.Context, s store.Store, runID string, before result.Step) (schedule wire.Schedule, err error) {
+	keys := store.AttemptOf(runID, before.Attempt)
+	if _, err := store.GetJSON(ctx, s, keys.Carried(before.ID), &schedule); err != nil {
+		return schedule, err
+	}
+	skipped := schedule.Ticks
+	err = readKills(ctx, s, keys, before.ID, skipped, func(outcome wire.KillOutcome) {
+		if schedule.Count(outcome); outcome.Fault != nil && outcome.Fault.RecoveredAfterS != nil && !outcome.Fault.RecoveryUntimed {
+			schedule.Recoveries = append(schedule.Recoveries, *outcome.Fault.RecoveredAfterS)
+		}
+	})
+	if schedule.Open = nil; schedule.Ticks > skipped {
+		schedule.Earlier = schedule.Segments(before.Attempt, before.StartedAt, before.EndedAt)
+	}
+	return schedule, err
 }
 
 // addCosts charges each second of a load to the faults that were open in it. One

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -44,7 +46,7 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 	kill(4, 90, &wire.Recovery{AfterS: 3, Code: 40})
 	kill(5, 200, nil)
 
-	all, err := collectFaults(t.Context(), in)
+	all, err := activities{host.Host{Home: home.Home{Dir: t.TempDir()}}}.collectFaults(t.Context(), in)
 	require.NoError(t, err)
 	var failed []*int64
 	for _, fault := range all.Faults {

@@ -3,23 +3,97 @@ package store
 
 import (
 	"context"
+	"os"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Register adds the activities to a machine's worker: a folder is tied to its machine.
-func Register(r host.Registry) {
-	host.Register(r, wire.SaveRecord, saveRecord)
-	host.Register(r, wire.CollectFaults, collectFaults)
+// How long the end of a run waits for a store that fails. A folder's faults seldom pass by themselves.
+const (
+	bucketPatience = 30 * time.Minute
+	folderPatience = 20 * time.Second
+)
+
+// atTheEnd makes a function wait for the store as the end of a run does.
+func atTheEnd[In, Out any](env step.Env, run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
+	var patience step.Duration
+	if err := patience.UnmarshalText([]byte(os.Getenv("LONGHAUL_STORE_PATIENCE"))); err == nil {
+		return host.Outlast(run, min(patience.Std(), wire.LongestStoreWait))
+	} else if strings.Contains(env.Results, "://") {
+		return host.Outlast(run, bucketPatience)
+	}
+	return host.Outlast(run, folderPatience)
 }
 
-// saveRecord does nothing if the same or a later revision is stored.
-func saveRecord(ctx context.Context, in wire.SaveInput) (wire.None, error) {
-	s, err := store.Open(in.Env.Results)
-	if err == nil {
-		err = store.SaveRecord(ctx, s, in.Record)
+// Register adds the activities. A folder is tied to its machine, and so is what waits for S3.
+func Register(shared, machine host.Registry, h host.Host) {
+	a := activities{h}
+	host.Register(machine, wire.SaveRecord, a.saveRecord)
+	host.Register(machine, wire.CollectFaults, func(ctx context.Context, in wire.FaultsInput) (wire.Faults, error) {
+		return atTheEnd(in.Env, a.collectFaults)(ctx, in)
+	})
+	host.Register(shared, wire.SaveElsewhere, saveElsewhere)
+}
+
+type activities struct{ host host.Host }
+
+// saveRecord does nothing if the same or a later revision is stored. No verdict is saved
+// before all that it rests on.
+func (a activities) saveRecord(ctx context.Context, in wire.SaveInput) (wire.None, error) {
+	if err := host.CheckExecution(ctx, in.Env); err != nil {
+		return wire.None{}, err
 	}
-	return wire.None{}, err
+	flushAndSave := func(ctx context.Context, in wire.SaveInput) (wire.None, error) {
+		if err := a.host.Flush(ctx, in.Env); err != nil {
+			return wire.None{}, err
+		}
+		return wire.None{}, save(ctx, in)
+	}
+	if in.Record.ExitCode == nil {
+		return flushAndSave(ctx, in)
+	}
+	if _, err := atTheEnd(in.Env, flushAndSave)(ctx, in); err != nil {
+		return wire.None{}, err
+	}
+	if err := a.host.Release(in.Env); err != nil {
+		activity.GetLogger(ctx).Warn("A sweep will remove what waited for the store.", "error", err)
+	}
+	return wire.None{}, nil
+}
+
+// saveElsewhere writes only to a store that has the attempt, and not to another
+// machine's folder of the same name.
+func saveElsewhere(ctx context.Context, in wire.SaveInput) (wire.None, error) {
+	s, err := store.Open(in.Env.Results)
+	if err != nil {
+		return wire.None{}, err
+	}
+	var plan wire.StoredPlan
+	if _, err := store.GetJSON(ctx, s, store.AttemptOf(in.Env.RunID, in.Env.Attempt).Plan(), &plan); err != nil {
+		return wire.None{}, err
+	}
+	if plan.Execution != activity.GetInfo(ctx).WorkflowExecution.RunID {
+		return wire.None{}, verdict.New(result.ExitStore, "the store is on that machine")
+	}
+	return wire.None{}, save(ctx, in)
+}
+
+func save(ctx context.Context, in wire.SaveInput) error {
+	s, err := store.Open(in.Env.Results)
+	if err != nil {
+		return err
+	}
+	if in.Superseded {
+		return store.SaveAttempt(ctx, s, in.Record)
+	}
+	return store.SaveRecord(ctx, s, in.Record)
 }

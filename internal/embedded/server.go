@@ -139,14 +139,18 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 		return err
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TEMPORAL_") })
+	var attributes []string
+	for _, name := range wire.Attributes {
+		attributes = append(attributes, "--search-attribute", name+"=Keyword")
+	}
 	err = e.server().Start(ctx, keeper, proc.Spec{
-		Args: []string{
+		Args: append([]string{
 			temporal, "server", "start-dev", "--ip", loopback, "--db-filename", e.path("temporal.db"),
 			"--port", strconv.Itoa(ports.GRPC), "--ui-port", strconv.Itoa(ports.UI),
 			"--dynamic-config-value", "limit.memoSize.warn=" + strconv.Itoa(wire.MemoSizeWarning),
 			// The default of 20 makes a child workflow cost 300 ms.
 			"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
-		},
+		}, attributes...),
 		Env:   append(env, "TEMPORAL_VERSION_CHECK_DISABLED=1"),
 		Lease: idleAfter,
 	})

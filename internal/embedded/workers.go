@@ -82,6 +82,9 @@ func (w *Worker) Alive() bool {
 	return alive
 }
 
+// Enlisted says whether the worker has been enlisted, and not discharged since.
+func (w *Worker) Enlisted() bool { return disk.Exists(w.path("worker.json")) }
+
 // Enlist records this process's binary, folder and environment as the worker's.
 func (w *Worker) Enlist() error {
 	self.Prune(w.e.home.Cache)
@@ -93,7 +96,7 @@ func (w *Worker) Enlist() error {
 		return err
 	}
 	dir, _ := os.Getwd() // Without one, the worker runs in "/".
-	env := append(os.Environ(), "LONGHAUL_HOME="+w.e.home.Dir, "LONGHAUL_CACHE="+w.e.home.Cache)
+	env := append(os.Environ(), "LONGHAUL_HOME="+w.e.home.Dir, "LONGHAUL_CACHE="+w.e.home.Cache, "LONGHAUL_UI_URL="+w.e.Ports().UIURL())
 	return disk.WriteJSON(w.path("worker.json"), enlistment{RunID: w.runID, Binary: binary, Dir: dir, Env: env})
 }
 

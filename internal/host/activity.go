@@ -59,7 +59,7 @@ func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(contex
 				err = verdict.Newf(result.ExitError, "%s panicked: %v", a.Name, cause)
 			}
 		}()
-		out, err = outlastStore(run, briefly)(context.WithValue(ctx, liveKey{}, live), in)
+		out, err = Outlast(run, briefly)(context.WithValue(ctx, liveKey{}, live), in)
 		return out, classify(ctx, err)
 	}
 	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
@@ -67,10 +67,11 @@ func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(contex
 
 // Patient makes an activity wait out a store that fails for some minutes.
 func Patient[In, Out any](run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
-	return outlastStore(run, patiently)
+	return Outlast(run, patiently)
 }
 
-func outlastStore[In, Out any](run func(context.Context, In) (Out, error), patience time.Duration) func(context.Context, In) (Out, error) {
+// Outlast makes a function try again for so long while the store fails.
+func Outlast[In, Out any](run func(context.Context, In) (Out, error), patience time.Duration) func(context.Context, In) (Out, error) {
 	return func(ctx context.Context, in In) (Out, error) {
 		var giveUpAt time.Time
 		for {

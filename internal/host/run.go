@@ -2,9 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -53,64 +50,6 @@ func (h Host) Tool(ctx context.Context, name string) (install.Program, error) {
 	return program, nil
 }
 
-// Workspace is the private folder of a run on its machine.
-type Workspace string
-
-// WorkspaceIn names a workspace also by Temporal's id of the execution, since a
-// run's id can be used again with another store once Temporal has forgotten it.
-func WorkspaceIn(root, runID string, attempt int, executionID string) Workspace {
-	return Workspace(filepath.Join(root, fmt.Sprintf("%s.%d.%s", home.FolderName(runID), attempt, executionID)))
-}
-
-// Path gives the path of something in the workspace.
-func (w Workspace) Path(parts ...string) string {
-	return filepath.Join(append([]string{string(w)}, parts...)...)
-}
-
-// Processes is the group of all the run's processes.
-func (w Workspace) Processes() proc.Group { return proc.Group(w.Path("processes")) }
-
-// Create makes the workspace, if it is not there.
-func (w Workspace) Create() error {
-	return errors.Join(disk.Mkdir(string(w)), disk.Mkdir(string(w.Processes())), disk.Mkdir(w.Path("steps")))
-}
-
-// ShortTemp is the file that names the run's folder in /tmp. Ray needs one,
-// because the paths of its sockets must be short.
-func (w Workspace) ShortTemp() string { return w.Path("short-temp") }
-
-// ClusterEnv is the file that lists the variables with which a command reaches
-// the run's cluster.
-func (w Workspace) ClusterEnv() string { return w.Path("cluster-env.json") }
-
-// LocalToken is the file that has the token of a local cluster.
-func (w Workspace) LocalToken() string { return w.Path("cluster", "token") }
-
-// Attachment is the file that describes an attached cluster.
-func (w Workspace) Attachment() string { return w.Path("attachment.json") }
-
-// Kubernetes is the folder of what the run keeps of its place there.
-func (w Workspace) Kubernetes() string { return w.Path("kubernetes") }
-
-// Remove ends the run's processes and deletes its files. After it, nothing of
-// the run can start. A second call does nothing.
-func (w Workspace) Remove(ctx context.Context) error {
-	if err := w.Processes().Close(ctx); err != nil {
-		return err
-	}
-	if temp, err := os.ReadFile(w.ShortTemp()); err == nil {
-		if err := os.RemoveAll(string(temp)); err != nil {
-			return err
-		}
-	}
-	// After the rename, a late activity cannot add files while they are deleted.
-	doomed := string(w) + ".removing"
-	if err := os.Rename(string(w), doomed); err != nil && disk.Exists(string(w)) {
-		return err
-	}
-	return os.RemoveAll(doomed)
-}
-
 // Workspace checks that a run's workspace is one of this machine's.
 func (h Host) Workspace(env step.Env) (Workspace, error) {
 	root, err := h.Home.Workspaces()
@@ -141,6 +80,9 @@ func (h Host) Open(env step.Env) (Run, error) {
 	if !disk.Exists(string(workspace)) {
 		return Run{}, verdict.Newf(result.ExitLost, "the run's workspace %s is gone", workspace)
 	}
+	if Superseded(env) {
+		return Run{}, verdict.New(result.ExitLost, "a later attempt has taken over the run's workspace")
+	}
 	s, err := h.Store(env)
 	return Run{Workspace: workspace, Env: env, Store: s, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
 }
@@ -153,6 +95,10 @@ func (r Run) StepDir(stepID string) (string, error) {
 
 // Start starts a process once, so that it ends by itself if nobody comes back.
 func (r Run) Start(ctx context.Context, p proc.Process, spec proc.Spec) error {
+	// The caller may have been paused since it opened the run.
+	if claim, found, _ := r.Claim(); found && (claim.Env.Attempt != r.Env.Attempt || !claim.KeptUntil.IsZero()) {
+		return proc.ErrClosed
+	}
 	binary, err := self.Pin(r.cache)
 	if err != nil {
 		return err

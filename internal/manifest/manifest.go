@@ -29,8 +29,10 @@ const (
 	// RoleLabel is on the pods, with one of the roles below.
 	RoleLabel = "longhaul/role"
 
-	runIDAnnotation   = "longhaul/run-id"
-	expiresAnnotation = "longhaul/expires"
+	// RunIDAnnotation has the id in full. ExpiresAnnotation is kept up to date on the anchor,
+	// the ConfigMap that has the run's Name and owns the other objects.
+	RunIDAnnotation   = "longhaul/run-id"
+	ExpiresAnnotation = "longhaul/expires"
 )
 
 // The roles of pods. RoleOwn is that of the other pods in the user's manifest.
@@ -69,6 +71,9 @@ func Name(runID, instance string) string {
 	return strings.TrimSuffix("lh-"+slug, "-") + "-" + Digest(instance)
 }
 
+// NameOf gives the Name of a run's workspace, which its Ray jobs have too.
+func NameOf(env step.Env) string { return Name(env.RunID, env.MachineQueue+env.Workspace) }
+
 // Digest stands for any text in a name or a label.
 func Digest(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
 
@@ -85,13 +90,13 @@ func (r Run) Meta(suffix, role string) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{
 		Name: r.Name + suffix, Namespace: r.Namespace,
 		Labels:      map[string]string{RunLabel: r.Name, OwnerLabel: r.Owner},
-		Annotations: map[string]string{runIDAnnotation: r.ID},
+		Annotations: map[string]string{RunIDAnnotation: r.ID},
 	}
 	if role != "" {
 		meta.Labels[RoleLabel] = role
 	}
 	if !r.Expires.IsZero() {
-		meta.Annotations[expiresAnnotation] = r.Expires.UTC().Format(time.RFC3339)
+		meta.Annotations[ExpiresAnnotation] = r.Expires.UTC().Format(time.RFC3339)
 	}
 	return meta
 }

@@ -140,7 +140,7 @@ func (k *keeper) mustEnd() (*Exit, time.Duration) {
 	if info, err := os.Stat(filepath.Join(string(k.process.group()), leaseFile)); err == nil && !info.ModTime().Equal(k.leaseStamp) {
 		k.leaseStamp, k.leaseSeen = info.ModTime(), time.Now()
 	}
-	pastDeadline := !k.spec.Deadline.IsZero() && time.Now().After(k.spec.Deadline)
+	pastDeadline := !k.spec.Deadline.IsZero() && time.Now().After(k.spec.Deadline) && !k.process.group().extended()
 	if pastDeadline || k.spec.Lease > 0 && time.Since(k.leaseSeen) > k.spec.Lease {
 		return &Exit{Expired: true}, grace
 	}

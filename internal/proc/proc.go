@@ -30,8 +30,9 @@ const (
 	exitFile    = "exit.json"
 	outputFile  = "output.log"
 
-	closedFile = ".closed"
-	leaseFile  = ".lease"
+	closedFile   = ".closed"
+	leaseFile    = ".lease"
+	deadlineFile = ".deadline"
 )
 
 const pollEvery = 20 * time.Millisecond
@@ -218,6 +219,27 @@ func (g Group) Renew() {
 	if os.Chtimes(path, now, now) != nil {
 		_ = os.WriteFile(path, nil, disk.Private) // A failure shows as a lease that ran out.
 	}
+}
+
+// Unrenewed is the time since the last Renew, or zero if there was none.
+func (g Group) Unrenewed() time.Duration {
+	info, err := os.Stat(filepath.Join(string(g), leaseFile))
+	if err != nil {
+		return 0
+	}
+	return time.Since(info.ModTime())
+}
+
+// Extend moves the deadlines of the group's processes to a later time.
+func (g Group) Extend(deadline time.Time) error {
+	return disk.WriteJSON(filepath.Join(string(g), deadlineFile), deadline)
+}
+
+// extended says whether Extend still holds.
+func (g Group) extended() bool {
+	var deadline time.Time
+	_, _ = disk.ReadJSON(filepath.Join(string(g), deadlineFile), &deadline) // Without it, there is no extension.
+	return time.Now().Before(deadline)
 }
 
 // Close refuses further starts, and stops every process.

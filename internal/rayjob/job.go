@@ -17,6 +17,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -51,13 +52,21 @@ type Job struct {
 
 // Prefix starts the id of each of a run's jobs.
 func Prefix(env step.Env) string {
-	return manifest.Name(env.RunID, env.MachineQueue+env.Workspace) + "-"
+	return manifest.NameOf(env) + "-"
+}
+
+// ID is that of the attempt's job of a name. Attempts that share a kept cluster share the prefix.
+func ID(env step.Env, name string) string {
+	if env.Reused {
+		name = strconv.Itoa(env.Attempt) + "." + name
+	}
+	return Prefix(env) + name
 }
 
 // New gives the run's job of a name, which is made of letters, digits and "_-.".
 func New(run host.Run, name, program string, args any) (Job, error) {
 	access, err := AccessOf(run)
-	return Job{Access: access, ID: Prefix(run.Env) + name, RunID: run.Env.RunID, Deadline: run.Env.Deadline, Program: program, Args: args}, err
+	return Job{Access: access, ID: ID(run.Env, name), RunID: run.Env.RunID, Deadline: run.Env.Deadline, Program: program, Args: args}, err
 }
 
 // bootstrap loads the modules and calls main. They travel in the entry point, because

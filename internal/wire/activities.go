@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/result"
@@ -18,7 +19,9 @@ type None struct{}
 var (
 	Resolve    = Activity[Request, Resolved]{"longhaul.Resolve"}
 	ClaimGroup = Activity[GroupInput, Resolved]{"longhaul.ClaimGroup"}
-	Judge      = Activity[JudgeInput, []result.Gate]{"longhaul.Judge"}
+	// SaveElsewhere is SaveRecord for a run whose machine is gone.
+	SaveElsewhere = Activity[SaveInput, None]{"longhaul.store.SaveElsewhere"}
+	Judge         = Activity[JudgeInput, []result.Gate]{"longhaul.Judge"}
 )
 
 // Activities of the run's machine.
@@ -26,6 +29,7 @@ var (
 	Prepare    = Activity[PrepareInput, map[string]string]{"longhaul.machine.Prepare"}
 	Ping       = Activity[None, None]{"longhaul.machine.Ping"}
 	Hold       = Activity[step.Env, None]{"longhaul.machine.Hold"}
+	Keep       = Activity[KeepInput, KeepOutcome]{"longhaul.machine.Keep"}
 	CleanUp    = Activity[step.Env, None]{"longhaul.machine.CleanUp"}
 	SaveRecord = Activity[SaveInput, None]{"longhaul.store.SaveRecord"}
 
@@ -55,6 +59,17 @@ type Resolved struct {
 	ReportLink string `json:"report_link,omitempty"`
 	LogsLink   string `json:"logs_link,omitempty"`
 	UILink     string `json:"ui_link,omitempty"`
+	// Attributes are the search attributes that the server has.
+	Attributes []string `json:"attributes,omitempty"`
+
+	// Start is the record that a later attempt begins with, and Resumed has its steps
+	// that go on from where they were cut.
+	Start   *result.Record     `json:"start,omitempty"`
+	Resumed map[string]Resumed `json:"resumed,omitempty"`
+	// Previous is set in a retry of a suite or a bisect.
+	Previous *result.Record `json:"previous,omitempty"`
+	// Passed is the record of a run that needs no retry. Nothing was stored or made for it.
+	Passed *result.Record `json:"passed,omitempty"`
 }
 
 // GroupInput asks for the id of a suite or a bisect in the store.
@@ -87,6 +102,8 @@ type PrepareInput struct {
 type SaveInput struct {
 	Env    step.Env      `json:"env"`
 	Record result.Record `json:"record"`
+	// Superseded says that another attempt follows, so that this verdict is not the run's.
+	Superseded bool `json:"superseded,omitempty"`
 }
 
 // ClusterInput asks for a cluster.
@@ -108,6 +125,14 @@ type ClusterEnd struct {
 	Left   string `json:"left,omitempty"`
 	Code   int    `json:"code,omitempty"`
 	Reason string `json:"reason,omitempty"`
+}
+
+// And joins the ends of two parts of a run's cluster. The first death stands.
+func (e ClusterEnd) And(other ClusterEnd) ClusterEnd {
+	if e.Left = strings.Trim(e.Left+"; "+other.Left, "; "); e.Code == 0 {
+		e.Code, e.Reason = other.Code, other.Reason
+	}
+	return e
 }
 
 // Call is the input of an activity that does the work of one step.

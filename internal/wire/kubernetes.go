@@ -167,6 +167,8 @@ type FaultsInput struct {
 	Env   step.Env `json:"env"`
 	Steps []string `json:"steps"`
 	Loads []string `json:"loads"`
+	// Skipped is, by step, how many kills earlier attempts have dealt with.
+	Skipped map[string]int `json:"skipped,omitempty"`
 }
 
 // Faults are those of a run, as many as a record holds.
@@ -174,4 +176,11 @@ type Faults struct {
 	Faults  []result.Fault       `json:"faults"`
 	Missed  []result.MissedFault `json:"missed_faults,omitempty"`
 	Omitted int                  `json:"faults_omitted,omitempty"`
+}
+
+// Latest keeps a record, at about 300 bytes a fault, within Temporal's payload limit.
+func (f Faults) Latest() Faults {
+	const recorded = 1000
+	faults, missed := max(len(f.Faults)-recorded, 0), max(len(f.Missed)-recorded, 0)
+	return Faults{Faults: f.Faults[faults:], Missed: f.Missed[missed:], Omitted: f.Omitted + faults + missed}
 }

@@ -46,9 +46,27 @@ const (
 	MemoResults  = "results"
 	MemoLink     = "link"
 	MemoRecord   = "record"
+	MemoMachine  = "machine"
+	MemoReport   = "report"
+	MemoLogs     = "logs"
+	MemoRetry    = "retry"
 	// MemoExitCode is set, with MemoReason, by a run that ended before it had a plan.
 	MemoExitCode = "exit_code"
 )
+
+// The search attributes, all of the type Keyword. A run sets those that its server has.
+const (
+	TestAttribute    = "LonghaulTest"
+	StatusAttribute  = "LonghaulStatus"
+	ReleaseAttribute = "LonghaulRelease"
+	TeamAttribute    = "LonghaulTeam"
+)
+
+// Attributes lists them.
+var Attributes = []string{TestAttribute, StatusAttribute, ReleaseAttribute, TeamAttribute}
+
+// RunWorkflows are those that keep a record.
+var RunWorkflows = []string{TestWorkflow, SuiteWorkflow, BisectWorkflow}
 
 // MemoSizeWarning replaces the SDK's 2 KiB, which every record passes.
 const MemoSizeWarning = 512 << 10

@@ -1,0 +1,96 @@
+package load
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// lossChunks is how far back from its end a load may be cut for a lost cluster: some
+// five minutes. An outage from before that stays in the figures.
+const lossChunks = 6
+
+func carriedFile(env step.Env, stepID string) string {
+	return host.Workspace(env.Workspace).Path(fmt.Sprintf("carried.%s.%d.json", stepID, env.Attempt))
+}
+
+// Resume gives what the attempts up to `before` have measured of a load, and its config
+// for the time that remains. Lost says that the end of the last one is not the service's doing.
+func Resume(ctx context.Context, s store.Store, runID string, before result.Step, config step.Load, lost bool) (series.Carried, step.Load, error) {
+	var carried series.Carried
+	keys := store.AttemptOf(runID, before.Attempt)
+	if _, err := store.GetJSON(ctx, s, keys.Carried(before.ID), &carried); err != nil {
+		return carried, config, err
+	}
+	tally, err := tallyOf(ctx, s, keys.Series(before.ID), config, lost)
+	carried.Add(before.Attempt, config, tally)
+	if _, planned := series.Planned(config); planned {
+		done := (time.Duration(carried.Window.MeasuredMS) * time.Millisecond).Truncate(time.Second)
+		config.Duration = max(config.Duration-step.Duration(done), config.Skip+step.Duration(time.Second))
+	}
+	return carried, config, err
+}
+
+// Carry leaves the earlier segments where the load's collector finds them.
+func Carry(env step.Env, stepID string, carried series.Carried) error {
+	return disk.WriteJSON(carriedFile(env, stepID), carried)
+}
+
+func tallyOf(ctx context.Context, s store.Store, chunks store.Chunks, config step.Load, lost bool) (series.Tally, error) {
+	names, err := s.List(ctx, path.Dir(chunks.Key(1)))
+	if err != nil {
+		return series.Tally{}, err
+	}
+	last := 0
+	for slices.Contains(names, path.Base(chunks.Key(last+1))) {
+		last++
+	}
+	from := last
+	if lost {
+		from = max(last-lossChunks, 0)
+	}
+	point, err := readCheckpoint(ctx, s, chunks, from)
+	var samples []series.Sample
+	for chunk := from + 1; chunk <= last && err == nil; chunk++ {
+		var content []byte
+		content, err = s.Get(ctx, chunks.Key(chunk))
+		for line := range bytes.Lines(content) {
+			var sample series.Sample
+			if json.Unmarshal(line, &sample) == nil && sample.Kind != checkpointKind {
+				samples = append(samples, sample)
+			}
+		}
+	}
+	for _, sample := range series.BeforeTheLoss(samples) {
+		point.Tally.Add(config, sample)
+	}
+	return point.Tally, err
+}
+
+// joinSegments replaces the figures of a load that went on after a retry by those of all
+// its segments. These are no basis for comparing releases.
+func joinSegments(run host.Run, stepID string, config step.Load, own series.Tally, out *step.Output) error {
+	var carried series.Carried
+	if found, err := disk.ReadJSON(carriedFile(run.Env, stepID), &carried); !found {
+		return err
+	}
+	all, segments := carried.Join(run.Env.Attempt, config, own)
+	for name, value := range all.Metrics(config) {
+		out.Metrics[name] = value
+	}
+	out.Errors, out.Segments, out.PerfMetrics = all.Window.Errors, segments, nil
+	out.Note = strings.TrimSuffix(fmt.Sprintf("measured in %d segments, not as one soak; %s", len(segments), out.Note), "; ")
+	return nil
+}

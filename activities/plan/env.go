@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// slack covers installs and the cleanup, in the deadline of a run's processes.
+const slack = time.Hour
+
+// env describes an attempt on this machine, but for its number and its workspace.
+func (r resolver) env(req wire.Request, plan wire.Plan, execution workflow.Execution) (step.Env, error) {
+	env := step.Env{RunID: execution.ID, Execution: execution.RunID, Attempt: 1, MachineQueue: r.host.Queue}
+	env.Results = cmp.Or(req.Results, r.host.Results, r.host.Home.Results())
+	if !filepath.IsAbs(env.Results) && !strings.Contains(env.Results, "://") {
+		return env, verdict.Newf(result.ExitUsage, "results must be an absolute path, not %s", env.Results)
+	}
+	if text := os.Getenv("LONGHAUL_PATIENCE"); text != "" {
+		if err := env.Patience.UnmarshalText([]byte(text)); err != nil || env.Patience == step.Forever {
+			return env, verdict.Newf(result.ExitUsage, "the worker's LONGHAUL_PATIENCE must be a duration like 10m, not %q", text)
+		}
+	}
+	if hostname, _ := os.Hostname(); hostname == req.Origin.Host && disk.Exists(req.Origin.Dir) {
+		env.Dir = req.Origin.Dir
+	}
+	if longest, bounded := longestRun(plan); bounded {
+		env.Deadline = time.Now().Add(longest + slack).UTC()
+	}
+	return env, nil
+}
+
+// place gives an attempt a workspace of its own, and its place in Kubernetes.
+func (r resolver) place(env *step.Env, plan wire.Plan) error {
+	root, err := r.host.Home.Workspaces()
+	env.Workspace = string(host.WorkspaceIn(root, env.RunID, env.Attempt, env.Execution))
+	if plan.Kubernetes {
+		// Without a usable kubeconfig the pin has no server. That is reported once the
+		// run has a result to report it in.
+		pin, _ := kube.Pin(manifest.Destination(plan, manifest.NameOf(*env)))
+		env.Kubernetes = &pin
+	}
+	return err
+}
+
+// longestRun says how long a run can take, unless it is open-ended.
+func longestRun(plan wire.Plan) (time.Duration, bool) {
+	if plan.Timeout > 0 {
+		return plan.Timeout.Std(), true
+	}
+	total := wire.ClusterStartTimeout
+	if cluster := plan.KubeRay(); cluster != nil {
+		total = 3 * cluster.StartTimeout.Std() // For the operator, the images and the cluster.
+	}
+	for _, s := range wire.Leaves(plan.Steps) {
+		if s.OpenEnded && s.Timeout == 0 {
+			return 0, false
+		}
+		total += s.Timeout.Std()
+	}
+	return total, true
+}

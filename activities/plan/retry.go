@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/activities/load"
+	"github.com/longhaul-tests/longhaul/activities/machine"
+	faults "github.com/longhaul-tests/longhaul/activities/store"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/retry"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// history is what a run has been through before an attempt.
+type history struct {
+	attempts []result.Attempt
+	// base is the record that steps are kept from, if any.
+	base *result.Record
+	// passed is set if no attempt is needed.
+	passed *result.Record
+}
+
+// lookBack reads the earlier attempts, and gives this one its number.
+func (a *attempt) lookBack(ctx context.Context) (past history, err error) {
+	retry := a.request.Retry
+	latest := retry.Previous
+	stored, err := store.LoadRecord(ctx, a.store, a.Env.RunID)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return past, err
+	}
+	if err == nil && (latest == nil || stored.Attempt > latest.Attempt || stored.Attempt == latest.Attempt && stored.ExitCode != nil) {
+		latest = &stored
+	}
+	if latest != nil {
+		if latest.Test != a.Plan.Test || latest.Kind != a.Plan.Kind || latest.TestDigest != a.Plan.TestDigest || latest.Size != a.Plan.Size {
+			return past, verdict.Newf(result.ExitUsage, "the id %s belongs to another test in %s: choose another", a.Env.RunID, a.Env.Results)
+		}
+		past.base, past.attempts = latest, append(slices.Clone(latest.Attempts), latest.AsEarlier())
+		if a.Env.Attempt = latest.Attempt + 1; latest.Status == result.Passed && !retry.Reset && a.Plan.Kind == "" {
+			a.Env.Attempt, past.passed = latest.Attempt, latest
+			return past, nil
+		}
+	}
+	if retry.Reset && a.Plan.Kind == "" {
+		past.base = retry.Previous
+	}
+	// An attempt that ended before its first save has left only its plan.
+	for ; ; a.Env.Attempt++ {
+		var other wire.StoredPlan
+		if found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &other); !found || other.Execution == a.Env.Execution {
+			return past, err
+		}
+		past.attempts = append(past.attempts, result.Record{Attempt: a.Env.Attempt}.AsEarlier())
+	}
+}
+
+// follow gives a later attempt the record that it starts with.
+func (a *attempt) follow(ctx context.Context, past history) error {
+	if len(past.attempts) == 0 {
+		return nil
+	}
+	var earlier wire.StoredPlan
+	found := false
+	if past.base != nil && a.Plan.Kind == "" {
+		var err error
+		if found, err = store.GetJSON(ctx, a.store, store.AttemptOf(a.Env.RunID, past.base.Attempt).Plan(), &earlier); err != nil {
+			return err
+		}
+	}
+	// A built-in test may have changed with longhaul, and the kept steps are of the old one.
+	if found {
+		a.Plan = earlier.Plan
+		if err := a.host.Policy.Permit(a.Plan, a.permitted()); err != nil {
+			return err
+		}
+	}
+	record := a.Plan.NewRecord(a.Env.RunID, a.Env.Attempt, a.request.Labels, time.Time{})
+	if a.Start, record.Attempts = &record, past.attempts; past.base == nil {
+		return nil
+	}
+	if err := a.closeEarlier(ctx, past); err != nil || a.Plan.Kind != "" {
+		a.Previous = past.base
+		return err
+	}
+	claim, cluster := a.keptCluster(ctx, *past.base)
+	choice := retry.Choose(a.Plan, *past.base, a.request.Retry.From, cluster)
+	if choice.Reuse {
+		a.kept = claim
+	}
+	if err := a.resume(ctx, choice, *past.base); err != nil {
+		return err
+	}
+	choice.Carry(&record, *past.base)
+	return nil
+}
+
+// closeEarlier saves the attempt before as its own record, which a terminated one or
+// one of the first release has not done.
+func (a *attempt) closeEarlier(ctx context.Context, past history) error {
+	record := *past.base
+	if _, err := a.store.Get(ctx, store.AttemptOf(record.ID, record.Attempt).Record()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if record.ExitCode == nil {
+		entry := record.AsEarlier()
+		record = record.Ended(entry.ExitCode, entry.Reason, time.Now())
+	}
+	return store.SaveAttempt(ctx, a.store, record)
+}
+
+// keptCluster finds the one that --keep left on this machine, or that an earlier call has taken over.
+func (a *attempt) keptCluster(ctx context.Context, base result.Record) (*host.Claim, *retry.Cluster) {
+	claims, _ := a.host.Claims() // Without them, the cluster is made anew.
+	for _, claim := range claims {
+		env := claim.Env
+		if env.RunID != a.Env.RunID || env.Results != a.Env.Results || env.MachineQueue != a.Env.MachineQueue {
+			continue
+		}
+		if env.Reused && env.Attempt == a.Env.Attempt || env.Attempt == base.Attempt && machine.Reusable(ctx, a.host, claim) {
+			return &claim, &retry.Cluster{Ready: claim.Ready}
+		}
+	}
+	return nil, nil
+}
+
+// resume reads what the steps that go on have measured. One with nothing stored starts over.
+func (a *attempt) resume(ctx context.Context, choice retry.Choice, base result.Record) error {
+	a.Resumed = map[string]wire.Resumed{}
+	for _, s := range wire.Leaves(a.Plan.Steps) {
+		i := slices.IndexFunc(base.Steps, func(before result.Step) bool { return before.ID == s.ID })
+		if !choice.Resume[s.ID] || i < 0 {
+			continue
+		}
+		resume := a.resumeLoad
+		if s.Kind == wire.KillPodsKind {
+			resume = a.resumeKills
+		}
+		if err := resume(ctx, s, base, base.Steps[i]); err != nil {
+			return err
+		}
+		carried, found := a.carried[s.ID]
+		if choice.Resume[s.ID] = found; found {
+			if err := store.PutJSON(ctx, a.store, a.keys().Carried(s.ID), carried); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (a *attempt) resumeLoad(ctx context.Context, s wire.Step, base result.Record, before result.Step) error {
+	var config step.Load
+	if err := json.Unmarshal(s.Config, &config); err != nil {
+		return err
+	}
+	carried, config, err := load.Resume(ctx, a.store, base.ID, before, config, base.Status == result.InfraError || base.Status == result.Failed)
+	if err != nil || len(carried.Segments) == 0 {
+		return err
+	}
+	encoded, err := json.Marshal(config)
+	a.carried[s.ID], a.Resumed[s.ID] = carried, wire.Resumed{Config: encoded}
+	return err
+}
+
+func (a *attempt) resumeKills(ctx context.Context, s wire.Step, base result.Record, before result.Step) error {
+	var config step.KillPods
+	if err := json.Unmarshal(s.Config, &config); err != nil {
+		return err
+	}
+	schedule, err := faults.ResumeKills(ctx, a.store, base.ID, before)
+	if err != nil || schedule.Ticks == 0 {
+		return err
+	}
+	// A schedule that was cut after its last kill makes one more, whose recovery is then seen.
+	config.Duration = max(config.Duration, step.Duration(schedule.Ticks)*config.Every+step.Duration(time.Second))
+	encoded, err := json.Marshal(config)
+	a.carried[s.ID], a.Resumed[s.ID] = schedule, wire.Resumed{Config: encoded, Schedule: &schedule}
+	return err
+}

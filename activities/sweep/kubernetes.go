@@ -1,0 +1,78 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/activities/kube"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// sweepKubernetes finds the objects that have no workspace here: after a cleanup that
+// failed, or of a machine that is gone.
+func (s *sweep) sweepKubernetes(ctx context.Context) error {
+	places := map[step.Kubernetes]bool{}
+	for _, namespace := range s.request.Namespaces {
+		places[step.Kubernetes{Context: s.request.Context, Namespace: namespace}] = true
+	}
+	if len(places) == 0 && (s.request.Context != "" || s.request.Expired && kube.Configured()) {
+		places[step.Kubernetes{Context: s.request.Context}] = true
+	}
+	for _, run := range s.closed {
+		plan, _, stored := s.planOf(ctx, run)
+		if pin := plan.Env.Kubernetes; stored && pin != nil && kube.Reaches(*pin) {
+			places[step.Kubernetes{Kubeconfig: pin.Kubeconfig, Context: pin.Context, Namespace: pin.Namespace}] = true
+		} else if namespace := run.Record.Environment["kubernetes_namespace"]; namespace != "" && kube.Reaches(step.Kubernetes{Server: run.Record.Environment["kubernetes_server"]}) {
+			places[step.Kubernetes{Namespace: namespace}] = true
+		}
+	}
+	seen := map[string]bool{}
+	for place := range places {
+		anchors, err := kube.Anchors(ctx, place)
+		if err != nil {
+			s.complain(strings.TrimSpace("the Kubernetes namespace "+place.Namespace), err)
+		}
+		for _, anchor := range anchors {
+			name := anchor.Place.Namespace + "/" + anchor.Name
+			if abandoned, err := s.isAbandoned(ctx, anchor); err != nil {
+				return err
+			} else if abandoned && !seen[name] {
+				seen[name] = true
+				s.act(wire.SweptItem{Run: anchor.RunID, Kind: "kubernetes", Name: name}, func() error { return anchor.Remove(ctx) })
+			}
+		}
+	}
+	return nil
+}
+
+// isAbandoned is asked after the anchor was listed. A workspace is made before its
+// anchor, so one that is missing now will not come.
+func (s *sweep) isAbandoned(ctx context.Context, anchor kube.Anchor) (bool, error) {
+	claims, claimsErr := s.Host.Claims()
+	name, nameErr := s.Host.Home.Machine()
+	if err := errors.Join(claimsErr, nameErr); err != nil {
+		return false, verdict.OfMachine(err)
+	}
+	if !s.concerns(anchor.RunID) || s.Host.Policy.PermitInput(step.Namespace(anchor.Place.Namespace)) != nil ||
+		slices.ContainsFunc(claims, func(c host.Claim) bool { return c.Env.Kubernetes != nil && c.Env.Kubernetes.Name == anchor.Name }) {
+		return false, nil
+	}
+	run, err := s.look(ctx, anchor.RunID)
+	if err != nil || run != nil && run.Open {
+		return false, err
+	}
+	if run != nil && run.Record.Environment["kubernetes_name"] == anchor.Name {
+		kept := run.Record.Kept
+		return kept == nil || time.Now().After(kept.Until) || s.request.Run != "", nil
+	}
+	// The first release's workspaces have no claim, and may be another Temporal's.
+	mine := anchor.Owner == manifest.Digest(name) && (run != nil || !s.Host.HasWorkspaceOf(anchor.RunID))
+	return mine || s.request.Expired && !anchor.Expires.IsZero() && time.Now().After(anchor.Expires), nil
+}

@@ -1,0 +1,177 @@
+// Package sweep removes what closed runs have left, and marks their results as ended.
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/longhaul-tests/longhaul/activities/machine"
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// listed is how many of the latest executions a sweep looks at. The workspaces on its
+// machine are found whatever their age.
+const listed = 2000
+
+// Register adds the activity to both workers.
+func Register(shared, machine host.Registry, h host.Host) {
+	for _, registry := range []host.Registry{shared, machine} {
+		host.Register(registry, wire.Sweep, func(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
+			return Sweeper{Host: h, Client: activity.GetClient(ctx), Namespace: activity.GetInfo(ctx).Namespace}.Sweep(ctx, req)
+		})
+	}
+}
+
+// Sweeper works on one machine, for the runs of one Temporal namespace.
+type Sweeper struct {
+	Host      host.Host
+	Client    client.Client
+	Namespace string
+	// Queue, if set, limits it to the runs that were started there.
+	Queue string
+}
+
+type sweep struct {
+	Sweeper
+	wire.Swept
+	request     wire.SweepRequest
+	namespaceID string
+	// closed has the runs that may have left something.
+	closed map[string]memo.Run
+}
+
+// Sweep is safe to run twice, even at once, and beside a retry. An error says that
+// Temporal could not tell which runs are closed.
+func (sw Sweeper) Sweep(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
+	s := &sweep{Sweeper: sw, request: req, closed: map[string]memo.Run{}, Swept: wire.Swept{Items: []wire.SweptItem{}, Problems: []string{}}}
+	s.namespaceID = memo.Namespace(ctx, s.Client, s.Namespace)
+	for _, part := range []func(context.Context) error{s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults} {
+		if err := part(ctx); verdict.Has(err) || ctx.Err() != nil {
+			return s.Swept, cmp.Or(ctx.Err(), err)
+		} else if err != nil {
+			return s.Swept, verdict.Newf(result.ExitTemporal, "Temporal failed: %v", err)
+		}
+	}
+	return s.Swept, nil
+}
+
+// act notes an item, and unless this is a dry run deals with it.
+func (s *sweep) act(item wire.SweptItem, do func() error) {
+	if !s.request.DryRun {
+		if err := do(); err != nil {
+			s.complain(item.Run, err)
+			return
+		}
+	}
+	s.Items = append(s.Items, item)
+}
+
+func (s *sweep) complain(about string, err error) {
+	_, reason := verdict.Of(err)
+	s.Problems = append(s.Problems, about+": "+reason)
+}
+
+func (s *sweep) concerns(id string) bool { return s.request.Run == "" || s.request.Run == id }
+
+// look asks for a run's latest execution, since a listing lags. It gives nil for an id
+// that Temporal does not hold as a run.
+func (s *sweep) look(ctx context.Context, id string) (*memo.Run, error) {
+	run, err := memo.Describe(ctx, s.Client, id)
+	if memo.IsNotFound(err) || verdict.Has(err) {
+		return nil, nil
+	}
+	return &run, err
+}
+
+func (s *sweep) findClosed(ctx context.Context) error {
+	ids := map[string]bool{}
+	if s.request.Run != "" {
+		ids[s.request.Run] = true
+	} else if err := memo.List(ctx, s.Client, converter.GetDefaultDataConverter(), listed, func(run memo.Run, err error) {
+		if (s.Queue == "" || run.Queue == s.Queue) && (err != nil || run.Open || untidy(run)) {
+			ids[run.Record.ID] = true
+		}
+	}); err != nil {
+		return err
+	}
+	for _, id := range slices.Sorted(maps.Keys(ids)) {
+		run, err := s.look(ctx, id)
+		if err != nil {
+			return err
+		}
+		if run == nil || run.Open || !untidy(*run) {
+			continue
+		}
+		if s.closed[id] = *run; run.Machine != "" && run.Machine != s.Host.Queue && !slices.Contains(s.Machines, run.Machine) {
+			s.Machines = append(s.Machines, run.Machine)
+		}
+	}
+	return nil
+}
+
+// untidy says whether a closed run's own end may have left something to do.
+func untidy(run memo.Run) bool {
+	r := run.Record
+	return run.Abandoned || r.CleanupError != "" || r.Kept != nil || strings.Contains(r.Reason, wire.NotSaved)
+}
+
+// sweepWorkspaces takes with each workspace its processes, its cluster and its objects.
+func (s *sweep) sweepWorkspaces(ctx context.Context) error {
+	s.claimOldWorkspaces(ctx)
+	claims, err := s.Host.Claims()
+	if err != nil {
+		return verdict.OfMachine(err)
+	}
+	for _, claim := range claims {
+		id := claim.Env.RunID
+		if !s.concerns(id) || s.Queue != "" && !strings.HasPrefix(claim.Env.MachineQueue, s.Queue+"@") {
+			continue
+		}
+		run, err := s.look(ctx, id)
+		if err != nil {
+			return err
+		}
+		ours := claim.Namespace != "" && claim.Namespace == s.namespaceID || run != nil && run.Info.GetExecution().GetRunId() == claim.Env.Execution
+		switch {
+		case ours && (run != nil && run.Open || claim.Kept() && s.request.Run == ""):
+			continue
+		case !ours && (!s.request.Expired || !claim.Expired()):
+			continue
+		case ours && run != nil:
+			s.closed[id] = *run
+		default:
+			s.endForgotten(ctx, claim.Env)
+		}
+		host.Show(ctx, wire.Live{Message: "cleaning up after " + id})
+		s.act(wire.SweptItem{Run: id, Kind: "workspace", Name: claim.Env.Workspace}, func() error { return machine.Dismantle(ctx, s.Host, claim) })
+	}
+	return nil
+}
+
+// claimOldWorkspaces gives those of the first release the claims that their plans imply.
+func (s *sweep) claimOldWorkspaces(ctx context.Context) {
+	for _, run := range s.closed {
+		plan, _, ok := s.planOf(ctx, run)
+		if !ok || plan.Env.Execution != "" {
+			continue
+		}
+		if w, err := s.Host.Workspace(plan.Env); err == nil && disk.Exists(string(w)) {
+			_ = w.ChangeClaim(ctx, func(claim *host.Claim) error { // The next sweep tries again.
+				*claim = host.NewClaim(plan.Env, plan.Plan.Cluster, s.namespaceID)
+				return nil
+			})
+		}
+	}
+}

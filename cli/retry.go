@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/longhaul-tests/longhaul/internal/shell"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/starter"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// defaultKeep is the time of a bare --keep.
+const defaultKeep = "1h"
+
+// keepFlag is --keep[=DURATION].
+type keepFlag struct{ step.Duration }
+
+func (f *keepFlag) addTo(command *cobra.Command) {
+	command.Flags().Var(f, "keep", "if the run does not pass, leave its cluster for this long, written --keep=4h")
+	command.Flags().Lookup("keep").NoOptDefVal = defaultKeep
+}
+
+func (*keepFlag) Type() string { return "duration" }
+
+func (f *keepFlag) Set(text string) error {
+	if err := f.UnmarshalText([]byte(text)); err != nil || f.Duration != step.Forever {
+		return err
+	}
+	return errors.New("a cluster is not kept forever: give a time")
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	var from string
+	var keep keepFlag
+	var detach bool
+	command := a.aboutRun(a.reportFlag(&cobra.Command{
+		Use:   "retry ID",
+		Short: "Start the next attempt of a run that did not pass",
+		Long: `Run again what did not pass, and exit with the verdict. Finished measurements are kept,
+and the set-up that the rest needs is made again unless --keep has left it. Of a suite, it
+retries the runs that did not pass. A run that is open is joined.`,
+		Example: "  longhaul retry nightly-412\n  longhaul retry nightly-412 --from traffic --keep=4h",
+	}), func(ctx context.Context, b *backend, status starter.Status) (err error) {
+		if status, err = a.retry(ctx, b, status, starter.RetryOptions{From: from, Keep: keep.Std()}); err != nil {
+			return err
+		}
+		return a.awaitUnlessDetached(ctx, b, status, detach)
+	})
+	command.Flags().StringVar(&from, "from", "", "also run again everything from the step with this `id` on")
+	command.Flags().BoolVar(&detach, "detach", false, "print the id and return; the run goes on")
+	keep.addTo(command)
+	a.taskQueueFlag(command)
+	return command
+}
+
+// retry gives the run as it stands after the start of its next attempt, if it needs one.
+func (a *app) retry(ctx context.Context, b *backend, status starter.Status, options starter.RetryOptions) (_ starter.Status, err error) {
+	record := status.Record
+	if record.Status == result.Passed {
+		a.say("The run %s has passed, so there is nothing to retry.", record.ID)
+		return status, nil
+	}
+	if status.TaskQueue == "" { // It is from the store.
+		options.Record, options.Results = record, b.results
+		if options.Request, err = b.store.Get(ctx, store.AttemptOf(record.ID, record.Attempt).Request()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return status, err
+		}
+	}
+	ended := func(now starter.Status) bool { return !now.Open && now.Record.Status != result.Passed }
+	verb := "Retrying"
+	switch err := b.launch(ctx, record.ID, ended, func(ctx context.Context) error { return b.Retry(ctx, record.ID, options) }); {
+	case errors.Is(err, starter.ErrExists):
+		verb = "Joining"
+	case errors.Is(err, starter.ErrNotFound):
+		return status, verdict.Newf(result.ExitStore, "%s has the run's result, and not its request.json", b.results)
+	case err != nil:
+		return status, err
+	}
+	status, err = b.mustFind(context.WithoutCancel(ctx), record.ID)
+	if err == nil && status.Open {
+		a.announce(b, verb, record.ID)
+	}
+	return status, err
+}
+
+// attemptsText words a run's earlier attempts, and the cluster that it has left.
+func attemptsText(record result.Record) (text string) {
+	for _, earlier := range record.Attempts {
+		text += fmt.Sprintf("Attempt %d: %s: %s\n", earlier.Attempt, earlier.Status, oneLine(earlier.Reason))
+	}
+	if record.Flaky {
+		text += fmt.Sprintf("Flaky:   it passed only in attempt %d\n", record.Attempt)
+	}
+	if kept := record.Kept; kept != nil && time.Now().Before(kept.Until) {
+		text += fmt.Sprintf("Kept:    the cluster stays until %s, unless a retry or `longhaul sweep %s` takes it. On %s:\n",
+			kept.Until.Local().Format("2006-01-02 15:04:05"), shell.Word(record.ID), kept.Host)
+		for _, line := range kept.Reach {
+			text += "           " + line + "\n"
+		}
+	}
+	return text
+}

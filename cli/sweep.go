@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+
+	"github.com/longhaul-tests/longhaul/activities/sweep"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+func (a *app) sweepCommand() *cobra.Command {
+	var request wire.SweepRequest
+	command := &cobra.Command{
+		Use:   "sweep [ID]",
+		Short: "Remove what closed runs have left behind",
+		Long: `Remove the processes, clusters and Kubernetes objects of runs that were terminated or
+whose cleanup failed, and mark their results as ended. Nothing of an open run or of another
+installation is touched. With an ID it sweeps that run alone, and also takes a cluster that
+--keep has left. It exits 12 if something could not be removed.`,
+		Example:           "  longhaul sweep --dry-run\n  longhaul sweep nightly-412\n  longhaul sweep --expired --namespace release-tests",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeRuns,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				request.Run = args[0]
+			}
+			return a.sweep(cmd.Context(), request)
+		},
+	}
+	command.Flags().BoolVar(&request.DryRun, "dry-run", false, "only list what would be removed")
+	command.Flags().BoolVar(&request.Expired, "expired", false, "also take what is past its expiry, whoever made it")
+	command.Flags().StringVar(&request.Context, "context", "", "also look in this `context` of the kubeconfig")
+	command.Flags().StringArrayVar(&request.Namespaces, "namespace", nil, "also look in this Kubernetes `namespace` (repeatable)")
+	a.resultsFlag(command)
+	a.taskQueueFlag(command)
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) sweep(ctx context.Context, request wire.SweepRequest) error {
+	b, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if request.Run != "" {
+		if _, err := b.mustFind(ctx, request.Run); err != nil {
+			return err
+		}
+	}
+	if err := b.connect(ctx); err != nil {
+		return err
+	}
+	if b.chosen {
+		request.Results = b.results
+	}
+	var swept wire.Swept
+	if b.embedded != nil {
+		swept, err = sweep.Sweeper{Host: host.Host{Home: b.home}, Client: b.Client}.Sweep(ctx, request)
+	} else {
+		swept, err = a.sweepOnWorkers(ctx, b, request)
+	}
+	if err != nil {
+		return err
+	}
+	swept.Machines = nil
+	if err := a.print(swept, func() string { return sweptText(swept, request.DryRun) }); err != nil || len(swept.Problems) == 0 {
+		return err
+	}
+	return exitWith(result.ExitInfra)
+}
+
+func (a *app) sweepOnWorkers(ctx context.Context, b *backend, request wire.SweepRequest) (swept wire.Swept, err error) {
+	queue := cmp.Or(b.TaskQueue, wire.DefaultTaskQueue)
+	run, err := b.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID: newID("sweep"), TaskQueue: queue, WorkflowExecutionTimeout: 24 * time.Hour, StaticSummary: "Remove what closed runs have left",
+	}, wire.SweepWorkflow, request)
+	if err != nil {
+		return swept, temporalError(err)
+	}
+	if count, err := b.pollers(ctx, queue); err == nil && count == 0 {
+		a.say("No worker is polling %s: start `longhaul worker`.", queue)
+	}
+	if err = run.Get(ctx, &swept); verdict.Detail(err, &swept) {
+		return swept, nil
+	}
+	return swept, temporalError(err)
+}
+
+func sweptText(swept wire.Swept, dryRun bool) string {
+	var rows [][]string
+	for _, item := range swept.Items {
+		verbs := map[bool]string{false: "removed", true: "would remove"}
+		if item.Kind == "result" {
+			verbs = map[bool]string{false: "ended", true: "would end"}
+		}
+		rows = append(rows, []string{verbs[dryRun], item.Run, item.Kind, item.Name})
+	}
+	text := table(rows)
+	for _, queue := range swept.Unreached {
+		text += "Not reached: no worker polls " + queue + "\n"
+	}
+	for _, problem := range swept.Problems {
+		text += "Problem: " + oneLine(problem) + "\n"
+	}
+	return cmp.Or(text, "Nothing is left behind.\n")
+}

@@ -1,0 +1,186 @@
+// Package retry decides what a run's next attempt keeps of the one before.
+package retry
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/internal/gate"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// Choice names steps by their ids.
+type Choice struct {
+	// Run has the steps that run. The others are kept.
+	Run map[string]bool
+	// Resume has those of them that may go on from where they were cut.
+	Resume map[string]bool
+	// Reuse says that the cluster which --keep left can serve.
+	Reuse bool
+}
+
+// Cluster is one that --keep left alive.
+type Cluster struct {
+	// Ready are the set-up steps that have passed on it.
+	Ready []string
+}
+
+// unit is a step of the test's own list. A parallel is one, and is retried whole.
+type unit struct {
+	leaves []wire.Step
+	// again says that it runs, and afresh that it does so from its start.
+	again, afresh bool
+	// doubted says that a gate failed on its figures.
+	doubted bool
+}
+
+func (u *unit) has(is func(wire.Step) bool) bool { return slices.ContainsFunc(u.leaves, is) }
+
+func (u *unit) only(kinds ...string) bool {
+	return !u.has(func(s wire.Step) bool { return !slices.Contains(kinds, s.Kind) })
+}
+
+func (u *unit) measures() bool { return u.has(func(s wire.Step) bool { return !s.Setup }) }
+
+type chooser struct {
+	plan     wire.Plan
+	previous result.Record
+	before   map[string]result.Step
+	units    []*unit
+}
+
+// Choose takes kept to be nil if there is no such cluster. From may be empty.
+func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) Choice {
+	c := chooser{plan: plan, previous: previous, before: map[string]result.Step{}}
+	for _, s := range previous.Steps {
+		c.before[s.ID] = s
+	}
+	reached, finished := false, true
+	for _, s := range plan.Steps {
+		u := &unit{leaves: wire.Leaves([]wire.Step{s})}
+		unfinished := u.has(func(s wire.Step) bool { return c.before[s.ID].Status != result.Passed })
+		reached, finished = reached || u.has(func(s wire.Step) bool { return s.ID == from }), finished && !unfinished
+		u.again, u.afresh = unfinished || reached, reached
+		c.units = append(c.units, u)
+	}
+	if finished && blamesTheMeasurements(previous) {
+		c.doubt()
+	}
+	c.repeatWhatChecksObserve(func(check *unit) bool { return check.doubted })
+	choice := Choice{Run: map[string]bool{}, Resume: map[string]bool{}, Reuse: c.canReuse(kept)}
+	if !choice.Reuse && plan.Cluster != nil {
+		c.repeatWhatChecksObserve(func(check *unit) bool { return check.again })
+	}
+	c.repeatLaterChecks()
+
+	needed := false
+	for _, u := range slices.Backward(c.units) {
+		resume := u.again && !u.afresh && c.canResume(u)
+		for _, s := range u.leaves {
+			if u.again || s.Setup && needed && (!choice.Reuse || !slices.Contains(kept.Ready, s.ID)) {
+				choice.Run[s.ID] = true
+			}
+			if resume && isSoak(s) {
+				choice.Resume[s.ID] = true
+			}
+		}
+		needed = needed || u.again
+	}
+	return choice
+}
+
+// blamesTheMeasurements is asked of an attempt whose steps all passed. If it is false,
+// only the verdict is missing.
+func blamesTheMeasurements(r result.Record) bool {
+	return r.Status == result.Failed || r.Status == result.Timeout || r.ExitCode != nil && (*r.ExitCode == result.ExitCluster || *r.ExitCode == result.ExitLost)
+}
+
+// doubt repeats the steps that the failed gates read. If the failure names none, it
+// repeats every measurement but the scripts that gave no figure.
+func (c *chooser) doubt() {
+	ids, read, named := map[string]string{}, map[string]bool{}, true
+	for id := range c.before {
+		ids[id] = id
+	}
+	for _, outcome := range c.previous.Gates {
+		if outcome.Passed {
+			continue
+		}
+		g, err := gate.Parse(outcome.Expr, c.plan.Params, ids)
+		if named = named && err == nil; err == nil {
+			for _, metric := range g.Metrics {
+				read[metric.Step] = true
+			}
+		}
+	}
+	for _, suspect := range []func(wire.Step) bool{
+		func(s wire.Step) bool {
+			silent := (s.Kind == "command" || s.Kind == "job") && len(c.before[s.ID].Metrics)+len(c.before[s.ID].PerfMetricNames) == 0
+			return read[s.ID] || (!named || len(read) == 0) && !s.Setup && !silent
+		},
+		func(wire.Step) bool { return true },
+	} {
+		found := false
+		for _, u := range c.units {
+			if u.has(suspect) {
+				u.again, u.afresh, u.doubted, found = true, true, true, true
+			}
+		}
+		if found {
+			return
+		}
+	}
+}
+
+// repeatWhatChecksObserve goes back from a check to the load before it. A check on a
+// service that has not had that load would pass what the test is there to find.
+func (c *chooser) repeatWhatChecksObserve(applies func(check *unit) bool) {
+	wanted := false
+	for _, u := range slices.Backward(c.units) {
+		switch {
+		case !u.measures() || u.only("sleep"):
+		case u.only("check"):
+			wanted = wanted || applies(u)
+		default:
+			if wanted && !u.again && u.has(isSoak) {
+				u.again, u.afresh = true, true
+			}
+			wanted = false
+		}
+	}
+}
+
+// repeatLaterChecks has the checks and pauses after a load follow it again.
+func (c *chooser) repeatLaterChecks() {
+	loaded := false
+	for _, u := range c.units {
+		if u.only("check", "sleep") {
+			u.again = u.again || loaded
+		} else {
+			loaded = u.again && u.has(isSoak)
+		}
+	}
+}
+
+// canReuse refuses a cluster that has had set-up which comes after the first step to run.
+func (c *chooser) canReuse(kept *Cluster) bool {
+	first := slices.IndexFunc(c.units, func(u *unit) bool { return u.again })
+	return kept != nil && first >= 0 && !slices.ContainsFunc(c.units[first:], func(u *unit) bool {
+		return u.has(func(s wire.Step) bool { return slices.Contains(kept.Ready, s.ID) })
+	})
+}
+
+// canResume needs the consent of every load and schedule in the unit, since they measure
+// each other. One that has reached its own verdict was not cut short.
+func (c *chooser) canResume(u *unit) bool {
+	return !u.has(func(s wire.Step) bool {
+		var config struct {
+			Continuous *bool `json:"continuous"`
+		}
+		status := c.before[s.ID].Status
+		return isSoak(s) && (json.Unmarshal(s.Config, &config) != nil || config.Continuous == nil || *config.Continuous || status == result.Failed || status == result.Passed)
+	})
+}
+
+func isSoak(s wire.Step) bool { return s.Kind == "load" || s.Kind == wire.KillPodsKind }

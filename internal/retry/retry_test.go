@@ -1,0 +1,93 @@
+package retry
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// history reads steps like "serve load2=failed load?+kill_pods?". An id is a kind and a
+// number, + joins the members of a parallel, and ? stands for continuous: false.
+func history(text string) (plan wire.Plan, record result.Record) {
+	for word := range strings.FieldsSeq(text) {
+		var members []wire.Step
+		for member := range strings.SplitSeq(word, "+") {
+			id, status, _ := strings.Cut(member, "=")
+			id, resumes := strings.CutSuffix(id, "?")
+			kind := strings.TrimRight(id, "0123456789")
+			members = append(members, wire.Step{ID: id, Kind: kind, Setup: kind == "serve", Config: fmt.Appendf(nil, `{"continuous": %t}`, !resumes)})
+			entry := result.Step{ID: id, Kind: kind, Status: result.Status(cmp.Or(status, "passed"))}
+			if kind == "load" || kind == "job" {
+				entry.Metrics = map[string]any{"x": 1}
+			}
+			record.Steps = append(record.Steps, entry)
+		}
+		if len(members) > 1 {
+			members = []wire.Step{{Kind: wire.ParallelKind, Members: members}}
+		}
+		plan.Steps = append(plan.Steps, members...)
+	}
+	plan.Cluster = &wire.Cluster{}
+	return plan, record
+}
+
+func TestWhatARetryRuns(t *testing.T) {
+	kept := func(ready ...string) *Cluster { return &Cluster{Ready: ready} }
+	for name, c := range map[string]struct {
+		steps, gate, from string
+		code              int
+		kept              *Cluster
+		run, resume       string
+		reuse             bool
+	}{
+		"only the step that failed, after its set-up": {steps: "serve load1 command load2=failed job=skipped", code: 40, run: "serve load2 job"},
+		"a kept cluster needs no set-up":              {steps: "serve load1 load2=failed", code: 40, kept: kept("serve"), run: "load2", reuse: true},
+		"unless that was done on another":             {steps: "serve1 serve2 load=failed", code: 40, kept: kept("serve1"), run: "serve2 load", reuse: true},
+		"a kept cluster has moved on":                 {steps: "serve1 load1 serve2 load2", code: 41, gate: "load1.x > 1", kept: kept("serve1", "serve2"), run: "serve1 load1"},
+		"from goes further back":                      {steps: "serve load1 command load2=failed", code: 40, from: "command", run: "serve command load2"},
+		"a parallel is retried whole":                 {steps: "command+load=failed", code: 40, run: "command load"},
+		"a gate has its own steps measured again":     {steps: "load1 command load2 check job", code: 41, gate: "load2.x > 1", run: "load2 check"},
+		"a failure that names no step":                {steps: "serve command load job", code: 41, gate: "no_regression: x", run: "serve load job"},
+		"a cluster that was found dead at the end":    {steps: "command", code: 40, run: "command"},
+		"a pass that was not saved":                   {steps: "serve load", code: 18},
+		"a check needs the load before it":            {steps: "serve load1 load2 sleep check=failed", code: 40, run: "serve load2 sleep check"},
+		"which a kept cluster has had":                {steps: "serve load check=failed", code: 40, kept: kept("serve"), run: "check", reuse: true},
+		"unless its figures failed a gate":            {steps: "serve load check", code: 41, gate: "check.x > 1", kept: kept("serve"), run: "load check", reuse: true},
+		"a soak starts over":                          {steps: "load=cancelled", code: 16, run: "load"},
+		"or goes on":                                  {steps: "load?=cancelled+kill_pods?=cancelled", code: 16, run: "load kill_pods", resume: "load kill_pods"},
+		"if all beside it do":                         {steps: "load?=cancelled+kill_pods=cancelled", code: 16, run: "load kill_pods"},
+		"and it has not failed":                       {steps: "load?=failed", code: 40, run: "load"},
+		"and from does not name it":                   {steps: "load?=cancelled", code: 16, from: "load", run: "load"},
+	} {
+		plan, previous := history(c.steps)
+		if previous = previous.Ended(c.code, "", time.Time{}); c.gate != "" {
+			previous.Gates = []result.Gate{{Expr: c.gate}}
+		}
+		choice := Choose(plan, previous, c.from, c.kept)
+		assert.ElementsMatch(t, strings.Fields(c.run), slices.Collect(maps.Keys(choice.Run)), name)
+		assert.ElementsMatch(t, strings.Fields(c.resume), slices.Collect(maps.Keys(choice.Resume)), name)
+		assert.Equal(t, c.reuse, choice.Reuse, name)
+	}
+}
+
+func TestOnlyTheFiguresOfKeptStepsAreCarried(t *testing.T) {
+	plan, previous := history("load1+kill_pods1 load2+kill_pods2=failed")
+	previous.Steps[0].PerfMetricNames = []string{"load1_throughput"} // The other is as in the first release.
+	previous.PerfMetrics = []result.PerfMetric{{Name: "load1_throughput"}, {Name: "load2_throughput"}}
+	previous.Faults = []result.Fault{{Step: "kill_pods1"}, {Step: "kill_pods2"}}
+	record := plan.NewRecord("run", 2, nil, time.Time{})
+	Choose(plan, previous, "", nil).Carry(&record, previous)
+	assert.Equal(t, previous.PerfMetrics[:1], record.PerfMetrics)
+	assert.Equal(t, previous.Faults[:1], record.Faults)
+	assert.Equal(t, previous.Steps[:2], record.Steps[:2])
+	assert.Equal(t, result.Pending, record.Steps[2].Status)
+}

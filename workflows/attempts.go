@@ -1,0 +1,120 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// firstRetryPause doubles with each attempt that follows by itself, up to longestRetryPause.
+const (
+	firstRetryPause   = 2 * time.Second
+	longestRetryPause = 5 * time.Minute
+)
+
+// test runs a test to a verdict, and cleans up whatever that is. It makes another attempt
+// after a reset, and after an infrastructure error if the test asks for that.
+func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
+	req = asRestarted(ctx, req)
+	resolved, err := begin(detached(ctx), wire.Resolve, req, req.Retry)
+	if err != nil {
+		return refuse(ctx, err)
+	}
+	t, startedAt := new(testRun), workflow.GetInfo(ctx).WorkflowStartTime
+	for first, retries := true, 0; resolved.Passed == nil; first, startedAt = false, workflow.Now(ctx) {
+		ctx := withPatience(ctx, resolved.Env)
+		steady := detached(ctx)
+		*t = testRun{ledger: newLedger(req, resolved, startedAt), plan: resolved.Plan, finishing: t.finishing, retriesLeft: resolved.Plan.InfraRetries - retries}
+		if t.startPublishing(steady); first {
+			t.listen(steady)
+		}
+		if t.attempt(ctx); t.retries(ctx) {
+			if next, ok := t.retry(ctx, retries); ok {
+				resolved, retries = next, retries+1
+				continue
+			}
+		}
+		if t.close(steady, t.cause); !t.wasReset {
+			return t.outcome(ctx)
+		}
+		if resolved, err = t.beginNext(steady, &wire.Retry{Previous: &t.record, Reset: true}); err != nil {
+			return refuse(ctx, err)
+		}
+	}
+	// A suite has asked for a run that was retried by itself, and has passed.
+	l := &ledger{record: *resolved.Passed, progress: "ended", resolved: resolved, env: resolved.Env}
+	l.writeMemo(ctx)
+	return l.record, nil
+}
+
+// wasReset must decide no command, since a replay sees it from the start. An input is no command.
+func wasReset(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.OriginalRunID != "" && info.OriginalRunID != info.WorkflowExecution.RunID
+}
+
+// asRestarted makes a retry of a workflow that Temporal itself has begun again.
+func asRestarted(ctx workflow.Context, req wire.Request) wire.Request {
+	if req.Retry == nil && (wasReset(ctx) || workflow.GetInfo(ctx).Attempt > 1) {
+		req.Retry = &wire.Retry{Reset: wasReset(ctx)}
+	}
+	return req
+}
+
+// begin claims an attempt. A retry goes to the machine of the attempt before, which has
+// its folder store and whatever it left, and to any other if that is gone.
+func begin[In any](ctx workflow.Context, a wire.Activity[In, wire.Resolved], in In, retry *wire.Retry) (wire.Resolved, error) {
+	if retry != nil && retry.Machine != "" {
+		resolved, err := call(ctx, a, in, limits{queue: retry.Machine, attempt: 10 * time.Minute, impatient: true})
+		if !isMachineGone(err) {
+			return resolved, err
+		}
+	}
+	return call(ctx, a, in, limits{attempt: 10 * time.Minute})
+}
+
+func (t *testRun) beginNext(ctx workflow.Context, retry *wire.Retry) (wire.Resolved, error) {
+	req := t.request
+	if req.Retry = retry; !t.machineGone {
+		retry.Machine = t.env.MachineQueue
+	}
+	return begin(ctx, wire.Resolve, req.Fitted(), retry)
+}
+
+// retries says whether another attempt follows the cause by itself. After a finish, its
+// open-ended steps would end at once.
+func (t *testRun) retries(ctx workflow.Context) bool {
+	code, _ := verdict.Of(t.cause)
+	return t.retriesLeft > 0 && result.StatusOf(code) == result.InfraError && ctx.Err() == nil && !t.finishing && !t.wasReset
+}
+
+// retry saves the attempt's verdict as not the run's, and begins the next. If it cannot, the run ends.
+func (t *testRun) retry(ctx workflow.Context, retries int) (next wire.Resolved, ok bool) {
+	steady := detached(ctx)
+	code, reason := verdict.Of(t.cause)
+	t.setProgress("about to try again after: " + reason)
+	if pause(ctx, min(firstRetryPause<<retries, longestRetryPause), "Pause before the next attempt") != nil {
+		t.cause = verdict.New(result.ExitCancelled, "cancelled before the retry after: "+reason)
+		return next, false
+	}
+	t.closed = true
+	t.stopPublishing()
+	ended := t.record.Ended(code, reason, workflow.Now(ctx))
+	t.record.Revision = ended.Revision
+	if !t.machineGone {
+		// The next attempt saves the record if this cannot, and a sweep what waits for the store.
+		_ = t.save(steady, wire.SaveInput{Record: ended, Superseded: true})
+	}
+	if t.wasReset {
+		return next, false
+	}
+	next, err := t.beginNext(steady, &wire.Retry{Previous: &ended})
+	if _, why := verdict.Of(err); err != nil {
+		t.cause = verdict.New(code, reason+", and the next attempt could not begin: "+why)
+	}
+	return next, err == nil
+}

@@ -1,0 +1,89 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// close gives the run its verdict. The memo shows that only once it is saved,
+// because a pass that could not be saved is no pass.
+func (l *ledger) close(ctx workflow.Context, cause error) {
+	if l.closed = true; l.wasReset {
+		l.stopPublishing()
+		return
+	}
+	code, reason := verdict.Of(cause)
+	record := l.record.Ended(code, reason, workflow.Now(ctx))
+	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
+	err := l.save(ctx, wire.SaveInput{Record: record})
+	if l.wasReset {
+		return
+	}
+	if err != nil {
+		record = l.saveElsewhere(ctx, record, err)
+	}
+	l.record, l.progress = record, "ended"
+	l.writeMemo(ctx)
+	if workflow.GetVersion(ctx, "announce", workflow.DefaultVersion, 1) == 1 {
+		if err == nil {
+			l.saveReports(ctx)
+		}
+		l.notify(ctx)
+	}
+}
+
+// saveElsewhere gives the record of a verdict that its machine could not save. If that
+// machine is gone, another may reach the store, but lacks what a pass would rest on.
+func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failure error) result.Record {
+	_, why := verdict.Of(failure)
+	code, reason := *record.ExitCode, record.Reason
+	if code == result.ExitPassed {
+		code, reason = result.ExitStore, "the test passed"
+	}
+	unsaved := record.Ended(code, reason+wire.NotSaved+why, workflow.Now(ctx))
+	if record.Status == result.Passed {
+		record = unsaved
+	}
+	if isMachineGone(failure) && !l.ofFirstRelease() {
+		if _, err := call(ctx, wire.SaveElsewhere, wire.SaveInput{Env: l.env, Record: record}, limits{attempt: time.Minute}); err == nil {
+			return record
+		}
+	}
+	return unsaved
+}
+
+// end closes the record, and gives what its workflow returns. Ctx is the workflow's own.
+func (l *ledger) end(ctx workflow.Context, cause error) (result.Record, error) {
+	if l.close(withPatience(detached(ctx), l.env), cause); l.wasReset {
+		next := l.request
+		next.Retry = &wire.Retry{Reset: true, Machine: l.env.MachineQueue}
+		return result.Record{}, workflow.NewContinueAsNewError(ctx, wire.WorkflowOf(l.record.Kind), next)
+	}
+	return l.outcome(ctx)
+}
+
+// outcome makes a run that does not pass a failed workflow, with the reason as its message.
+func (l *ledger) outcome(ctx workflow.Context) (result.Record, error) {
+	switch r := l.record; {
+	case r.Status == result.Passed:
+		return r, nil
+	case r.Status == result.Cancelled && ctx.Err() != nil:
+		return r, temporal.NewCanceledError(r.Reason, memberOf(r))
+	default:
+		return r, verdict.New(*r.ExitCode, r.Reason, memberOf(r))
+	}
+}
+
+// refuse ends a workflow that has made nothing, and has no store to write to. The
+// starter's record stays in the memo.
+func refuse(ctx workflow.Context, err error) (result.Record, error) {
+	code, reason := verdict.Of(err)
+	upsertMemo(ctx, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
+	return result.Record{}, verdict.New(code, reason)
+}

@@ -1,0 +1,75 @@
+package workflows
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+)
+
+// summaries say in the Temporal UI what an activity does, where its name does not.
+var summaries = map[string]string{
+	wire.Resolve.Name:           "Read the test, and check the store",
+	wire.ClaimGroup.Name:        "Take the id in the store",
+	wire.Judge.Name:             "Judge the gates",
+	wire.Prepare.Name:           "Ready the machine and its tools",
+	wire.Ping.Name:              "See whether the machine is back",
+	wire.Hold.Name:              "Look after the run on its machine",
+	wire.Keep.Name:              "Leave the cluster for inspection",
+	wire.CleanUp.Name:           "End the run's processes, and remove its files",
+	wire.SaveElsewhere.Name:     "Save the verdict from another machine",
+	wire.Attach.Name:            "Reach the running cluster",
+	wire.Leave.Name:             "Take the run's jobs and apps off the cluster",
+	wire.WaitNodes.Name:         "Wait for the nodes",
+	wire.Serve.Name:             "Deploy, and wait for every replica",
+	wire.Scale.Name:             "Grow the cluster",
+	wire.CoolDown.Name:          "Wait until the actors are gone",
+	wire.Check.Name:             "Send one request, and check the reply",
+	wire.StopLoad.Name:          "Stop the load",
+	wire.RunCommand.Name:        "Run the command",
+	wire.StopCommand.Name:       "Stop the command",
+	wire.PrepareKubernetes.Name: "Check Kubernetes, and pull the images",
+	wire.CleanUpKubernetes.Name: "Remove the run's objects from Kubernetes",
+	wire.AwaitLoads.Name:        "Wait until the load is being measured",
+	wire.AwaitRecovery.Name:     "Wait until the cluster is whole again",
+	wire.CollectFaults.Name:     "Work out what each kill cost",
+	wire.Sweep.Name:             "Remove what closed runs have left",
+}
+
+var capital = regexp.MustCompile(`\B[A-Z]`)
+
+func summaryOf(activity string, in any) string {
+	switch in := in.(type) {
+	case wire.SaveInput:
+		if in.Record.ExitCode == nil {
+			return "Save the result so far"
+		}
+		return "Save the verdict: " + string(in.Record.Status)
+	case wire.CollectInput:
+		return fmt.Sprintf("Collect part %d of the load's figures", in.Chunk)
+	case wire.Kill:
+		if in.Victim != nil {
+			return fmt.Sprintf("Kill %d: delete the %s %s", in.Index, in.Role, in.Victim.Name)
+		} else if in.Miss != nil {
+			return fmt.Sprintf("Kill %d: record the miss", in.Index)
+		}
+		return fmt.Sprintf("Kill %d: choose a %s", in.Index, in.Role)
+	}
+	words := capital.ReplaceAllStringFunc(activity[strings.LastIndex(activity, ".")+1:], func(letter string) string { return " " + strings.ToLower(letter) })
+	return cmp.Or(summaries[activity], words)
+}
+
+// pause is a timer that says what it is for. It makes none for a time that has passed.
+func pause(ctx workflow.Context, d time.Duration, summary string) error {
+	return workflow.NewTimerWithOptions(ctx, max(d, 0), workflow.TimerOptions{Summary: summary}).Get(ctx, nil)
+}
+
+// awaitFor is workflow.AwaitWithTimeout with a summary.
+func awaitFor(ctx workflow.Context, d time.Duration, summary string, condition func() bool) (bool, error) {
+	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: d, TimerOptions: workflow.TimerOptions{Summary: summary}}, condition)
+}

@@ -1,0 +1,40 @@
+package workflows
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// sweep removes what closed runs have left: first on any machine, and then on each that such a run was on.
+func sweep(ctx workflow.Context, req wire.SweepRequest) (wire.Swept, error) {
+	all, err := call(ctx, wire.Sweep, req, limits{attempt: time.Hour})
+	if err != nil {
+		return all, verdict.Bare(err)
+	}
+	for _, queue := range all.Machines {
+		swept, err := call(ctx, wire.Sweep, req, limits{queue: queue, attempt: time.Hour, impatient: true})
+		// A machine that is gone has taken its processes along, and its objects were found above.
+		if _, reason := verdict.Of(err); isMachineGone(err) {
+			all.Unreached = append(all.Unreached, queue)
+		} else if err != nil {
+			swept.Problems = []string{queue + ": " + reason}
+		}
+		all.Items = appendNew(all.Items, swept.Items)
+		all.Problems = appendNew(all.Problems, swept.Problems)
+	}
+	if all.Machines = nil; len(all.Problems) > 0 {
+		return all, verdict.New(result.ExitInfra, strings.Join(all.Problems, "; "), all)
+	}
+	return all, nil
+}
+
+func appendNew[T comparable](list, more []T) []T {
+	return append(list, slices.DeleteFunc(more, func(item T) bool { return slices.Contains(list, item) })...)
+}
