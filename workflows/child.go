@@ -36,8 +36,8 @@ func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output,
 	}
 	h := &handle{in: in, name: wire.StepWorkflowPrefix + w.kind.Name(), finish: workflow.GetSignalChannel(ctx, wire.FinishSignal)}
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		for finish := false; ; h.in.Finishing = h.in.Finishing || finish {
-			h.finish.Receive(ctx, &finish)
+		for workflow.Await(detached(ctx), func() bool { return h.finish.Len() > 0 }) == nil {
+			h.takeFinish()
 		}
 	})
 	bounded, deadline, release := withDeadline(withPatience(ctx, in.Env), in.StartedAt, in.Timeout)
@@ -96,14 +96,20 @@ func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", wire.ReportSignal, wire.StepReport{ID: h.in.ID, Output: sofar})
 }
 
+// takeFinish never waits in Receive. That takes a signal off the channel before its
+// goroutine runs, so a continue-as-new in the same workflow task would lose it.
+func (h *handle) takeFinish() {
+	for finish := false; h.finish.ReceiveAsync(&finish); {
+		h.in.Finishing = h.in.Finishing || finish
+	}
+}
+
 func (h *handle) ContinueAsNew(ctx workflow.Context, state any) error {
 	var err error
+	h.takeFinish()
 	next := h.in
 	if next.State, err = json.Marshal(state); err != nil {
 		return err
-	}
-	for finish := false; h.finish.ReceiveAsync(&finish); {
-		next.Finishing = next.Finishing || finish
 	}
 	return workflow.NewContinueAsNewError(ctx, h.name, next)
 }
