@@ -48,6 +48,8 @@ type Bisection struct {
 	Metric string `json:"metric,omitempty"`
 	// Outcome is "found", "range" or "no_change". It is empty until then, and if an end cannot be tested.
 	Outcome string `json:"outcome,omitempty"`
+	// Answer words the outcome "found" or "range".
+	Answer string `json:"answer,omitempty"`
 	// LastGood and FirstBad enclose the change. It came with one of Suspects, whose last is FirstBad.
 	LastGood string   `json:"last_good,omitempty"`
 	FirstBad string   `json:"first_bad,omitempty"`

@@ -4,6 +4,7 @@ package compare
 import (
 	"context"
 
+	"github.com/longhaul-tests/longhaul/internal/bisect"
 	"github.com/longhaul-tests/longhaul/internal/compare"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -14,6 +15,10 @@ import (
 // Register adds the activities to the worker of the shared queue, and to the machine's.
 func Register(shared, machine host.Registry, _ host.Host, kinds *step.Registry) {
 	host.Register(machine, wire.JudgeRegression, host.Patient(judge))
+	host.Register(shared, wire.PlanBisect, bisector{kinds}.plan)
+	host.Register(shared, wire.NextProbe, func(_ context.Context, in wire.Search) (wire.Probe, error) { return bisect.Next(in), nil })
+	host.Register(machine, wire.StoredTrials, host.Patient(bisector{kinds}.stored))
+	host.Register(machine, wire.ReadTrial, host.Patient(read))
 }
 
 // judge only reads, so it is safe to run twice.

@@ -11,17 +11,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Activities that any worker can run.
-var (
-	PlanBisect = Activity[Request, Plan]{"longhaul.bisect.Plan"}
-	NextProbe  = Activity[Search, Probe]{"longhaul.bisect.Next"}
-)
-
-// Activities of the run's machine, since they read its store.
-var (
-	JudgeRegression = Activity[RegressionInput, RegressionOutcome]{"longhaul.compare.Judge"}
-	StoredTrials    = Activity[TrialsInput, []Trial]{"longhaul.bisect.Stored"}
-)
+// JudgeRegression is an activity of the run's machine, since it reads its store.
+var JudgeRegression = Activity[RegressionInput, RegressionOutcome]{"longhaul.compare.Judge"}
 
 // NoRegression says what a run is compared with, and how strictly.
 type NoRegression struct {
@@ -87,76 +78,4 @@ type RegressionInput struct {
 type RegressionOutcome struct {
 	Gate       result.Gate        `json:"gate"`
 	Comparison *result.Comparison `json:"comparison,omitempty"`
-}
-
-// BisectLabel marks the runs that a bisect starts, with its id. They are never a
-// baseline by themselves: many are of versions that are known to be slow.
-const BisectLabel = "longhaul.bisect"
-
-// BisectRequest is the part of a Request that is for BisectWorkflow.
-type BisectRequest struct {
-	Param string `json:"param"`
-	// Values go from a good one to a bad one.
-	Values []string `json:"values"`
-	// Retries is how many more attempts a run gets after infrastructure errors.
-	Retries int `json:"retries,omitempty"`
-	// Fresh leaves the stored runs unused.
-	Fresh bool `json:"fresh,omitempty"`
-	Rules
-}
-
-// Rules say when a value of a bisect is good or bad. A zero takes the default.
-type Rules struct {
-	// Metric is the perf metric to follow, instead of the verdict.
-	Metric    string `json:"metric,omitempty"`
-	MinEffect *Share `json:"min_effect,omitempty"`
-	// AnyFailure makes a value bad also if it fails elsewhere than the last value does.
-	AnyFailure bool `json:"any_failure,omitempty"`
-	// Confirm is how many runs must agree, on each side of the answer.
-	Confirm int `json:"confirm,omitempty"`
-	// MaxRepeats bounds the runs of one value, and MaxRuns all the runs that the bisect starts.
-	MaxRepeats int `json:"max_repeats,omitempty"`
-	MaxRuns    int `json:"max_runs,omitempty"`
-}
-
-// Trial is what a bisect needs to know of a run that has ended.
-type Trial struct {
-	// Index is the place of the run's value, from 0.
-	Index  int    `json:"index"`
-	RunID  string `json:"run_id"`
-	Reused bool   `json:"reused,omitempty"`
-	Code   int    `json:"code"`
-	Reason string `json:"reason,omitempty"`
-	// FailedAt is the id of the step that failed or ran out of time, or empty for the gates.
-	FailedAt string `json:"failed_at,omitempty"`
-	// Figure is the followed metric, if the run measured it.
-	Figure *result.PerfMetric `json:"figure,omitempty"`
-}
-
-// TrialsInput asks for the stored runs of a bisect's values or, with Run, for that
-// one, which is of the value at Index.
-type TrialsInput struct {
-	Env   step.Env       `json:"env"`
-	Run   *result.Member `json:"run,omitempty"`
-	Index int            `json:"index,omitempty"`
-}
-
-// Search is all that a bisect knows.
-type Search struct {
-	Param  string   `json:"param"`
-	Values []string `json:"values"`
-	Rules  Rules    `json:"rules"`
-	Trials []Trial  `json:"trials"`
-}
-
-// Probe is where a Search stands, and what follows.
-type Probe struct {
-	// Bisection is without its Values.
-	Bisection result.Bisection `json:"bisection"`
-	// Next is the index of the value to run, unless Done.
-	Next int  `json:"next"`
-	Done bool `json:"done,omitempty"`
-	// Code is the verdict once Done. Reason is its reason, and before that the progress.
-	Code   int    `json:"code,omitempty"`
-	Reason string `json:"reason"`
 }
