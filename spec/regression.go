@@ -33,8 +33,8 @@ func (r *resolver) resolveRegression(n *node) {
 		r.errorf(n.keyOr("baseline", n), "%s takes last or baseline, not both", field)
 	case lastGiven && (settings.Last < 1 || settings.Last > mostBaselineRuns):
 		r.errorf(n.keyOr("last", n), "%s.last must be from 1 to %d", field, mostBaselineRuns)
-	case len(settings.Baseline) > mostBaselineRuns || slices.Contains(settings.Baseline, ""):
-		r.errorf(n.keyOr("baseline", n), "%s.baseline must be a list of up to %d run ids", field, mostBaselineRuns)
+	case settings.Baseline != nil && len(settings.Baseline) == 0 || len(settings.Baseline) > mostBaselineRuns || slices.Contains(settings.Baseline, ""):
+		r.errorf(n.keyOr("baseline", n), "%s.baseline must be a list of 1 to %d run ids", field, mostBaselineRuns)
 	case slices.ContainsFunc(settings.Accept, func(a wire.Accept) bool { return a.Run == "" }):
 		r.errorf(n.keyOr("accept", n), "%s.accept needs the id of the run that showed the change", field)
 	}

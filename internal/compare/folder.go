@@ -124,10 +124,10 @@ func (f *Finder) Pairs(now Source, baselines []Source) ([]Pair, error) {
 		if err := f.fill(&pair, run, all); err != nil {
 			return nil, err
 		}
-		if len(pair.Baseline) == 0 && len(baselines) > 0 && len(now.runs) == 1 {
-			return nil, fmt.Errorf("the baseline has no passing result of the test of %s", run.Name)
-		}
 		pairs, tests = append(pairs, pair), append(tests, run.test())
+	}
+	if len(baselines) > 0 && !slices.ContainsFunc(pairs, func(p Pair) bool { return len(p.Baseline) > 0 }) {
+		return nil, fmt.Errorf("the baseline has no passing result of the same test as %s", now.runs[0].Name)
 	}
 	for _, source := range baselines {
 		for _, run := range source.runs {
@@ -171,7 +171,9 @@ func (s Source) runsLike(run sourced, now Source) []sourced {
 	if twin := keep(func(other sourced) bool { return now.folder && !bothOurs(other) && other.place == run.place }); len(twin) > 0 {
 		return twin
 	}
-	same := keep(func(other sourced) bool { return other.test() == run.test() && (!bothOurs(other) || other.Size == run.Size) })
+	same := keep(func(other sourced) bool {
+		return other.test() == run.test() && (!bothOurs(other) || other.Size == run.Size)
+	})
 	if now.folder || slices.ContainsFunc(same, func(other sourced) bool { return other.origin != run.origin }) {
 		return same
 	}

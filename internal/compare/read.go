@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/textfile"
+	"github.com/longhaul-tests/longhaul/internal/yamlfile"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -64,6 +65,11 @@ func parse(name string, content []byte) (Run, error) {
 		return failAt(int(syntax.Offset)-1, fmt.Errorf("not valid JSON: %w", err))
 	case fields["perf_metrics"] == nil:
 		return failAt(0, errNoResult)
+	}
+	// Of a key that is given twice, the decoder has kept one without a word. A file
+	// that is too large for this check has no roots.
+	if roots, problems := yamlfile.Parse(string(content)); len(roots) > 0 && len(problems) > 0 {
+		return Run{}, problems[0].In(name)
 	}
 
 	var file struct {

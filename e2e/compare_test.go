@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+var slowerServe = flag.Bool("slower-serve", false, "compare eight runs of a real Serve app, which needs an idle machine")
+
+func TestBisectFindsAStepThroughNoiseABrokenBuildAndAKill(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	// From build 41 on, the speed is 20% lower. Each run adds up to 5% of noise, and two builds wait.
+	file := u.write("test.yaml", `
+params: {build: 0}
+steps:
+  - command: |
+      echo ${{ build }} >> runs
+      case ${{ build }} in
+        31) sleep 1000 ;;
+        47) until [ -e release ]; do sleep 0.1; done ;;
+      esac
+      speed=$(( (${{ build }} < 41 ? 100 : 80) * (95 + $(wc -l < runs) * 7 %% 11) ))
+      printf '{"perf_metrics": [{"perf_metric_name": "speed", "perf_metric_type": "THROUGHPUT", "perf_metric_value": %%d}]}' $speed > "$TEST_OUTPUT_JSON"
+`)
+	var builds []string
+	for build := range 64 {
+		builds = append(builds, strconv.Itoa(build))
+	}
+	args := []string{"bisect", file, "--param", "build", "--values", strings.Join(builds, ","), "--metric", "speed", "--retries", "1", "--json"}
+	runsOf := func(build string) int {
+		return strings.Count("\n"+strings.ReplaceAll(u.read("runs"), "\n", "\n\n"), "\n"+build+"\n")
+	}
+
+	bisect := u.start(append(args, "--id", "first")...)
+	for attempt := 1; attempt <= 2; attempt++ {
+		eventually(t, "the broken build runs", func() bool { return runsOf("31") == attempt })
+		u.signal("processes/command.command", syscall.SIGKILL)
+	}
+	eventually(t, "a later build runs", func() bool { return runsOf("47") == 1 })
+	u.signal("--embedded-run", syscall.SIGKILL)
+	u.write("release", "")
+
+	record := bisect.exits(0).record()
+	require.Equal(t, []string{"41"}, record.Bisection.Suspects, record.Bisection.Answer)
+	assert.Equal(t, record, u.stored("first"))
+	assert.Equal(t, len(record.Runs)+1, strings.Count(u.read("runs"), "\n"), "only the broken build ran again")
+	broken := record.Runs[slices.IndexFunc(record.Runs, func(m result.Member) bool { return m.Name == "build=31" })]
+	assert.Equal(t, result.InfraError, broken.Status)
+	assert.Equal(t, 2, broken.Attempt)
+	assert.Contains(t, u.expect(0, "status", "first").stdout.String(), "build=41 is the first bad value, after 40")
+	t.Log(len(record.Runs), "runs:", record.Bisection.Answer)
+
+	again := u.expect(0, append(args, "--id", "second")...).record()
+	assert.Equal(t, record.Bisection.Answer, again.Bisection.Answer)
+	assert.Empty(t, again.Runs, "the stored runs answer it")
+}
+
+func TestTheGateAndABisectOfItsVerdict(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	file := u.write("test.yaml", `
+params: {ms: 10}
+under_test: [ms]
+steps:
+  - command: |
+      echo '{"perf_metrics": [{"perf_metric_name": "wait", "perf_metric_type": "LATENCY", "perf_metric_value": ${{ ms }}}]}' > "$TEST_OUTPUT_JSON"
+no_regression: {last: 10}
+`)
+	assert.Contains(t, u.expect(0, "run", file, "--id", "first").stdout.String(), "nothing was compared")
+	slower := u.verdict(41, "run", file, "--set", "ms=20")
+	assert.Equal(t, "wait regressed by 100.0%", slower.Reason)
+	assert.Equal(t, []string{"first"}, slower.Comparison.BaselineRuns)
+
+	found := u.verdict(0, "bisect", file, "--param", "ms", "--values", "10,11,12,20", "--confirm", "1")
+	assert.Equal(t, "12", found.Bisection.FirstBad, "the run of 11 passed, and did not become a baseline")
+	assert.Len(t, found.Runs, 2, "both ends were in the store")
+}
+
+func TestASlowerServeAppIsFlaggedAndAnUnchangedOneIsNot(t *testing.T) {
+	if !*slowerServe {
+		t.Skip("it takes minutes: pass -slower-serve")
+	}
+	u := newUser(t)
+	u.setenv("LONGHAUL_PYTHON=" + need(t, rayPython))
+	file := u.write("test.yaml", `
+params: {sleep: 10ms}
+under_test: [sleep]
+cluster: {local: {nodes: 1, cpus: 2}}
+steps:
+  - serve: {app: hey, sleep: "${{ sleep }}"}
+  - warm_up: {url: /hey, requests: 20}
+  - load: {url: /hey, connections: 1, duration: 10s}
+`)
+	for i := range 6 {
+		u.expect(0, "run", file, "--id", fmt.Sprint("baseline-", i))
+	}
+	u.expect(0, "run", file, "--id", "unchanged")
+	t.Log(u.expect(0, "compare", "unchanged", "--last", "10").stdout.String())
+	u.expect(0, "run", file, "--id", "slower", "--set", "sleep=20ms")
+	table := u.expect(41, "compare", "slower", "--last", "10").stdout.String()
+	t.Log(table)
+	assert.Regexp(t, `load_latency_p50_ms .* regressed`, table)
+}
