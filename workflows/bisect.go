@@ -11,13 +11,8 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-const (
-	// firstRetryPause grows fourfold with each further attempt of a bisect's run, up to longestRetryPause.
-	firstRetryPause   = 2 * time.Second
-	longestRetryPause = 5 * time.Minute
-	// bisectUpToBytes ends a bisect before its history is full: each run adds the shipped files to it.
-	bisectUpToBytes = 40 << 20
-)
+// bisectUpToBytes ends a bisect before its history is full: each run adds the shipped files to it.
+const bisectUpToBytes = 40 << 20
 
 // bisection is the state of the Bisect workflow.
 type bisection struct {
@@ -30,11 +25,11 @@ type bisection struct {
 func bisect(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	plan, err := call(detached(ctx), wire.PlanBisect, req, limits{attempt: 5 * time.Minute})
 	if err != nil {
-		return refuse(detached(ctx), err)
+		return refuse(ctx, err)
 	}
 	l, err := openGroup(ctx, req, plan)
 	if err != nil {
-		return refuse(detached(ctx), err)
+		return refuse(ctx, err)
 	}
 	b := bisection{l, wire.Search{Param: req.Bisect.Param, Values: req.Bisect.Values, Rules: req.Bisect.Rules}}
 	if err = b.find(ctx); err != nil && ctx.Err() != nil {
@@ -82,6 +77,9 @@ func (b *bisection) try(ctx workflow.Context, probe wire.Probe) (wire.Trial, err
 	}
 	in := wire.TrialInput{Env: b.env, Index: probe.Next, Metric: b.search.Rules.Metric}
 	id, name := fmt.Sprintf("%s.%d", b.record.ID, number), b.search.Param+"="+b.search.Values[probe.Next]
+	if b.record.Attempt > 1 {
+		id = fmt.Sprintf("%s.%d.%d", b.record.ID, b.record.Attempt, number) // The earlier attempts' runs are reused from the store.
+	}
 	b.record.Runs = append(b.record.Runs, result.Member{
 		ID: id, Name: name, Test: b.record.Test, Size: b.record.Size, Status: result.Running, StartedAt: workflow.Now(ctx).UTC(),
 	})
@@ -95,7 +93,7 @@ func (b *bisection) try(ctx workflow.Context, probe wire.Probe) (wire.Trial, err
 			return call(ctx, wire.ReadTrial, in, b.onMachine())
 		}
 		b.setProgress(fmt.Sprintf("run %s: %s, again after an infrastructure error: %s", id, name, in.Run.Reason))
-		if err := workflow.Sleep(ctx, min(firstRetryPause<<(2*retry), longestRetryPause)); err != nil {
+		if err := pause(ctx, min(firstRetryPause<<retry, longestRetryPause), "Pause before the next attempt"); err != nil {
 			return wire.Trial{}, err
 		}
 		req.Retry = &wire.Retry{}
