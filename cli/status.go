@@ -93,6 +93,9 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	}
 	if status.Results != "" {
 		text += "Result:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.RecordKey(record.ID) + "\n"
+		if record.ExitCode != nil {
+			text += "Report:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.ReportKey(record.ID, "html") + "\n"
+		}
 	}
 	if record.CleanupError != "" {
 		text += "Cleanup: " + record.CleanupError + "\n"

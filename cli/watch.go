@@ -101,7 +101,9 @@ func (a *app) cancelCommand() *cobra.Command {
 func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Status) (err error) {
 	id := status.Record.ID
 	if status.Open {
-		status, err = a.follow(ctx, b, status)
+		if status, err = a.follow(ctx, b, status); err == nil {
+			a.warnOfWebhook(ctx, b, id)
+		}
 	}
 	if cause, ok := errors.AsType[signalled](context.Cause(ctx)); ok && err != nil {
 		if cause != signalled(syscall.SIGINT) && (cause != signalled(syscall.SIGTERM) || !a.cancelOnTerm) {

@@ -26,12 +26,16 @@ var recordHistories = flag.String("histories", "", "write the standing server's 
 // startServer gives the user a Temporal server of their own, which suggests
 // continue-as-new after a few events.
 func startServer(u *user) client.Client {
+	return startServerWith(u, "limit.historyCount.suggestContinueAsNew=15")
+}
+
+func startServerWith(u *user, dynamicConfig string) client.Client {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(u.t, err)
 	address := listener.Addr().(*net.TCPAddr)
 	require.NoError(u.t, listener.Close())
 	server := u.spawn(need(u.t, temporalCLI), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", strconv.Itoa(address.Port),
-		"--namespace", "release", "--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=15")
+		"--namespace", "release", "--dynamic-config-value", dynamicConfig)
 	u.t.Cleanup(func() { server.signal(syscall.SIGKILL).exits(-1) })
 	u.setenv("TEMPORAL_ADDRESS="+address.String(), "TEMPORAL_NAMESPACE=release")
 	var c client.Client

@@ -116,6 +116,8 @@ type Gate struct {
 	Values map[string]any `json:"values,omitempty"`
 	// Reason says why the gate did not pass.
 	Reason string `json:"reason,omitempty"`
+	// Inconclusive marks a gate that may have failed only because a load generator was the bottleneck.
+	Inconclusive bool `json:"inconclusive,omitempty"`
 }
 
 // PerfMetric is a figure to compare between releases, in the form that Ray's

@@ -86,7 +86,7 @@ func (c *Load) Outline(o *Outline) {
 
 	switch c.Tool {
 	case "builtin":
-		o.Metrics = append(o.Metrics, "retries", "first_try_availability")
+		o.Metrics = append(o.Metrics, "retries", "first_try_availability", "generator_saturated_s", "generator_lag_p99_ms", "generator_unsent")
 	case "hey", "wrk":
 		c.outlineSliced(o)
 	case "locust":

@@ -86,8 +86,11 @@ func (t *testRun) beginNext(ctx workflow.Context, retry *wire.Retry) (wire.Resol
 }
 
 // retries says whether another attempt follows the cause by itself. After a finish, its
-// open-ended steps would end at once.
+// open-ended steps would end at once; and the history must have room for a week more.
 func (t *testRun) retries(ctx workflow.Context) bool {
+	if info := workflow.GetInfo(ctx); info.GetCurrentHistorySize() > retryUpToBytes || info.GetCurrentHistoryLength() > retryUpToEvents {
+		return false
+	}
 	code, _ := verdict.Of(t.cause)
 	return t.retriesLeft > 0 && result.StatusOf(code) == result.InfraError && ctx.Err() == nil && !t.finishing && !t.wasReset
 }
@@ -105,9 +108,9 @@ func (t *testRun) retry(ctx workflow.Context, retries int) (next wire.Resolved, 
 	t.stopPublishing()
 	ended := t.record.Ended(code, reason, workflow.Now(ctx))
 	t.record.Revision = ended.Revision
-	if !t.machineGone {
-		// The next attempt saves the record if this cannot, and a sweep what waits for the store.
-		_ = t.save(steady, wire.SaveInput{Record: ended, Superseded: true})
+	// The next attempt saves the record if this cannot, and a sweep what waits for the store.
+	if !t.machineGone && t.save(steady, wire.SaveInput{Record: ended, Superseded: true}) == nil {
+		t.saveReports(steady)
 	}
 	if t.wasReset {
 		return next, false

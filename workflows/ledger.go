@@ -19,6 +19,8 @@ const (
 	slowDownAtBytes   = 12 << 20
 	publishUpToBytes  = 35 << 20
 	publishUpToEvents = 35_000
+	retryUpToBytes    = 25 << 20
+	retryUpToEvents   = 25_000
 )
 
 // ledger keeps a run's record, and publishes it in the memo and the store.

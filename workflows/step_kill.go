@@ -30,7 +30,7 @@ func killPods(ctx workflow.Context, h step.Handle, config step.KillPods) (step.O
 	}
 	k := &killer{h: h, in: wire.Call[step.KillPods]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	err := h.Resume(&k.Schedule)
-	if err == nil {
+	if slices.Sort(k.Recoveries); err == nil {
 		err = k.run(ctx)
 	}
 	return k.output(ctx), err
@@ -137,7 +137,8 @@ func (k *killer) takeRecoveries(ctx workflow.Context, until time.Time) error {
 		}
 		k.Open = slices.DeleteFunc(slices.Clone(k.Open), func(index int) bool { return index == recovery.Index })
 		if !recovery.Untimed {
-			k.Recoveries = append(k.Recoveries, recovery.AfterS)
+			place, _ := slices.BinarySearch(k.Recoveries, recovery.AfterS)
+			k.Recoveries = slices.Insert(k.Recoveries, place, recovery.AfterS)
 		}
 		if i := slices.IndexFunc(k.Faults, func(f result.Fault) bool { return f.Index == recovery.Index }); i >= 0 {
 			k.Faults[i].RecoveredAfterS, k.Faults[i].RecoveryUntimed = &recovery.AfterS, recovery.Untimed
@@ -183,7 +184,7 @@ func (k *killer) output(ctx workflow.Context) step.Output {
 	out := step.Output{Faults: k.Faults, MissedFaults: k.Missed, Metrics: map[string]any{
 		"kills": k.Kills, "head_kills": k.Heads, "missed": k.Ticks - k.Kills, "planned": k.Ticks, "seed": k.in.Config.Seed,
 	}}
-	if sorted := slices.Sorted(slices.Values(k.Recoveries)); len(sorted) > 0 {
+	if sorted := k.Recoveries; len(sorted) > 0 {
 		median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 		out.Metrics["recovery_p50_s"], out.Metrics["recovery_max_s"] = median, sorted[len(sorted)-1]
 		out.PerfMetrics = []result.PerfMetric{{Name: k.h.ID() + "_recovery_p50_s", Value: median, Type: result.Latency}}

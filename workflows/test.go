@@ -152,13 +152,17 @@ func (t *testRun) judge(ctx workflow.Context) {
 	}
 	t.record.Gates = gates
 	var reasons []string
+	code := result.ExitUnmeasured
 	for _, gate := range gates {
-		if !gate.Passed {
-			reasons = append(reasons, gate.Reason)
+		if gate.Passed {
+			continue
+		}
+		if reasons = append(reasons, gate.Reason); !gate.Inconclusive {
+			code = result.ExitGateFailed
 		}
 	}
 	if len(reasons) > 0 {
-		t.blame(verdict.New(result.ExitGateFailed, strings.Join(reasons, "; ")))
+		t.blame(verdict.New(code, strings.Join(reasons, "; ")))
 	}
 }
 

@@ -91,7 +91,8 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	}
 	collected := summarize(in.StepID, in.Config, stored)
 	if stored.Fleet != nil && disk.Exists(run.LocalToken()) && strings.HasPrefix(string(in.Config.URL), "/") {
-		collected.Output.Note = "the proxies of a local cluster share one port, so these figures are per generator, not per proxy"
+		const shared = "the proxies of a local cluster share one port, so these figures are per generator, not per proxy"
+		collected.Output.Note = strings.TrimSuffix(shared+"; "+collected.Output.Note, "; ")
 	}
 	err = joinSegments(run, in.StepID, in.Config, stored.Tally, &collected.Output)
 	return collected, err
@@ -149,7 +150,9 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 		if err != nil || c.Tally.Ended {
 			return true, err
 		}
-		c.showLive(ctx)
+		if c.Offset > before || len(c.recent) == 0 {
+			c.showLive(ctx)
+		}
 		if code, _ := c.verdict(c.config); code != 0 {
 			if err := c.generators.folder.Finish(wire.AbortGrace(c.config)); err != nil {
 				return false, err

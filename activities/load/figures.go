@@ -43,6 +43,7 @@ func summarize(stepID string, config step.Load, point checkpoint) wire.Collected
 	collected.Complete = tally.Ended && isPlanned && tally.HorizonMS >= planned.Milliseconds()
 
 	metrics := tally.Metrics(config)
+	collected.Output.Note = series.Bottleneck(metrics)
 	if point.Fleet != nil {
 		collected.Output.Nodes, metrics["start_skew_s"] = point.Fleet.Figures(config)
 		metrics["nodes"] = float64(len(collected.Output.Nodes))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/report"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -99,6 +100,12 @@ func (s *sweep) endForgotten(ctx context.Context, env step.Env) {
 func (s *sweep) save(ctx context.Context, to store.Store, location string, record result.Record) {
 	item := wire.SweptItem{Run: record.ID, Kind: "result", Name: store.Link(location, store.RecordKey(record.ID))}
 	if !slices.Contains(s.Items, item) {
-		s.act(item, func() error { return store.SaveRecord(ctx, to, record) })
+		s.act(item, func() error {
+			err := store.SaveRecord(ctx, to, record)
+			if err == nil {
+				_ = report.Save(ctx, to, record) // `longhaul report` can still make them.
+			}
+			return err
+		})
 	}
 }

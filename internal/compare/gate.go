@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -36,6 +38,12 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings wir
 	out.Comparison, out.Gate.Values = &c, map[string]any{"baseline_runs": len(c.BaselineRuns)}
 	switch out.Gate.Reason = Failure(c); {
 	case out.Gate.Reason != "":
+		if !slices.ContainsFunc(c.Metrics, func(m result.ComparedMetric) bool {
+			return m.Verdict == result.MetricMissing || m.Verdict == result.Regressed && !series.Distorted(record.Steps, m.Name)
+		}) {
+			out.Gate.Inconclusive = true
+			out.Gate.Reason += series.Inconclusive
+		}
 	case len(c.Metrics) == 0:
 		out.Gate.Reason = "no_regression: the run has no perf metrics to compare"
 	case len(c.BaselineRuns) == 0 && len(settings.Baseline) > 0:

@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 
+	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -19,7 +20,12 @@ func Judge(in wire.JudgeInput) ([]result.Gate, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the gate %s: %w", source, err)
 		}
-		outcomes = append(outcomes, g.Evaluate(in.Steps))
+		outcome := g.Evaluate(in.Steps)
+		if !outcome.Passed && g.Evaluate(series.AtBest(in.Steps)).Passed {
+			outcome.Inconclusive = true
+			outcome.Reason += series.Inconclusive
+		}
+		outcomes = append(outcomes, outcome)
 	}
 	tripped := map[string]bool{}
 	for _, guard := range in.Guards {

@@ -191,6 +191,9 @@ func (p Process) Stop(ctx context.Context, grace time.Duration) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // The group is gone.
 	}
+	if p.leftNothing() {
+		return nil
+	}
 	// On a full disk the request cannot be written; then the sweep below does the work.
 	if err == nil {
 		patience, cancel := context.WithTimeout(ctx, grace+10*time.Second)
@@ -205,6 +208,15 @@ func (p Process) Stop(ctx context.Context, grace time.Duration) error {
 	}
 	// This finds what a keeper that was killed or frozen has left.
 	return killAll(ctx, p.marked)
+}
+
+// leftNothing says that the keeper has seen the end of the process and of all below it.
+// It spares a run with thousands of past processes a search of the machine for each.
+func (p Process) leftNothing() bool {
+	var spec Spec
+	_, specErr := disk.ReadJSON(p.file(specFile), &spec)
+	kept, lockErr := disk.Locked(p.file(lockFile))
+	return specErr == nil && lockErr == nil && !spec.Linger && !kept && disk.Exists(p.file(exitFile))
 }
 
 // Group is a folder of processes that end together.

@@ -1,0 +1,116 @@
+// Package weektest has fake activities that answer at once with figures of a realistic
+// size, for tests of what a week of load and kills adds to the workflows' histories.
+package weektest
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Source is a test of seven days with 10,080 kills.
+const Source = `
+cluster: kuberay
+steps:
+  - parallel:
+      - load: {url: /, until: kill_pods, round: 1h}
+      - kill_pods: {every: 60s, head_every: 6, duration: 7d}
+`
+
+// Week stands in for the worker's machine.
+type Week struct {
+	// Plan is what Resolve gives.
+	Plan wire.Plan
+	// Queue is the machine's.
+	Queue string
+	// Chunk waits as long as a chunk of the load takes.
+	Chunk func()
+
+	Kills, Chunks atomic.Int64
+	stopped       atomic.Bool
+}
+
+type registry interface {
+	RegisterActivityWithOptions(a any, options activity.RegisterOptions)
+}
+
+func fake[In, Out any](r registry, a wire.Activity[In, Out], run func(In) Out) {
+	r.RegisterActivityWithOptions(func(_ context.Context, in In) (out Out, _ error) {
+		if run != nil {
+			out = run(in)
+		}
+		return out, nil
+	}, activity.RegisterOptions{Name: a.Name})
+}
+
+// Register adds every activity that the test calls but the watches, which never return.
+func (w *Week) Register(r registry) {
+	fake(r, wire.Resolve, func(wire.Request) wire.Resolved {
+		return wire.Resolved{Plan: w.Plan, Env: step.Env{
+			RunID: "week", Attempt: 1, Execution: strings.Repeat("e", 36), MachineQueue: w.Queue, Results: "s3://release-tests/results",
+			Workspace: "/var/lib/longhaul/work/week.1." + strings.Repeat("e", 36), Deadline: time.Now(),
+		}}
+	})
+	fake(r, wire.Judge, nil)
+	fake(r, wire.SaveRecord, nil)
+	fake(r, wire.SaveReports, nil)
+	fake(r, wire.Prepare, nil)
+	fake(r, wire.CleanUp, nil)
+	fake(r, wire.StartKubeRay, nil)
+	fake(r, wire.AwaitLoads, nil)
+	fake(r, wire.StopLoad, func(wire.StopInput) wire.None { w.stopped.Store(true); return wire.None{} })
+	fake(r, wire.CollectLoad, func(wire.CollectInput) wire.Collected {
+		w.Chunk()
+		w.Chunks.Add(1)
+		return wire.Collected{Output: LoadOutput(), Ended: w.stopped.Load()}
+	})
+	fake(r, wire.PickVictim, func(kill wire.Kill) wire.Kill {
+		f := fault(kill.Index)
+		kill.Victim = &wire.Victim{Namespace: f.Namespace, Name: f.Pod, UID: f.UID, Node: f.Node}
+		return kill
+	})
+	fake(r, wire.DeleteVictim, func(kill wire.Kill) wire.KillOutcome {
+		f := fault(kill.Index)
+		f.Role = kill.Role
+		w.Kills.Add(1)
+		return wire.KillOutcome{Fault: &f}
+	})
+	fake(r, wire.AwaitRecovery, func(in wire.RecoveryInput) []wire.Recovery {
+		return []wire.Recovery{{Index: in.Open[0], AfterS: 17 + float64(in.Open[0]%1000)/37}}
+	})
+	fake(r, wire.CollectFaults, func(wire.FaultsInput) wire.Faults { return wire.Faults{Faults: Faults(int(w.Kills.Load()))}.Latest() })
+}
+
+// LoadOutput is that of a load with as many rounds as a report holds.
+func LoadOutput() step.Output {
+	figures, out := map[string]float64{}, step.Output{Metrics: map[string]any{}}
+	for name := range strings.FieldsSeq("requests failures availability rate throughput duration_s outage_s outage_total_s latency_p50_ms latency_p90_ms latency_p99_ms latency_max_ms") {
+		figures[name], out.Metrics[name] = 1e6/7, 1e6/7
+	}
+	for i := range 25 {
+		out.Rounds = append(out.Rounds, result.Round{Index: i + 1, StartedAt: time.Now(), Metrics: figures})
+	}
+	return out
+}
+
+// Faults gives so many.
+func Faults(count int) (faults []result.Fault) {
+	for i := range count {
+		faults = append(faults, fault(i+1))
+	}
+	return faults
+}
+
+func fault(index int) result.Fault {
+	return result.Fault{
+		Step: wire.KillPodsKind, Index: index, Role: wire.RoleWorker, Namespace: "release-tests", At: time.Now(),
+		Pod: "lh-nightly-412-0a1b2c3d-xk2p9-workers-worker-7hq4z", UID: strings.Repeat("u", 36), Node: "ip-10-120-34-217.eu-central-1.compute.internal",
+	}
+}
