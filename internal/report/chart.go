@@ -139,7 +139,7 @@ func logScale(low, high float64) scale {
 		return percent(100 * (top - math.Log(max(value, floor))) / (top - bottom))
 	}}
 	for i := first; i <= last; i++ {
-		if last-first <= 7 || i%3 == 0 {
+		if last-first <= 6 || i%3 == 0 {
 			s.ticks = append(s.ticks, tick{s.y(rung(i)), short(rung(i))})
 		}
 	}

@@ -71,6 +71,10 @@ func (d drawing) figure(title, note string) figure {
 	behind("shade worst", "the costliest kill", costliest...)
 	behind("moment", "kill", moments...)
 	behind("gap", "unmeasured", slices.Clone(d.trace.gaps)...)
+	if n := len(d.trace.gaps); n > 0 && d.view.from == 0 && int(d.view.to) == len(d.trace.seconds) {
+		longest := slices.MaxFunc(d.trace.gaps, func(a, b span) int { return cmp.Compare(a.length(), b.length()) })
+		f.Legend[len(f.Legend)-1].Text += fmt.Sprintf(": %s of up to %s", plural(n, "gap"), elapsed(longest.length()))
+	}
 
 	if missed := boxes(d.view, d.missed); len(d.kills) > 0 || missed != "" {
 		f.Charts = append(f.Charts, d.killChart(missed))
@@ -83,7 +87,7 @@ func (d drawing) figure(title, note string) figure {
 }
 
 func (c column) text() string {
-	parts := []string{elapsed(c.from), "unmeasured"}
+	parts := []string{elapsed(c.from), "no rate was measured"}
 	if !math.IsNaN(c.mean) {
 		parts[1] = words.Number(c.mean) + " good/s"
 		if c.length() > 1 {
@@ -154,6 +158,9 @@ func (d drawing) errorChart() chart {
 	c := chart{Title: "Failed requests a second", Class: "low"}
 	if d.trace.width > 1 {
 		c.Title = "Failed requests in each " + elapsed(float64(d.trace.width))
+	}
+	if d.trace.probed {
+		c.Title += ", with those of each of the tool's reports spread over its time"
 	}
 	most := d.highest(func(c column) float64 { return max(c.failed, c.retries) })
 	if most == 0 {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/gate"
+	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -34,6 +35,8 @@ func (r *run) GateRows() []gateRow {
 		row := gateRow{Expr: g.Expr, Reason: g.Reason, Status: result.Failed, Values: pairsOf(g.Values)}
 		if g.Passed {
 			row.Status = result.Passed
+		} else if r.Status == result.InfraError || strings.HasSuffix(g.Reason, series.Inconclusive) {
+			row.Status = result.InfraError
 		}
 		for _, bound := range gate.Bounds(r.Record, g) {
 			row.Margins = append(row.Margins, marginOf(bound))

@@ -50,6 +50,7 @@ func TestJUnitBlamesWhomTheVerdictBlames(t *testing.T) {
 		{result.ExitStepFailed, result.Cancelled, "skipped", "skipped", "failure"},
 		{result.ExitTimeout, result.Cancelled, "skipped", "skipped", "failure"},
 		{result.ExitUnmeasured, result.InfraError, "error", "skipped", ""},
+		{result.ExitUnmeasured, result.Passed, "ok", "error", ""},
 		{result.ExitLost, result.Failed, "error", "skipped", ""},
 		{result.ExitCluster, result.Skipped, "skipped", "skipped", "error"},
 		{result.ExitStore, result.Passed, "ok", "ok", "error"},
@@ -59,7 +60,7 @@ func TestJUnitBlamesWhomTheVerdictBlames(t *testing.T) {
 	} {
 		record := ended("run", c.code, 60)
 		if record.Steps[0].Status = c.step; c.step == result.Passed {
-			record.Gates = []result.Gate{{Expr: "g", Passed: c.code != result.ExitGateFailed}}
+			record.Gates = []result.Gate{{Expr: "g", Passed: c.wantGate == "ok"}}
 		}
 		if c.code == open {
 			record.Status, record.ExitCode = result.Running, nil

@@ -60,7 +60,11 @@ func (c *comment) members(r *run) {
 	members := r.Ranked()
 	c.table("Runs", "run | status | took | reason", len(members), func(i int) []string {
 		m := members[i]
-		return []string{code(m.Title()), mark(m.Status) + " " + m.Outcome(), took(m.StartedAt, m.EndedAt), code(m.Reason)}
+		sign := mark(m.Status)
+		if m.Tone() == "infra" {
+			sign = mark(result.InfraError)
+		}
+		return []string{code(m.Title()), sign + " " + m.Outcome(), took(m.StartedAt, m.EndedAt), code(m.Reason)}
 	})
 }
 

@@ -55,8 +55,9 @@ func addPlots(ctx context.Context, s store.Store, r *run) {
 	for _, m := range r.Shown() {
 		runs = append(runs, m.Run)
 	}
+	runs = append(runs, r.Earlier...)
 	var all []stretch
-	for _, one := range append(runs, r.Earlier...) {
+	for _, one := range runs {
 		for _, next := range one.stretches() {
 			if !slices.ContainsFunc(all, next.same) {
 				all = append(all, next)
@@ -67,9 +68,13 @@ func addPlots(ctx context.Context, s store.Store, r *run) {
 		r.Missing = append(r.Missing, fmt.Sprintf("Only the first %d of %d loads are plotted.", mostLoads, len(all)))
 		all = all[:mostLoads]
 	}
-	// The first load is the one that a reader came for.
-	for i, one := range all {
-		columns := columnsOfLoad
+	// The most room goes to the longest load of the first run.
+	ranked := slices.Clone(all)
+	slices.SortStableFunc(ranked, func(a, b stretch) int {
+		return cmp.Or(slices.Index(runs, a.run)-slices.Index(runs, b.run), cmp.Compare(b.length, a.length))
+	})
+	for _, one := range all {
+		i, columns := slices.IndexFunc(ranked, one.same), columnsOfLoad
 		if i > 0 {
 			columns = min((columnsOfPage-columnsOfLoad)/(len(all)-1), columnsOfLoad)
 		}

@@ -175,7 +175,7 @@ func TestEachMetricIsPlottedOverReleasesWithItsBand(t *testing.T) {
 	trends := f.plotted(record).Trends
 	require.Len(t, trends, 1)
 	assert.Equal(t, result.Regressed, trends[0].Verdict)
-	assert.Equal(t, []key{{"band", "within the noise of 6 runs"}}, trends[0].Legend)
+	assert.Equal(t, []key{{"band", "unchanged, by the noise of 6 runs"}}, trends[0].Legend)
 	assert.Len(t, trends[0].Dots, 7)
 	assert.Equal(t, "2.54.0", trends[0].Releases[0].Text)
 	assert.Contains(t, f.render(HTML, record), `<circle class="last bad"`)

@@ -18,6 +18,8 @@ type lane struct {
 	// Status is empty for the time before and after the steps.
 	Status     result.Status
 	Bar, Kills string
+	// Tone replaces the colour of its Status.
+	Tone string
 }
 
 // Timeline is nil if nothing has a time.
@@ -46,7 +48,7 @@ func (r *run) Timeline() *timeline {
 	}
 
 	for _, m := range r.Members {
-		l := bar(lane{Name: m.Title(), Status: m.Status}, m.StartedAt, m.EndedAt)
+		l := bar(lane{Name: m.Title(), Status: m.Status, Tone: m.Tone()}, m.StartedAt, m.EndedAt)
 		if l.Bar == "" && !m.StartedAt.IsZero() {
 			l.Note = "it ran before this began"
 		}
@@ -70,7 +72,7 @@ func (r *run) Timeline() *timeline {
 	}
 	began, ended := first, last
 	if began.Sub(r.StartedAt) >= time.Second {
-		t.Lanes = append([]lane{bar(lane{Name: "tools and cluster"}, r.StartedAt, began)}, t.Lanes...)
+		t.Lanes = append([]lane{bar(lane{Name: "preparation"}, r.StartedAt, began)}, t.Lanes...)
 	}
 	if ended.After(r.StartedAt) && end.Sub(ended) >= time.Second && r.ExitCode != nil {
 		t.Lanes = append(t.Lanes, bar(lane{Name: "cleanup"}, ended, end))

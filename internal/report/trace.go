@@ -75,7 +75,9 @@ func (t *trace) add(s sample) {
 			from.reachedMS = from.confirmedMS // The tool died with its report.
 		}
 	case series.Second:
-		if !s.Drain {
+		if s.Drain { // The requests that were still in flight join the last second.
+			s.From = max(from.reachedMS-1, 0)
+		} else {
 			t.reach(from, s.From, s.To)
 		}
 		from.probed, t.probed = s.Probe, t.probed || s.Probe
@@ -117,7 +119,9 @@ func (t *trace) addSecond(s sample) {
 	into := t.at(s.From)
 	into.failed += float32(s.Failures)
 	into.retries += float32(s.Retries)
-	if !s.Drain && !s.Probe {
+	if s.Probe { // Its replies are part of the throughput, which is known only with the tool's.
+		into.good += float32(s.Requests - s.Failures)
+	} else if !s.Drain {
 		t.count(into, float64(s.Requests-s.Failures), s.To-s.From)
 	}
 	// A probe's few replies from a slow service are far apart without any outage.

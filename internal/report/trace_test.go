@@ -51,6 +51,13 @@ func TestTimeWithNoSampleIsAGapAndNotAnOutage(t *testing.T) {
 	assert.True(t, math.IsNaN(columns[12].mean) && math.IsNaN(columns[12].p50))
 }
 
+func TestRequestsInFlightAtTheEndJoinTheLastSecond(t *testing.T) {
+	drain := line{Sample: series.Sample{Kind: series.Second, Drain: true, From: 12_000, To: 13_000, Counts: series.Counts{Requests: 2, Failures: 2}}}
+	columns := traceOf(t, 1, append(steady(t, began, 3, nil), drain)).columns(20)
+	require.Len(t, columns, 3)
+	assert.Equal(t, []float64{100, 2}, []float64{columns[2].mean, columns[2].failed})
+}
+
 func TestAnOutageSpansItsWait(t *testing.T) {
 	waits := map[int]int64{3: 400, 10: 800, 11: 1800, 12: 2800, 13: 3100, 20: 1000}
 	outages := traceOf(t, 1, steady(t, began, 30, func(at int, l *line) { l.OutageMS = waits[at] })).outages()
@@ -83,7 +90,7 @@ func TestAToolGivesTheThroughputAndItsLostReportIsAGap(t *testing.T) {
 	read := traceOf(t, 1, append(append(lines, probe[21:]...), slice(20_000, 30_000)))
 	assert.Equal(t, []span{{10, 20}}, read.gaps)
 	columns := read.columns(30)
-	assert.Equal(t, []float64{500, 10}, []float64{columns[5].mean, columns[5].failed})
+	assert.Equal(t, []float64{505, 10}, []float64{columns[5].mean, columns[5].failed})
 	assert.True(t, math.IsNaN(columns[15].mean))
 }
 

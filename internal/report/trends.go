@@ -65,9 +65,9 @@ func trendOf(series compare.Series, runID string) trend {
 		p.box(0, 100, s.y(band.High), s.y(band.Low))
 		t.draw("band", p.String())
 		t.draw("line centre", fmt.Sprintf("M0 %sH100", s.y(band.Centre)))
-		t.Legend = []key{{"band", "a fixed threshold around " + plural(band.Runs, "run")}}
+		t.Legend = []key{{"band", "unchanged, by a fixed threshold around " + plural(band.Runs, "run")}}
 		if band.Measured {
-			t.Legend[0].Text = "within the noise of " + plural(band.Runs, "run")
+			t.Legend[0].Text = "unchanged, by the noise of " + plural(band.Runs, "run")
 		}
 	}
 
@@ -90,7 +90,7 @@ func trendOf(series compare.Series, runID string) trend {
 
 // releaseLabels names the last run's release, and then as many others as fit where they begin.
 func releaseLabels(points []compare.Point, dots []dot) (labels []tick) {
-	const letter = 1.6 // In percent of a chart's width.
+	const letter = 2.1 // In percent of a chart's width.
 	var taken []span
 	named := map[string]bool{}
 	for n := range points {

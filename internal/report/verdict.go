@@ -14,8 +14,8 @@ import (
 // Meaning says in a sentence who is to blame.
 func (r *run) Meaning() string {
 	failed := 0
-	for _, g := range r.Gates {
-		if !g.Passed {
+	for _, g := range r.GateRows() {
+		if g.Status == result.Failed {
 			failed++
 		}
 	}
@@ -28,8 +28,12 @@ func (r *run) Meaning() string {
 		return "It judged " + plural(len(r.Runs), "run") + "."
 	case r.Status == result.Passed && r.Flaky:
 		return "It is flaky: this attempt passed, and an earlier one failed."
+	case r.Status == result.Passed && slices.ContainsFunc(r.Steps, func(s result.Step) bool { return len(s.Segments) > 1 }):
+		return "Every step and every gate passed, but in segments and not as one soak."
 	case r.Status == result.Passed:
 		return "Every step and every gate passed."
+	case r.Status == result.Failed && failed == 1 && len(r.Gates) == 1:
+		return "The product failed its gate."
 	case r.Status == result.Failed && failed > 0:
 		return fmt.Sprintf("The product failed %d of %s.", failed, plural(len(r.Gates), "gate"))
 	case r.Status == result.Failed && len(r.plan.Gates) == 0:
@@ -38,8 +42,8 @@ func (r *run) Meaning() string {
 	return map[result.Status]string{
 		result.Failed:     "The product failed before its gates could be judged.",
 		result.Timeout:    "The test ran past its timeout.",
-		result.InfraError: "The infrastructure failed, so the product was not judged.",
-		result.Cancelled:  "It was cancelled, so the product was not judged.",
+		result.InfraError: "The infrastructure failed, so this is no verdict on the product.",
+		result.Cancelled:  "It was cancelled, so this is no verdict on the product.",
 		result.Error:      "The cause is unknown, or it is longhaul's own.",
 	}[r.Status]
 }
@@ -121,6 +125,14 @@ func (m member) Outcome() string {
 	default:
 		return string(m.Status)
 	}
+}
+
+// Tone keeps red for the runs that block.
+func (m member) Tone() string {
+	if m.Unstable && wentWrong(m.Status) {
+		return "infra"
+	}
+	return tone(m.Status)
 }
 
 // weight orders a suite's runs by how much they concern a reader.
