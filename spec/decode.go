@@ -15,7 +15,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -171,7 +170,7 @@ func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 			ok = r.decodeValue(entries.items[i], field+"."+key.text, v.FieldByIndex(f.Index)) && ok
 			continue
 		}
-		hint := suggest.Hint(key.text, fieldNames(v.Type()))
+		hint := r.hint(key.text, fieldNames(v.Type()))
 		if slices.Contains(commonFields, key.text) {
 			hint = "a step's " + key.text + " stands beside its kind, not inside"
 		}

@@ -26,7 +26,7 @@ func (r *resolver) checkPlanSize() {
 	}
 }
 
-// hint searches a list that the file itself has made long only while the answer is likely to be read.
+// hint saves the search for a near name once there are far more problems than are listed.
 func (r *resolver) hint(wrong string, valid []string) string {
 	if len(r.problems) > 10*maxProblems {
 		return "check its spelling"

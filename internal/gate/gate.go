@@ -192,10 +192,15 @@ func (g *Gate) print(node ast.Node) string {
 	return text
 }
 
-func (g *Gate) env() map[string]any {
-	env := make(map[string]any, len(g.params))
-	for name, value := range g.params {
-		env[name] = wholeAsInt(value)
+func (g *Gate) env() map[string]any { return g.envOf(g.names) }
+
+// envOf has only the params that are named, since compiling takes time for each.
+func (g *Gate) envOf(names []string) map[string]any {
+	env := map[string]any{}
+	for _, name := range names {
+		if value, ok := g.params[name]; ok {
+			env[name] = wholeAsInt(value)
+		}
 	}
 	return env
 }

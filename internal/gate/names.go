@@ -38,7 +38,9 @@ func (f *metricFinder) Visit(node *ast.Node) {
 			return
 		}
 		// The whole path must be known, or a missing value could slip into a comparison as nil.
-		key, err := run(n.Property, f.gate.env())
+		names := &nameFinder{declared: map[string]bool{}}
+		ast.Walk(&n.Property, names)
+		key, err := run(n.Property, f.gate.envOf(names.used))
 		if err != nil {
 			f.err = fmt.Errorf("the key of a metric may use only params: %w", err)
 		}
