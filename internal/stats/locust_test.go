@@ -267,12 +267,12 @@ func fullHistory(seconds, endpoints int) string {
 	return text.String()
 }
 
-func TestEndpointRowsAllocateNothing(t *testing.T) {
-	allocations := func(endpoints int) float64 {
-		text := fullHistory(10, endpoints)
+func TestRowsAllocateNothing(t *testing.T) {
+	allocations := func(seconds, endpoints int) float64 {
+		text := fullHistory(seconds, endpoints)
 		return testing.AllocsPerRun(1, func() { readOne(t, text) })
 	}
-	assert.Less(t, allocations(1000)-allocations(1), 1000.0, "for 9,990 more rows")
+	assert.Less(t, allocations(2000, 5)-allocations(20, 1), 1000.0, "for 11,960 more rows")
 }
 
 func BenchmarkFullHistory(b *testing.B) {

@@ -71,7 +71,11 @@ func (s *numberStyle) read(text string, whole bool) (float64, error) {
 			return value, nil
 		}
 	}
-	text = groupSpaces.Replace(text)
+	// The copy lets the caller's text stay on the stack, so that a usual row allocates nothing.
+	return s.readStyled(groupSpaces.Replace(strings.Clone(text)), whole)
+}
+
+func (s *numberStyle) readStyled(text string, whole bool) (float64, error) {
 	point, byPoint := parseWithMark(text, ".", ",")
 	if byPoint && s.decimalMark == "." && (!whole || point == math.Trunc(point)) {
 		return point, nil
