@@ -122,8 +122,9 @@ func TestTheWrittenDocsAndTheSchemaNameTheSameFields(t *testing.T) {
 }
 
 func TestTheSchemaTakesTheTestsInTheDocs(t *testing.T) {
-	check, checked := editor(t), 0
-	for page, text := range writtenPages(t) {
+	check, checked, pages := editor(t), 0, writtenPages(t)
+	delete(pages, "plugin.md") // Its test has a kind that is not built in.
+	for page, text := range pages {
 		for _, block := range yamlBlock.FindAllStringSubmatch(text, -1) {
 			if source := "\n" + block[1]; strings.Contains(source, "\nsteps:\n") && strings.Contains(source, "\ngates:") {
 				assert.NoError(t, check(source), page)
