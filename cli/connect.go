@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/resourceid"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -98,6 +99,7 @@ func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
 	defer cancel()
 	b.options.Logger = log.NewStructuredLogger(logger)
 	b.options.PayloadLimits.MemoSizeWarning = wire.MemoSizeWarning
+	resourceid.Escape(&b.options)
 	c, err := client.DialContext(ctx, b.options)
 	if err != nil {
 		return verdict.Newf(result.ExitTemporal, "Temporal at %s cannot be reached: %v", b.options.HostPort, err)

@@ -40,7 +40,7 @@ func (f *keepFlag) Set(text string) error {
 func (a *app) retryCommand() *cobra.Command {
 	var from string
 	var keep keepFlag
-	var detach bool
+	var detach, force bool
 	command := a.aboutRun(a.reportFlag(&cobra.Command{
 		Use:   "retry ID",
 		Short: "Start the next attempt of a run that did not pass",
@@ -49,6 +49,10 @@ and the set-up that the rest needs is made again unless --keep has left it. Of a
 retries the runs that did not pass. A run that is open is joined.`,
 		Example: "  longhaul retry nightly-412\n  longhaul retry nightly-412 --from traffic --keep=4h",
 	}), func(ctx context.Context, b *backend, status starter.Status) (err error) {
+		if status.Record.ExitCode == nil && !status.Open && !force {
+			return verdict.Newf(result.ExitUsage, "the run %s has no verdict in %s, and this Temporal does not hold it: it may be open on another. If it is not, add --force",
+				status.Record.ID, status.Results)
+		}
 		if status, err = a.retry(ctx, b, status, starter.RetryOptions{From: from, Keep: keep.Std()}); err != nil {
 			return err
 		}
@@ -56,6 +60,7 @@ retries the runs that did not pass. A run that is open is joined.`,
 	})
 	command.Flags().StringVar(&from, "from", "", "also run again everything from the step with this `id` on")
 	command.Flags().BoolVar(&detach, "detach", false, "print the id and return; the run goes on")
+	command.Flags().BoolVar(&force, "force", false, "retry a run that has no verdict, although this Temporal does not hold it")
 	keep.addTo(command)
 	a.taskQueueFlag(command)
 	return command

@@ -64,6 +64,11 @@ func TestRetryRunsOnlyWhatDidNotPass(t *testing.T) {
 
 	assert.Equal(t, third, later.verdict(0, "retry", "r", "--results", results))
 	assert.Empty(t, u.ran())
+
+	u.expect(0, "run", "--id", "open", "--detach", u.write("open.yaml", "steps: [sleep: forever]"))
+	eventually(t, "the run is saved", func() bool { return u.stored("open").Status == result.Running })
+	assert.Contains(t, later.expect(10, "retry", "open", "--results", results).stderr.String(), "it may be open on another")
+	u.expect(0, "finish", "open")
 }
 
 func TestInfrastructureErrorsAreRetried(t *testing.T) {
@@ -105,6 +110,7 @@ steps:
 	u.temporal("workflow", "reset", "--workflow-id", "r", "--type", "FirstWorkflowTask", "--reason", "test").exits(0)
 	record = u.verdict(0, "watch", "r")
 	assert.Equal(t, "one two", u.ran())
+	assert.True(t, record.StartedAt.After(record.Attempts[1].EndedAt), "its timeout counts from the reset")
 	assert.Equal(t, []result.Status{result.Error, result.Failed}, []result.Status{record.Attempts[0].Status, record.Attempts[1].Status})
 	assert.Equal(t, record, u.stored("r"))
 	ui.signal(syscall.SIGINT).exits(0)
@@ -155,4 +161,18 @@ gates: [load.outage_s < 20]
 	}
 	assert.Equal(t, load, stepOf(retry.exits(0).record(), "load"))
 	assert.Empty(t, u.ran(), "the kept cluster needs no set-up")
+}
+
+func TestARetryOfAnUnsavedPassSavesAllOfIt(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	u.setenv("LONGHAUL_STORE_PATIENCE=1s")
+	u.expect(18, "run", "--id", "r", "--results", "out", u.write("test.yaml", `
+steps:
+  - command: echo one >> ran; mv out moved; until touch out && test -f out; do rm -rf out; done; echo late
+`))
+	u.spawn("sh", "-c", "rm out && mv moved out").exits(0)
+	assert.False(t, u.verdict(0, "retry", "r", "--results", "out").Flaky)
+	assert.Equal(t, "one", u.ran())
+	assert.Contains(t, u.expect(0, "logs", "r", "--results", "out").stdout.String(), "late")
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -76,6 +77,28 @@ func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	assert.Equal(t, []string{"lh-old kubernetes"}, k.sweep("--expired"))
 	assert.Contains(t, k.objects(), "ConfigMap/lh-new")
 	k.expect(0, "cancel", "open")
+	worker.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestSweepFindsTheClusterOfAMachineThatIsGone(t *testing.T) {
+	defer light(t)()
+	k := newKubeUser(t)
+	c := startServer(k.user)
+	lost, other := newMachine(k.user), newMachine(k.user)
+	worker := lost.start("worker")
+	k.write("mine.yaml", headOnly, *rayImage, `args: ["sleep 1000"]`)
+	k.expect(0, "run", "--id", "r", "--detach", "--results", "out", k.write("test.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]"))
+	k.awaitRunning("ray.io/node-type=head", 1)
+	worker.signal(syscall.SIGKILL).exits(-1)
+	require.NoError(t, os.RemoveAll(filepath.Join(lost.home, "work")))
+	require.NoError(t, c.TerminateWorkflow(t.Context(), "r", "", "test"))
+
+	worker = other.start("worker")
+	k.expect(0, "retry", "r", "--detach")
+	k.awaitRunning("ray.io/node-type=head", 2)
+	assert.Empty(t, k.sweep(), "it is being retried")
+	assert.Equal(t, 2, k.verdict(0, "cancel", "r").Attempt)
+	assert.Equal(t, []string{"r kubernetes"}, k.sweep())
 	worker.signal(syscall.SIGTERM).exits(0)
 }
 

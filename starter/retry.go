@@ -27,7 +27,8 @@ type RetryOptions struct {
 	Keep    time.Duration
 	Results string
 	// Record and Request stand in for a run that Temporal no longer holds: its result.json,
-	// and the content of the request.json of that attempt.
+	// and the content of the request.json of that attempt. A record with no verdict is taken
+	// as ended, so be sure that it is not open on another server.
 	Record  result.Record
 	Request json.RawMessage
 }

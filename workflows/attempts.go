@@ -24,11 +24,11 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	if err != nil {
 		return refuse(ctx, err)
 	}
-	t, startedAt := new(testRun), workflow.GetInfo(ctx).WorkflowStartTime
-	for first, retries := true, 0; resolved.Passed == nil; first, startedAt = false, workflow.Now(ctx) {
+	t := new(testRun)
+	for first, retries := true, 0; resolved.Passed == nil; first = false {
 		ctx := withPatience(ctx, resolved.Env)
 		steady := detached(ctx)
-		*t = testRun{ledger: newLedger(req, resolved, startedAt), plan: resolved.Plan, finishing: t.finishing, retriesLeft: resolved.Plan.InfraRetries - retries}
+		*t = testRun{ledger: newLedger(ctx, req, resolved), plan: resolved.Plan, finishing: t.finishing, retriesLeft: resolved.Plan.InfraRetries - retries}
 		if t.startPublishing(steady); first {
 			t.listen(steady)
 		}

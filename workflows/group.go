@@ -17,13 +17,13 @@ import (
 // openGroup begins the record of a suite or a bisect, whose plan has a Kind and no steps.
 // The workflow then ends with the ledger's `end`, or after an error here with `refuse`.
 func openGroup(ctx workflow.Context, req wire.Request, plan wire.Plan) (*ledger, error) {
-	info, steady := workflow.GetInfo(ctx), detached(ctx)
+	steady := detached(ctx)
 	req = asRestarted(ctx, req)
 	resolved, err := begin(steady, wire.ClaimGroup, wire.GroupInput{Request: req, Plan: plan}, req.Retry)
 	if err != nil {
 		return nil, err
 	}
-	l := newLedger(req, resolved, info.WorkflowStartTime)
+	l := newLedger(ctx, req, resolved)
 	l.changed = true
 	l.startPublishing(steady)
 	return l, nil

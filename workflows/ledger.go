@@ -53,11 +53,11 @@ func (l *ledger) step(id string) *result.Step {
 func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress, true }
 
 // newLedger begins the record of an attempt, with what that keeps of the one before.
-func newLedger(req wire.Request, resolved wire.Resolved, startedAt time.Time) *ledger {
-	record := resolved.Plan.NewRecord(resolved.Env.RunID, resolved.Env.Attempt, req.Labels, startedAt)
+func newLedger(ctx workflow.Context, req wire.Request, resolved wire.Resolved) *ledger {
+	record := resolved.Plan.NewRecord(resolved.Env.RunID, resolved.Env.Attempt, req.Labels, workflow.GetInfo(ctx).WorkflowStartTime)
 	if resolved.Start != nil {
 		record = *resolved.Start
-		record.StartedAt = startedAt.UTC()
+		record.StartedAt = workflow.Now(ctx).UTC() // The workflow may be much older, as after a reset.
 	}
 	return &ledger{record: record, request: req, resolved: resolved, env: resolved.Env, previous: resolved.Previous}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/activities/load"
@@ -68,10 +69,14 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 	if len(past.attempts) == 0 {
 		return nil
 	}
+	// What is kept must be in the store before anything is built on it.
+	err := a.host.FlushAbandoned(ctx, func(id string, attempt int) bool { return id != a.Env.RunID || attempt >= a.Env.Attempt })
+	if err != nil {
+		return err
+	}
 	var earlier wire.StoredPlan
 	found := false
 	if past.base != nil && a.Plan.Kind == "" {
-		var err error
 		if found, err = store.GetJSON(ctx, a.store, store.AttemptOf(a.Env.RunID, past.base.Attempt).Plan(), &earlier); err != nil {
 			return err
 		}
@@ -92,7 +97,11 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 		return err
 	}
 	claim, cluster := a.keptCluster(ctx, *past.base)
-	choice := retry.Choose(a.Plan, *past.base, a.request.Retry.From, cluster)
+	from := a.request.Retry.From
+	if past.base.AsEarlier().ExitCode == result.ExitStore && machineOf(earlier.Env) != machineOf(a.Env) {
+		from = wire.Leaves(a.Plan.Steps)[0].ID // What that attempt could not save is on its machine.
+	}
+	choice := retry.Choose(a.Plan, *past.base, from, cluster)
 	if choice.Reuse {
 		a.kept = claim
 	}
@@ -101,6 +110,10 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 	}
 	choice.Carry(&record, *past.base)
 	return nil
+}
+
+func machineOf(env step.Env) string {
+	return env.MachineQueue[strings.LastIndex(env.MachineQueue, "@")+1:]
 }
 
 // closeEarlier saves the attempt before as its own record, which a terminated one or

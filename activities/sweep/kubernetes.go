@@ -10,6 +10,8 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -26,11 +28,14 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 		places[step.Kubernetes{Context: s.request.Context}] = true
 	}
 	for _, run := range s.closed {
-		plan, _, stored := s.planOf(ctx, run)
-		if pin := plan.Env.Kubernetes; stored && pin != nil && kube.Reaches(*pin) {
-			places[step.Kubernetes{Kubeconfig: pin.Kubeconfig, Context: pin.Context, Namespace: pin.Namespace}] = true
-		} else if namespace := run.Record.Environment["kubernetes_namespace"]; namespace != "" && kube.Reaches(step.Kubernetes{Server: run.Record.Environment["kubernetes_server"]}) {
-			places[step.Kubernetes{Namespace: namespace}] = true
+		for _, pin := range s.pinsOf(ctx, run) {
+			// Another machine's kubeconfig may have other names for the same cluster.
+			for _, here := range []step.Kubernetes{pin, {Server: pin.Server}} {
+				if s.pinned[pin.Name] = true; kube.Reaches(here) {
+					places[step.Kubernetes{Kubeconfig: here.Kubeconfig, Context: here.Context, Namespace: pin.Namespace}] = true
+					break
+				}
+			}
 		}
 	}
 	seen := map[string]bool{}
@@ -50,6 +55,22 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// pinsOf gives the places of a run's attempts, as far as its record and the store tell.
+func (s *sweep) pinsOf(ctx context.Context, run memo.Run) (pins []step.Kubernetes) {
+	if e := run.Record.Environment; e["kubernetes_name"] != "" {
+		pins = append(pins, step.Kubernetes{Server: e["kubernetes_server"], Namespace: e["kubernetes_namespace"], Name: e["kubernetes_name"]})
+	}
+	plan, from, stored := s.planOf(ctx, run)
+	for attempt := run.Record.Attempt; stored && plan.Plan.Kubernetes && attempt > 0; attempt-- {
+		var earlier wire.StoredPlan
+		// A plan that cannot be read now is read by the next sweep.
+		if _, _ = store.GetJSON(ctx, from, store.AttemptOf(run.Record.ID, attempt).Plan(), &earlier); earlier.Env.Kubernetes != nil {
+			pins = append(pins, *earlier.Env.Kubernetes)
+		}
+	}
+	return pins
 }
 
 // isAbandoned is asked after the anchor was listed. A workspace is made before its
@@ -74,5 +95,5 @@ func (s *sweep) isAbandoned(ctx context.Context, anchor kube.Anchor) (bool, erro
 	}
 	// The first release's workspaces have no claim, and may be another Temporal's.
 	mine := anchor.Owner == manifest.Digest(name) && (run != nil || !s.Host.HasWorkspaceOf(anchor.RunID))
-	return mine || s.request.Expired && !anchor.Expires.IsZero() && time.Now().After(anchor.Expires), nil
+	return mine || s.pinned[anchor.Name] || s.request.Expired && !anchor.Expires.IsZero() && time.Now().After(anchor.Expires), nil
 }

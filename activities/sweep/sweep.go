@@ -50,12 +50,14 @@ type sweep struct {
 	namespaceID string
 	// closed has the runs that may have left something.
 	closed map[string]memo.Run
+	// pinned has the names in Kubernetes of all their attempts.
+	pinned map[string]bool
 }
 
 // Sweep is safe to run twice, even at once, and beside a retry. An error says that
 // Temporal could not tell which runs are closed.
 func (sw Sweeper) Sweep(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
-	s := &sweep{Sweeper: sw, request: req, closed: map[string]memo.Run{}, Swept: wire.Swept{Items: []wire.SweptItem{}, Problems: []string{}}}
+	s := &sweep{Sweeper: sw, request: req, closed: map[string]memo.Run{}, pinned: map[string]bool{}, Swept: wire.Swept{Items: []wire.SweptItem{}, Problems: []string{}}}
 	s.namespaceID = memo.Namespace(ctx, s.Client, s.Namespace)
 	for _, part := range []func(context.Context) error{s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults} {
 		if err := part(ctx); verdict.Has(err) || ctx.Err() != nil {
@@ -86,11 +88,13 @@ func (s *sweep) complain(about string, err error) {
 func (s *sweep) concerns(id string) bool { return s.request.Run == "" || s.request.Run == id }
 
 // look asks for a run's latest execution, since a listing lags. It gives nil for an id
-// that Temporal does not hold as a run.
+// that Temporal does not hold. One whose memo cannot be read counts as open.
 func (s *sweep) look(ctx context.Context, id string) (*memo.Run, error) {
 	run, err := memo.Describe(ctx, s.Client, id)
-	if memo.IsNotFound(err) || verdict.Has(err) {
+	if memo.IsNotFound(err) {
 		return nil, nil
+	} else if verdict.Has(err) {
+		return &memo.Run{Open: true}, nil
 	}
 	return &run, err
 }
@@ -124,7 +128,7 @@ func (s *sweep) findClosed(ctx context.Context) error {
 // untidy says whether a closed run's own end may have left something to do.
 func untidy(run memo.Run) bool {
 	r := run.Record
-	return run.Abandoned || r.CleanupError != "" || r.Kept != nil || strings.Contains(r.Reason, wire.NotSaved)
+	return run.Abandoned || r.Attempt > 1 || r.CleanupError != "" || r.Kept != nil || strings.Contains(r.Reason, wire.NotSaved)
 }
 
 // sweepWorkspaces takes with each workspace its processes, its cluster and its objects.

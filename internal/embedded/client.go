@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/resourceid"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -28,7 +29,7 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 	if err := e.ensureServer(ctx); err != nil {
 		return nil, nil, err
 	}
-	c, err := client.NewLazyClient(client.Options{
+	options := client.Options{
 		HostPort:      "passthrough:///" + loopback,
 		Logger:        logger,
 		DataConverter: e.Converter,
@@ -43,7 +44,9 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 				MinConnectTimeout: 10 * time.Second,
 			}),
 		}},
-	})
+	}
+	resourceid.Escape(&options)
+	c, err := client.NewLazyClient(options)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -64,7 +64,7 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 		u.again, u.afresh = unfinished || reached, reached
 		c.units = append(c.units, u)
 	}
-	if finished && blamesTheMeasurements(previous) {
+	if finished && !c.lacksOnlyTheVerdict() {
 		c.doubt()
 	}
 	c.repeatWhatChecksObserve(func(check *unit) bool { return check.doubted })
@@ -90,10 +90,14 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 	return choice
 }
 
-// blamesTheMeasurements is asked of an attempt whose steps all passed. If it is false,
-// only the verdict is missing.
-func blamesTheMeasurements(r result.Record) bool {
-	return r.Status == result.Failed || r.Status == result.Timeout || r.ExitCode != nil && (*r.ExitCode == result.ExitCluster || *r.ExitCode == result.ExitLost)
+// lacksOnlyTheVerdict is asked of an attempt whose steps all passed. With a cluster that
+// takes a pass which was not saved: any other end may have hidden the cluster's death.
+func (c *chooser) lacksOnlyTheVerdict() bool {
+	r := c.previous
+	if r.Status == result.Failed || r.Status == result.Timeout || slices.ContainsFunc(r.Gates, func(g result.Gate) bool { return !g.Passed }) {
+		return false
+	}
+	return c.plan.Cluster == nil || r.ExitCode != nil && *r.ExitCode == result.ExitStore
 }
 
 // doubt repeats the steps that the failed gates read. If the failure names none, it
@@ -172,9 +176,10 @@ func (c *chooser) canReuse(kept *Cluster) bool {
 }
 
 // canResume needs the consent of every load and schedule in the unit, since they measure
-// each other. One that has reached its own verdict was not cut short.
+// each other. One that has reached its own verdict was not cut short, and segments give
+// no_regression nothing to compare.
 func (c *chooser) canResume(u *unit) bool {
-	return !u.has(func(s wire.Step) bool {
+	return c.plan.NoRegression == nil && !u.has(func(s wire.Step) bool {
 		var config struct {
 			Continuous *bool `json:"continuous"`
 		}

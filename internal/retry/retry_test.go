@@ -58,6 +58,8 @@ func TestWhatARetryRuns(t *testing.T) {
 		"a gate has its own steps measured again":     {steps: "load1 command load2 check job", code: 41, gate: "load2.x > 1", run: "load2 check"},
 		"a failure that names no step":                {steps: "serve command load job", code: 41, gate: "no_regression: x", run: "serve load job"},
 		"a cluster that was found dead at the end":    {steps: "command", code: 40, run: "command"},
+		"a cluster whose end nobody saw":              {steps: "serve load", code: 1, run: "serve load"},
+		"a gate that the generator may have failed":   {steps: "load1 load2", code: 17, gate: "load1.x > 1", run: "load1"},
 		"a pass that was not saved":                   {steps: "serve load", code: 18},
 		"a check needs the load before it":            {steps: "serve load1 load2 sleep check=failed", code: 40, run: "serve load2 sleep check"},
 		"which a kept cluster has had":                {steps: "serve load check=failed", code: 40, kept: kept("serve"), run: "check", reuse: true},
@@ -90,4 +92,10 @@ func TestOnlyTheFiguresOfKeptStepsAreCarried(t *testing.T) {
 	assert.Equal(t, previous.Faults[:1], record.Faults)
 	assert.Equal(t, previous.Steps[:2], record.Steps[:2])
 	assert.Equal(t, result.Pending, record.Steps[2].Status)
+}
+
+func TestATestThatComparesStartsItsLoadOver(t *testing.T) {
+	plan, previous := history("load?=cancelled")
+	plan.NoRegression = &wire.NoRegression{}
+	assert.Empty(t, Choose(plan, previous, "", nil).Resume)
 }
