@@ -130,14 +130,17 @@ func bisectText(record result.Record) string {
 		}
 		rows = append(rows, []string{tested.Value, tested.Verdict, runs, strings.Join(append(details, tested.Reason), " ")})
 	}
-	text := table(rows) + "\n"
+	var text string
 	for _, note := range b.Notes {
 		text += "Note:    " + oneLine(note) + "\n"
 	}
 	if b.Answer != "" {
 		text += "Answer:  " + oneLine(b.Answer) + "\n"
 	} else if b.FirstBad != "" {
-		text += oneLine(fmt.Sprintf("So far: %d suspects, after %s and up to %s", len(b.Suspects), b.LastGood, b.FirstBad)) + "\n"
+		text += oneLine(fmt.Sprintf("So far:  the change is after %s, and at %s or before", b.LastGood, b.FirstBad)) + "\n"
 	}
-	return text
+	if text != "" {
+		text = "\n" + text
+	}
+	return table(rows) + text
 }

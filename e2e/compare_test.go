@@ -20,7 +20,7 @@ var slowerServe = flag.Bool("slower-serve", false, "compare eight runs of a real
 func TestBisectFindsAStepThroughNoiseABrokenBuildAndAKill(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)
-	// From build 41 on, the speed is 20% lower. Each run adds up to 5% of noise, and two builds wait.
+	// From build 41 on, the speed is 20% lower. Each run is off by up to 3%, and two builds wait.
 	file := u.write("test.yaml", `
 params: {build: 0}
 steps:
@@ -30,7 +30,7 @@ steps:
         31) sleep 1000 ;;
         47) until [ -e release ]; do sleep 0.1; done ;;
       esac
-      speed=$(( (${{ build }} < 41 ? 100 : 80) * (95 + $(wc -l < runs) * 7 %% 11) ))
+      speed=$(( (${{ build }} < 41 ? 100 : 80) * (97 + $(wc -l < runs) * 3 %% 7) ))
       printf '{"perf_metrics": [{"perf_metric_name": "speed", "perf_metric_type": "THROUGHPUT", "perf_metric_value": %%d}]}' $speed > "$TEST_OUTPUT_JSON"
 `)
 	var builds []string

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"maps"
 	"slices"
 	"testing/fstest"
 
@@ -90,9 +91,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 
 func (t Test) with(param, value string) Test {
 	params := map[string]string{param: value}
-	for name, other := range t.Params {
-		params[name] = other
-	}
+	maps.Copy(params, t.Params)
 	t.Params = params
 	return t
 }

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/textfile"
 	"github.com/longhaul-tests/longhaul/internal/yamlfile"
@@ -84,6 +85,8 @@ func parse(name string, content []byte) (Run, error) {
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return failAt(int(wrong.Offset)-1, fmt.Errorf("%s cannot be a JSON %s", strings.TrimPrefix(wrong.Field, "Record."), wrong.Value))
+	} else if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		return failAt(bytes.Index(content, []byte(wrong.Value)), fmt.Errorf("%q is not a time in the form of RFC 3339", wrong.Value))
 	} else if err != nil {
 		return failAt(0, err)
 	} else if file.Schema > result.Schema {

@@ -32,7 +32,7 @@ type entry struct {
 }
 
 // Search shows visit the records of a test, the latest first, until that returns
-// false. It gives the folders whose result.json is damaged or from a newer longhaul.
+// false. It gives the folders whose result.json is damaged, private or from a newer longhaul.
 func Search(ctx context.Context, s store.Store, test string, visit func(result.Record) bool) (unreadable []string, err error) {
 	names, err := s.List(ctx, "")
 	if err != nil {
@@ -92,7 +92,10 @@ func (r *reader) read(ctx context.Context, names []string) error {
 		for i, name := range batch {
 			if _, done := r.records[name]; !done {
 				group.Go(func() (err error) {
-					if contents[i], err = r.store.Get(ctx, name+"/result.json"); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+					if contents[i], err = r.store.Get(ctx, name+"/result.json"); errors.Is(err, fs.ErrNotExist) {
+						return nil
+					} else if errors.Is(err, fs.ErrPermission) {
+						contents[i] = []byte{} // Another user's run is named as unreadable.
 						return nil
 					}
 					return err

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -159,13 +160,13 @@ type Probe struct {
 }
 
 // BisectPlan gives the plan of a bisect from that of its first value. The param
-// holds all the values, and the digest covers the rules, so that an id is joined
+// holds all the values, and the digest covers what is followed, so that an id is joined
 // only by the same bisect.
 func BisectPlan(first Plan, b BisectRequest) Plan {
 	params := maps.Clone(first.Params)
 	params[b.Param] = b.Values
 	if b.Metric != "" || b.AnyFailure {
-		first.TestDigest += fmt.Sprintf("+%s/%t", b.Metric, b.AnyFailure)
+		first.TestDigest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %t", first.TestDigest, b.Metric, b.AnyFailure)))
 	}
 	return Plan{
 		Version: first.Version, Kind: result.KindBisect, Test: first.Test, Team: first.Team, Size: first.Size,
