@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -78,13 +77,17 @@ func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
 	u.setenv("TEMPORAL_ADDRESS="+testbedNode+":7233", "AWS_ENDPOINT_URL=http://"+testbedNode+":8333", "AWS_ACCESS_KEY_ID=key", "AWS_SECRET_ACCESS_KEY=secret")
 	for _, server := range [][]string{
 		{need(t, temporalCLI), "server", "start-dev", "--headless", "--ip", testbedNode},
-		{"weed", "server", "-s3", "-dir=" + t.TempDir(), "-ip=" + testbedNode, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"},
+		// KubeRay's operator has the volume server's usual port.
+		{"weed", "server", "-s3", "-volume.port=8380", "-volume.max=100", "-dir=" + t.TempDir(), "-ip=" + testbedNode, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"},
 	} {
 		running := u.spawn(append(u.prefix, server...)...)
-		t.Cleanup(func() { running.signal(syscall.SIGKILL).exits(-1) })
+		t.Cleanup(func() {
+			_ = running.cmd.Process.Kill() // If it has ended, the next line shows why.
+			running.exits(-1)
+		})
 	}
 	bed("add", "longhaul:dev", binary)
-	u.spawn(append(u.prefix, "curl", "-fsS", "--retry", "100", "--retry-all-errors", "--retry-delay", "1",
+	u.spawn(append(u.prefix, "curl", "-fsS", "--retry", "60", "--retry-all-errors", "--retry-delay", "1",
 		"--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "key:secret", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-X", "PUT", "http://"+testbedNode+":8333/longhaul")...).exits(0)
 
 	require.NoError(t, os.CopyFS(filepath.Join(u.dir, "deploy"), os.DirFS(filepath.Join("..", "deploy"))))
