@@ -166,22 +166,30 @@ func (n *nativeCompose) down() {
 	n.started, n.running = nil, nil
 }
 
-func TestTheComposeServicesRunATestAndKeepItOverARestart(t *testing.T) {
+// upNatively gives the services, and a client with the settings from the docs.
+func upNatively(t *testing.T, programs map[string]program) (*nativeCompose, *user) {
 	if !*composeNatively {
 		t.Skip("give -compose")
 	}
-	n := newNativeCompose(t)
-	n.setenv("LONGHAUL_PYTHON=" + need(t, rayPython))
+	n, client := newNativeCompose(t), newUser(t)
+	for setting, p := range programs {
+		n.setenv(setting + "=" + need(t, p))
+	}
 	n.upAll()
-	client := newUser(t)
 	client.prefix = n.prefix
 	client.setenv("TEMPORAL_ADDRESS=127.0.0.1:7233", "AWS_ENDPOINT_URL=http://127.0.0.1:8333", "AWS_ACCESS_KEY_ID=longhaul", "AWS_SECRET_ACCESS_KEY=longhaul-secret")
-	output := func(argv ...string) string {
-		return client.spawn(slices.Concat(n.prefix, argv)...).exits(0).stdout.String()
-	}
+	return n, client
+}
 
+func TestComposeRunsTheSoak(t *testing.T) {
+	_, client := upNatively(t, map[string]program{"LONGHAUL_PYTHON": rayPython})
 	t.Log(client.expect(0, "run", "serve-soak", "--size", "smoke", "--id", "soak").stdout.String())
-	client.expect(0, "run", "--id", "open", "--detach", n.write("open.yaml", "steps: [command: echo before, sleep: forever]"))
+	assert.Contains(t, client.expect(0, "logs", "soak", "--cluster").stdout.String(), "==>")
+}
+
+func TestComposeKeepsARunOverARestart(t *testing.T) {
+	n, client := upNatively(t, nil)
+	client.expect(0, "run", "--id", "open", "--detach", n.write("open.yaml", "name: idle\nsteps: [command: echo before, sleep: forever]"))
 	eventually(t, "the run sleeps", func() bool {
 		return strings.Contains(client.expect(0, "status", "open").stdout.String(), "step 2 of 2")
 	})
@@ -189,10 +197,12 @@ func TestTheComposeServicesRunATestAndKeepItOverARestart(t *testing.T) {
 	n.upAll()
 	client.expect(0, "finish", "open")
 	assert.Contains(t, client.expect(0, "logs", "open").stdout.String(), "before")
-	assert.Contains(t, client.expect(0, "logs", "soak", "--cluster").stdout.String(), "==>")
 
-	assert.Contains(t, output("temporal", "workflow", "list", "--query", "LonghaulTest = 'serve-soak' AND LonghaulStatus = 'passed'"), "soak")
-	assert.Contains(t, output("curl", "-fsS", "http://localhost:8233/api/v1/namespaces/default/workflows/soak"), "WORKFLOW_EXECUTION_STATUS_COMPLETED")
-	assert.Contains(t, output("curl", "-sS", "http://127.0.0.1:8333/longhaul/results/soak/result.json"), "AccessDenied")
+	output := func(argv ...string) string {
+		return client.spawn(slices.Concat(n.prefix, argv)...).exits(0).stdout.String()
+	}
+	assert.Contains(t, output("curl", "-fsS", "http://localhost:8233/api/v1/namespaces/default/workflows/open"), "WORKFLOW_EXECUTION_STATUS_COMPLETED")
+	assert.Contains(t, output("curl", "-sS", "http://127.0.0.1:8333/longhaul/results/open/result.json"), "AccessDenied")
 	assert.Contains(t, output("curl", "-fsS", "http://127.0.0.1:9090/metrics"), "longhaul_runs_ended_total")
+	assert.Contains(t, output("temporal", "workflow", "list", "--query", "LonghaulTest = 'idle' AND LonghaulStatus = 'passed'"), "open")
 }

@@ -239,7 +239,9 @@ up() {
   setsid unshare --net --mount --uts --pid --mount-proc --fork --kill-child \
     bash "$(realpath "$0")" node "$@" </dev/null >"$RUN/node.log" 2>&1 &
   echo $! >"$RUN/pid"
-  await test -f "$RUN/ready" || { tail "$RUN/node.log" >&2; return 1; }
+  # The node gives up by itself, on each of its waits. On a busy machine their sum is long.
+  while [ ! -f "$RUN/ready" ] && kill -0 $! 2>/dev/null && [ $SECONDS -lt 900 ]; do sleep 0.5; done
+  [ -f "$RUN/ready" ] || { tail "$RUN/node.log" >&2; return 1; }
 }
 
 down() {
