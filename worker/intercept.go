@@ -71,7 +71,7 @@ type countedWorkflow struct {
 
 // ExecuteWorkflow adds no command, and neither logs nor counts in a replay.
 func (c *countedWorkflow) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
-	if !slices.Contains([]string{wire.TestWorkflow, wire.SuiteWorkflow, wire.BisectWorkflow}, workflow.GetInfo(ctx).WorkflowType.Name) {
+	if !slices.Contains(wire.RunWorkflows, workflow.GetInfo(ctx).WorkflowType.Name) {
 		return c.Next.ExecuteWorkflow(ctx, in)
 	}
 	if workflow.GetInfo(ctx).ContinuedExecutionRunID == "" {
