@@ -29,6 +29,9 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 	}
 	for _, run := range s.closed {
 		for _, pin := range s.pinsOf(ctx, run) {
+			if s.Host.Policy.PermitInput(pin) != nil { // It is from the store, and a kubeconfig can name a program.
+				continue
+			}
 			// Another machine's kubeconfig may have other names for the same cluster.
 			for _, here := range []step.Kubernetes{pin, {Server: pin.Server}} {
 				if s.pinned[pin.Name] = true; kube.Reaches(here) {
