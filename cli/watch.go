@@ -224,9 +224,7 @@ func (b *backend) look(ctx context.Context, id string) (starter.Status, map[stri
 		}
 	}
 	b.lookAtMembers(ctx, status.Record, live)
-	if len(live) == 0 {
-		live[""] = b.heartbeat(ctx, id)
-	}
+	live[""] = b.heartbeat(ctx, id) // Beside the steps, it tells of a store that is down.
 	return status, live, nil
 }
 

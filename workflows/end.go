@@ -21,6 +21,11 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 	code, reason := verdict.Of(cause)
 	record := l.record.Ended(code, reason, workflow.Now(ctx))
 	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
+	// The save may wait for half an hour, in which the memo must not show an ended step as running.
+	if workflow.GetVersion(ctx, "saving", workflow.DefaultVersion, 1) == 1 {
+		l.progress = "saving the result"
+		l.writeMemo(ctx)
+	}
 	err := l.save(ctx, wire.SaveInput{Record: record})
 	if l.wasReset {
 		return
