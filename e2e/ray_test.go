@@ -11,8 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/longhaul-tests/longhaul/result"
 )
 
 func newRayUser(t *testing.T) *user {
@@ -142,17 +140,6 @@ steps:
 	record := run.exits(40).record()
 	assert.Equal(t, "Ray's raylet process was killed by signal 9", record.Reason)
 	assert.NoDirExists(t, temp)
-}
-
-func TestALostClusterIsAnInfrastructureError(t *testing.T) {
-	defer heavy(t)()
-	u := newRayUser(t)
-	run := u.start("run", "--id", "lost", "--json", u.write("test.yaml", "cluster: local\nsteps:\n  - sleep: 1h\n"))
-	eventually(t, "the cluster is up", func() bool { return stepOf(u.stored("lost"), "sleep").Status == result.Running })
-	u.signal("processes/cluster", syscall.SIGKILL)
-
-	assert.Equal(t, "the cluster was lost: its keeper was killed, or the machine restarted", run.exits(16).record().Reason)
-	assert.Empty(t, u.processes("raylet"))
 }
 
 func TestClustersThatDoNotComeUp(t *testing.T) {

@@ -129,7 +129,8 @@ gates: [load.outage_s < 20]
 `, s.URL, filepath.Join(u.dir, "fixed")))
 	s.awaitMore(12 * 20)
 	u.signal("processes/cluster", syscall.SIGKILL)
-	run.exits(16)
+	assert.Equal(t, "the cluster was lost: its keeper was killed, or the machine restarted", run.exits(16).record().Reason)
+	assert.Empty(t, u.processes("raylet"))
 	cutAt := s.served.Load()
 
 	u.write("fixed", "no")
