@@ -23,9 +23,10 @@ const ownPrefix = "longhaul."
 // overseer holds every activity of longhaul's to the policy, and logs and counts the verdicts.
 type overseer struct {
 	interceptor.WorkerInterceptorBase
-	// host is set before the workers poll.
-	host    host.Host
-	running atomic.Int64
+	// host and attempts are set before the workers poll.
+	host     host.Host
+	attempts attempts
+	running  atomic.Int64
 }
 
 func (o *overseer) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
@@ -62,6 +63,9 @@ func (g *guardedActivity) ExecuteActivity(ctx context.Context, in *interceptor.E
 	}
 	g.overseer.running.Add(1)
 	defer g.overseer.running.Add(-1)
+	if info := activity.GetInfo(ctx); info.TaskQueue == g.overseer.host.Queue {
+		defer g.overseer.attempts.note(info.TaskToken)()
+	}
 	return g.Next.ExecuteActivity(ctx, in)
 }
 

@@ -105,6 +105,10 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	h.Results = p.options.Results
 	h.Policy = p.options.Policy.on(h, p.kinds)
 	p.overseer.host = h
+	if p.overseer.attempts, err = attemptsOn(h); err != nil {
+		return err
+	}
+	go p.overseer.attempts.handBackOrphans(p.client)
 
 	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{
 		DisableWorkflowWorker:        true,

@@ -70,8 +70,9 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 		err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, in).Get(ctx, &out)
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 		cancelled, isCancel := errors.AsType[*temporal.CanceledError](err)
+		failure, failed := errors.AsType[*temporal.ApplicationError](err)
 		switch {
-		case ctx.Err() != nil && (timedOut || isCancel):
+		case ctx.Err() != nil && (timedOut || isCancel || failed && failure.Type() == wire.WorkerKilled):
 			cut := interrupted{error: ctx.Err()}
 			if isCancel && cancelled.HasDetails() {
 				_ = cancelled.Details(&cut.since) // Without it, no worker counts as there.

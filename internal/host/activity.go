@@ -49,7 +49,8 @@ func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(contex
 		beating, stop := context.WithCancel(ctx)
 		defer stop()
 		go func() {
-			for poll.Sleep(beating, HeartbeatEvery) {
+			// The first comes early, so that a restarted worker shows its figures soon.
+			for pause := HeartbeatEvery / 4; poll.Sleep(beating, pause); pause = HeartbeatEvery {
 				activity.RecordHeartbeat(ctx, live.Load())
 			}
 		}()

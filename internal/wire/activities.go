@@ -191,3 +191,7 @@ func AbortGrace(config step.Load) time.Duration {
 	}
 	return 2 * time.Second
 }
+
+// WorkerKilled is the type of the error with which a worker hands back the activity of
+// one that was killed. Like a time-out, it reaches the workflow only after a cancel.
+const WorkerKilled = "longhaul.worker_killed"
