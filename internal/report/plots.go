@@ -128,8 +128,8 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 	if errors.Is(err, context.DeadlineExceeded) {
 		r.Missing = append(r.Missing, fmt.Sprintf("Only the first %s of %s could be read in time. The command \"longhaul report\" plots it all.",
 			elapsed(float64(len(whole.seconds))), a.title))
-	} else {
-		r.miss("The series of "+a.title, err)
+	} else if r.miss("The series of "+a.title, err); whole.hurried {
+		r.Missing = append(r.Missing, fmt.Sprintf("Not all latencies of %s could be read in time. The command \"longhaul report\" plots them all.", a.title))
 	}
 	if len(whole.seconds) == 0 {
 		return

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -161,6 +162,20 @@ func TestWhatCannotBeReadIsSaid(t *testing.T) {
 	addPlots(late, f, r)
 	assert.Contains(t, strings.Join(r.Missing, "\n"), "could be read in time")
 }
+
+func TestShortOfTimeTheCountsComeBeforeTheLatencies(t *testing.T) {
+	f, record := newFixture(t), ended("run", 0, 60)
+	f.series("run", 1, "traffic", steady(t, began, 60, nil))
+	r := gather(t.Context(), f, record)
+	addPlots(endsSoon{t.Context()}, f, r)
+	assert.Equal(t, "59s\n100 good/s", r.Loads[0].Whole.Readings[59].Text)
+	assert.Contains(t, r.Missing[0], "Not all latencies of traffic")
+}
+
+// endsSoon has a near deadline that never comes.
+type endsSoon struct{ context.Context }
+
+func (endsSoon) Deadline() (time.Time, bool) { return time.Now().Add(time.Second), true }
 
 func TestEachMetricIsPlottedOverReleasesWithItsBand(t *testing.T) {
 	f := newFixture(t)

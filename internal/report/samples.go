@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"sync"
+	"time"
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
@@ -21,18 +22,13 @@ const readAhead = 8
 // sample is a series.Sample whose histogram stays sparse: a dense one has 184 kB.
 type sample struct {
 	series.Sample
-	Latency sparse `json:"latency"`
+	Latency   string `json:"latency"`
+	histogram *hdr.PackedHistogram
 }
 
-type sparse struct{ *hdr.PackedHistogram }
-
-// UnmarshalText keeps the counts of a sample whose histogram is damaged.
-func (s *sparse) UnmarshalText(text []byte) error {
-	if histogram, err := hdr.DecodePacked(text); err == nil {
-		s.PackedHistogram = histogram
-	}
-	return nil
-}
+// hurryWithin is the time before a deadline from which latencies are left out. Decoding
+// them is most of the work, and the counts show an outage without them.
+const hurryWithin = plottingTime / 2
 
 // readChunks adds the chunks from first to last, or to the end of the series, to a trace.
 // It gives the time that each covers, also for those before an error.
@@ -42,9 +38,12 @@ func readChunks(ctx context.Context, s store.Store, chunks store.Chunks, first, 
 			samples []sample
 			err     error
 		}, min(readAhead, last-first+1))
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < hurryWithin && last-first > readAhead {
+			into.hurried = true
+		}
 		var reading sync.WaitGroup
 		for i := range batch {
-			reading.Go(func() { batch[i].samples, batch[i].err = readChunk(ctx, s, chunks.Key(first+i)) })
+			reading.Go(func() { batch[i].samples, batch[i].err = readChunk(ctx, s, chunks.Key(first+i), !into.hurried) })
 		}
 		reading.Wait()
 		for _, chunk := range batch {
@@ -66,7 +65,7 @@ func readChunks(ctx context.Context, s store.Store, chunks store.Chunks, first, 
 }
 
 // readChunk skips a line that is no sample, as the collector does: its time shows as unmeasured.
-func readChunk(ctx context.Context, s store.Store, key string) ([]sample, error) {
+func readChunk(ctx context.Context, s store.Store, key string, withLatency bool) ([]sample, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -74,9 +73,13 @@ func readChunk(ctx context.Context, s store.Store, key string) ([]sample, error)
 	var samples []sample
 	for line := range bytes.Lines(content) {
 		var one sample
-		if json.Unmarshal(line, &one) == nil {
-			samples = append(samples, one)
+		if json.Unmarshal(line, &one) != nil {
+			continue
 		}
+		if withLatency && one.Latency != "" {
+			one.histogram, _ = hdr.DecodePacked([]byte(one.Latency)) // A damaged one leaves the counts.
+		}
+		samples = append(samples, one)
 	}
 	return samples, err
 }

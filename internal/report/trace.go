@@ -34,6 +34,8 @@ type trace struct {
 	// latency has a histogram, or nil, for each `width` seconds from the second `first` on.
 	latency      []*hdr.PackedHistogram
 	first, width int
+	// hurried says that the later latencies were left out for lack of time.
+	hurried bool
 	// longest is how far the samples can reach. One beyond it is damaged, and ignored.
 	longest time.Duration
 
@@ -129,7 +131,7 @@ func (t *trace) addSecond(s sample) {
 		into.outageMS = max(into.outageMS, uint32(min(s.OutageMS, math.MaxUint32)))
 	}
 	if offset := int(s.From/1000) - t.first; offset >= 0 {
-		t.addLatency(offset/t.width, s.Latency.PackedHistogram)
+		t.addLatency(offset/t.width, s.histogram)
 	}
 }
 
