@@ -74,7 +74,7 @@ func TestADaysPageShowsAOneSecondOutageInChromium(t *testing.T) {
 	assert.Contains(t, page, "By the second: the longest outage, at 18h0m17s")
 
 	// The window ends above the close-up. The plot reaches from 109 to 1191.
-	bars := redBars(screenshot(t, page, 1280, 700), 12)
+	bars := redBars(screenshot(t, page, 1280, 850), 12)
 	require.NotEmpty(t, bars)
 	for _, top := range bars {
 		assert.InDelta(t, 109+(1191-109)*3/4, top.X, 4)

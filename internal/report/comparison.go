@@ -92,19 +92,10 @@ func (r *run) Bisect() *bisect {
 	return b
 }
 
-// Finding is what a bisect has come to, unless its reason says so.
+// Finding is a bisect's answer, unless its reason says the same.
 func (r *run) Finding() string {
-	b := r.Bisection
-	switch {
-	case b == nil || r.Reason != "":
-		return ""
-	case b.Outcome == "no_change":
-		return "Nothing changed between the first value of " + b.Param + " and the last."
-	case len(b.Suspects) == 1:
-		return words.Clip(fmt.Sprintf("The first bad %s is %s. The last good one is %s.", b.Param, b.FirstBad, b.LastGood), longestText)
-	case len(b.Suspects) > 1:
-		return words.Clip(fmt.Sprintf("The first bad %s is one of %d, after %s and up to %s.", b.Param, len(b.Suspects), b.LastGood, b.FirstBad), longestText)
-	default:
+	if r.Bisection == nil || r.Bisection.Answer == r.Reason {
 		return ""
 	}
+	return words.Clip(r.Bisection.Answer, longestText)
 }

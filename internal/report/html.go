@@ -23,6 +23,7 @@ var page = sync.OnceValues(func() (*template.Template, error) {
 		"took":   took,
 		"clip":   func(text string) string { return words.Clip(text, longestValue) },
 		"tone":   tone,
+		"kind":   words.Kind,
 		"values": pairsOf[any],
 		"texts":  pairsOf[string],
 		"join":   strings.Join,

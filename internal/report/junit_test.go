@@ -106,11 +106,11 @@ func TestABisectsBadRunsAreItsFindingAndNoFailures(t *testing.T) {
 	f := newFixture(t)
 	record := f.group(result.KindBisect, 0, map[string]int{"c": 41}, "b", "c")
 	record.Bisection = &result.Bisection{
-		Param: "image", Values: []string{"a", "b", "c"}, Outcome: "found", LastGood: "b", FirstBad: "c", Suspects: []string{"c"},
+		Param: "image", Values: []string{"a", "b", "c"}, Outcome: "found", LastGood: "b", FirstBad: "c", Suspects: []string{"c"}, Answer: "c is the first bad image",
 		Tested: []result.TestedValue{{Value: "b", Verdict: "good"}, {Value: "c", Verdict: "bad"}},
 	}
 	assert.Equal(t, []string{"release run: ok"}, f.outcomes(record))
 	for _, format := range Formats {
-		assert.Contains(t, f.render(format, record), "The first bad image is c. The last good one is b.", format.Name)
+		assert.Contains(t, f.render(format, record), record.Bisection.Answer, format.Name)
 	}
 }

@@ -18,7 +18,7 @@ func mark(status result.Status) string { return cmp.Or(emoji[status], "➖") }
 
 func markdown(r *run) ([]byte, error) {
 	c := &comment{}
-	c.block("## %s %s: %s", mark(r.Status), strings.ToUpper(string(r.Status)), code(r.Test))
+	c.block("## %s %s: %s%s", mark(r.Status), strings.ToUpper(string(r.Status)), words.Kind(r.Kind), code(r.Test))
 	c.block("%s", r.Meaning())
 	c.list(r.Reasons(), func(reason string) string { return codeUpTo(reason, longestText) })
 	c.block("%s", codeUpTo(r.Finding(), longestText))

@@ -25,7 +25,7 @@ func (r *run) Meaning() string {
 	case r.Kind == result.KindSuite:
 		return r.tally()
 	case r.Kind == result.KindBisect:
-		return "It judged " + plural(len(r.Runs), "run") + "."
+		return "The verdict is on the search, not on the product. It took " + plural(len(r.Runs), "run") + "."
 	case r.Status == result.Passed && r.Flaky:
 		return "It is flaky: this attempt passed, and an earlier one failed."
 	case r.Status == result.Passed && slices.ContainsFunc(r.Steps, func(s result.Step) bool { return len(s.Segments) > 1 }):

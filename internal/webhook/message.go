@@ -33,6 +33,7 @@ type event struct {
 	Labels    map[string]string `json:"labels"`
 	Gates     []result.Gate     `json:"gates,omitempty"`
 	Runs      []result.Member   `json:"runs,omitempty"`
+	Bisection *result.Bisection `json:"bisection,omitempty"`
 	Links     wire.Links        `json:"links"`
 }
 
@@ -44,7 +45,7 @@ func message(in wire.NotifyInput, format string) ([]byte, error) {
 	return json.Marshal(event{
 		Schema: result.Schema, ID: r.ID, Test: r.Test, Kind: r.Kind, Team: r.Team, Size: r.Size, Attempt: r.Attempt,
 		Status: r.Status, ExitCode: r.ExitCode, Reason: r.Reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
-		Versions: words.UnderTest(r), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Links: in.Links,
+		Versions: words.UnderTest(r), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Bisection: r.Bisection, Links: in.Links,
 	})
 }
 
@@ -57,8 +58,8 @@ var (
 // slackText has only `text`, which services that imitate Slack's webhooks also take.
 func slackText(r result.Record, links wire.Links) string {
 	const mostListed = 10
-	head := fmt.Sprintf("%s *%s* %s, run %s, after %s", cmp.Or(marks[r.Status], ":warning:"), strings.ToUpper(string(r.Status)),
-		code(r.Test), code(r.ID), words.Duration(r.EndedAt.Sub(r.StartedAt)))
+	head := fmt.Sprintf("%s *%s* %s%s, run %s, after %s", cmp.Or(marks[r.Status], ":warning:"), strings.ToUpper(string(r.Status)),
+		words.Kind(r.Kind), code(r.Test), code(r.ID), words.Duration(r.EndedAt.Sub(r.StartedAt)))
 	if r.Attempt > 1 {
 		head += fmt.Sprintf(", at attempt %d", r.Attempt)
 	}
@@ -66,8 +67,12 @@ func slackText(r result.Record, links wire.Links) string {
 		head += ": *flaky*"
 	}
 	lines := []string{head}
-	if r.Reason != "" {
-		lines = append(lines, "```"+slackEscapes.Replace(words.Printable(words.Clip(r.Reason, 1200)))+"```")
+	reason := r.Reason
+	if r.Bisection != nil {
+		reason = cmp.Or(reason, r.Bisection.Answer)
+	}
+	if reason != "" {
+		lines = append(lines, "```"+slackEscapes.Replace(words.Printable(words.Clip(reason, 1200)))+"```")
 	}
 	var others []string
 	for _, m := range r.Runs {

@@ -77,7 +77,7 @@ func TestSlackGetsTextThatMentionsNobody(t *testing.T) {
 	var message struct{ Text string }
 	require.NoError(t, json.Unmarshal([]byte(r.bodies[0]), &message))
 	assert.Equal(t, []string{
-		":x: *FAILED* `soak`, run `n-1`, after 0s",
+		":x: *FAILED* suite `soak`, run `n-1`, after 0s",
 		"```ˋˋˋ &lt;!channel&gt; &amp;```",
 		"• `shaky` failed (unstable)",
 		"`image=ray:2.54.0` `by=ˋ&lt;@U1&gt;`",
@@ -127,4 +127,5 @@ func TestAFailureIsBoundedAndNeverQuotesTheURL(t *testing.T) {
 	err := Check(wire.Webhook{Env: "https://example.com/SECRET"})
 	require.Error(t, err)
 	assert.NotContains(t, err.Error(), "SECRET")
+	assert.Empty(t, wire.NewWebhook("https://example.com/SECRET", "").Env)
 }

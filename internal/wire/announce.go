@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"strings"
+
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -26,8 +28,14 @@ type Webhook struct {
 	Format string `json:"format,omitempty"`
 }
 
-// NewWebhook names the worker's variable that has the URL.
-func NewWebhook(variable, format string) *Webhook { return &Webhook{Env: variable, Format: format} }
+// NewWebhook names the worker's variable that has the URL. A URL given in its place is
+// dropped, so that it enters no history.
+func NewWebhook(variable, format string) *Webhook {
+	if strings.Contains(variable, "/") {
+		variable = ""
+	}
+	return &Webhook{Env: variable, Format: format}
+}
 
 // NotifyInput is a verdict to send. Its Record has no steps and no faults.
 type NotifyInput struct {

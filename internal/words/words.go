@@ -90,3 +90,8 @@ func UnderTest(record result.Record) map[string]string {
 	}
 	return versions
 }
+
+// Kind is what stands before the name of a suite, or of the test of a bisect.
+func Kind(kind result.Kind) string {
+	return map[result.Kind]string{result.KindSuite: "suite ", result.KindBisect: "bisect of "}[kind]
+}
