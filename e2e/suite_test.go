@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"strings"
 	"syscall"
 	"testing"
@@ -38,6 +39,24 @@ tests:
 	assert.ElementsMatch(t, []string{"good", "bad", "shaky"}, strings.Fields(u.read("ran")))
 	assert.Equal(t, map[string]string{"branch": "main", "suite": "gate"}, u.stored("gate.bad").Labels)
 	u.expect(result.ExitUsage, "run", "suite.yaml", "--id", "gate", "--only", "good")
+
+	var junit struct {
+		Failures int `xml:"failures,attr"`
+		Suites   []struct {
+			Failures int `xml:"failures,attr"`
+		} `xml:"testsuite"`
+	}
+	require.NoError(t, xml.Unmarshal([]byte(u.expect(0, "report", "gate", "--format", "junit").stdout.String()), &junit))
+	assert.GreaterOrEqual(t, len(junit.Suites), 3)
+	assert.Positive(t, junit.Failures)
+
+	u.write("fixed", "")
+	u.write("ran", "")
+	record := u.verdict(0, "retry", "gate")
+	assert.ElementsMatch(t, []string{"bad", "shaky"}, strings.Fields(u.read("ran")))
+	assert.Equal(t, map[string]result.Status{"good": result.Passed, "bad": result.Passed, "shaky": result.Failed}, statusesOf(record))
+	assert.Equal(t, []int{2, 1, 2}, []int{record.Attempt, record.Runs[0].Attempt, record.Runs[1].Attempt})
+	assert.True(t, record.Flaky && record.Runs[1].Flaky)
 }
 
 func TestRunsStartFromAPlainInputAndFromASchedule(t *testing.T) {
@@ -97,7 +116,4 @@ func TestRunsStartFromAPlainInputAndFromASchedule(t *testing.T) {
 	u.expect(result.ExitUsage, "schedule", "pause", "often")
 
 	worker.signal(syscall.SIGTERM).exits(0)
-	if *recordHistories != "" {
-		saveHistories(t, c)
-	}
 }

@@ -74,21 +74,21 @@ func (s *suiteRun) listMembers() {
 
 // runMembers starts them in the order of the file, and returns once each that began has cleaned up.
 func (s *suiteRun) runMembers(ctx workflow.Context) {
-	pause := false
+	afterLarge := false
 	for i := range s.record.Runs {
 		member := &s.record.Runs[i]
 		if member.Status != result.Pending {
 			continue
 		}
-		if pause {
-			_ = workflow.NewTimerWithOptions(ctx, time.Millisecond, workflow.TimerOptions{Summary: "pause between two starts"}).Get(ctx, nil)
+		if afterLarge {
+			_ = pause(ctx, time.Millisecond, "Pause between two large starts") // A cancel is seen below.
 		}
 		if _ = workflow.Await(ctx, func() bool { return s.running < s.plan.MaxParallel }); ctx.Err() != nil {
-			member.Status, pause = result.Skipped, false
+			member.Status, afterLarge = result.Skipped, false
 			continue
 		}
 		req := s.requestOf(s.plan.Members[i])
-		pause = len(req.Source)+len(req.Files) > largeRequest
+		afterLarge = len(req.Source)+len(req.Files) > largeRequest
 		member.Status, member.StartedAt = result.Running, workflow.Now(ctx).UTC()
 		s.running++
 		s.showMembers()
@@ -132,7 +132,7 @@ func (s *suiteRun) passOnFinish(ctx workflow.Context) {
 	}
 }
 
-// showMembers words the progress as "2 of 5 tests have ended, 1 did not pass; running: soak".
+// showMembers words the progress as "2 of 5 tests ended, 1 did not pass; running: soak".
 func (s *suiteRun) showMembers() {
 	var running []string
 	ended, unpassed := 0, 0
