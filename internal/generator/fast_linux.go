@@ -30,7 +30,7 @@ func (l *load) fastSender(t *target) func(context.Context) error {
 	for i := range reactors {
 		reactors[i] = &reactor{load: l, target: t, turns: turnsOf(l.config), index: i, count: len(reactors)}
 	}
-	// With none to spare, the scheduler would take it from a reactor each time that waits.
+	// A busy reactor keeps its processor, so the rest of the program needs one more.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(reactors)+1))
 	l.gauge = newGauge(len(reactors), func() (sum time.Duration) {
 		for _, r := range reactors {
@@ -129,12 +129,16 @@ func (r *reactor) run(ctx context.Context) (err error) {
 			break
 		}
 		r.worked.Add(int64(r.now - woke))
-		ready, err := r.poller.wait(r.now, min(r.alarms.next(), r.nextOpenTurn()))
+		woke = r.now
+		until := min(r.alarms.next(), r.nextOpenTurn())
+		ready, err := r.poller.wait(r.now, until)
 		if err != nil {
 			return err
 		}
-		woke = r.clock.now()
-		r.now = woke
+		// A wait that could not have slept is work.
+		if r.now = r.clock.now(); until > woke && len(ready) < batch {
+			woke = r.now
+		}
 		for _, e := range ready {
 			if e.Fd >= 0 {
 				r.onReady(r.links[e.Fd], e.Events)

@@ -60,11 +60,9 @@ func (r *reactor) nextOpenTurn() time.Duration {
 // free, a request that is not started stays in the plan, and its wait is the generator's lag.
 func (r *reactor) followPlan() {
 	p := &r.open
-	for starts := 0; r.err == nil; {
+	// A step that sends nothing is cheap, but replies must not wait for a flood of them either.
+	for starts, steps := 0, 0; starts < batch && steps < 64*batch && r.err == nil; steps++ {
 		free := r.hasFreeLink()
-		if free && starts == batch {
-			break
-		}
 		if p.first < len(p.queue) {
 			q := p.queue[p.first]
 			if o, over := r.overdue(q); over {

@@ -5,18 +5,23 @@ import (
 	"os"
 	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// notALink is the id in the events of the poller's own files.
-const notALink = -1
+const (
+	// notALink is the id in the events of the poller's own files.
+	notALink = -1
+	// A reactor is busy if it waits again within busyWithin.
+	busyWithin = 5 * time.Millisecond
+)
 
 // poller waits for sockets, for a time, or to be woken.
 type poller struct {
 	// The timer is a file of its own because epoll's counts in milliseconds.
 	epoll, timer, bell int
-	ringsAt            time.Duration
+	ringsAt, waitedAt  time.Duration
 	events             [batch]unix.EpollEvent
 	// behind says that the last wait may have left events for the next.
 	behind bool
@@ -54,8 +59,14 @@ func (p *poller) watch(operation, fd int, id int32) error {
 
 // wait returns by `until`, and maybe earlier with no events.
 func (p *poller) wait(now, until time.Duration) ([]unix.EpollEvent, error) {
-	timeout := -1
-	switch {
+	// Go's monitor takes the processor from a goroutine that has run for long and is in a
+	// system call, and then polls for a while, which costs up to a twentieth of the CPU. So a
+	// busy reactor waits unannounced. The runtime's signals interrupt that, as does the timer.
+	call, timeout := unix.Syscall6, -1
+	if now-p.waitedAt < busyWithin {
+		call, until = unix.RawSyscall6, min(until, now+tick)
+	}
+	switch p.waitedAt = now; {
 	case until <= now:
 		timeout = 0
 	case until != never && (until < p.ringsAt || p.ringsAt <= now):
@@ -64,11 +75,12 @@ func (p *poller) wait(now, until time.Duration) ([]unix.EpollEvent, error) {
 			return nil, os.NewSyscallError("timerfd_settime", err)
 		}
 	}
-	n, err := unix.EpollWait(p.epoll, p.events[:], timeout)
-	if p.behind = n == batch || err != nil; errors.Is(err, unix.EINTR) {
+	// The poller is on the heap, where the events do not move.
+	n, _, errno := call(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&p.events)), batch, uintptr(timeout), 0, 0)
+	if p.behind = n == batch || errno != 0; errno == unix.EINTR {
 		return nil, nil
-	} else if err != nil {
-		return nil, os.NewSyscallError("epoll_wait", err)
+	} else if errno != 0 {
+		return nil, os.NewSyscallError("epoll_wait", errno)
 	}
 	return p.events[:n], nil
 }
