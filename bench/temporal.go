@@ -119,9 +119,9 @@ func (b *bench) pass(s *standing, test *starter.Prepared) (result.Record, error)
 	return status.Record, err
 }
 
-// soak starts a load that outlasts the row. The function that it returns ends that,
+// startSoak starts a load that outlasts the row. The function that it returns ends that,
 // and must be called while a worker runs, because the generator would go on without.
-func (b *bench) soak(s *standing) (id string, end func(), err error) {
+func (b *bench) startSoak(s *standing) (id string, end func(), err error) {
 	test, err := b.prepare(fmt.Sprintf("steps:\n  - load: {url: %q, rate: 200, duration: 2h, round: 10m}\n", s.url))
 	if err != nil {
 		return "", nil, err

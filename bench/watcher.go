@@ -28,7 +28,7 @@ func (b *bench) restart() ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	id, end, err := b.soak(s)
+	id, end, err := b.startSoak(s)
 	if err != nil {
 		return nil, err
 	}
@@ -55,13 +55,13 @@ func (b *bench) restart() ([]line, error) {
 	}}, nil
 }
 
-func (b *bench) watch() ([]line, error) {
-	const settle, stretch = 15 * time.Second, 10 * time.Second
+// watched measures the worker of a soak in stretches, once that has settled.
+func (b *bench) watched(settle, stretch time.Duration) (series, error) {
 	s, err := b.standing()
 	if err != nil {
 		return nil, err
 	}
-	id, end, err := b.soak(s)
+	id, end, err := b.startSoak(s)
 	if err != nil {
 		return nil, err
 	}
@@ -83,13 +83,33 @@ func (b *bench) watch() ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := measured[0]
-	percent, half := all.median("percent"), (len(all)+1)/2
+	return measured[0], nil
+}
+
+func shareOfACore(s series) line {
+	percent := s.median("percent")
+	return line{
+		what: "a worker that watches a soak: share of a core", ours: fmt.Sprintf("%.2f%%", percent),
+		result: fmt.Sprintf("%.2f%% at most", s.most("percent")), goal: "< 1%", holds: percent < 1,
+	}
+}
+
+func (b *bench) watch() ([]line, error) {
+	measured, err := b.watched(15*time.Second, 10*time.Second)
+	if err != nil {
+		return nil, err
+	}
+	return []line{shareOfACore(measured)}, nil
+}
+
+// longWatch is long enough for the worker's heap to have settled.
+func (b *bench) longWatch() ([]line, error) {
+	measured, err := b.watched(5*time.Minute, 5*time.Minute)
+	if err != nil {
+		return nil, err
+	}
 	return []line{
-		{
-			what: "a worker that watches a soak: share of a core", ours: fmt.Sprintf("%.2f%%", percent),
-			result: fmt.Sprintf("%.2f%% at most", all.most("percent")), goal: "< 1%", holds: percent < 1,
-		},
-		flat("its own memory in the second half", "the first half", all[:half].most("mb"), all[len(all)-half:].most("mb")),
+		shareOfACore(measured),
+		flat("its own memory in the last five minutes", "minutes 5 to 10", measured[0]["mb"], measured[len(measured)-1]["mb"]),
 	}, nil
 }
