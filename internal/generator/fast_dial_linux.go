@@ -16,6 +16,14 @@ import (
 // lookUpLasts is how long the addresses of a name serve for new connections.
 const lookUpLasts = time.Second
 
+// socketOptions are those of Go's dialer. Its keep-alives stop a NAT from forgetting an idle connection.
+var socketOptions = []struct{ level, name, value int }{
+	{unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
+	{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 15},
+	{unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15},
+	{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
+}
+
 // routes are the addresses of the target, the most promising first.
 type routes struct {
 	addresses []netip.AddrPort
@@ -145,7 +153,9 @@ func (r *reactor) startConnecting(k *link, to netip.AddrPort) error {
 		return fmt.Errorf("socket: %w", err)
 	}
 	k.fd = fd
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // Every TCP socket has it.
+	for _, o := range socketOptions {
+		_ = unix.SetsockoptInt(fd, o.level, o.name, o.value) // Every TCP socket has them.
+	}
 	if err := unix.Connect(fd, address); err != nil && !errors.Is(err, unix.EINPROGRESS) {
 		return fmt.Errorf("connect: %w", err)
 	}

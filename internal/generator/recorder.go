@@ -120,7 +120,9 @@ func (r *recorder) countEnd(now, due time.Duration, o *outcome) {
 	if o.retries > 0 || o.cause != "" {
 		r.open.FirstTryFailures++
 	}
-	if timed && o.lag >= series.ShortestLag && !r.probe {
+	if o.lag < series.ShortestLag {
+		due += o.lag // No timer wakes on the dot, and that is not the service's doing.
+	} else if timed && !r.probe {
 		r.open.Lag = r.open.Lag.With(o.lag)
 	}
 	// A refused connection is quick, and would flatter the percentiles.

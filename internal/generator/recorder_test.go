@@ -188,3 +188,13 @@ func TestRequestsThatTheGeneratorGaveUpAreNoFailures(t *testing.T) {
 	assert.EqualValues(t, 1, m["requests"])
 	assert.Zero(t, m["failures"])
 }
+
+func TestLagIsPartOfTheLatencyUnlessItIsATimersJitter(t *testing.T) {
+	for lag, want := range map[time.Duration][2]float64{ms / 2: {1.5, 0}, 3 * ms / 2: {2, 1.5}} {
+		s := &script{recorder: newRecorder(0, 1000*ms, false)}
+		s.send(0)
+		s.ended(2*ms, 0, outcome{lag: lag})
+		m := s.metrics(1000 * ms)
+		assert.Equal(t, want, [2]float64{m["latency_max_ms"], m["generator_lag_p99_ms"]})
+	}
+}
