@@ -53,7 +53,7 @@ It exits 0 with a value or, if skips leave no other way, a range, and 41 if the 
 	_ = command.MarkFlagRequired("param") // The flag exists.
 	command.MarkFlagsMutuallyExclusive("values", "values-file")
 	command.MarkFlagsMutuallyExclusive("metric", "any-failure")
-	flags.testFlags.addTo(command)
+	flags.addTo(command)
 	a.addStartFlags(command, &flags.startFlags)
 	return command
 }
@@ -76,7 +76,7 @@ func (a *app) bisect(ctx context.Context, name string, flags bisectFlags) error 
 		return err
 	}
 	defer b.close()
-	if err := flags.startFlags.apply(&test, b); err != nil {
+	if err := flags.apply(&test, b); err != nil {
 		return err
 	}
 	prepared, err := starter.PrepareBisect(test, flags.Bisect, a.kinds...)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/compare"
@@ -14,6 +13,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -121,8 +121,6 @@ func trialOf(r result.Record, index int, metric string) wire.Trial {
 		}
 		trial.Reason = cmp.Or(trial.Reason, "it has no perf metric "+metric+": "+suggest.Hint(metric, names))
 	}
-	if len(trial.Reason) > longestReason {
-		trial.Reason = strings.ToValidUTF8(trial.Reason[:longestReason], "") + "…"
-	}
+	trial.Reason = words.Clip(trial.Reason, longestReason)
 	return trial
 }

@@ -137,6 +137,12 @@ func TestOneMisleadingRunIsOverturned(t *testing.T) {
 	}
 }
 
+func TestAZeroAmongSmallFiguresHidesNoStep(t *testing.T) {
+	tiny := world(func(i int) wire.Trial { return measured(map[bool]float64{false: 1e-3, true: 0.8e-3}[i >= 40]) })
+	probe, _ := tiny.once(measured(0), 0).bisect(64, bySpeed)
+	assert.Equal(t, []string{"40"}, probe.Bisection.Suspects)
+}
+
 func TestStoredRunsSpareNewOnes(t *testing.T) {
 	var stored []wire.Trial
 	for _, index := range []int{0, 39, 39, 40, 40, 63} {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/noise"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -55,16 +56,13 @@ func (s *search) sort() {
 	if i := slices.IndexFunc(s.Trials, func(t wire.Trial) bool { return t.Index == s.last() && isFailure(t) }); i >= 0 {
 		model = s.Trials[i]
 	}
-	hasZero := slices.ContainsFunc(s.Trials, func(t wire.Trial) bool { return t.Figure != nil && t.Figure.Value == 0 })
+	scale := s.scale()
 	for _, t := range s.Trials {
 		v := &s.values[t.Index]
 		alike := model.Code == 0 || t.Code == model.Code && (t.FailedAt == model.FailedAt || t.FailedAt == "" || model.FailedAt == "")
 		switch v.trials = append(v.trials, t); {
 		case t.Figure != nil:
-			score := t.Figure.Value
-			if !hasZero {
-				score = math.Log(score)
-			}
+			score := scale(t.Figure.Value)
 			if t.Figure.Type == result.Throughput {
 				score = -score
 			}
@@ -80,6 +78,21 @@ func (s *search) sort() {
 			v.wasted = append(v.wasted, t)
 		}
 	}
+}
+
+// scale makes a difference of figures a share, whatever their unit: by the logarithm or,
+// since zero has none, by the first figure that is not zero.
+func (s *search) scale() func(float64) float64 {
+	unit, hasZero := 0.0, false
+	for _, t := range s.Trials {
+		if t.Figure != nil {
+			unit, hasZero = cmp.Or(unit, t.Figure.Value), hasZero || t.Figure.Value == 0
+		}
+	}
+	if !hasZero {
+		return math.Log
+	}
+	return func(figure float64) float64 { return figure / cmp.Or(unit, 1) }
 }
 
 // spent says that a value gets no further run.
@@ -133,7 +146,7 @@ func (s *search) judge(v value) string {
 	}
 	// This is a sequential probability ratio test between the levels of the two ends.
 	off := math.Abs(place - 0.5)
-	if off > margin && off*float64(len(v.scores)) > odds*math.Pow(s.deviation/scale, 2) {
+	if spread := s.deviation / scale; off > margin && off*float64(len(v.scores)) > odds*spread*spread {
 		return map[bool]string{true: bad, false: good}[place > 0.5]
 	}
 	// What stays between the levels has had a part of the change.
@@ -163,7 +176,7 @@ func (s *search) confirmed(v value) bool {
 // change words the way of the metric from one value to another.
 func (s *search) change(from, to value) string {
 	before, after := noise.Median(from.figures), noise.Median(to.figures)
-	text := fmt.Sprintf("%s goes from %.4g to %.4g", s.Rules.Metric, before, after)
+	text := fmt.Sprintf("%s goes from %s to %s", s.Rules.Metric, words.Number(before), words.Number(after))
 	if before > 0 {
 		text += fmt.Sprintf(" (%+.1f%%)", 100*(after/before-1))
 	}

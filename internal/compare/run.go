@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -64,9 +65,10 @@ func (r Run) Figure(name string) (f Figure, reported bool) {
 // Release names the version that a record is of: by its params under test, or else by its Ray.
 func Release(record result.Record) string {
 	var parts []string
+	versions := words.UnderTest(record)
 	for _, name := range record.UnderTest {
-		if value := record.Params[name]; value != nil && value != "" {
-			parts = append(parts, fmt.Sprint(value))
+		if version, ok := versions[name]; ok {
+			parts = append(parts, version)
 		}
 	}
 	if len(parts) == 0 {

@@ -136,7 +136,7 @@ func (s spread) band(centre, minEffect float64, typical spread, risk float64) Ba
 	b := Band{Centre: centre, Measured: true, Noise: s.deviation, Wild: s.wild}
 	estimate, freedom := s.deviation, s.runs-1
 	if s.relative && s.deviation > typical.deviation/alike && s.deviation < typical.deviation*alike {
-		squares := float64(freedom)*math.Pow(s.deviation, 2) + float64(typical.runs)*math.Pow(typical.deviation, 2)
+		squares := float64(freedom)*s.deviation*s.deviation + float64(typical.runs)*typical.deviation*typical.deviation
 		freedom += typical.runs
 		estimate = math.Sqrt(squares / float64(freedom))
 	}
