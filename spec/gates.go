@@ -14,11 +14,13 @@ import (
 
 func (r *resolver) resolveGates(n *node) {
 	gated := map[string]bool{}
-	if !n.absent() && n.kind != list {
+	switch {
+	case n.absent():
+	case n.kind != list:
 		r.errorf(n, "gates must be a list of expressions")
-	} else if n != nil && len(n.items) > maxGates {
+	case len(n.items) > maxGates:
 		r.errorf(n, "a test has at most %d gates, and this has %d", maxGates, len(n.items))
-	} else if n != nil && len(r.leaves) > 0 { // With no steps, every metric would be unknown.
+	case len(r.leaves) > 0: // With no steps, every metric would be unknown.
 		for _, item := range n.items {
 			if len(item.keys) == 1 && item.keys[0].text == "no_regression" {
 				r.resolveRegression(item.items[0])
