@@ -37,8 +37,10 @@ type Server struct {
 	// Client has every right, and reads no settings.
 	Client *s3.Client
 	dir    string
-	cmd    *exec.Cmd
-	ended  chan struct{}
+	// sockets are files that SeaweedFS may make outside dir.
+	sockets []string
+	cmd     *exec.Cmd
+	ended   chan struct{}
 }
 
 // Start runs the `weed` on PATH.
@@ -99,7 +101,9 @@ func (s *Server) launch(weed, logPath string) error {
 				return err
 			}
 			listeners, s.URL = append(listeners, listener), "http://"+listener.Addr().String()
-			s.cmd.Args = append(s.cmd.Args, fmt.Sprintf("-%s.%s=%d", part, flag, listener.Addr().(*net.TCPAddr).Port))
+			port := listener.Addr().(*net.TCPAddr).Port
+			s.cmd.Args = append(s.cmd.Args, fmt.Sprintf("-%s.%s=%d", part, flag, port))
+			s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, port))
 		}
 	}
 	for _, listener := range listeners {
@@ -133,7 +137,9 @@ func (s *Server) launch(weed, logPath string) error {
 func (s *Server) Stop() {
 	_ = s.cmd.Process.Kill()
 	<-s.ended
-	_ = os.RemoveAll(s.dir)
+	for _, path := range append(s.sockets, s.dir) {
+		_ = os.RemoveAll(path)
+	}
 }
 
 // NewBucket makes a bucket, and returns its name once it takes objects.
@@ -144,10 +150,14 @@ func (s *Server) NewBucket(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	// After its first write, SeaweedFS 4.18 takes no other until it is 15 s old.
 	var last error
-	err := poll.Until(ctx, 100*time.Millisecond, func() (bool, error) {
-		_, last = s.Client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: new(".ready"), Body: strings.NewReader("ready")})
-		return last == nil, nil
+	written := 0
+	err := poll.Until(ctx, 50*time.Millisecond, func() (bool, error) {
+		if _, last = s.Client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: new(".ready"), Body: strings.NewReader("ready")}); last == nil {
+			written++
+		}
+		return written == 2, nil
 	})
 	return name, errors.Join(err, last)
 }
