@@ -86,6 +86,8 @@ func decode(key string, content []byte, into any) error {
 		offset = syntax.Offset
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		offset = mismatch.Offset
+	} else {
+		return &Error{fmt.Errorf("%s: %w", key, err)} // A time that cannot be read has no known place.
 	}
 	return &Error{fmt.Errorf("%s:%d: %w", key, textfile.Line(content, int(offset)), err)}
 }
