@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/workflowservice/v1"
+
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// audit holds what the run reported against what the store, the service and the scripts saw.
+func (r *trial) audit() {
+	if r.failed {
+		return // The first broken promise is the one to look at.
+	}
+	last := r.verdicts[len(r.verdicts)-1]
+	r.checkStored(r.id+"/result.json", last)
+	r.check(last.CleanupError == "", leaked, "the cleanup failed: %s", last.CleanupError)
+	r.check(last.Flaky == (len(r.codes) > 1), wrongVerdict, "flaky is %t", last.Flaky)
+
+	var requests, failures int
+	// A step that was cut short may or may not have started its script.
+	atLeast, atMost, passes := map[string]int{}, map[string]int{}, map[string]int{}
+	for _, record := range r.verdicts {
+		prefix := fmt.Sprintf("%s/attempt-%d/", r.id, record.Attempt)
+		r.checkStored(prefix+"result.json", record)
+		for _, s := range record.Steps {
+			if s.Attempt != record.Attempt || s.Status == result.Skipped {
+				continue
+			}
+			if s.Status == result.Passed {
+				passes[s.ID]++
+			}
+			switch s.Kind {
+			case "load":
+				sent, failed := r.checkSeries(prefix+"steps/load/", s)
+				requests, failures = requests+sent, failures+failed
+			case "command", "job":
+				if atMost[s.ID]++; s.Status == result.Passed || s.Status == result.Failed {
+					atLeast[s.ID]++
+					r.checkLog(prefix+"steps/"+s.ID+"/log/", s)
+				}
+			}
+		}
+	}
+	for _, s := range last.Steps {
+		starts := strings.Count(r.pipeline.read(r.id+"."+s.ID), "\n")
+		r.check(starts <= atMost[s.ID] && passes[s.ID] <= 1, doubled, "%s started %d times in %d attempts, and passed in %d", s.ID, starts, atMost[s.ID], passes[s.ID])
+		r.check(starts >= atLeast[s.ID], wrongVerdict, "%s has a verdict, and never ran", s.ID)
+	}
+	served, failed := r.service.of("/" + r.id)
+	r.check(requests == served && failures == failed, lost, "it reports %d requests and %d failures; the service saw %d and %d", requests, failures, served, failed)
+}
+
+func (r *trial) checkStored(key string, reported result.Record) {
+	var stored result.Record
+	content := r.bucket.read(key)
+	r.check(json.Unmarshal([]byte(content), &stored) == nil && reflect.DeepEqual(stored, reported), wrongVerdict,
+		"%s is not the revision %d that was reported with exit %d: %s", key, reported.Revision, *reported.ExitCode, content)
+}
+
+func (r *trial) checkLog(prefix string, s result.Step) {
+	var want, got []string
+	for n := range r.lines {
+		want = append(want, fmt.Sprintf("line %d\n", n+1))
+	}
+	for line := range strings.Lines(strings.Join(r.bucket.chunks(prefix, ".log"), "")) {
+		if strings.HasPrefix(line, "line ") {
+			got = append(got, line)
+		}
+	}
+	r.check(slices.Equal(want, got) && s.Metrics["lines"] == float64(r.lines), lost, "%s printed %d lines, reports %v, and has stored %q", s.ID, r.lines, s.Metrics["lines"], got)
+}
+
+// checkSeries gives the figures that a load reports, which its stored seconds must add up to.
+func (r *trial) checkSeries(prefix string, s result.Step) (requests, failures int) {
+	number := func(name string) int { value, _ := s.Metrics[name].(float64); return int(value) }
+	sum := 0
+	for line := range strings.Lines(strings.Join(r.bucket.chunks(prefix+"series/", ".jsonl"), "")) {
+		var sample struct{ Requests int }
+		if json.Unmarshal([]byte(line), &sample) == nil {
+			sum += sample.Requests
+		}
+	}
+	rounds := len(r.bucket.chunks(prefix+"rounds/", ".json"))
+	r.check(sum == number("requests") && rounds == number("rounds"), lost, "it reports %d requests in %d rounds; the store has %d in %d",
+		number("requests"), number("rounds"), sum, rounds)
+	return number("requests"), number("failures")
+}
+
+func (r *trial) addFigures() {
+	if len(r.verdicts) > 0 {
+		r.count(fmt.Sprintf("runs: %s, exit %d", r.name, *r.verdicts[len(r.verdicts)-1].ExitCode), 1)
+	}
+	served, _ := r.service.of("/" + r.id)
+	r.count("checked: requests", served)
+	r.count("checked: starts of scripts", strings.Count(r.pipeline.read(r.id+".a")+r.pipeline.read(r.id+".b"), "\n"))
+}
+
+// checkKills compares the pods that the API server deleted with those that the runs own up to.
+func (c *campaign) checkKills(trials []*trial) {
+	if c.kube == nil {
+		return
+	}
+	var reported []string
+	for _, r := range trials {
+		for _, record := range r.verdicts {
+			for _, fault := range record.Faults {
+				reported = append(reported, fault.UID)
+			}
+			if s := stepOf(record, "kill_pods"); s.Metrics["planned"] != nil {
+				r.check(s.Metrics["kills"] == float64(len(record.Faults)) && s.Metrics["planned"] == float64(len(record.Faults)+len(record.MissedFaults)),
+					lost, "it lists %d kills and %d misses, and reports %v", len(record.Faults), len(record.MissedFaults), s.Metrics)
+			}
+		}
+	}
+	// A delete that was delayed may reach its pod a second time, which kills no other.
+	deleted := slices.Compact(slices.Sorted(slices.Values(c.kube.deletedUIDs())))
+	slices.Sort(reported)
+	c.check(slices.Equal(deleted, reported), doubled, "the pods %v were deleted, and the runs report %v", deleted, reported)
+	c.count("checked: deleted pods", len(deleted))
+}
+
+// checkForLeaks gives late work a minute to end. No sweep has run.
+func (c *campaign) checkForLeaks() {
+	var left []string
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Second) {
+		if left = c.leftOver(); len(left) == 0 || time.Now().After(deadline) {
+			break
+		}
+	}
+	for _, thing := range left {
+		c.check(false, leaked, "%s", thing)
+	}
+	if c.ray != nil {
+		c.ray.assertUntouched(c.t)
+	}
+}
+
+func (c *campaign) leftOver() (left []string) {
+	for _, worker := range c.workers {
+		worker.supervised()
+	}
+	for _, machine := range c.machines {
+		for pid, line := range machine.processes("") {
+			if !slices.ContainsFunc(c.workers, func(w *daemon) bool { return w.cmd.Process.Pid == pid }) {
+				left = append(left, "the process "+line)
+			}
+		}
+		for _, folder := range []string{"work", "spool"} {
+			found, _ := filepath.Glob(filepath.Join(machine.home, folder, "[^.]*"))
+			left = append(left, found...)
+		}
+	}
+	open, err := c.temporal.ListWorkflow(c.t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Running'"})
+	if err != nil {
+		return append(left, "Temporal cannot say what is open: "+err.Error())
+	}
+	for _, workflow := range open.GetExecutions() {
+		left = append(left, "the workflow "+workflow.GetExecution().GetWorkflowId())
+	}
+	if c.kube != nil {
+		left = append(left, slices.DeleteFunc(c.kube.objects(), c.kube.isOwn)...)
+	}
+	return left
+}
