@@ -169,15 +169,15 @@ type pen struct {
 // to draws on to a point. One that stands alone is a dot.
 func (p *pen) to(x, y percent) {
 	if p.down {
-		fmt.Fprintf(p, "L%s %s", x, y)
+		fmt.Fprintf(&p.Builder, "L%s %s", x, y)
 	} else {
-		fmt.Fprintf(p, "M%s %sh0", x, y)
+		fmt.Fprintf(&p.Builder, "M%s %sh0", x, y)
 	}
 	p.down = true
 }
 
 func (p *pen) box(left, right, top, bottom percent) {
-	fmt.Fprintf(p, "M%s %sV%sH%sV%sz", left, bottom, top, right, bottom)
+	fmt.Fprintf(&p.Builder, "M%s %sV%sH%sV%sz", left, bottom, top, right, bottom)
 }
 
 // boxes draws spans, which are in order, over the whole height. Those too close to tell

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/xml"
+	"errors"
 	"io"
 	"os/exec"
 	"regexp"
@@ -104,7 +105,7 @@ func TestTextStaysTextInJUnit(t *testing.T) {
 		assert.Regexp(t, "the log says .?MARK", content)
 		for decoder := xml.NewDecoder(strings.NewReader(content)); ; {
 			token, err := decoder.Token()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return names
 			}
 			require.NoError(t, err)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -85,9 +86,7 @@ func TestAToolGivesTheThroughputAndItsLostReportIsAGap(t *testing.T) {
 	slice := func(from, to int64) line {
 		return line{Sample: series.Sample{Kind: series.Slice, From: from, To: to, Counts: series.Counts{Requests: 5100, Failures: 100}}}
 	}
-	lines := append(probe[:11:11], slice(0, 10_000))
-	lines = append(append(lines, probe[11:19]...), probe[0])
-	read := traceOf(t, 1, append(append(lines, probe[21:]...), slice(20_000, 30_000)))
+	read := traceOf(t, 1, slices.Concat(probe[:11], []line{slice(0, 10_000)}, probe[11:19], probe[:1], probe[21:], []line{slice(20_000, 30_000)}))
 	assert.Equal(t, []span{{10, 20}}, read.gaps)
 	columns := read.columns(30)
 	assert.Equal(t, []float64{505, 10}, []float64{columns[5].mean, columns[5].failed})
