@@ -47,7 +47,7 @@ func (b *bench) step() ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	bare := worker.New(s.Client, "bare", worker.Options{})
+	bare := worker.New(s.runs.Client, "bare", worker.Options{})
 	bare.RegisterWorkflow(bareParent)
 	bare.RegisterWorkflow(bareChild)
 	bare.RegisterActivity(emptyActivity)
@@ -65,7 +65,7 @@ func (b *bench) step() ([]line, error) {
 		return perStep(record.Steps[steps-1].EndedAt.Sub(record.Steps[0].StartedAt)), nil
 	}, func() (figures, error) {
 		var took time.Duration
-		run, err := s.Client.ExecuteWorkflow(b.ctx, client.StartWorkflowOptions{TaskQueue: "bare", WorkflowRunTimeout: patience}, bareParent)
+		run, err := s.runs.Client.ExecuteWorkflow(b.ctx, client.StartWorkflowOptions{TaskQueue: "bare", WorkflowRunTimeout: patience}, bareParent)
 		if err == nil {
 			err = run.Get(b.ctx, &took)
 		}

@@ -12,7 +12,10 @@ def totals(path: str) -> dict[str, int]:
         name = header.index("Name")
         aggregated = [row for row in rows if row[name] == "Aggregated"]
     last = dict(zip(header, aggregated[-1], strict=True))
-    return {"requests": int(last["Total Request Count"]), "failures": int(last["Total Failure Count"])}
+    return {
+        "requests": int(last["Total Request Count"]),
+        "failures": int(last["Total Failure Count"]),
+    }
 
 
 if __name__ == "__main__":

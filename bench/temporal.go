@@ -22,7 +22,7 @@ import (
 // server is a standing Temporal: the development server on a file, tuned as the embedded one.
 type server struct {
 	*process
-	starter.Starter
+	runs starter.Starter
 	// env is that of its workers.
 	env []string
 }
@@ -109,10 +109,10 @@ func (b *bench) pass(s *standing, test *starter.Prepared) (result.Record, error)
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
 	id := rand.Text()
-	if err := s.Starter.Start(ctx, id, test); err != nil {
+	if err := s.runs.Start(ctx, id, test); err != nil {
 		return result.Record{}, err
 	}
-	status, err := s.Starter.Wait(ctx, id)
+	status, err := s.runs.Wait(ctx, id)
 	if err == nil && status.Record.Status != result.Passed {
 		err = fmt.Errorf("a run ended as %s: %s", status.Record.Status, status.Record.Reason)
 	}
@@ -130,8 +130,8 @@ func (b *bench) startSoak(s *standing) (id string, end func(), err error) {
 	return id, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(b.ctx), time.Minute)
 		defer cancel()
-		if s.Starter.Cancel(ctx, id) == nil {
-			_, _ = s.Starter.Wait(ctx, id)
+		if s.runs.Cancel(ctx, id) == nil {
+			_, _ = s.runs.Wait(ctx, id)
 		}
-	}, s.Starter.Start(b.ctx, id, test)
+	}, s.runs.Start(b.ctx, id, test)
 }

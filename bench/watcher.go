@@ -11,11 +11,14 @@ import (
 // awaitWatching returns once a soak's collector has sent a heartbeat after a time.
 func (b *bench) awaitWatching(s *standing, id string, after time.Time) error {
 	return b.until("the load is watched", 20*time.Millisecond, func() bool {
-		description, err := s.Client.DescribeWorkflowExecution(b.ctx, wire.StepWorkflowID(id, 1, "load"), "")
-		for _, pending := range description.GetPendingActivities() {
+		description, err := s.runs.Client.DescribeWorkflow(b.ctx, wire.StepWorkflowID(id, 1, "load"), "")
+		if err != nil {
+			return false
+		}
+		for _, pending := range description.RawResponse.GetPendingActivities() {
 			beat := pending.GetLastHeartbeatTime().AsTime()
 			// The start of an attempt counts as a heartbeat too, but brings no figures.
-			if err == nil && beat.After(after) && beat.After(pending.GetLastStartedTime().AsTime()) {
+			if beat.After(after) && beat.After(pending.GetLastStartedTime().AsTime()) {
 				return true
 			}
 		}

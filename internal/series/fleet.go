@@ -74,7 +74,7 @@ func (f *Fleet) Total() Tally {
 			sum.addSlice(Sample{LatencyMS: t.Window.SliceLatencyMS})
 		}
 		sum.Latency = sum.Latency.merged(t.Window.Latency)
-		sum.Strain.addBeside(t.Window.Strain)
+		sum.addBeside(t.Window.Strain)
 	}
 	return total
 }
