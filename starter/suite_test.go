@@ -97,7 +97,7 @@ func TestTheReleaseSuiteHasEveryBuiltInTest(t *testing.T) {
 func TestAWrongSuiteIsReportedWithItsLine(t *testing.T) {
 	for suite, want := range map[string]string{
 		"tests:":                                "suite.yaml:1: tests must be a list",
-		"max_paralel: 2\ntests: [plain.yaml]":   "suite.yaml:1: unknown field max_paralel: did you mean max_parallel?",
+		"max_parallels: 2\ntests: [plain.yaml]": "suite.yaml:1: unknown field max_parallels: did you mean max_parallel?",
 		"max_parallel: 0\ntests: [plain.yaml]":  "suite.yaml:1: max_parallel: must be 1 or more",
 		"tests:\n  - serve-sock":                "suite.yaml:2: serve-sock is neither a file nor a built-in test: did you mean serve-soak?",
 		"tests:\n  - gone.yaml":                 "suite.yaml:2: open gone.yaml",
@@ -115,7 +115,7 @@ func TestAWrongSuiteIsReportedWithItsLine(t *testing.T) {
 		"tests:\n  - test: image.yaml\n    params: {n: many}":          "suite.yaml:2: the param n (image.yaml:2) is a number",
 		"tests:\n  - test: image.yaml\n    params: {n: '${{ nope }}'}": "suite.yaml:3: params.n: ${{ nope }}",
 		"tests:\n  - test: image.yaml\n    matrix: {m: [1]}":           "suite.yaml:3: image.yaml has no param m",
-		"matrix:\n  ray_verison: [1]\ntests: [serve-soak]":             "suite.yaml:2: matrix: no test takes ray_verison: did you mean ray_version?",
+		"matrix:\n  ray_versions: [1]\ntests: [serve-soak]":            "suite.yaml:2: matrix: no test takes ray_versions: did you mean ray_version?",
 		"matrix:\n  n: 1, 2\ntests: [image.yaml]":                      "suite.yaml:2: matrix.n: needs a list",
 		"matrix:\n  n: []\ntests: [image.yaml]":                        "suite.yaml:2: matrix.n: needs one or more values",
 		"matrix:\n  n: [1, 1]\ntests: [image.yaml]":                    `suite.yaml:2: matrix.n: has "1" twice`,
