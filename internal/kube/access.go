@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -22,7 +20,7 @@ type Need struct{ Namespace, Resource, Verbs string }
 func (c *Client) CheckAccess(ctx context.Context, needs []Need) error {
 	config := rest.CopyConfig(c.config)
 	config.Timeout = callTimeout
-	client, err := authorizationclient.NewForConfig(config)
+	client, err := restClientFor(config, authorizationv1.SchemeGroupVersion)
 	if err != nil {
 		return err
 	}
@@ -35,7 +33,8 @@ func (c *Client) CheckAccess(ctx context.Context, needs []Need) error {
 		for asked.Verb = range strings.FieldsSeq(need.Verbs) {
 			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &asked}}
 			err := Persist(ctx, "ask Kubernetes for the run's permissions", Patience, func() error {
-				answer, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+				var answer authorizationv1.SelfSubjectAccessReview
+				err := client.Post().Resource("selfsubjectaccessreviews").Body(review).Do(ctx).Into(&answer)
 				if err == nil && !answer.Status.Allowed {
 					verbs = append(verbs, asked.Verb)
 				}

@@ -9,10 +9,9 @@ import (
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // Kubeconfigs may name these.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -52,12 +51,11 @@ type Site struct {
 // Client works on one run's behalf.
 type Client struct {
 	Site
-	Core      corev1client.CoreV1Interface
-	Dynamic   dynamic.Interface
-	Discovery discovery.DiscoveryInterface
+	Core    Core
+	Dynamic dynamic.Interface
 	// config and streams have no timeout.
 	config  *rest.Config
-	streams corev1client.CoreV1Interface
+	streams Core
 }
 
 // Pin completes want, in which the kubeconfig, context and namespace may be set,
@@ -114,11 +112,10 @@ func Connect(site Site) (*Client, error) {
 	c.config.QPS, c.config.UserAgent, c.config.WarningHandler = -1, "longhaul", rest.NoWarnings{}
 	bounded := rest.CopyConfig(c.config)
 	bounded.Timeout = callTimeout
-	var errs [4]error
-	c.streams, errs[0] = corev1client.NewForConfig(c.config)
-	c.Core, errs[1] = corev1client.NewForConfig(bounded)
+	var errs [3]error
+	c.streams.rest, errs[0] = restClientFor(c.config, corev1.SchemeGroupVersion)
+	c.Core.rest, errs[1] = restClientFor(bounded, corev1.SchemeGroupVersion)
 	c.Dynamic, errs[2] = dynamic.NewForConfig(bounded)
-	c.Discovery, errs[3] = discovery.NewDiscoveryClientForConfig(bounded)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, verdict.Newf(result.ExitCluster, "the kubeconfig cannot be used: %v", err)
 	}

@@ -46,7 +46,7 @@ func (c *Client) In(namespace string, kind Kind) dynamic.ResourceInterface {
 
 // KindOf asks the server. If that does not have the kind, the error is NotFound.
 func (c *Client) KindOf(apiVersion, kind string) (Kind, error) {
-	served, err := c.Discovery.ServerResourcesForGroupVersion(apiVersion)
+	served, err := c.servedIn(apiVersion)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Kind{}, err
 	}

@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 )
@@ -68,7 +67,7 @@ func (c *Client) Exec(ctx context.Context, pod corev1.Pod, script string, stdin 
 	address := c.streams.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
 			Container: pod.Spec.Containers[0].Name, Command: []string{"sh", "-c", script}, Stdin: stdin != nil, Stdout: true, Stderr: true,
-		}, scheme.ParameterCodec).URL()
+		}, parameters).URL()
 	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, "GET", address.String())
 	if err != nil {
 		return err
@@ -96,7 +95,8 @@ func needsSPDY(err error) bool {
 // ReadLog passes on each whole line of a pod's log, with the time that the kubelet gave it.
 func (c *Client) ReadLog(ctx context.Context, pod corev1.Pod, options corev1.PodLogOptions, take func(at time.Time, line string)) error {
 	options.Timestamps = true
-	stream, err := c.streams.Pods(pod.Namespace).GetLogs(pod.Name, &options).Stream(ctx)
+	stream, err := c.streams.RESTClient().Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("log").
+		VersionedParams(&options, parameters).Stream(ctx)
 	if err != nil {
 		return err
 	}
