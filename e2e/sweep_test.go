@@ -38,6 +38,13 @@ func (u *user) sweep(args ...string) (items []string) {
 	return items
 }
 
+// awaitHeads does not wait until they are ready, which those of headOnly never are.
+func (k *kubeUser) awaitHeads(count int) {
+	eventually(k.t, "the clusters have heads", func() bool {
+		return len(slices.DeleteFunc(k.list(k.namespace, "v1", "Pod"), func(name string) bool { return !strings.Contains(name, "-head") })) >= count
+	})
+}
+
 func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	defer heavy(t)()
 	k := newKubeUser(t)
@@ -52,7 +59,7 @@ func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	} {
 		k.expect(0, "run", "--id", id, "--detach", k.write(id+".yaml", "%s", source))
 	}
-	k.awaitRunning("ray.io/node-type=head", 1)
+	k.awaitHeads(1)
 	eventually(t, "the commands run", func() bool { return len(k.processes("sleep 1001")) > 0 && len(k.processes("sleep 1002")) > 0 })
 	// Another installation's objects: one has expired, and one has not.
 	for name, expires := range map[string]string{"lh-old": "2001-01-01T00:00:00Z", "lh-new": "2201-01-01T00:00:00Z"} {
@@ -88,14 +95,14 @@ func TestSweepFindsTheClusterOfAMachineThatIsGone(t *testing.T) {
 	worker := lost.start("worker")
 	k.write("mine.yaml", headOnly, *rayImage, `args: ["sleep 1000"]`)
 	k.expect(0, "run", "--id", "r", "--detach", "--results", "out", k.write("test.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]"))
-	k.awaitRunning("ray.io/node-type=head", 1)
+	k.awaitHeads(1)
 	worker.signal(syscall.SIGKILL).exits(-1)
 	require.NoError(t, os.RemoveAll(filepath.Join(lost.home, "work")))
 	require.NoError(t, c.TerminateWorkflow(t.Context(), "r", "", "test"))
 
 	worker = other.start("worker")
 	k.expect(0, "retry", "r", "--detach")
-	k.awaitRunning("ray.io/node-type=head", 2)
+	k.awaitHeads(2)
 	assert.Empty(t, k.sweep(), "it is being retried")
 	assert.Equal(t, 2, k.verdict(0, "cancel", "r").Attempt)
 	assert.Equal(t, []string{"r kubernetes"}, k.sweep())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/webhook"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -56,6 +57,9 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 	request := wire.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Keep: step.Duration(test.Keep), Params: map[string]json.RawMessage{}}
 	if test.Webhook != "" {
 		request.Webhook = wire.NewWebhook(test.Webhook, test.WebhookFormat)
+		if err := webhook.Check(*request.Webhook); err != nil {
+			return nil, verdict.New(result.ExitUsage, err.Error())
+		}
 	}
 	if len(test.Only)+len(test.Teams) > 0 || test.MaxParallel != 0 {
 		request.Suite = &wire.SuiteRequest{Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel}

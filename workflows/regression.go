@@ -10,7 +10,7 @@ import (
 // compare gives the gate no_regression, and puts its comparison in the record.
 func (t *testRun) compare(ctx workflow.Context) ([]result.Gate, error) {
 	in := wire.RegressionInput{Env: t.env, Record: t.record, Gate: *t.plan.NoRegression}
-	in.Record.Steps, in.Record.Faults, in.Record.MissedFaults = nil, nil, nil
+	in.Record.Faults, in.Record.MissedFaults = nil, nil
 	out, err := call(ctx, wire.JudgeRegression, in, t.onMachine())
 	if err != nil {
 		return nil, err

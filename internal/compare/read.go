@@ -8,11 +8,11 @@ import (
 	"io"
 	"math"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/textfile"
 	"github.com/longhaul-tests/longhaul/internal/yamlfile"
 	"github.com/longhaul-tests/longhaul/result"
@@ -23,9 +23,6 @@ const maxFileSize = 64 << 20
 
 // errNoResult is for JSON of another kind, which a folder may hold beside its results.
 var errNoResult = errors.New("there are no perf_metrics: it is neither longhaul's result.json nor a result file of Ray's")
-
-// notFinite matches strings too, so that a NaN inside one is left alone.
-var notFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
 
 // ReadFile reads a result.json, or a result file of Ray's release tests.
 func ReadFile(path string) (Run, error) {
@@ -48,12 +45,7 @@ func parse(name string, content []byte) (Run, error) {
 	if err != nil {
 		return Run{}, err
 	}
-	content = notFinite.ReplaceAllFunc(content, func(match []byte) []byte {
-		if match[0] == '"' {
-			return match
-		}
-		return []byte("null")
-	})
+	content = outputjson.WithNulls(content)
 	failAt := func(offset int, err error) (Run, error) {
 		return Run{}, fmt.Errorf("%s:%d: %w", name, textfile.Line(content, offset), err)
 	}

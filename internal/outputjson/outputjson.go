@@ -28,6 +28,16 @@ const perfKey = "perf_metrics"
 // notFinite matches strings too, so that a NaN inside one is left alone.
 var notFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
 
+// WithNulls replaces the NaN and Infinity that Python writes, which are not JSON.
+func WithNulls(content []byte) []byte {
+	return notFinite.ReplaceAllFunc(content, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte("null")
+	})
+}
+
 // Read takes a JSON object as metrics, and its perf_metrics as such. Python's
 // NaN and Infinity become null, on which no gate passes.
 func Read(name string, content []byte) (step.Output, error) {
@@ -36,12 +46,7 @@ func Read(name string, content []byte) (step.Output, error) {
 	}
 	// A stray byte in a note is no reason to lose the metrics of a long run.
 	content, _ = io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // Memory does not fail.
-	content = notFinite.ReplaceAllFunc(content, func(match []byte) []byte {
-		if match[0] == '"' {
-			return match
-		}
-		return []byte("null")
-	})
+	content = WithNulls(content)
 	var out step.Output
 	err := json.Unmarshal(content, &out.Metrics)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -35,9 +35,15 @@ func screenshot(t *testing.T, page string, width, height int) image.Image {
 	path := keep(t, page)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	output, err := exec.CommandContext(ctx, need(t, "chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--hide-scrollbars",
+	args := []string{
+		"--headless", "--disable-gpu", "--hide-scrollbars",
 		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", "--blink-settings=preferredColorScheme=1",
-		"--user-data-dir="+t.TempDir(), fmt.Sprintf("--window-size=%d,%d", width, height), "--screenshot="+path+".png", "file://"+path).CombinedOutput()
+		"--user-data-dir=" + t.TempDir(), fmt.Sprintf("--window-size=%d,%d", width, height), "--screenshot=" + path + ".png",
+	}
+	if os.Geteuid() == 0 {
+		args = append(args, "--no-sandbox") // As root it does not start otherwise.
+	}
+	output, err := exec.CommandContext(ctx, need(t, "chromium"), append(args, "file://"+path)...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	content, err := os.Open(path + ".png")
 	require.NoError(t, err)
