@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -18,6 +19,17 @@ import (
 
 func between(random *rand.Rand, from, to float64) time.Duration {
 	return time.Duration((from + random.Float64()*(to-from)) * float64(time.Second))
+}
+
+// awaitScript waits until one more step's script has started. The short form's few faults
+// are timed by that: by the clock, a slow machine has them all before any step runs.
+func (c *campaign) awaitScript(ctx context.Context) bool {
+	started := func() int {
+		notes, _ := filepath.Glob(filepath.Join(c.pipeline.dir, "*.[ab]"))
+		return len(notes)
+	}
+	before := started()
+	return poll.Until(ctx, 50*time.Millisecond, func() (bool, error) { return started() > before, nil }) == nil
 }
 
 // unleash starts the faults. They stop when ctx ends, and in the short form after one of each.
@@ -51,11 +63,8 @@ func (c *campaign) strikeProcesses(ctx context.Context, wg *sync.WaitGroup, endl
 	next := dealt(random, strikes)
 	for n := 0; endless || n < len(strikes); n++ {
 		// A pause outlasts the time-outs of a heartbeat, 5 s, and of a workflow task, 10 s.
-		s, gap, down, paused := next(), between(random, 1, 4), between(random, 0, 3), between(random, 11, 14)
-		if endless {
-			gap *= 3
-		}
-		if !poll.Sleep(ctx, gap) {
+		s, gap, down, paused := next(), between(random, 3, 12), between(random, 0, 3), between(random, 11, 14)
+		if endless && !poll.Sleep(ctx, gap) || !endless && !c.awaitScript(ctx) {
 			return
 		}
 		wg.Go(func() {
@@ -83,7 +92,7 @@ func (c *campaign) unreliable(ctx context.Context, wg *sync.WaitGroup, name stri
 	var down atomic.Bool
 	outages := rand.New(rand.NewPCG(random.Uint64(), 0))
 	wg.Go(func() {
-		for gap := between(outages, 8, 15); poll.Sleep(ctx, gap); gap = between(outages, 30, 90) {
+		for gap := between(outages, 8, 15); endless && poll.Sleep(ctx, gap) || !endless && c.awaitScript(ctx); gap = between(outages, 30, 90) {
 			c.count("fault: outage of "+name, 1)
 			down.Store(true)
 			poll.Sleep(ctx, between(outages, 6, 15))
