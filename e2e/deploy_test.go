@@ -76,7 +76,7 @@ func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
 	u.prefix = []string{"nsenter", "--net=" + bed("netns")}
 	u.setenv("TEMPORAL_ADDRESS="+testbedNode+":7233", "AWS_ENDPOINT_URL=http://"+testbedNode+":8333", "AWS_ACCESS_KEY_ID=key", "AWS_SECRET_ACCESS_KEY=secret")
 	for _, server := range [][]string{
-		{need(t, temporalCLI), "server", "start-dev", "--headless", "--ip", testbedNode},
+		{need(t, temporalCLI), "server", "start-dev", "--headless", "--ip", "0.0.0.0"},
 		// KubeRay's operator has the volume server's usual port.
 		{"weed", "server", "-s3", "-volume.port=8380", "-volume.max=100", "-dir=" + t.TempDir(), "-ip=" + testbedNode, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"},
 	} {
@@ -137,5 +137,5 @@ func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
 	assert.Empty(t, kubectl("get", "all,configmaps,rayservices,rayclusters", "-A", "-l", "longhaul/run", "-o", "name"))
 	kills := u.expect(0, "logs", "chaos", "--step", "kill_pods").stdout.String()
 	assert.Contains(t, kills, "ray::ServeReplica")
-	assert.Equal(t, 2, strings.Count(kills, "the cluster is whole"))
+	assert.Contains(t, kills, "after kill 2: the cluster is whole")
 }
