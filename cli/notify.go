@@ -38,12 +38,12 @@ func completeFlag(command *cobra.Command, name string, choices ...string) {
 
 // warnOfWebhook says so if a run that has just ended could not deliver its verdict.
 func (a *app) warnOfWebhook(ctx context.Context, b *backend, id string) {
-	description, err := b.Client.DescribeWorkflowExecution(ctx, id, "")
+	description, err := b.Client.DescribeWorkflow(ctx, id, "")
 	if err != nil {
 		return // The verdict is known, and matters more.
 	}
 	var outcome string
-	payload := description.GetWorkflowExecutionInfo().GetMemo().GetFields()[wire.MemoWebhook]
+	payload := description.RawResponse.GetWorkflowExecutionInfo().GetMemo().GetFields()[wire.MemoWebhook]
 	if payload != nil && b.DataConverter.FromPayload(payload, &outcome) == nil && outcome != wire.Delivered {
 		a.say("Webhook: %s", outcome)
 	}

@@ -22,7 +22,7 @@ import (
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
-var weekKills = flag.Int("week-kills", 0, "run the workflows of a week on a real server at full speed, with so many kills; a week has 10080")
+var weekKills = flag.Int("week-kills", 0, "run the workflows of a week on a real server at full speed, with so many of its 10080 kills: the last")
 
 // The activities are fakes, and answer at once. What is real is the server, with its own
 // limits, and all that the workflows add to their histories.
@@ -33,11 +33,11 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	c := startServerWith(newUser(t), "history.transferProcessorMaxPollRPS=1000")
 	kinds, err := workflows.Kinds()
 	require.NoError(t, err)
-	week := &weektest.Week{Queue: "week"}
+	week := &weektest.Week{Queue: "week", Skipped: weektest.Kills - *weekKills}
 	week.Plan, err = catalog.Resolve(wire.Request{Test: "week.yaml", Source: weektest.Source}, kinds)
 	require.NoError(t, err)
 	kills := &week.Plan.Steps[0].Members[1]
-	kills.Config, err = json.Marshal(step.KillPods{Every: 1, HeadEvery: 6, Duration: step.Duration(*weekKills)})
+	kills.Config, err = json.Marshal(step.KillPods{Every: 1, HeadEvery: 6, Duration: weektest.Kills})
 	require.NoError(t, err)
 	// A week has a chunk for each kill.
 	week.Chunk = func() {
@@ -73,7 +73,7 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	}
 	var record result.Record
 	require.NoError(t, run.Get(t.Context(), &record))
-	assert.EqualValues(t, *weekKills, metric(t, record, wire.KillPodsKind, "kills"))
+	assert.EqualValues(t, weektest.Kills, metric(t, record, wire.KillPodsKind, "kills"))
 
 	most := map[string][3]int64{}
 	for _, info := range listExecutions(t, c, "").GetExecutions() {

@@ -37,7 +37,7 @@ func TestAWeekWithTenThousandKills(t *testing.T) {
 	h.pending(wire.Hold)
 	h.pending(wire.WatchKubeRay)
 	env.OnActivity(wire.CollectLoad.Name, mock.Anything, mock.Anything).After(time.Minute).Return(func(context.Context, wire.CollectInput) (wire.Collected, error) {
-		return wire.Collected{Output: weektest.LoadOutput(), Ended: week.Kills.Load() == 10_080}, nil
+		return wire.Collected{Output: weektest.LoadOutput(), Ended: week.Kills.Load() == weektest.Kills}, nil
 	})
 	saves, largest := 0, 0
 	env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, args converter.EncodedValues) {
@@ -52,8 +52,8 @@ func TestAWeekWithTenThousandKills(t *testing.T) {
 	var record result.Record
 	require.NoError(t, env.GetWorkflowResult(&record))
 	assert.Equal(t, 7*24*time.Hour, record.EndedAt.Sub(record.StartedAt).Round(time.Hour))
-	assert.EqualValues(t, 10_080, record.Steps[1].Metrics["kills"])
-	assert.Equal(t, 10_080, len(record.Faults)+record.FaultsOmitted)
+	assert.EqualValues(t, weektest.Kills, record.Steps[1].Metrics["kills"])
+	assert.Equal(t, weektest.Kills, len(record.Faults)+record.FaultsOmitted)
 	assert.Less(t, saves, 1000, "the real server's test gives the history of so many")
 	assert.Less(t, largest, 512<<10)
 }

@@ -15,7 +15,10 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Source is a test of seven days with 10,080 kills.
+// Kills is how many Source has.
+const Kills = 10_080
+
+// Source is a test of seven days.
 const Source = `
 cluster: kuberay
 steps:
@@ -30,6 +33,8 @@ type Week struct {
 	Plan wire.Plan
 	// Queue is the machine's.
 	Queue string
+	// Skipped is how many kills the schedule starts with, as if they had happened.
+	Skipped int
 	// Chunk waits as long as a chunk of the load takes.
 	Chunk func()
 
@@ -53,7 +58,12 @@ func fake[In, Out any](r registry, a wire.Activity[In, Out], run func(In) Out) {
 // Register adds every activity that the test calls but the watches, which never return.
 func (w *Week) Register(r registry) {
 	fake(r, wire.Resolve, func(wire.Request) wire.Resolved {
-		return wire.Resolved{Plan: w.Plan, Env: step.Env{
+		schedule := &wire.Schedule{Ticks: w.Skipped, Kills: w.Skipped}
+		for i := range w.Skipped {
+			schedule.Recoveries = append(schedule.Recoveries, recoveryTime(i))
+		}
+		resumed := map[string]wire.Resumed{wire.KillPodsKind: {Config: w.Plan.Steps[0].Members[1].Config, Schedule: schedule}}
+		return wire.Resolved{Plan: w.Plan, Resumed: resumed, Env: step.Env{
 			RunID: "week", Attempt: 1, Execution: strings.Repeat("e", 36), MachineQueue: w.Queue, Results: "s3://release-tests/results",
 			Workspace: "/var/lib/longhaul/work/week.1." + strings.Repeat("e", 36), Deadline: time.Now(),
 		}}
@@ -83,9 +93,9 @@ func (w *Week) Register(r registry) {
 		return wire.KillOutcome{Fault: &f}
 	})
 	fake(r, wire.AwaitRecovery, func(in wire.RecoveryInput) []wire.Recovery {
-		return []wire.Recovery{{Index: in.Open[0], AfterS: 17 + float64(in.Open[0]%1000)/37}}
+		return []wire.Recovery{{Index: in.Open[0], AfterS: recoveryTime(in.Open[0])}}
 	})
-	fake(r, wire.CollectFaults, func(wire.FaultsInput) wire.Faults { return wire.Faults{Faults: Faults(int(w.Kills.Load()))}.Latest() })
+	fake(r, wire.CollectFaults, func(wire.FaultsInput) wire.Faults { return wire.Faults{Faults: Faults(w.Skipped + int(w.Kills.Load()))}.Latest() })
 }
 
 // LoadOutput is that of a load with as many rounds as a report holds.
@@ -114,3 +124,5 @@ func fault(index int) result.Fault {
 		Pod: "lh-nightly-412-0a1b2c3d-xk2p9-workers-worker-7hq4z", UID: strings.Repeat("u", 36), Node: "ip-10-120-34-217.eu-central-1.compute.internal",
 	}
 }
+
+func recoveryTime(index int) float64 { return 17 + float64(index%1000)/37 }
