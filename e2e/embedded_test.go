@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 
 	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/result"
@@ -18,11 +19,23 @@ import (
 
 // temporal runs Temporal's CLI against the user's embedded server.
 func (u *user) temporal(args ...string) *call {
+	return u.spawn(append([]string{need(u.t, temporalCLI), "--address", u.embeddedAddress()}, args...)...)
+}
+
+// saveEmbeddedHistories is called while the server is still up.
+func (u *user) saveEmbeddedHistories() {
+	c, err := client.NewLazyClient(client.Options{HostPort: u.embeddedAddress()})
+	require.NoError(u.t, err)
+	defer c.Close()
+	saveHistories(u.t, c)
+}
+
+func (u *user) embeddedAddress() string {
 	content, err := os.ReadFile(filepath.Join(u.home, "embedded", "ports.json"))
 	require.NoError(u.t, err)
 	var ports embedded.Ports
 	require.NoError(u.t, json.Unmarshal(content, &ports))
-	return u.spawn(append([]string{need(u.t, temporalCLI), "--address", ports.Address()}, args...)...)
+	return ports.Address()
 }
 
 func TestTheWorkerOutlivesGoRunAndKeepsItsEnvironment(t *testing.T) {

@@ -87,6 +87,7 @@ steps:
 	assert.Equal(t, "two", u.ran())
 	assert.Len(t, record.Attempts, 2)
 	assert.False(t, record.Flaky)
+	u.saveEmbeddedHistories()
 }
 
 func TestAResetBeginsTheNextAttempt(t *testing.T) {
@@ -113,6 +114,7 @@ steps:
 	assert.True(t, record.StartedAt.After(record.Attempts[1].EndedAt), "its timeout counts from the reset")
 	assert.Equal(t, []result.Status{result.Error, result.Failed}, []result.Status{record.Attempts[0].Status, record.Attempts[1].Status})
 	assert.Equal(t, record, u.stored("r"))
+	u.saveEmbeddedHistories()
 	ui.signal(syscall.SIGINT).exits(0)
 }
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"compress/gzip"
+	"context"
 	"flag"
 	"net"
 	"os"
@@ -21,7 +22,7 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-var recordHistories = flag.String("histories", "", "write the standing server's histories to this `folder`, for the replay test of package workflows")
+var recordHistories = flag.String("histories", "", "write the servers' histories to this `folder`, for the replay test of package workflows")
 
 // startServer gives the user a Temporal server of their own, which suggests
 // continue-as-new after a few events.
@@ -44,6 +45,7 @@ func startServerWith(u *user, dynamicConfig string) client.Client {
 		return err == nil
 	})
 	u.t.Cleanup(c.Close)
+	u.t.Cleanup(func() { saveHistories(u.t, c) })
 	return c
 }
 
@@ -109,29 +111,29 @@ gates: [load.rounds >= 6]
 		assert.Equal(t, before, machine.stored("plain"))
 	})
 	worker.signal(syscall.SIGTERM).exits(0)
-	if *recordHistories != "" {
-		saveHistories(t, c)
-	}
 }
 
 func listExecutions(t *testing.T, c client.Client, query string) *workflowservice.ListWorkflowExecutionsResponse {
-	listed, err := c.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: query})
+	listed, err := c.ListWorkflow(context.Background(), &workflowservice.ListWorkflowExecutionsRequest{Query: query})
 	require.NoError(t, err)
 	return listed
 }
 
 func saveHistories(t *testing.T, c client.Client) {
+	if *recordHistories == "" {
+		return
+	}
 	require.NoError(t, os.MkdirAll(*recordHistories, 0o755))
 	for i, info := range listExecutions(t, c, "").GetExecutions() {
 		history := &historypb.History{}
-		for events := c.GetWorkflowHistory(t.Context(), info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId(), false, 0); events.HasNext(); {
+		for events := c.GetWorkflowHistory(context.Background(), info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId(), false, 0); events.HasNext(); {
 			event, err := events.Next()
 			require.NoError(t, err)
 			history.Events = append(history.Events, event)
 		}
 		encoded, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(history)
 		require.NoError(t, err)
-		name := strings.ReplaceAll(info.GetExecution().GetWorkflowId(), "/attempt-1/", ".") + "." + strconv.Itoa(i) + ".json.gz"
+		name := t.Name() + "." + strings.ReplaceAll(info.GetExecution().GetWorkflowId(), "/", ".") + "." + strconv.Itoa(i) + ".json.gz"
 		f, err := os.Create(filepath.Join(*recordHistories, name))
 		require.NoError(t, err)
 		packed := gzip.NewWriter(f)

@@ -120,6 +120,7 @@ func TestAKeptClusterGoesWhenItsTimeIsUp(t *testing.T) {
 	require.Len(t, old, 1)
 
 	assert.NotNil(t, k.verdict(40, "retry", "kept", "--keep=1s").Kept)
+	k.saveEmbeddedHistories()
 	assert.NotContains(t, k.objects(), old[0], "a cluster that is not up is replaced")
 	eventually(t, "the cluster is gone", func() bool { return len(k.processes("__reap")) == 0 })
 }
