@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/converter"
@@ -19,6 +20,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/resourceid"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -130,7 +132,7 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 		if err := b.connect(ctx); err != nil {
 			return stored, err
 		}
-		status, err := b.Status(ctx, id)
+		status, err := b.askPatiently(ctx, id)
 		switch {
 		case err == nil && status.Open:
 			return status, b.adopt(ctx, status)
@@ -142,6 +144,28 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 		return stored, starter.ErrNotFound
 	}
 	return stored, storeErr
+}
+
+// askPatiently is Status through a server that is slow or restarting.
+func (b *backend) askPatiently(ctx context.Context, id string) (status starter.Status, err error) {
+	err = outlastTemporal(ctx, func() (err error) {
+		status, err = b.Status(ctx, id)
+		return err
+	})
+	return status, err
+}
+
+// outlastTemporal makes a call a few more times if it met its own deadline, or no server.
+func outlastTemporal(ctx context.Context, call func() error) error {
+	const tries = 6
+	for try := 1; ; try++ {
+		err := call()
+		_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
+		_, away := errors.AsType[*serviceerror.Unavailable](err)
+		if !late && !away && !errors.Is(err, context.DeadlineExceeded) || try == tries || !poll.Sleep(ctx, 100*time.Millisecond) {
+			return err
+		}
+	}
 }
 
 // mustFind is find for a command that was given an id.

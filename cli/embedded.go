@@ -32,7 +32,7 @@ func (b *backend) launch(ctx context.Context, id string, free func(starter.Statu
 		b.TaskQueue = b.embedded.Worker(id).TaskQueue()
 	}
 	// A Ctrl-C in the middle would leave it unknown whether there is a run to cancel.
-	err := start(context.WithoutCancel(ctx))
+	err := outlastTemporal(ctx, func() error { return start(context.WithoutCancel(ctx)) })
 	if errors.Is(err, starter.ErrExists) || errors.Is(err, starter.ErrNotFound) {
 		return err
 	}
@@ -47,7 +47,7 @@ func (b *backend) lockStart(ctx context.Context, id string, free func(starter.St
 		if lock, err = b.embedded.LockStarts(ctx); err != nil {
 			return false, err
 		}
-		switch status, lookErr := b.Status(ctx, id); {
+		switch status, lookErr := b.askPatiently(ctx, id); {
 		case lookErr == nil && !free(status):
 			err = starter.ErrExists
 		case lookErr != nil && !errors.Is(lookErr, starter.ErrNotFound):
