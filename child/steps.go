@@ -33,6 +33,8 @@ func Step(ctx workflow.Context, config any, options Options) (result.Step, error
 // cleaned up like any others, and their ids are their kinds. A field that is zero takes
 // its default. A [step.Path] cannot be used, since a workflow has no files to ship.
 func Steps(ctx workflow.Context, configs []any, options Options) (result.Record, error) {
+	// It ranges over maps only to build others, which are encoded with their keys sorted.
+	//workflowcheck:ignore
 	req, err := requestOf(configs, options.Kinds)
 	if err != nil {
 		return ended(ctx, options.ID, req, err), err

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/textfile"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -126,18 +127,18 @@ func bisectText(record result.Record) string {
 		}
 		var details []string
 		for _, figure := range tested.Figures {
-			details = append(details, number(figure))
+			details = append(details, words.Number(figure))
 		}
 		rows = append(rows, []string{tested.Value, tested.Verdict, runs, strings.Join(append(details, tested.Reason), " ")})
 	}
 	var text string
 	for _, note := range b.Notes {
-		text += "Note:    " + oneLine(note) + "\n"
+		text += "Note:    " + words.OneLine(note) + "\n"
 	}
 	if b.Answer != "" {
-		text += "Answer:  " + oneLine(b.Answer) + "\n"
+		text += "Answer:  " + words.OneLine(b.Answer) + "\n"
 	} else if b.FirstBad != "" {
-		text += oneLine(fmt.Sprintf("So far:  the change is after %s, and at %s or before", b.LastGood, b.FirstBad)) + "\n"
+		text += words.OneLine(fmt.Sprintf("So far:  the change is after %s, and at %s or before", b.LastGood, b.FirstBad)) + "\n"
 	}
 	if text != "" {
 		text = "\n" + text

@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -139,13 +140,13 @@ func (a *app) taskQueueFlag(command *cobra.Command) {
 
 // say writes a line of progress to standard error.
 func (a *app) say(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...))) // The run does not depend on its terminal.
+	_, _ = fmt.Fprintln(a.stderr, words.Printable(fmt.Sprintf(format, args...))) // The run does not depend on its terminal.
 }
 
 // print writes data to standard output: value with --json, and otherwise text.
 func (a *app) print(value any, text func() string) error {
 	if !a.json {
-		_, err := io.WriteString(a.stdout, printable(text()))
+		_, err := io.WriteString(a.stdout, words.Printable(text()))
 		return err
 	}
 	encoded, err := store.Encode(value)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
@@ -76,7 +77,7 @@ func TestCompletionOffersTheBuiltInTests(t *testing.T) {
 
 func TestNumbersNeverRoundAShareUpToOne(t *testing.T) {
 	for value, want := range map[float64]string{0: "0", 1: "1", 0.99999912: "0.99999912", 0.9969032: "0.9969", 224.04: "224", 8640000: "8640000", -0.0125: "-0.0125"} {
-		assert.Equal(t, want, number(value))
+		assert.Equal(t, want, words.Number(value))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -173,7 +174,7 @@ func comparisonTable(c result.Comparison) string {
 	for _, m := range c.Metrics {
 		allowed := "-"
 		if m.Low != nil && m.High != nil {
-			allowed = map[result.PerfType]string{result.Throughput: ">= " + number(*m.Low), result.Latency: "<= " + number(*m.High)}[m.Type]
+			allowed = map[result.PerfType]string{result.Throughput: ">= " + words.Number(*m.Low), result.Latency: "<= " + words.Number(*m.High)}[m.Type]
 		}
 		outcome := string(m.Verdict)
 		if m.Note != "" {
@@ -187,12 +188,12 @@ func comparisonTable(c result.Comparison) string {
 	case len(runs) == 0:
 		text += "Baseline: " + compare.NotCompared + "\n"
 	case len(runs) > most:
-		text += fmt.Sprintf("Baseline: %d runs, from %s to %s\n", len(runs), oneLine(runs[0]), oneLine(runs[len(runs)-1]))
+		text += fmt.Sprintf("Baseline: %d runs, from %s to %s\n", len(runs), words.OneLine(runs[0]), words.OneLine(runs[len(runs)-1]))
 	default:
-		text += "Baseline: " + oneLine(strings.Join(runs, ", ")) + "\n"
+		text += "Baseline: " + words.OneLine(strings.Join(runs, ", ")) + "\n"
 	}
 	for _, note := range c.Notes {
-		text += "Note:     " + oneLine(note) + "\n"
+		text += "Note:     " + words.OneLine(note) + "\n"
 	}
 	return text
 }
@@ -221,7 +222,7 @@ func optional(value *float64) string {
 	if value == nil {
 		return "-"
 	}
-	return number(*value)
+	return words.Number(*value)
 }
 
 func percent(format string, share *float64) string {

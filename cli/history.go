@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -98,7 +99,7 @@ func (a *app) history(ctx context.Context, test string, flags historyFlags) erro
 		}
 	}
 	return a.print(map[string]any{"test": test, "size": latest.Size, "params": latest.Params, "metrics": shown}, func() string {
-		text := strings.TrimSuffix(oneLine(test+", size "+latest.Size), ", size") + ": the runs like " + oneLine(latest.ID) + "\n"
+		text := strings.TrimSuffix(words.OneLine(test+", size "+latest.Size), ", size") + ": the runs like " + words.OneLine(latest.ID) + "\n"
 		for _, series := range shown {
 			text += "\n" + seriesText(series)
 		}
@@ -118,7 +119,7 @@ func hasParams(record result.Record, params map[string]string) bool {
 }
 
 func seriesText(series compare.Series) string {
-	title := oneLine(series.Name) + map[result.PerfType]string{result.Throughput: " (higher is better)", result.Latency: " (lower is better)"}[series.Type]
+	title := words.OneLine(series.Name) + map[result.PerfType]string{result.Throughput: " (higher is better)", result.Latency: " (lower is better)"}[series.Type]
 	var values []float64
 	for _, point := range series.Points {
 		values = append(values, point.Value)
@@ -126,7 +127,7 @@ func seriesText(series compare.Series) string {
 	band := series.Band
 	if band != nil {
 		how := map[bool]string{true: fmt.Sprintf("the noise of %d runs", band.Runs), false: "a fixed threshold"}[band.Measured]
-		title += fmt.Sprintf(": %s; [%s, %s] by %s", series.Verdict, number(band.Low), number(band.High), how)
+		title += fmt.Sprintf(": %s; [%s, %s] by %s", series.Verdict, words.Number(band.Low), words.Number(band.High), how)
 		values = append(values, band.Low, band.High)
 	}
 	const cells = 31
@@ -144,7 +145,7 @@ func seriesText(series compare.Series) string {
 			plot[cell(band.Low)], plot[cell(band.High)] = '[', ']'
 		}
 		plot[cell(point.Value)] = '●'
-		rows = append(rows, []string{point.Release, point.RunID, point.Time.Local().Format("2006-01-02 15:04"), string(point.Status), number(point.Value), string(plot)})
+		rows = append(rows, []string{point.Release, point.RunID, point.Time.Local().Format("2006-01-02 15:04"), string(point.Status), words.Number(point.Value), string(plot)})
 	}
 	return title + "\n" + table(rows)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -72,7 +73,7 @@ func (a *app) list(ctx context.Context, limit int) error {
 			end, detail = time.Now(), status.Progress
 		}
 		records = append(records, r)
-		rows = append(rows, []string{r.ID, r.Test, string(r.Status), r.StartedAt.Local().Format("2006-01-02 15:04"), durationText(end.Sub(r.StartedAt)), detail})
+		rows = append(rows, []string{r.ID, r.Test, string(r.Status), r.StartedAt.Local().Format("2006-01-02 15:04"), words.Duration(end.Sub(r.StartedAt)), detail})
 	}
 	return a.print(records, func() string { return table(rows) })
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -125,8 +126,8 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 	}
 	err = a.print(metrics, func() string {
 		var rows [][]string
-		for _, name := range metricNames(metrics) {
-			rows = append(rows, []string{name, number(metrics[name])})
+		for _, name := range words.MetricNames(metrics) {
+			rows = append(rows, []string{name, words.Number(metrics[name])})
 		}
 		return table(rows)
 	})
@@ -146,9 +147,9 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 }
 
 func secondText(s series.Sample) string {
-	text := number(float64(s.To)/1000) + "s: " + strconv.FormatInt(s.Requests, 10) + " requests"
+	text := words.Number(float64(s.To)/1000) + "s: " + strconv.FormatInt(s.Requests, 10) + " requests"
 	if s.Latency != nil {
-		text += ", p99 " + number(s.Latency.PercentileMS(99)) + " ms"
+		text += ", p99 " + words.Number(s.Latency.PercentileMS(99)) + " ms"
 	}
 	if s.Failures > 0 {
 		text += ", " + strconv.FormatInt(s.Failures, 10) + " failed, the last with: " + s.LastError

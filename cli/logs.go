@@ -17,6 +17,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -156,7 +157,7 @@ func (p *logPrinter) print(source *logSource, text string) error {
 		text, p.current = "\n===== "+source.name+" =====\n"+text, source
 	}
 	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		text = printable(text)
+		text = words.Printable(text)
 	}
 	_, err := io.WriteString(out, text)
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/shell"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
@@ -99,7 +100,7 @@ func (a *app) retry(ctx context.Context, b *backend, status starter.Status, opti
 // attemptsText words a run's earlier attempts, and the cluster that it has left.
 func attemptsText(record result.Record) (text string) {
 	for _, earlier := range record.Attempts {
-		text += fmt.Sprintf("Attempt %d: %s: %s\n", earlier.Attempt, earlier.Status, oneLine(earlier.Reason))
+		text += fmt.Sprintf("Attempt %d: %s: %s\n", earlier.Attempt, earlier.Status, words.OneLine(earlier.Reason))
 	}
 	if record.Flaky {
 		text += fmt.Sprintf("Flaky:   it passed only in attempt %d\n", record.Attempt)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/stats"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -56,8 +57,8 @@ func (a *app) stats(name, skipText string) error {
 	for i, report := range reports {
 		metrics := report.Metrics()
 		var rows [][]string
-		for _, metric := range metricNames(metrics) {
-			rows = append(rows, []string{metric, number(metrics[metric])})
+		for _, metric := range words.MetricNames(metrics) {
+			rows = append(rows, []string{metric, words.Number(metrics[metric])})
 		}
 		var title string
 		if len(reports) > 1 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -52,7 +53,7 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 			details = append(details, fmt.Sprintf("node %.8s (%s): %s", node.ID, node.IP, figuresText(node.Metrics)))
 		}
 		for i, segment := range s.Segments {
-			details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, durationText(cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt))))
+			details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, words.Duration(cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt))))
 		}
 		if s.Attempt < record.Attempt {
 			details = append(slices.DeleteFunc(details, func(line string) bool { return line == "" }), fmt.Sprintf("(kept from attempt %d)", s.Attempt))
@@ -105,7 +106,7 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 		return text + strings.TrimSuffix(fmt.Sprintf("RUNNING %s: %s", record.ID, status.Progress), ": ") + "\n"
 	}
 	text += fmt.Sprintf("%s %s after %s (exit %d)", strings.ToUpper(string(record.Status)), record.ID,
-		durationText(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
+		words.Duration(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
 	return strings.TrimSuffix(text+": "+record.Reason, ": ") + "\n"
 }
 
@@ -119,7 +120,7 @@ func faultLines(record result.Record) []string {
 	for _, f := range record.Faults {
 		text := fmt.Sprintf("%s: kill %d: %s %s", f.Step, f.Index, f.Role, f.Pod)
 		if f.RecoveredAfterS != nil {
-			text += fmt.Sprintf(", whole again after %ss", number(*f.RecoveredAfterS))
+			text += fmt.Sprintf(", whole again after %ss", words.Number(*f.RecoveredAfterS))
 		}
 		if f.FailedRequests != nil {
 			text += fmt.Sprintf(", %d requests failed", *f.FailedRequests)
@@ -127,7 +128,7 @@ func faultLines(record result.Record) []string {
 		lines = append(lines, line{f.At, text})
 	}
 	for _, m := range record.MissedFaults {
-		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, oneLine(m.Reason))})
+		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, words.OneLine(m.Reason))})
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
 	texts := make([]string, len(lines))
@@ -140,34 +141,21 @@ func faultLines(record result.Record) []string {
 func stepTime(s result.Step) string {
 	switch {
 	case !s.EndedAt.IsZero():
-		return durationText(s.EndedAt.Sub(s.StartedAt))
+		return words.Duration(s.EndedAt.Sub(s.StartedAt))
 	case s.Status == result.Running:
-		return durationText(time.Since(s.StartedAt).Truncate(time.Second))
+		return words.Duration(time.Since(s.StartedAt).Truncate(time.Second))
 	default:
 		return ""
 	}
 }
 
-// headline orders the metrics that people look for first.
-var headline = []string{
-	"requests", "failures", "availability", "first_try_availability", "throughput", "rate", "outage_s", "outage_total_s", "unmeasured_s",
-	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms", "kills", "head_kills", "missed",
-}
-
-func metricNames[V any](metrics map[string]V) []string {
-	rank := func(name string) int { return (slices.Index(headline, name) + len(headline) + 1) % (len(headline) + 1) }
-	names := slices.Sorted(maps.Keys(metrics))
-	slices.SortStableFunc(names, func(a, b string) int { return rank(a) - rank(b) })
-	return names
-}
-
 func metricsText(metrics map[string]any) []string {
 	var parts []string
-	for _, name := range metricNames(metrics) {
+	for _, name := range words.MetricNames(metrics) {
 		encoded, _ := json.Marshal(metrics[name]) // It has come out of JSON.
 		text := string(encoded)
 		if value, ok := metrics[name].(float64); ok {
-			text = number(value)
+			text = words.Number(value)
 		} else if nested, ok := metrics[name].(map[string]any); ok && len(nested) <= 8 {
 			parts = append(append(parts, name+":"), metricsText(nested)...)
 			continue
@@ -191,7 +179,7 @@ func figuresText(metrics map[string]float64) string {
 	var parts []string
 	for _, name := range []string{"throughput", "availability", "latency_p99_ms", "outage_s"} {
 		if value, ok := metrics[name]; ok {
-			parts = append(parts, name+"="+number(value))
+			parts = append(parts, name+"="+words.Number(value))
 		}
 	}
 	return strings.Join(parts, " ")

@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -108,7 +109,7 @@ func sweptText(swept wire.Swept, dryRun bool) string {
 		text += "Not reached: no worker polls " + queue + "\n"
 	}
 	for _, problem := range swept.Problems {
-		text += "Problem: " + oneLine(problem) + "\n"
+		text += "Problem: " + words.OneLine(problem) + "\n"
 	}
 	return cmp.Or(text, "Nothing is left behind.\n")
 }

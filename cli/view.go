@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -53,7 +54,7 @@ type liveLine struct {
 }
 
 func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
-	line := func(text string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), oneLine(text)) }
+	line := func(text string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), words.OneLine(text)) }
 	if status.Open { // The verdict has them all.
 		for _, text := range v.unsaid(faultLines(status.Record)) {
 			line(text)
@@ -86,7 +87,7 @@ func (v *lineView) news(s result.Step) []string {
 		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, figuresText(round.Metrics)))
 	}
 	if !s.EndedAt.IsZero() {
-		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, durationText(s.EndedAt.Sub(s.StartedAt))))
+		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, words.Duration(s.EndedAt.Sub(s.StartedAt))))
 	}
 	return v.unsaid(lines)
 }
@@ -116,7 +117,7 @@ var marks = map[result.Status]string{result.Pending: " ", result.Skipped: " ", r
 
 func (v *screenView) show(status starter.Status, live map[string]wire.Live) {
 	width, height := v.size()
-	lines := []string{fmt.Sprintf("%s · %s · %s", status.Record.Test, durationText(time.Since(status.Record.StartedAt)), status.Progress)}
+	lines := []string{fmt.Sprintf("%s · %s · %s", status.Record.Test, words.Duration(time.Since(status.Record.StartedAt)), status.Progress)}
 	if text := liveText(live[""], true); text != "" {
 		lines = append(lines, "  "+text)
 	}
@@ -147,7 +148,7 @@ func (v *screenView) show(status starter.Status, live map[string]wire.Live) {
 		lines = append(lines[:1], lines[from:from+room-1]...)
 	}
 	for i, line := range lines {
-		runes := []rune(strings.NewReplacer("\n", "", "\t", " ").Replace(printable(line)))
+		runes := []rune(strings.NewReplacer("\n", "", "\t", " ").Replace(words.Printable(line)))
 		lines[i] = string(runes[:min(len(runes), width-1)]) + "\n"
 	}
 	v.draw(lines)
@@ -168,15 +169,15 @@ func (v *screenView) close() { v.draw(nil) }
 func liveText(live wire.Live, withBar bool) string {
 	load := live.Load
 	if load == nil {
-		return oneLine(live.Message)
+		return words.OneLine(live.Message)
 	}
-	figures := fmt.Sprintf("%s req/s, p99 %s ms", number(load.Rate), number(load.P99MS))
+	figures := fmt.Sprintf("%s req/s, p99 %s ms", words.Number(load.Rate), words.Number(load.P99MS))
 	if load.Probe {
-		figures = fmt.Sprintf("probe p99 %s ms", number(load.P99MS))
+		figures = fmt.Sprintf("probe p99 %s ms", words.Number(load.P99MS))
 	}
 	figures += fmt.Sprintf(", %d errors in %d requests", load.Failures, load.Requests)
 
-	seconds := func(s float64) string { return durationText((time.Duration(s) * time.Second)) }
+	seconds := func(s float64) string { return words.Duration((time.Duration(s) * time.Second)) }
 	position := seconds(load.ElapsedS) + " so far, open-ended"
 	if load.PlannedS > 0 {
 		share := min(load.ElapsedS/load.PlannedS, 1)

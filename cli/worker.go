@@ -124,7 +124,7 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 				return errors.New("the worker is stopping")
 			}
 			if _, err := b.Client.CheckHealth(probe, nil); err != nil {
-				return fmt.Errorf("Temporal does not answer: %w", err)
+				return fmt.Errorf("no answer from Temporal: %w", err)
 			}
 			return nil
 		})

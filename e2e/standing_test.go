@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"context"
 	"flag"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"go.temporal.io/api/temporalproto"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -41,7 +43,7 @@ func startServerWith(u *user, dynamicConfig string) client.Client {
 	u.setenv("TEMPORAL_ADDRESS="+address.String(), "TEMPORAL_NAMESPACE=release")
 	var c client.Client
 	eventually(u.t, "Temporal answers", func() bool {
-		c, err = client.Dial(client.Options{HostPort: address.String(), Namespace: "release"})
+		c, err = client.Dial(client.Options{HostPort: address.String(), Namespace: "release", Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
 		return err == nil
 	})
 	u.t.Cleanup(c.Close)

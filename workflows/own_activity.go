@@ -19,5 +19,7 @@ func (h *handle) CallActivity(ctx workflow.Context, name string, in, out any) er
 	if err != nil || len(output) == 0 {
 		return err
 	}
+	// The checker follows reflection into the runtime's allocator. Decoding is deterministic.
+	//workflowcheck:ignore
 	return json.Unmarshal(output, out)
 }

@@ -102,8 +102,10 @@ func (b BisectRequest) Check() error {
 
 // OfValue gives the request of a run of the bisect's value at an index.
 func (r Request) OfValue(index int) Request {
-	params := map[string]json.RawMessage{}
-	maps.Copy(params, r.Params)
+	params := maps.Clone(r.Params)
+	if params == nil {
+		params = map[string]json.RawMessage{}
+	}
 	params[r.Bisect.Param], _ = json.Marshal(r.Bisect.Values[index]) // It is only text.
 	r.Params, r.Bisect, r.Webhook, r.Retry = params, nil, nil, nil
 	return r
