@@ -123,7 +123,7 @@ func (r *trial) drive() {
 			return
 		}
 		code := *record.ExitCode
-		refused := code == result.ExitStore && record.Revision == 0
+		refused := code == result.ExitStore && record.Environment["host"] == "" // It never reached a machine.
 		if start, previous = []string{"retry", r.id}, record; !refused {
 			r.verdicts = append(r.verdicts, record)
 		}
