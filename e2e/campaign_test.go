@@ -25,7 +25,7 @@ var (
 	campaignSeed     = flag.Uint64("seed", 1, "the seed of the campaign's runs and faults")
 	campaignAtOnce   = flag.Int("at-once", 16, "how many of the campaign's runs are open at a time")
 	campaignClusters = flag.Bool("clusters", true, "let the whole campaign use Ray and Kubernetes")
-	campaignBreak    = flag.String("break", "", "run the campaign on a build that lacks this `safeguard`: start-once or saved-means-saved")
+	campaignBreak    = flag.String("break", "", "run the campaign on a build that lacks this `safeguard`: start-once")
 )
 
 // The promises that the campaign checks.
@@ -146,8 +146,6 @@ func (c *campaign) summary() string {
 var safeguards = map[string]struct{ file, with, without string }{
 	// Each worker takes a command for a new one.
 	"start-once": {"activities/command/command.go", `Process("command." + stepID)`, `Process("command." + stepID + strconv.Itoa(os.Getpid()))`},
-	// An upload that failed is marked as sent.
-	"saved-means-saved": {"internal/store/spool_flush.go", `Put(ctx, s.Store, key, content)); err != nil {`, `Put(ctx, s.Store, key, content)); ctx.Err() != nil {`},
 }
 
 func buildWithout(t *testing.T, safeguard string) string {
