@@ -10,7 +10,9 @@ metadata: {name: longhaul}
 rules:
   - {apiGroups: [ray.io], resources: [rayservices, rayclusters], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, patch, delete]}
-  - {apiGroups: [""], resources: [services, configmaps], verbs: [create, get, list, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [create, get, list, delete]}
+  # A patch moves the expiry of an open-ended run or of a kept cluster.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # For a victim's processes and Ray's log files, and to copy longhaul into a load's pod.

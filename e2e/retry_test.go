@@ -74,6 +74,7 @@ func TestRetryRunsOnlyWhatDidNotPass(t *testing.T) {
 func TestInfrastructureErrorsAreRetried(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)
+	ui := u.start("ui")
 	// The command kills its keeper, as a reboot would, until the third attempt.
 	args := []string{"run", "--id", "r", "--retry-infra", u.write("test.yaml", `
 infra_retries: 1
@@ -87,7 +88,13 @@ steps:
 	assert.Equal(t, "two", u.ran())
 	assert.Len(t, record.Attempts, 2)
 	assert.False(t, record.Flaky)
+	eventually(t, "the UI can find it", func() bool {
+		found := u.temporal("workflow", "count", "--query", "LonghaulTest = 'test' AND LonghaulStatus = 'passed'")
+		<-found.ended
+		return strings.Contains(found.stdout.String(), "Total: 1")
+	})
 	u.saveEmbeddedHistories()
+	ui.signal(syscall.SIGINT).exits(0)
 }
 
 func TestAResetBeginsTheNextAttempt(t *testing.T) {

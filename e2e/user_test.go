@@ -58,6 +58,13 @@ func (u *user) setenv(entries ...string) { u.env = append(u.env, entries...) }
 func (u *user) checkNothingIsLeft() {
 	if !u.t.Failed() {
 		assert.EventuallyWithT(u.t, func(c *assert.CollectT) {
+			// With no client left, the embedded server would idle for 12 s. Other tests see it end by itself.
+			keepers := u.processes("embedded/server/temporal")
+			if len(keepers) > 0 && len(u.processes("")) == len(keepers)+len(u.processes("start-dev")) {
+				for pid := range keepers {
+					_ = syscall.Kill(pid, syscall.SIGTERM)
+				}
+			}
 			assert.Empty(c, u.processes(""))
 		}, 30*time.Second, 500*time.Millisecond, "processes are left")
 		workspaces, _ := filepath.Glob(filepath.Join(u.home, "work", "[^.]*"))

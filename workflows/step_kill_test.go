@@ -110,3 +110,15 @@ func TestKillsWaitForTheLoadBesideThem(t *testing.T) {
 	assert.Equal(t, "kill_pods: asked for [load]", c.saved.Reason)
 	assert.Empty(t, c.kills)
 }
+
+func TestAScheduleThatWasCutGoesOnForTheTimeThatRemains(t *testing.T) {
+	c := newChaos(t)
+	c.resumed = &wire.Schedule{Ticks: 6, Kills: 6, Recoveries: []float64{99, 1}}
+	c.resumed.Earlier = c.resumed.Segments(1, time.Time{}, time.Time{})
+	metrics := c.runKills("duration: 10m, head_every: 8, continuous: false", 0)
+	assert.Equal(t, []any{10.0, 1.0, 99.0}, []any{metrics["kills"], metrics["head_kills"], metrics["recovery_max_s"]})
+	assert.Equal(t, []any{4, 7, wire.RoleHead}, []any{len(c.kills), c.kills[0].Index, c.kills[1].Role})
+	assert.Equal(t, 4*time.Minute, c.saved.EndedAt.Sub(c.saved.StartedAt).Round(time.Minute))
+	assert.Equal(t, map[string]float64{"planned": 4, "kills": 4}, c.saved.Steps[0].Segments[1].Metrics)
+	assert.Empty(t, c.saved.PerfMetrics)
+}

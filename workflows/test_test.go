@@ -33,6 +33,8 @@ type harness struct {
 	faults   map[string]fault
 	end      wire.ClusterEnd
 	deadline time.Time
+	// resumed is the schedule that the step kill_pods goes on with.
+	resumed *wire.Schedule
 
 	mu    sync.Mutex
 	calls map[string]int
@@ -92,7 +94,11 @@ func newHarness(t *testing.T) *harness {
 	Register(h, kinds)
 	fake(h, wire.Resolve, func(req wire.Request) (wire.Resolved, error) {
 		plan, err := catalog.Resolve(req, kinds)
-		return wire.Resolved{Plan: plan, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Deadline: h.deadline}}, err
+		resumed := map[string]wire.Resumed{}
+		if h.resumed != nil {
+			resumed[wire.KillPodsKind] = wire.Resumed{Config: plan.Steps[0].Config, Schedule: h.resumed}
+		}
+		return wire.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Deadline: h.deadline}}, err
 	})
 	fake(h, wire.SaveRecord, func(in wire.SaveInput) (wire.None, error) {
 		if in.Record.Revision > h.saved.Revision {

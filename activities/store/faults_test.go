@@ -56,4 +56,9 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 	assert.EqualValues(t, 62, *all.Faults[0].FirstTryFailures)
 	assert.Nil(t, all.Faults[2].RecoveredAfterS)
 	assert.Len(t, all.Missed, 1)
+
+	schedule, err := ResumeKills(t.Context(), s, "run", result.Step{ID: "kills", Attempt: 1})
+	require.NoError(t, err)
+	assert.Equal(t, []any{5, 4, []float64{30, 5}}, []any{schedule.Ticks, schedule.Kills, schedule.Recoveries})
+	assert.Empty(t, schedule.Open, "a new cluster has nothing to recover from")
 }
