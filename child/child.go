@@ -18,6 +18,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/markdown"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -78,7 +79,7 @@ func run(ctx workflow.Context, workflowType string, req wire.Request, options Op
 		TaskQueue:           options.queue(ctx),
 		WaitForCancellation: true,
 		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
-		StaticSummary:       req.Test,
+		StaticSummary:       markdown.Text(req.Test),
 	}), workflowType, req)
 	if err = future.Get(ctx, &record); err == nil {
 		return record, nil

@@ -143,6 +143,9 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 	if code, reason := tally.Verdict(config); code != 0 {
 		return verdict.New(code, reason)
 	}
+	if reason := series.Unsent(func(name string) float64 { return metrics[name] }); reason != "" {
+		return verdict.New(result.ExitUnmeasured, reason)
+	}
 	return ctx.Err()
 }
 

@@ -111,6 +111,11 @@ gates: [load.rounds >= 6]
 		require.NoError(t, err)
 		assert.ErrorContains(t, run.Get(t.Context(), nil), "the id plain belongs to an earlier run")
 		assert.Equal(t, before, machine.stored("plain"))
+
+		input := map[string]any{"test": "plain.yaml", "source": "params: {code: 0}\nsteps:\n  - command: exit ${{ code }}", "retry": map[string]any{}}
+		run, err = c.ExecuteWorkflow(t.Context(), options, "longhaul.Test", input)
+		require.NoError(t, err)
+		assert.ErrorContains(t, run.Get(t.Context(), nil), "belongs to a run with code=3, not 0")
 	})
 	worker.signal(syscall.SIGTERM).exits(0)
 }

@@ -46,13 +46,15 @@ func (r *resolver) resolveParams(root *node, req wire.Request) (*node, error) {
 	r.plan.Params = map[string]any{}
 	for name, value := range r.params {
 		_, likeText := defaults[name].typed.(string)
-		switch {
-		case slices.Contains(r.plan.UnderTest, name), value.kind == list && versionName.MatchString(name):
-			value = value.asText(func(n *node) bool { _, isFloat := n.typed.(float64); return isFloat || n.losesDigits() })
-		case likeText, versionName.MatchString(name):
+		underTest, isVersion := slices.Contains(r.plan.UnderTest, name), versionName.MatchString(name)
+		if likeText || underTest || isVersion {
 			value = value.asText((*node).losesDigits)
 		}
-		r.params[name], r.plan.Params[name] = value, value.value()
+		// In the result, versions are text whatever their digits, so that they compare alike.
+		if r.params[name] = value; underTest && value.kind != list || isVersion && value.kind == list {
+			value = value.asText(func(n *node) bool { _, isFloat := n.typed.(float64); return isFloat })
+		}
+		r.plan.Params[name] = value.value()
 	}
 	return timeout, nil
 }

@@ -12,7 +12,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/spec"
 	"github.com/longhaul-tests/longhaul/step"
+	"github.com/longhaul-tests/longhaul/workflows"
 )
 
 func TestAVersionKeepsItsDigits(t *testing.T) {
@@ -117,4 +120,18 @@ func TestLimits(t *testing.T) {
 		assert.NotContains(t, reason, "\n")
 		assert.Less(t, len(reason), 2100, c.want)
 	}
+}
+
+func TestANumberUnderTestStaysANumberWhereItIsFilledIn(t *testing.T) {
+	kinds, err := workflows.Kinds()
+	require.NoError(t, err)
+	plan, err := spec.Resolve(wire.Request{Test: "t.yaml", Source: `
+params: {cpus: 0.5, rates: [0.5, 1.5]}
+under_test: [cpus, rates]
+cluster: local
+steps:
+  - job: {run: x, runtime_env: {config: {share: "${{ cpus }}", twice: "${{ rates[0] * 4 }}"}}}
+`}, nil, kinds)
+	require.NoError(t, err)
+	assert.Contains(t, string(plan.Steps[0].Config), `{"share":0.5,"twice":2}`)
 }

@@ -1,11 +1,8 @@
 package starter
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/catalog"
@@ -126,13 +123,8 @@ func (p *Prepared) Matches(run result.Record) error {
 	case run.Size != p.plan.Size:
 		return differs("at the size %q", run.Size)
 	}
-	for _, name := range slices.Sorted(maps.Keys(run.Params)) {
-		// As JSON, 5 and 5.0 are equal.
-		was, _ := json.Marshal(run.Params[name])
-		now, _ := json.Marshal(p.plan.Params[name])
-		if !bytes.Equal(was, now) {
-			return differs("with %s=%s, not %s", name, was, now)
-		}
+	if differing := p.plan.DiffersInParams(run); differing != "" {
+		return differs("%s", differing)
 	}
 	return nil
 }

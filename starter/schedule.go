@@ -14,9 +14,9 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/longhaul-tests/longhaul/internal/markdown"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -119,6 +119,7 @@ func (s Schedule) action(queue, when string) *client.ScheduleWorkflowAction {
 		action.Workflow, action.Args, action.StaticSummary = wire.WorkflowOf(s.Test.plan.Kind), []any{request}, s.Test.plan.Test
 	}
 	action.Memo = map[string]any{wire.MemoTest: action.StaticSummary, memoWhen: when}
+	action.StaticSummary = markdown.Text(action.StaticSummary)
 	return action
 }
 
@@ -160,11 +161,13 @@ func (s Starter) Schedule(ctx context.Context, name string) (ScheduleStatus, err
 	}
 	info := description.Info
 	status := ScheduleStatus{
-		Name: name, Test: cmp.Or(action.StaticSummary, workflow), Paused: description.Schedule.State.Paused,
+		Name: name, Test: workflow, Paused: description.Schedule.State.Paused,
 		Runs: info.NumActions, Skipped: info.NumActionsSkippedOverlap + info.NumActionsMissedCatchupWindow,
 	}
-	if payload, ok := action.Memo[memoWhen].(*commonpb.Payload); ok {
-		_ = cmp.Or(s.DataConverter, converter.GetDefaultDataConverter()).FromPayload(payload, &status.When) // The listing does without.
+	for key, into := range map[string]*string{memoWhen: &status.When, wire.MemoTest: &status.Test} {
+		if payload, ok := action.Memo[key].(*commonpb.Payload); ok {
+			_ = s.converter().FromPayload(payload, into) // The listing does without.
+		}
 	}
 	if len(info.NextActionTimes) > 0 && !status.Paused {
 		status.Next = info.NextActionTimes[0]

@@ -22,7 +22,7 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	req = asRestarted(ctx, req)
 	resolved, err := begin(detached(ctx), wire.Resolve, req, req.Retry)
 	if err != nil {
-		return refuse(ctx, err)
+		return refuse(ctx, req, err)
 	}
 	t := new(testRun)
 	for first, retries := true, 0; resolved.Passed == nil; first = false {
@@ -42,7 +42,7 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 			return t.outcome(ctx)
 		}
 		if resolved, err = t.beginNext(steady, &wire.Retry{Previous: &t.record, Reset: true}); err != nil {
-			return refuse(ctx, err)
+			return refuse(ctx, req, err)
 		}
 	}
 	// A suite has asked for a run that was retried by itself, and has passed.

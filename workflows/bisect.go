@@ -25,11 +25,11 @@ type bisection struct {
 func bisect(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	plan, err := call(detached(ctx), wire.PlanBisect, req, limits{attempt: 5 * time.Minute})
 	if err != nil {
-		return refuse(ctx, err)
+		return refuse(ctx, req, err)
 	}
 	l, err := openGroup(ctx, req, plan)
 	if err != nil {
-		return refuse(ctx, err)
+		return refuse(ctx, req, err)
 	}
 	b := bisection{l, wire.Search{Param: req.Bisect.Param, Values: req.Bisect.Values, Rules: req.Bisect.Rules}}
 	if err = b.find(ctx); err != nil && ctx.Err() != nil {

@@ -87,8 +87,13 @@ func (l *ledger) outcome(ctx workflow.Context) (result.Record, error) {
 
 // refuse ends a workflow that has made nothing, and has no store to write to. The
 // starter's record stays in the memo.
-func refuse(ctx workflow.Context, err error) (result.Record, error) {
+func refuse(ctx workflow.Context, req wire.Request, err error) (result.Record, error) {
 	code, reason := verdict.Of(err)
 	upsertMemo(ctx, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
+	if req.Webhook != nil {
+		info := workflow.GetInfo(ctx)
+		record := wire.Plan{Test: req.Test, Size: req.Size}.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
+		(&ledger{request: req, record: record.Ended(code, reason, workflow.Now(ctx))}).notify(detached(ctx))
+	}
 	return result.Record{}, verdict.New(code, reason)
 }

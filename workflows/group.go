@@ -3,6 +3,7 @@ package workflows
 import (
 	"errors"
 	"strings"
+	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
@@ -37,12 +38,21 @@ func runMember(ctx workflow.Context, id string, req wire.Request) (result.Member
 		req.Retry = &wire.Retry{} // The execution before may have run it.
 	}
 	var record result.Record
-	err := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:          id,
-		WaitForCancellation: true,
-		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
-		StaticSummary:       markdown.Text(strings.TrimSpace(req.Test + " " + req.Size)),
-	}), wire.TestWorkflow, req).Get(ctx, &record)
+	run := func() error {
+		return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+			WorkflowID:          id,
+			WaitForCancellation: true,
+			ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
+			StaticSummary:       markdown.Text(strings.TrimSpace(req.Test + " " + req.Size)),
+		}), wire.TestWorkflow, req).Get(ctx, &record)
+	}
+	err := run()
+	// Somebody may be retrying it by itself. Its next attempt then takes that one's pass, if it is one.
+	for wait := time.Second; req.Retry != nil && isOpenAlready(err); wait = min(2*wait, time.Hour/4) {
+		if err = pause(ctx, wait, "Wait for the open attempt of "+markdown.Text(id)); err == nil {
+			err = run()
+		}
+	}
 	if err == nil {
 		return memberOf(record), record.PerfMetrics
 	}
@@ -56,6 +66,11 @@ func runMember(ctx workflow.Context, id string, req wire.Request) (result.Member
 	}
 	verdict.Detail(err, &member)
 	return member, nil
+}
+
+func isOpenAlready(err error) bool {
+	_, open := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err)
+	return open
 }
 
 func memberOf(r result.Record) result.Member {

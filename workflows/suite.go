@@ -34,11 +34,11 @@ type suiteRun struct {
 func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	plan, err := call(detached(ctx), wire.PlanSuite, req, limits{attempt: 5 * time.Minute})
 	if err != nil {
-		return refuse(ctx, err)
+		return refuse(ctx, req, err)
 	}
 	l, err := openGroup(ctx, req, plan.Plan)
 	if err != nil {
-		return refuse(ctx, err)
+		return refuse(ctx, req, err)
 	}
 	s := &suiteRun{ledger: l, plan: plan}
 	s.listMembers()

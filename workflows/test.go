@@ -116,7 +116,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep bool) {
 	}
 	// A step may fail on a dead cluster before the watch has seen the death,
 	// which is the better reason.
-	if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed || code == result.ExitGateFailed) {
+	if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
 		t.cause = verdict.New(end.Code, end.Reason)
 	}
 	t.collectFaults(ctx)
@@ -146,7 +146,8 @@ func (t *testRun) judge(ctx workflow.Context) {
 		compared, err = t.compare(ctx)
 		gates = append(gates, compared...)
 	}
-	if err != nil {
+	// A gate that has failed stands, whatever becomes of the comparison.
+	if err != nil && !slices.ContainsFunc(gates, func(g result.Gate) bool { return !g.Passed && !g.Inconclusive }) {
 		t.blame(err)
 		return
 	}

@@ -261,3 +261,22 @@ func TestAJobThatWasFinishedUnheardDoesNotPass(t *testing.T) {
 	})
 	h.run("{cluster: local, steps: [job: {run: x, duration: forever}]}", 17)
 }
+
+func TestAFailedGateStandsIfTheComparisonCannotBeMade(t *testing.T) {
+	h := newHarness(t)
+	fake(h, wire.Judge, func(wire.JudgeInput) ([]result.Gate, error) { return []result.Gate{{Reason: "too slow"}}, nil })
+	fake(h, wire.JudgeRegression, func(wire.RegressionInput) (out wire.RegressionOutcome, _ error) {
+		return out, step.InfraError("no store")
+	})
+	h.run("{steps: [act: {}], gates: [1 > 2], no_regression: {last: 5}}", 41)
+	assert.Equal(t, "too slow", h.saved.Reason)
+}
+
+func TestTheWebhookHearsOfARunThatCouldNotBegin(t *testing.T) {
+	h := newHarness(t)
+	h.faults = map[string]fault{wire.Resolve.Name: {verdict.New(18, "no bucket"), 1}}
+	var sent result.Record
+	fake(h, wire.Notify, func(in wire.NotifyInput) (wire.None, error) { sent = in.Record; return wire.None{}, nil })
+	h.ExecuteWorkflow(wire.TestWorkflow, wire.Request{Test: "soak", Webhook: &wire.Webhook{Env: "URL"}})
+	assert.Equal(t, []any{"soak", result.InfraError, "no bucket"}, []any{sent.Test, sent.Status, sent.Reason})
+}

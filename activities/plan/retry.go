@@ -45,6 +45,10 @@ func (a *attempt) lookBack(ctx context.Context) (past history, err error) {
 		if latest.Test != a.Plan.Test || latest.Kind != a.Plan.Kind || latest.TestDigest != a.Plan.TestDigest || latest.Size != a.Plan.Size {
 			return past, verdict.Newf(result.ExitUsage, "the id %s belongs to another test in %s: choose another", a.Env.RunID, a.Env.Results)
 		}
+		// A request that comes with no record may never have been this run's.
+		if differing := a.Plan.DiffersInParams(*latest); retry.Previous == nil && a.Plan.Kind == "" && differing != "" {
+			return past, verdict.Newf(result.ExitUsage, "the id %s belongs to a run %s in %s: choose another", a.Env.RunID, differing, a.Env.Results)
+		}
 		past.base, past.attempts = latest, append(slices.Clone(latest.Attempts), latest.AsEarlier())
 		if a.Env.Attempt = latest.Attempt + 1; latest.Status == result.Passed && !retry.Reset && a.Plan.Kind == "" {
 			a.Env.Attempt, past.passed = latest.Attempt, latest

@@ -14,9 +14,16 @@ import (
 )
 
 // Register adds the activities to the worker of the shared queue. Both only read.
-func Register(shared, _ host.Registry, _ host.Host, kinds *step.Registry) {
+func Register(shared, _ host.Registry, h host.Host, kinds *step.Registry) {
 	host.Register(shared, wire.PlanSuite, func(_ context.Context, req wire.Request) (wire.SuitePlan, error) {
-		return catalog.ResolveSuite(req, kinds)
+		suite, err := catalog.ResolveSuite(req, kinds)
+		// A test that the worker would refuse must not show only after hours of the others.
+		for i := 0; i < len(suite.Members) && err == nil; i++ {
+			if plan, invalid := catalog.Resolve(suite.RequestOf(suite.Members[i]), kinds); invalid == nil {
+				err = h.Policy.PermitInput(plan)
+			}
+		}
+		return suite, err
 	})
 	host.Register(shared, wire.ReadRecord, readRecord)
 }

@@ -39,7 +39,7 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings wir
 	switch out.Gate.Reason = Failure(c); {
 	case out.Gate.Reason != "":
 		if !slices.ContainsFunc(c.Metrics, func(m result.ComparedMetric) bool {
-			return m.Verdict == result.MetricMissing || m.Verdict == result.Regressed && !series.Distorted(record.Steps, m.Name)
+			return m.Verdict == result.MetricMissing || m.Verdict == result.Regressed && !excused(record.Steps, m)
 		}) {
 			out.Gate.Inconclusive = true
 			out.Gate.Reason += series.Inconclusive
@@ -54,6 +54,15 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings wir
 		out.Gate.Passed = true
 	}
 	return out, nil
+}
+
+// excused says whether a metric might not have regressed under a generator that kept up.
+func excused(steps []result.Step, m result.ComparedMetric) bool {
+	best, known := series.PerfAtBest(steps, m.Name)
+	if m.Type == result.Latency {
+		return known && m.High != nil && best <= *m.High
+	}
+	return known && m.Low != nil && best >= *m.Low
 }
 
 // Failure names the metrics that regressed or are missing. It is empty if none did.

@@ -40,5 +40,13 @@ func Judge(in wire.JudgeInput) ([]result.Gate, error) {
 			outcomes = append(outcomes, outcome)
 		}
 	}
+	// It is a gate, and not the step's verdict, so that what the service did with the rest is judged too.
+	for _, s := range in.Steps {
+		reason := series.Unsent(func(name string) float64 { value, _ := s.Metrics[name].(float64); return value })
+		if reason != "" && s.Kind == "load" {
+			expr := fmt.Sprintf("%s.generator_unsent * 99 <= %[1]s.requests", s.ID)
+			outcomes = append(outcomes, result.Gate{Expr: expr, Inconclusive: true, Reason: s.ID + ": " + reason})
+		}
+	}
 	return outcomes, nil
 }

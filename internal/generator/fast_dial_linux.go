@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -132,7 +133,10 @@ func (r *reactor) dialNext(k *link, failure error) {
 	for d := k.dial; ; {
 		if failure != nil {
 			k.close()
-			d.err = cmp.Or(d.err, fmt.Errorf("dial tcp %s: %w", d.address(), failure))
+			// A machine with IPv6 turned off says the same as one that is out of ports.
+			if len(d.left) == 1 || !d.address().Addr().Is6() || !errors.Is(failure, syscall.EADDRNOTAVAIL) {
+				d.err = cmp.Or(d.err, fmt.Errorf("dial tcp %s: %w", d.address(), failure))
+			}
 			if len(d.left) == 1 || exhausted(d.err) {
 				r.fail(k, d.err)
 				return

@@ -88,13 +88,23 @@ func AtBest(steps []result.Step) []result.Step {
 	return best
 }
 
-// Distorted says whether a perf metric is one that its step's generator made worse.
-func Distorted(steps []result.Step, perfMetric string) bool {
-	return slices.ContainsFunc(steps, func(s result.Step) bool {
-		name, ofStep := strings.CutPrefix(perfMetric, s.ID+"_")
-		value, known := s.Metrics[name].(float64)
-		return ofStep && known && atBest(s.Metrics)[name] != value
-	})
+// PerfAtBest gives the best value that a load's perf metric might have had, if it is one.
+func PerfAtBest(steps []result.Step, perfMetric string) (best float64, known bool) {
+	for _, s := range steps {
+		if name, ofStep := strings.CutPrefix(perfMetric, s.ID+"_"); ofStep && !known {
+			best, known = atBest(s.Metrics)[name].(float64)
+		}
+	}
+	return best, known
+}
+
+// Unsent says why a load with these figures cannot pass, if its generator gave up over 1% of its plan.
+func Unsent(metric func(name string) float64) string {
+	unsent, planned := metric(unsentMetric), metric(unsentMetric)+metric("requests")
+	if unsent*100 <= planned {
+		return ""
+	}
+	return fmt.Sprintf("the load generator fell behind its plan and left %.0f of %.0f requests unsent: give it more threads or cores, or lower the rate", unsent, planned)
 }
 
 func atBest(metrics map[string]any) map[string]any {

@@ -59,9 +59,10 @@ func TestLagExcusesOnlyItsOwnLength(t *testing.T) {
 	assert.Contains(t, Bottleneck(metrics), "behind its plan by 50 ms")
 	assert.InDelta(t, 30, AtBest(stepWith(metrics))[0].Metrics["latency_p99_ms"], 0.1)
 	assert.Equal(t, metrics["throughput"], AtBest(stepWith(metrics))[0].Metrics["throughput"])
-	for name, distorted := range map[string]bool{"traffic_latency_p99_ms": true, "traffic_latency_p50_ms": false, "traffic_throughput": false, "latency_p99_ms": false} {
-		assert.Equal(t, distorted, Distorted(stepWith(metrics), name), name)
-	}
+	best, _ := PerfAtBest(stepWith(metrics), "traffic_latency_p99_ms")
+	assert.InDelta(t, 30, best, 0.1)
+	_, known := PerfAtBest(stepWith(metrics), "latency_p99_ms")
+	assert.False(t, known)
 }
 
 func TestSaturationExcusesSpeedButNoOutage(t *testing.T) {
@@ -72,10 +73,4 @@ func TestSaturationExcusesSpeedButNoOutage(t *testing.T) {
 	assert.Greater(t, best["throughput"], 1e9)
 	assert.Zero(t, best["latency_p99_ms"])
 	assert.Equal(t, []any{3.0, 0.5}, []any{best["outage_s"], best["availability"]})
-}
-
-func TestAPlanThatWasNotSentNeverPasses(t *testing.T) {
-	code, reason := strained(t, Strain{Unsent: 11}).Verdict(tenSeconds)
-	assert.Equal(t, result.ExitUnmeasured, code)
-	assert.Contains(t, reason, "the load generator fell behind its plan and left 110 of 10110 requests unsent")
 }

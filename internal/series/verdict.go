@@ -27,9 +27,6 @@ func (t *Tally) Verdict(config step.Load) (code int, reason string) {
 	case limitKnown && unmeasured > limit:
 		return result.ExitUnmeasured, fmt.Sprintf("no load generator ran for %.1fs, more than the max_unmeasured of %s",
 			unmeasured.Seconds(), step.Duration(limit))
-	case t.Ended && t.Window.Unsent*100 > t.Window.Unsent+t.Window.Requests:
-		return result.ExitUnmeasured, fmt.Sprintf("the load generator fell behind its plan and left %d of %d requests unsent: give it more threads or cores, or lower the rate",
-			t.Window.Unsent, t.Window.Unsent+t.Window.Requests)
 	case t.Ended && t.Window.Slices > 0 && t.Window.Requests > 0 && t.Window.Requests == t.Window.ProbeRequests:
 		return result.ExitStepFailed, "only the probe was answered: " + config.Tool + " completed no request"
 	case t.Ended && t.Window.Requests == 0 && t.Window.OutageMS == 0:

@@ -1,8 +1,12 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/result"
@@ -144,3 +148,16 @@ func (p Plan) NewRecord(id string, attempt int, labels map[string]string, starte
 
 // Files opens a file or folder by the path written in a test file.
 type Files func(written string) (fs.File, error)
+
+// DiffersInParams words the first param that a run had another value of, or is empty.
+func (p Plan) DiffersInParams(run result.Record) string {
+	for _, name := range slices.Sorted(maps.Keys(run.Params)) {
+		// As JSON, 5 and 5.0 are equal.
+		was, _ := json.Marshal(run.Params[name])
+		now, _ := json.Marshal(p.Params[name])
+		if !bytes.Equal(was, now) {
+			return fmt.Sprintf("with %s=%s, not %s", name, was, now)
+		}
+	}
+	return ""
+}
