@@ -94,7 +94,8 @@ func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (
 	found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
 	if !found && err == nil {
 		if err = a.claim(ctx, past); err == nil {
-			_, err = store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
+			// A refusal from here on would leave the workspace to a sweep, so a short outage is waited out.
+			stored, err = host.Outlast(a.propose, time.Minute)(ctx, wire.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
 		}
 	}
 	// Another machine may have been first, with an earlier call or for another run.
@@ -125,8 +126,7 @@ func (a *attempt) describe(ctx context.Context) {
 	_, a.Attributes = a.server.facts(ctx)
 }
 
-// claim writes the plan last: once that exists, no later call makes the
-// workspace again, so none can revive a run that was cleaned up.
+// claim makes all that the plan rests on.
 func (a *attempt) claim(ctx context.Context, past history) error {
 	request := a.request
 	request.Retry = nil
@@ -137,11 +137,18 @@ func (a *attempt) claim(ctx context.Context, past history) error {
 		return err
 	}
 	if a.Plan.Kind == "" {
-		if err := a.occupy(ctx); err != nil {
-			return err
-		}
+		return a.occupy(ctx)
 	}
-	return store.PutJSON(ctx, a.store, a.keys().Plan(), wire.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
+	return nil
+}
+
+// propose gives the plan that was stored first. It comes last: once a plan exists, no later
+// call makes the workspace again, so none can revive a run that was cleaned up.
+func (a *attempt) propose(ctx context.Context, mine wire.StoredPlan) (stored wire.StoredPlan, err error) {
+	if err = store.PutJSON(ctx, a.store, a.keys().Plan(), mine); err == nil {
+		_, err = store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
+	}
+	return stored, err
 }
 
 // occupy makes the attempt's workspace, or takes over the kept one.
