@@ -106,7 +106,7 @@ func (p *process) kill() {
 // finished is a process that has ended well.
 type finished struct {
 	stdout []byte
-	// figures has its seconds, cpu_s and peak_mb.
+	// figures has its seconds, cpu_s, peak_mb and own_mb.
 	figures
 }
 
@@ -121,15 +121,15 @@ func (b *bench) run(env []string, argv ...string) (finished, error) {
 // await reads the peak of memory as the process runs: the one reported at its end
 // includes the benchmark's own, from before the exec.
 func (b *bench) await(p *process) (finished, error) {
-	for peak, ticks := 0.0, time.Tick(50*time.Millisecond); ; {
+	for peak, own, ticks := 0.0, 0.0, time.Tick(50*time.Millisecond); ; {
 		select {
 		case <-b.ctx.Done():
 			return finished{}, b.ctx.Err()
 		case <-ticks:
-			peak = max(peak, p.memoryMB("VmHWM"))
+			peak, own = max(peak, p.memoryMB("VmHWM")), max(own, p.memoryMB("RssAnon"))
 		case <-p.ended:
 			cpu := p.ProcessState.UserTime() + p.ProcessState.SystemTime()
-			return finished{p.stdout.Bytes(), figures{"seconds": p.took.Seconds(), "cpu_s": cpu.Seconds(), "peak_mb": peak}}, p.err
+			return finished{p.stdout.Bytes(), figures{"seconds": p.took.Seconds(), "cpu_s": cpu.Seconds(), "peak_mb": peak, "own_mb": own}}, p.err
 		}
 	}
 }

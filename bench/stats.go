@@ -76,5 +76,6 @@ func (b *bench) stats() ([]line, error) {
 			what: fmt.Sprintf("`stats` on 24 hours of 50 endpoints, %.0f MB", megabytes), figure: "mb_per_s", format: "%.0f MB/s", peerName: "Python's `csv`", ours: ours, peer: peer,
 		}.atLeast(10),
 		{what: "peak memory", ours: fmt.Sprintf("%.0f MB", ours.median("peak_mb")), goal: "< 50 MB", holds: ours.median("peak_mb") < 50},
+		{what: "of that, its own memory", ours: fmt.Sprintf("%.0f MB", ours.median("own_mb"))},
 	}, nil
 }
