@@ -95,7 +95,9 @@ func (w *Week) Register(r registry) {
 	fake(r, wire.AwaitRecovery, func(in wire.RecoveryInput) []wire.Recovery {
 		return []wire.Recovery{{Index: in.Open[0], AfterS: recoveryTime(in.Open[0])}}
 	})
-	fake(r, wire.CollectFaults, func(wire.FaultsInput) wire.Faults { return wire.Faults{Faults: Faults(w.Skipped + int(w.Kills.Load()))}.Latest() })
+	fake(r, wire.CollectFaults, func(wire.FaultsInput) wire.Faults {
+		return wire.Faults{Faults: Faults(w.Skipped + int(w.Kills.Load()))}.Latest()
+	})
 }
 
 // LoadOutput is that of a load with as many rounds as a report holds.
