@@ -119,12 +119,12 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 	stored := starter.Status{Record: record, Results: b.results}
 	if b.embedded != nil {
 		// A run that has ended needs no server, and a server that never ran has no runs.
-		// While there is a worker or a server, it may have been retried or reset.
+		// But one with a worker may be in a retry, and one on a server that is up may have been reset.
 		worker := b.embedded.Worker(id)
 		if err := worker.Revive(); err != nil {
 			return stored, err
 		}
-		if storeErr == nil && record.ExitCode != nil && !worker.Enlisted() && !b.embedded.Serving() {
+		if storeErr == nil && record.ExitCode != nil && !b.embedded.Answers() && (!worker.Enlisted() || b.embedded.Serving()) {
 			return stored, nil
 		}
 	}

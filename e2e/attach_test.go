@@ -111,7 +111,7 @@ func (h *hosted) python(t *testing.T, id, program string) string {
 }
 
 func TestAnAttachedCluster(t *testing.T) {
-	defer heavy(t)()
+	defer heaviest(t)()
 	h := newHosted(t)
 	t.Run("many-actors", h.manyActors)
 	t.Run("serve-scale", h.serveScale)

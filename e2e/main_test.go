@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	_ "github.com/longhaul-tests/longhaul/cli" // A change to any of the product must void a cached pass.
+	"golang.org/x/sync/semaphore"
+
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/install"
 )
@@ -84,8 +86,9 @@ func need(t *testing.T, p program) string {
 // and then two that start Ray, which the light ones would starve. Those whose gates
 // depend on speed take no turn, and so run alone.
 var (
-	lightTurns, heavyTurns = make(chan struct{}, 5), make(chan struct{}, 2)
-	lightTests             sync.WaitGroup
+	lightTurns = make(chan struct{}, 5)
+	heavyTurns = semaphore.NewWeighted(2)
+	lightTests sync.WaitGroup
 )
 
 // light and heavy are deferred, so that the wait for a test's processes to end takes no turn.
@@ -99,9 +102,14 @@ func light(t *testing.T) (done func()) {
 	}
 }
 
-func heavy(t *testing.T) (done func()) {
+func heavy(t *testing.T) (done func()) { return takeHeavyTurns(t, 1) }
+
+// heaviest is for a test whose own parts would starve any other.
+func heaviest(t *testing.T) (done func()) { return takeHeavyTurns(t, 2) }
+
+func takeHeavyTurns(t *testing.T, turns int64) (done func()) {
 	t.Parallel()
 	lightTests.Wait()
-	heavyTurns <- struct{}{}
-	return func() { <-heavyTurns }
+	_ = heavyTurns.Acquire(context.Background(), turns) // That context never ends.
+	return func() { heavyTurns.Release(turns) }
 }

@@ -75,6 +75,15 @@ func (e *Installation) Serving() bool {
 	return state.Phase == proc.Running
 }
 
+// Answers says whether it also takes connections, which it does not from another network namespace.
+func (e *Installation) Answers() bool {
+	if !e.Serving() {
+		return false
+	}
+	conn, err := net.DialTimeout("tcp", e.Ports().Address(), time.Second)
+	return err == nil && conn.Close() == nil
+}
+
 // Ports are where the server listens, on loopback. They are kept from one start
 // to the next if they are free, so that links to the UI stay good.
 type Ports struct {
