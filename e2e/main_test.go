@@ -15,9 +15,9 @@ import (
 	"sync"
 	"testing"
 
-	_ "github.com/longhaul-tests/longhaul/cli" // A change to any of the product must void a cached pass.
 	"golang.org/x/sync/semaphore"
 
+	_ "github.com/longhaul-tests/longhaul/cli" // A change to any of the product must void a cached pass.
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/install"
 )
