@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
@@ -52,7 +51,7 @@ func (a *app) open() (*backend, error) {
 	if b.home, err = home.Find(); err != nil {
 		return nil, verdict.New(result.ExitInfra, err.Error())
 	}
-	if b.results = cmp.Or(b.results, b.home.Results()); !strings.Contains(b.results, "://") {
+	if b.results = cmp.Or(b.results, b.home.Results()); !store.IsURL(b.results) {
 		if b.results, err = filepath.Abs(b.results); err != nil {
 			return nil, err
 		}

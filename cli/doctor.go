@@ -92,7 +92,7 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 }
 
 func checkStore(ctx context.Context, location string) finding {
-	if !strings.Contains(location, "://") {
+	if !store.IsURL(location) {
 		return checkFolder("results", location)
 	}
 	if _, reason := verdict.Of(store.Check(ctx, location)); reason != "" {

@@ -43,8 +43,7 @@ func (a *app) warnOfWebhook(ctx context.Context, b *backend, id string) {
 		return // The verdict is known, and matters more.
 	}
 	var outcome string
-	payload := description.RawResponse.GetWorkflowExecutionInfo().GetMemo().GetFields()[wire.MemoWebhook]
-	if payload != nil && b.DataConverter.FromPayload(payload, &outcome) == nil && outcome != wire.Delivered {
+	if description.GetMemoValue(wire.MemoWebhook, &outcome) == nil && outcome != wire.Delivered {
 		a.say("Webhook: %s", outcome)
 	}
 }

@@ -159,8 +159,8 @@ func metricsText(metrics map[string]any) []string {
 		} else if nested, ok := metrics[name].(map[string]any); ok && len(nested) <= 8 {
 			parts = append(append(parts, name+":"), metricsText(nested)...)
 			continue
-		} else if len(text) > 40 {
-			text = strings.ToValidUTF8(text[:40], "") + "…"
+		} else {
+			text = words.Clip(text, 40)
 		}
 		parts = append(parts, name+"="+text)
 	}

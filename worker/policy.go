@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -54,7 +53,7 @@ func (p Policy) on(h host.Host, kinds *step.Registry) host.Policy {
 
 // locate checks a store's location, and makes a folder's absolute.
 func locate(location string) (string, error) {
-	if _, err := store.Open(location); err != nil || strings.Contains(location, "://") {
+	if _, err := store.Open(location); err != nil || store.IsURL(location) {
 		return location, err
 	}
 	return filepath.Abs(location)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -95,9 +96,7 @@ func (s *suiteRun) runMembers(ctx workflow.Context) {
 		workflow.Go(ctx, func(ctx workflow.Context) {
 			ended, _ := runMember(ctx, member.ID, req)
 			ended.ID, ended.Name, ended.Test, ended.Team, ended.Unstable = member.ID, member.Name, member.Test, member.Team, member.Unstable
-			if len(ended.Reason) > maxMemberReason {
-				ended.Reason = strings.ToValidUTF8(ended.Reason[:maxMemberReason], "") + "…"
-			}
+			ended.Reason = words.Clip(ended.Reason, maxMemberReason)
 			*member = ended
 			s.running--
 			s.showMembers()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -13,6 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
@@ -26,7 +26,7 @@ const slack = time.Hour
 func (r resolver) env(req wire.Request, plan wire.Plan, execution workflow.Execution) (step.Env, error) {
 	env := step.Env{RunID: execution.ID, Execution: execution.RunID, Attempt: 1, MachineQueue: r.host.Queue}
 	env.Results = cmp.Or(req.Results, r.host.Results, r.host.Home.Results())
-	if !filepath.IsAbs(env.Results) && !strings.Contains(env.Results, "://") {
+	if !filepath.IsAbs(env.Results) && !store.IsURL(env.Results) {
 		return env, verdict.Newf(result.ExitUsage, "results must be an absolute path, not %s", env.Results)
 	}
 	if text := os.Getenv("LONGHAUL_PATIENCE"); text != "" {

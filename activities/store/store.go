@@ -4,7 +4,6 @@ package store
 import (
 	"context"
 	"os"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -28,7 +27,7 @@ func atTheEnd[In, Out any](env step.Env, run func(context.Context, In) (Out, err
 	var patience step.Duration
 	if err := patience.UnmarshalText([]byte(os.Getenv("LONGHAUL_STORE_PATIENCE"))); err == nil {
 		return host.Outlast(run, min(patience.Std(), wire.LongestStoreWait))
-	} else if strings.Contains(env.Results, "://") {
+	} else if store.IsURL(env.Results) {
 		return host.Outlast(run, bucketPatience)
 	}
 	return host.Outlast(run, folderPatience)

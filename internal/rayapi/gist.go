@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/words"
 )
 
 var (
@@ -25,11 +27,7 @@ func Gist(message string) string {
 		}
 		lines = lines[start:]
 	}
-	gist := strings.Join(strings.Fields(strings.Join(lines, " ")), " ")
-	if len(gist) > longest {
-		gist = strings.ToValidUTF8(gist[:longest], "") + "…"
-	}
-	return gist
+	return words.Clip(words.OneLine(strings.Join(lines, " ")), longest)
 }
 
 // LastWords reduces the end of a log to a line: its last exception, or else its last lines.

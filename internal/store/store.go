@@ -42,6 +42,9 @@ func Open(location string) (Store, error) {
 	return folder(location), nil
 }
 
+// IsURL tells a location like s3://bucket from a folder.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
+
 // Check says whether a run could save its results at a location.
 func Check(ctx context.Context, location string) error {
 	s, err := Open(location)
