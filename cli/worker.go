@@ -150,6 +150,8 @@ func (p poller) run(ctx context.Context, started func()) error {
 	if _, reason := verdict.Of(err); err != nil {
 		return verdict.New(result.ExitUsage, reason)
 	}
+	// Left to itself the SDK hashes the whole binary, which is most of a worker's start.
+	sdkworker.SetBinaryChecksum(self.Digest())
 	fatal := make(chan error, 1)
 	w := sdkworker.New(p.client, p.queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: func(err error) {
 		select {

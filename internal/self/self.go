@@ -82,6 +82,12 @@ func identity(f *os.File, size int64) io.Reader {
 	return io.NewSectionReader(f, 0, size)
 }
 
+// Digest tells this build from any other. It is empty if the binary cannot be read.
+func Digest() string {
+	bin, _ := running()
+	return bin.digest
+}
+
 // ForLinux gives the content of the binary at path or, with none, of the running one.
 func ForLinux(path string) (*io.SectionReader, error) {
 	bin, err := running()
