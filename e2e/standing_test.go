@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,6 +22,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -117,6 +119,29 @@ gates: [load.rounds >= 6]
 		require.NoError(t, err)
 		assert.ErrorContains(t, run.Get(t.Context(), nil), "belongs to a run with code=3, not 0")
 	})
+	worker.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestAHoldIsQuietAndEndsWithItsRun(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	c := startServer(u)
+	worker := u.start("worker")
+	u.expect(0, "run", "--id", "held", u.write("test.yaml", "steps: [sleep: 1s]"))
+	var hold, ended int64
+	for events := c.GetWorkflowHistory(t.Context(), "held", "", false, 0); events.HasNext(); {
+		event, err := events.Next()
+		require.NoError(t, err)
+		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled.GetActivityType().GetName() == wire.Hold.Name {
+			hold = event.GetEventId()
+			assert.Equal(t, time.Minute, scheduled.GetHeartbeatTimeout().AsDuration())
+		}
+		// Its first heartbeat, if that is late, may bring the cancel before the cleanup releases it.
+		if id := event.GetActivityTaskCompletedEventAttributes().GetScheduledEventId() + event.GetActivityTaskCanceledEventAttributes().GetScheduledEventId(); id > 0 && id == hold {
+			ended = event.GetEventId()
+		}
+	}
+	assert.Greater(t, ended, hold)
 	worker.signal(syscall.SIGTERM).exits(0)
 }
 

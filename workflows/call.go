@@ -30,6 +30,8 @@ type limits struct {
 	// attempt bounds one try. Zero leaves the end to a cancel, at a step's or the
 	// test's timeout.
 	attempt time.Duration
+	// silence replaces heartbeatTimeout, if it is longer.
+	silence time.Duration
 	// impatient waits only for lastChance.
 	impatient bool
 	// patience is how long the queue may go unpolled otherwise. call takes it from the context.
@@ -103,7 +105,7 @@ func (l limits) options() workflow.ActivityOptions {
 	options := workflow.ActivityOptions{
 		TaskQueue:           l.queue,
 		StartToCloseTimeout: 366 * 24 * time.Hour,
-		HeartbeatTimeout:    heartbeatTimeout,
+		HeartbeatTimeout:    max(l.silence, heartbeatTimeout),
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: 2 * time.Second},
 	}

@@ -15,7 +15,9 @@ import (
 // later, it calls abort.
 func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	if t.env.Deadline.IsZero() || !t.ofFirstRelease() {
-		t.watch(ctx, wire.Hold, abort)
+		// Every open run has a hold, and nothing about it is urgent. Frequent heartbeats
+		// would make each run dearer the more runs there are.
+		t.watch(ctx, wire.Hold, min(wire.PatienceOf(t.env)/10, time.Minute), abort)
 	}
 	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
 	t.setProgress("preparing the machine")
@@ -46,16 +48,16 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	}
 	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
 	if t.addEnvironment(cluster.Environment); in.Cluster.Attach == nil {
-		t.watch(ctx, watcher, abort)
+		t.watch(ctx, watcher, heartbeatTimeout, abort)
 	}
 	return nil
 }
 
 // watch runs an activity beside the steps. It ends only by a cancel or with an
 // error, which ends the run.
-func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], abort func()) {
+func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], silence time.Duration, abort func()) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue}); ctx.Err() == nil {
+		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue, silence: silence}); ctx.Err() == nil {
 			t.noteReset(err)
 			t.blame(err)
 			abort()

@@ -33,6 +33,7 @@ const (
 
 // keep ends the run's measurements and leaves its cluster. A second call gives the same time.
 func (m machine) keep(ctx context.Context, in wire.KeepInput) (out wire.KeepOutcome, err error) {
+	m.holds.release(in.Env)
 	run, err := m.host.Open(in.Env)
 	if err != nil {
 		return out, err

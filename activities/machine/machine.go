@@ -7,26 +7,18 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	holdEvery   = 2 * time.Second
-	extendEvery = 10 * time.Minute
-)
-
 // Register adds the activities to a machine's worker.
 func Register(r host.Registry, h host.Host) {
-	m := machine{h}
+	m := machine{h, new(holds)}
 	host.Register(r, wire.Prepare, m.prepare)
 	host.Register(r, wire.Ping, func(context.Context, wire.None) (wire.None, error) { return wire.None{}, nil })
 	host.Register(r, wire.Hold, m.hold)
@@ -34,7 +26,10 @@ func Register(r host.Registry, h host.Host) {
 	host.Register(r, wire.CleanUp, m.cleanUp)
 }
 
-type machine struct{ host host.Host }
+type machine struct {
+	host  host.Host
+	holds *holds
+}
 
 // prepare installs the tools that the steps need, so that a missing one shows
 // before the cluster is made, and describes the machine. A second call finds them.
@@ -76,38 +71,10 @@ func (m machine) clearEarlierAttempts(ctx context.Context, env step.Env) error {
 	return cmp.Or(err, ctx.Err())
 }
 
-// hold looks after an open run until it is cancelled: it renews the leases of its processes
-// and objects, and sends on what waits for the store. It is how the workflow learns that
-// the machine is gone, or that it has been reset.
-func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
-	if err := host.CheckExecution(ctx, env); err != nil {
-		return wire.None{}, err
-	}
-	var extendAt time.Time
-	return wire.None{}, poll.Until(ctx, holdEvery, func() (bool, error) {
-		run, err := m.host.Open(env)
-		if err != nil {
-			return false, err
-		}
-		run.Processes().Renew()
-		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
-			// The expiry is far away, so a failure can wait for the next time.
-			if exist, _ := kube.Extend(ctx, m.host, env, cmp.Or(env.Deadline, time.Now().Add(host.OpenEndedExpiry))); exist {
-				extendAt = time.Now().Add(extendEvery)
-			}
-		}
-		live := wire.Live{}
-		if err := m.host.Flush(ctx, env); err != nil {
-			live.Message = "trying again: " + err.Error()
-		}
-		host.Show(ctx, live)
-		return false, nil
-	})
-}
-
 // cleanUp ends the run's processes and removes its workspace. A second call
 // finds nothing to do.
 func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.None, error) {
+	m.holds.release(env)
 	workspace, err := m.host.Workspace(env)
 	if err == nil && !host.Superseded(env) {
 		err = workspace.Remove(ctx)

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -22,9 +21,6 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// HeartbeatEvery is also the longest that a cancel takes to reach an activity.
-const HeartbeatEvery = time.Second
-
 // How long an activity goes on trying while the store fails: briefly, so that a
 // wrong --results shows at once, or patiently, where hours of work are at stake.
 const (
@@ -37,30 +33,20 @@ type Registry interface {
 	RegisterActivityWithOptions(a any, options activity.RegisterOptions)
 }
 
-type liveKey struct{}
-
 // Register makes run the implementation of an activity. It heartbeats for as
 // long as it runs, so the death of its worker is noticed within seconds, and
 // every error of its own gets an exit code.
 func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(context.Context, In) (Out, error)) {
 	wrapped := func(ctx context.Context, in In) (out Out, err error) {
-		live := new(atomic.Pointer[wire.Live])
-		live.Store(&wire.Live{})
-		beating, stop := context.WithCancel(ctx)
+		shown, stop := beat(ctx)
 		defer stop()
-		go func() {
-			// The first comes early, so that a restarted worker shows its figures soon.
-			for pause := HeartbeatEvery / 4; poll.Sleep(beating, pause); pause = HeartbeatEvery {
-				activity.RecordHeartbeat(ctx, live.Load())
-			}
-		}()
 		defer func() {
 			if cause := recover(); cause != nil {
 				activity.GetLogger(ctx).Error("panic", "stack", string(debug.Stack()))
 				err = verdict.Newf(result.ExitError, "%s panicked: %v", a.Name, cause)
 			}
 		}()
-		out, err = Outlast(run, briefly)(context.WithValue(ctx, liveKey{}, live), in)
+		out, err = Outlast(run, briefly)(shown, in)
 		return out, classify(ctx, err)
 	}
 	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
@@ -111,13 +97,6 @@ func classify(ctx context.Context, err error) error {
 		return verdict.OfMachine(err)
 	default:
 		return verdict.New(result.ExitError, err.Error())
-	}
-}
-
-// Show sets what the activity's heartbeats carry from now on.
-func Show(ctx context.Context, live wire.Live) {
-	if current, ok := ctx.Value(liveKey{}).(*atomic.Pointer[wire.Live]); ok {
-		current.Store(&live)
 	}
 }
 

@@ -1,0 +1,88 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/activities/kube"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	holdEvery   = 2 * time.Second
+	extendEvery = 10 * time.Minute
+)
+
+var errReleased = errors.New("the attempt is over")
+
+// holds are those that this worker runs. A hold sends few heartbeats, so the workflow's
+// cancel would reach it long after the run has ended.
+type holds struct{ open sync.Map }
+
+type heldAttempt struct {
+	workspace string
+	attempt   int
+}
+
+// add gives a context that release ends.
+func (h *holds) add(ctx context.Context, env step.Env) (_ context.Context, forget func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	key := heldAttempt{env.Workspace, env.Attempt}
+	h.open.Store(key, &cancel)
+	return ctx, func() {
+		h.open.CompareAndDelete(key, &cancel) // A later try may have taken its place.
+		cancel(nil)
+	}
+}
+
+// release is for the activities that follow the cancel of a hold.
+func (h *holds) release(env step.Env) {
+	if cancel, ok := h.open.Load(heldAttempt{env.Workspace, env.Attempt}); ok {
+		(*cancel.(*context.CancelCauseFunc))(errReleased)
+	}
+}
+
+// hold looks after an open run until it is cancelled or released: it renews the leases of its
+// processes and objects, and sends on what waits for the store. It is how the workflow learns
+// that the machine is gone, or that it has been reset.
+func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
+	if err := host.CheckExecution(ctx, env); err != nil {
+		return wire.None{}, err
+	}
+	ctx, forget := m.holds.add(ctx, env)
+	defer forget()
+	var extendAt time.Time
+	err := poll.Until(ctx, holdEvery, func() (bool, error) {
+		run, err := m.host.Open(env)
+		if err != nil {
+			return false, err
+		}
+		// Another worker of this machine may have kept the cluster, and set its expiry.
+		if claim, _, _ := run.Claim(); !claim.KeptUntil.IsZero() {
+			return true, nil
+		}
+		run.Processes().Renew()
+		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
+			// The expiry is far away, so a failure can wait for the next time.
+			if exist, _ := kube.Extend(ctx, m.host, env, cmp.Or(env.Deadline, time.Now().Add(host.OpenEndedExpiry))); exist {
+				extendAt = time.Now().Add(extendEvery)
+			}
+		}
+		live := wire.Live{}
+		if err := m.host.Flush(ctx, env); err != nil && ctx.Err() == nil {
+			live.Message = "trying again: " + err.Error()
+		}
+		host.Show(ctx, live)
+		return false, nil
+	})
+	if errors.Is(context.Cause(ctx), errReleased) {
+		return wire.None{}, nil
+	}
+	return wire.None{}, err
+}

@@ -1,0 +1,61 @@
+package host
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+)
+
+const (
+	// HeartbeatEvery is how often an activity with news sends it.
+	HeartbeatEvery = time.Second
+	// beatsPerTimeout is how many it sends without news. Each is a write to Temporal's
+	// database, and only their replies bring a cancel.
+	beatsPerTimeout = 5
+)
+
+type liveKey struct{}
+
+// beat sends an activity's heartbeats until stop is called. The context is for Show.
+func beat(ctx context.Context) (_ context.Context, stop func()) {
+	live := new(atomic.Pointer[wire.Live])
+	live.Store(&wire.Live{})
+	beating, stop := context.WithCancel(ctx)
+	go func() {
+		pace := pacer{quiet: activity.GetInfo(ctx).HeartbeatTimeout / beatsPerTimeout}
+		// The first comes early, so that a restarted worker shows its figures soon.
+		for pause := HeartbeatEvery / 4; poll.Sleep(beating, pause); pause = HeartbeatEvery {
+			if now := live.Load(); pace.due(time.Now(), *now) {
+				activity.RecordHeartbeat(ctx, now)
+			}
+		}
+	}()
+	return context.WithValue(ctx, liveKey{}, live), stop
+}
+
+// pacer leaves out the heartbeats that say nothing new, for as long as `quiet`.
+type pacer struct {
+	quiet  time.Duration
+	sent   wire.Live
+	sentAt time.Time
+}
+
+func (p *pacer) due(now time.Time, live wire.Live) bool {
+	if live == p.sent && now.Sub(p.sentAt) < p.quiet {
+		return false
+	}
+	p.sent, p.sentAt = live, now
+	return true
+}
+
+// Show sets what the activity's heartbeats carry from now on.
+func Show(ctx context.Context, live wire.Live) {
+	if current, ok := ctx.Value(liveKey{}).(*atomic.Pointer[wire.Live]); ok {
+		current.Store(&live)
+	}
+}
