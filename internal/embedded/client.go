@@ -69,6 +69,10 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 		shut()
 		return nil, nil, verdict.Newf(result.ExitTemporal, "the embedded Temporal server does not answer: %v (see %s)", err, e.server().Output())
 	}
+	if err := e.keepDatabase(); err != nil {
+		shut()
+		return nil, nil, err
+	}
 	return c, shut, nil
 }
 

@@ -24,7 +24,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -67,7 +66,7 @@ func (e *Installation) group() proc.Group    { return proc.Group(e.path("server"
 func (e *Installation) server() proc.Process { return e.group().Process("temporal") }
 
 // Used says whether the server has ever run, and so may know of runs.
-func (e *Installation) Used() bool { return disk.Exists(e.path("temporal.db")) }
+func (e *Installation) Used() bool { return disk.Exists(e.path(databaseFile)) }
 
 // Serving says whether the server is running now.
 func (e *Installation) Serving() bool {
@@ -136,6 +135,9 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 	if err := os.RemoveAll(string(e.server())); err != nil {
 		return err
 	}
+	if err := e.readyDatabase(); err != nil {
+		return err
+	}
 	ports, err := freePorts(preferred)
 	if err != nil {
 		return err
@@ -148,18 +150,11 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 		return err
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TEMPORAL_") })
-	var attributes []string
-	for _, name := range wire.Attributes {
-		attributes = append(attributes, "--search-attribute", name+"=Keyword")
-	}
 	err = e.server().Start(ctx, keeper, proc.Spec{
 		Args: append([]string{
-			temporal, "server", "start-dev", "--ip", loopback, "--db-filename", e.path("temporal.db"),
+			temporal, "server", "start-dev", "--ip", loopback, "--db-filename", e.path(databaseFile),
 			"--port", strconv.Itoa(ports.GRPC), "--ui-port", strconv.Itoa(ports.UI),
-			"--dynamic-config-value", "limit.memoSize.warn=" + strconv.Itoa(wire.MemoSizeWarning),
-			// The default of 20 makes a child workflow cost 300 ms.
-			"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
-		}, attributes...),
+		}, Settings(e.dir)...),
 		Env:   append(env, "TEMPORAL_VERSION_CHECK_DISABLED=1"),
 		Lease: idleAfter,
 	})
@@ -167,7 +162,7 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 		return err
 	}
 	deadline := time.Now().Add(bootTimeout)
-	return poll.Until(ctx, 20*time.Millisecond, func() (bool, error) {
+	return poll.Until(ctx, 5*time.Millisecond, func() (bool, error) {
 		if e.group().Renew(); !e.Serving() || time.Now().After(deadline) {
 			return false, verdict.Newf(result.ExitTemporal, "the embedded Temporal server did not start: %s (see %s)",
 				disk.LastLine(e.server().Output()), e.server().Output())

@@ -2,8 +2,6 @@ package embedded
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -102,7 +100,7 @@ func (w *Worker) Enlist() error {
 
 // Discharge forgets the worker, once its run has ended.
 func (w *Worker) Discharge() error {
-	if err := os.Remove(w.path("worker.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := unlessGone(os.Remove(w.path("worker.json"))); err != nil {
 		return err
 	}
 	return os.RemoveAll(filepath.Dir(w.path("worker.json")))
@@ -134,7 +132,7 @@ func (w *Worker) Revive() error {
 		lock, err = disk.TryLock(w.path("worker.lock"))
 	}
 	if lock == nil {
-		return unlessDischarged(err)
+		return unlessGone(err) // It may have been discharged.
 	}
 	defer func() { _ = lock.Close() }()
 
@@ -150,12 +148,5 @@ func (w *Worker) Revive() error {
 	if w.ended, err = self.Detach(cmd, lock, w.Log()); err == nil {
 		w.cmd = cmd
 	}
-	return unlessDischarged(err)
-}
-
-func unlessDischarged(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return unlessGone(err)
 }
