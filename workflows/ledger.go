@@ -23,6 +23,12 @@ const (
 	retryUpToEvents   = 25_000
 )
 
+// Quick steps would each pay for a save. So after publishBurst in a row, there is one per publishGap.
+const (
+	publishBurst = 8
+	publishGap   = time.Second
+)
+
 // ledger keeps a run's record, and publishes it in the memo and the store.
 type ledger struct {
 	record   result.Record
@@ -90,7 +96,13 @@ func (l *ledger) onMachine() limits {
 func (l *ledger) startPublishing(ctx workflow.Context) {
 	ctx, l.stopPublishing = workflow.WithCancel(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
+		var pace publishPace
 		for workflow.Await(ctx, func() bool { return l.changed }) == nil && !l.closed {
+			if wait := pace.take(workflow.Now(ctx)); wait > 0 && workflow.GetVersion(ctx, "paced", workflow.DefaultVersion, 1) == 1 {
+				if pause(ctx, wait, "Pause between saves of quick steps") != nil || l.closed {
+					return
+				}
+			}
 			info := workflow.GetInfo(ctx)
 			if info.GetCurrentHistorySize() > publishUpToBytes || info.GetCurrentHistoryLength() > publishUpToEvents {
 				return
@@ -106,6 +118,18 @@ func (l *ledger) startPublishing(ctx workflow.Context) {
 			}
 		}
 	})
+}
+
+// publishPace has the time up to which publications have used their gaps.
+type publishPace struct{ usedUntil time.Time }
+
+// take counts a publication, and gives how long it must wait.
+func (p *publishPace) take(now time.Time) time.Duration {
+	if oldest := now.Add(-publishBurst * publishGap); p.usedUntil.Before(oldest) {
+		p.usedUntil = oldest
+	}
+	p.usedUntil = p.usedUntil.Add(publishGap)
+	return p.usedUntil.Sub(now)
 }
 
 func (l *ledger) save(ctx workflow.Context, in wire.SaveInput) error {

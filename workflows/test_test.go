@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"testing"
@@ -245,6 +246,22 @@ func TestAWeekOfReportsIsThinnedOut(t *testing.T) {
 	h.run("steps: [act: {lasts: 7d}]", 0)
 	assert.Greater(t, h.calls[wire.SaveRecord.Name], 100)
 	assert.Less(t, h.calls[wire.SaveRecord.Name], 500)
+}
+
+func TestQuickStepsShareTheirSavesAndNoneIsLeftOut(t *testing.T) {
+	source := "steps:\n"
+	for i := range 100 {
+		source += fmt.Sprintf("  - {id: s%d, sleep: 100ms}\n", i)
+	}
+	h := newHarness(t)
+	h.pending(wire.Hold)
+	h.RegisterDelayedCallback(func() {
+		assert.Equal(t, result.Passed, h.saved.Steps[99].Status)
+		assert.Equal(t, result.Running, h.saved.Steps[100].Status)
+		assert.InDelta(t, publishBurst+10, h.calls[wire.SaveRecord.Name], 2, "the burst, and one for each second")
+	}, 10*time.Second+2*publishGap)
+	h.run(source+"  - sleep: 1h\n", 0)
+	assert.Greater(t, h.saved.EndedAt.Sub(h.saved.StartedAt), time.Hour)
 }
 
 func TestATimeoutOnAMachineThatIsGoneIsAnInfrastructureError(t *testing.T) {
