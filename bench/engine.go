@@ -101,20 +101,26 @@ func (b *bench) start() ([]line, error) {
 	if _, err := ours(); err != nil {
 		return nil, err
 	}
-	measured, err := b.alternate(ours, func() (figures, error) {
-		s, err := b.server()
-		if err != nil {
-			return nil, err
+	serverAlone := func(tuning func(string) []string) func() (figures, error) {
+		return func() (figures, error) {
+			s, err := b.server(tuning)
+			if err != nil {
+				return nil, err
+			}
+			defer s.kill()
+			return figures{"seconds": time.Since(s.began).Seconds()}, nil
 		}
-		defer s.kill()
-		return figures{"seconds": time.Since(s.began).Seconds()}, nil
-	})
+	}
+	measured, err := b.alternate(ours, serverAlone(asItComes), serverAlone(embedded.Settings))
 	if err != nil {
 		return nil, err
 	}
-	return []line{comparison{
+	stock := comparison{
 		what: "`run` of one step, embedded, from nothing", figure: "seconds", format: "%.2f s", peerName: "the dev server's start", ours: measured[0], peer: measured[1],
-	}.atMost(3)}, nil
+	}
+	tuned := stock
+	tuned.what, tuned.peerName, tuned.peer = "the same, beside a server with longhaul's settings", "its start", measured[2]
+	return []line{stock.atMost(3), tuned.inform()}, nil
 }
 
 // awaitExit waits until a home's embedded server has ended, as it does by itself.
@@ -136,15 +142,20 @@ func (b *bench) manyRuns() ([]line, error) {
 	}
 	atOnce := func(runs int) func() (figures, error) {
 		return func() (figures, error) {
-			began, cpu := time.Now(), s.cpuSeconds()+s.worker.cpuSeconds()
+			before, err := b.idleCPU(s)
+			if err != nil {
+				return nil, err
+			}
+			began := time.Now()
 			errs := make([]error, runs)
 			var wg sync.WaitGroup
 			for i := range runs {
 				wg.Go(func() { _, errs[i] = b.pass(s, test) })
 			}
 			wg.Wait()
-			perRun := 1000 / float64(runs)
-			return figures{"cpu_ms": (s.cpuSeconds() + s.worker.cpuSeconds() - cpu) * perRun, "ms": time.Since(began).Seconds() * perRun}, cmp.Or(errs...)
+			took, perRun := time.Since(began), 1000/float64(runs)
+			after, err := b.idleCPU(s)
+			return figures{"cpu_ms": (after - before) * perRun, "ms": took.Seconds() * perRun}, cmp.Or(append(errs, err)...)
 		}
 	}
 	if _, err := atOnce(1)(); err != nil { // The worker's start is no run's cost.

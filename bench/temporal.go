@@ -15,11 +15,12 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
+	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
-// server is a standing Temporal: the development server on a file, tuned as the embedded one.
+// server is a standing Temporal: the development server on a file.
 type server struct {
 	*process
 	runs starter.Starter
@@ -36,8 +37,11 @@ func (b *bench) installation() (env []string, home string, err error) {
 	return []string{"LONGHAUL_HOME=" + home, "LONGHAUL_CACHE=" + filepath.Join(b.dir, "cache"), "LONGHAUL_TEMPORAL=" + temporal.Path}, home, err
 }
 
-// server returns as soon as that serves its namespace.
-func (b *bench) server() (*server, error) {
+// asItComes is the tuning of a server that has none.
+func asItComes(string) []string { return nil }
+
+// server returns as soon as that serves its namespace. Tuning gives its flags, for its folder.
+func (b *bench) server(tuning func(dir string) []string) (*server, error) {
 	temporal, temporalErr := b.installer.Temporal(b.ctx)
 	env, home, homeErr := b.installation()
 	port, portErr := freePort()
@@ -45,8 +49,9 @@ func (b *bench) server() (*server, error) {
 	if err := errors.Join(temporalErr, homeErr, portErr, uiErr); err != nil {
 		return nil, err
 	}
-	p, err := b.spawn(nil, temporal.Path, "server", "start-dev", "--ip", "127.0.0.1", "--port", port, "--ui-port", uiPort,
-		"--db-filename", filepath.Join(home, "temporal.db"), "--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000")
+	p, err := b.spawn(nil, append([]string{
+		temporal.Path, "server", "start-dev", "--ip", "127.0.0.1", "--port", port, "--ui-port", uiPort, "--db-filename", filepath.Join(home, "temporal.db"),
+	}, tuning(home)...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +61,7 @@ func (b *bench) server() (*server, error) {
 		return nil, err
 	}
 	b.atEnd(c.Close)
-	return &server{p, starter.Starter{Client: c}, append(env, "TEMPORAL_ADDRESS="+address)}, b.until("Temporal answers", 10*time.Millisecond, func() bool {
+	return &server{p, starter.Starter{Client: c}, append(env, "TEMPORAL_ADDRESS="+address)}, b.until("Temporal answers", 5*time.Millisecond, func() bool {
 		// The client would back off from a port that is not open yet.
 		conn, err := net.Dial("tcp", address)
 		if err == nil {
@@ -67,7 +72,7 @@ func (b *bench) server() (*server, error) {
 	})
 }
 
-// standing is a server with a worker, and an nginx for its tests.
+// standing is a server that is tuned as the embedded one, with a worker, and an nginx for its tests.
 type standing struct {
 	*server
 	worker *process
@@ -80,10 +85,22 @@ func (b *bench) standing() (*standing, error) {
 		return nil, err
 	}
 	s := &standing{url: n.url}
-	if s.server, err = b.server(); err == nil {
+	if s.server, err = b.server(embedded.Settings); err == nil {
 		err = b.startWorker(s)
 	}
 	return s, err
+}
+
+// idleCPU gives the seconds that server and worker have used, once they have little left to do.
+// The server goes on indexing runs after their end.
+func (b *bench) idleCPU(s *standing) (seconds float64, err error) {
+	const stretch = 500 * time.Millisecond
+	err = b.until("Temporal is idle", stretch, func() bool {
+		before := seconds
+		seconds = s.cpuSeconds() + s.worker.cpuSeconds()
+		return seconds-before < stretch.Seconds()/20
+	})
+	return seconds, err
 }
 
 func (b *bench) startWorker(s *standing) (err error) {
