@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -35,6 +38,23 @@ func TestLoadRunsTheGeneratorByItself(t *testing.T) {
 	assert.Regexp(t, `(?m)^requests +20$`, u.expect(0, "load", s.URL, "--rate", "20", "-d", "1s").stdout.String())
 	assert.Contains(t, u.expect(40, "load", s.URL, "--body", "no", "-d", "500ms").stderr.String(), `the body was "ok", not "no"`)
 	assert.NoDirExists(t, u.home+"/embedded")
+}
+
+func TestTheGeneratorHasRoomForItsConnectionsBeforeItNeedsThem(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux shows the size of a table of files")
+	}
+	defer light(t)()
+	u := newUser(t)
+	for _, path := range []string{"--portable=false", "--portable"} {
+		s := newService(t, 0)
+		load := u.start("load", s.URL, path, "--rate", "20", "--connections", "600", "--duration", "5m")
+		s.awaitMore(1)
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", load.cmd.Process.Pid))
+		require.NoError(t, err)
+		assert.Contains(t, string(status), "FDSize:\t1024\n")
+		load.signal(syscall.SIGINT).exits(130)
+	}
 }
 
 func TestLoadRefusesAWrongCommandLine(t *testing.T) {

@@ -52,10 +52,7 @@ func (l *load) fastSender(t *target) func(context.Context) error {
 }
 
 func (l *load) fastThreads() int {
-	threads, connections := l.config.Threads, turnsOf(l.config).senders
-	if l.config.Rate > 0 {
-		connections = l.pool
-	}
+	threads, connections := l.config.Threads, l.mostConnections()
 	switch {
 	case threads > 0:
 	case l.config.Rate > 0:

@@ -2,8 +2,13 @@ package generator
 
 import "time"
 
-// shortestSleep lets a reactor at a high rate send a few requests each time that it wakes.
-const shortestSleep = 50 * time.Microsecond
+const (
+	// shortestSleep lets a reactor at a high rate send a few requests each time that it wakes.
+	shortestSleep = 50 * time.Microsecond
+	// newLinksPerTurn makes a reactor that is behind look for replies before it opens more
+	// connections. Each costs several requests' time, and so would put it further behind.
+	newLinksPerTurn = 2
+)
 
 // openPlan is a reactor's part of an open loop.
 type openPlan struct {
@@ -59,7 +64,7 @@ func (r *reactor) nextOpenTurn() time.Duration {
 // followPlan starts a batch of the requests that wait or are due. While links are
 // free, a request that is not started stays in the plan, and its wait is the generator's lag.
 func (r *reactor) followPlan() {
-	p := &r.open
+	p, mostLinks := &r.open, len(r.links)+newLinksPerTurn
 	// A step that sends nothing is cheap, but replies must not wait for a flood of them either.
 	for starts, steps := 0, 0; starts < batch && steps < 64*batch && r.err == nil; steps++ {
 		free := r.hasFreeLink()
@@ -69,6 +74,8 @@ func (r *reactor) followPlan() {
 				p.first++
 				r.ended(q.due, o)
 				continue
+			} else if free && len(p.idle) == 0 && len(r.links) == mostLinks {
+				break
 			} else if free {
 				p.first, starts = p.first+1, starts+1
 				r.begin(r.freeLink(), q.due, q.began)

@@ -93,7 +93,6 @@ func generateInPod(folder Folder) error {
 		return err
 	}
 	logf := func(format string, args ...any) { fmt.Printf(format, args...) }
-	time.Sleep(time.Until(job.Start)) // Generators on several nodes start together.
 	return (&load{finishAsked: folder.finishAsked, emit: emit, logf: logf}).begin(job, func(now time.Time) (time.Time, error) {
 		if job.Start.IsZero() {
 			return now, nil
@@ -112,6 +111,8 @@ func (l *load) begin(job Job, settleStart func(now time.Time) (time.Time, error)
 	if err != nil {
 		return err
 	}
+	makeRoomForFiles(l.mostConnections() + spareFiles)
+	time.Sleep(time.Until(job.Start)) // Generators on several nodes start together.
 	now := time.Now()
 	start, err := settleStart(now)
 	if err != nil {
@@ -131,6 +132,13 @@ func (l *load) begin(job Job, settleStart func(now time.Time) (time.Time, error)
 		return err
 	}
 	return l.run(start, send)
+}
+
+func (l *load) mostConnections() int {
+	if l.config.Rate > 0 {
+		return l.pool
+	}
+	return turnsOf(l.config).senders
 }
 
 // sender prepares the function that sends until the window closes.

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -37,6 +40,20 @@ func poolSize(config step.Load, openFiles int) (int, error) {
 		return asked, nil
 	}
 	return min(defaultPool, openFiles-spareFiles), nil
+}
+
+// makeRoomForFiles grows the process's table of files now. Linux otherwise doubles it as
+// connections are opened, and in a process with threads each time blocks for some 15 ms.
+// That would be just when a service slows down, and would count as its latency.
+func makeRoomForFiles(files int) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return // The table still grows when it must.
+	}
+	defer func() { _ = null.Close() }()
+	if last, err := unix.FcntlInt(null.Fd(), unix.F_DUPFD_CLOEXEC, files-1); err == nil {
+		_ = unix.Close(last) // It holds no data.
+	}
 }
 
 // exhausted says whether a connection failed for want of files, ports or the kernel's memory here.
