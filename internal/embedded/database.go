@@ -15,15 +15,22 @@ const (
 )
 
 // readyDatabase comes before a start. The server makes its tables only in a new file, so
-// one that it was killed over would fail every later start. No run can be in that yet.
+// one that it was killed over would fail every later start. Such a file is removed.
 func (e *Installation) readyDatabase() (err error) {
-	if e.Used() && !disk.Exists(e.path(unfinishedFile)) {
+	// An earlier release leaves the mark alone, but takes the lock before it starts a run.
+	unfinished := disk.Exists(e.path(unfinishedFile)) && surelyAbsent(e.path(startsLock))
+	if !unfinished && !surelyAbsent(e.path(databaseFile)) {
 		return nil
 	}
 	for _, suffix := range []string{"-wal", "-shm", "-journal", ""} {
 		err = errors.Join(err, unlessGone(os.Remove(e.path(databaseFile+suffix))))
 	}
 	return errors.Join(err, disk.Replace(e.path(unfinishedFile), nil, disk.Private))
+}
+
+func surelyAbsent(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // keepDatabase comes before a client is given the server.

@@ -18,6 +18,8 @@ import (
 // WorkerFlag is the flag of `longhaul worker` that makes it the worker of one run.
 const WorkerFlag = "embedded-run"
 
+const startsLock = "starts.lock"
+
 // maxFailedStarts is how often in a row a worker may exit with an error.
 const maxFailedStarts = 3
 
@@ -60,7 +62,7 @@ func (e *Installation) Workers() []*Worker {
 // LockStarts is held from Enlist until the run has started, so that no other
 // process sees the one without the other. Closing the file releases it.
 func (e *Installation) LockStarts(ctx context.Context) (*os.File, error) {
-	return disk.Lock(ctx, e.path("starts.lock"))
+	return disk.Lock(ctx, e.path(startsLock))
 }
 
 func (w *Worker) path(name string) string { return w.e.path("runs", home.FolderName(w.runID), name) }
