@@ -74,8 +74,6 @@ func (r *reactor) followPlan() {
 				p.first++
 				r.ended(q.due, o)
 				continue
-			} else if free && len(p.idle) == 0 && len(r.links) == mostLinks {
-				break
 			} else if free {
 				p.first, starts = p.first+1, starts+1
 				r.begin(r.freeLink(), q.due, q.began)
@@ -92,6 +90,9 @@ func (r *reactor) followPlan() {
 			r.rec.skipped(r.now, due, (next-p.next)*int64(r.share(r.pool))/int64(r.pool))
 			r.goOnFrom(max(next, p.next+1))
 			continue
+		}
+		if free && len(p.idle) == 0 && len(r.links) == mostLinks {
+			break
 		}
 		r.goOnFrom(p.next + 1)
 		r.started(due)

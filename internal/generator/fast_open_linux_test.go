@@ -24,7 +24,8 @@ func TestAReactorThatIsBehindOpensFewConnectionsATurn(t *testing.T) {
 	for turn := 1; turn <= 2; turn++ {
 		r.followPlan()
 		assert.Len(t, r.links, turn*newLinksPerTurn)
-		assert.Equal(t, r.now, r.nextOpenTurn(), "it looks for replies, but does not wait for them")
+		assert.EqualValues(t, len(r.links), r.open.next, "the others stay in the plan, where their wait counts as lag")
+		assert.LessOrEqual(t, r.nextOpenTurn(), r.now, "it looks for replies, but does not wait for them")
 	}
 	for _, k := range r.links {
 		k.close()
