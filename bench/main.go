@@ -36,7 +36,7 @@ var rows = []row{
 	{name: "watch", about: "a worker that watches a soak", measure: (*bench).watch},
 	{name: "runs", about: "200 runs at once", measure: (*bench).manyRuns},
 	{name: "stats", about: "stats on a day's Locust history", measure: (*bench).stats},
-	{name: "soak", about: "that worker over half an hour (only if named)", measure: (*bench).longWatch, onRequest: true},
+	{name: "soak", about: "that worker over an hour (only if named)", measure: (*bench).longWatch, onRequest: true},
 	{name: "hour", about: "memory over an hour with 10,000 connections (only if named)", measure: (*bench).hour, onRequest: true},
 }
 

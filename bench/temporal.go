@@ -138,13 +138,16 @@ func (b *bench) pass(s *standing, test *starter.Prepared) (result.Record, error)
 
 // startSoak starts a load that outlasts the row. The function that it returns ends that,
 // and must be called while a worker runs, because the generator would go on without.
-func (b *bench) startSoak(s *standing) (id string, end func(), err error) {
+func (b *bench) startSoak() (s *standing, id string, end func(), err error) {
+	if s, err = b.standing(); err != nil {
+		return nil, "", nil, err
+	}
 	test, err := b.prepare(fmt.Sprintf("steps:\n  - load: {url: %q, rate: 200, duration: 2h, round: 10m}\n", s.url))
 	if err != nil {
-		return "", nil, err
+		return nil, "", nil, err
 	}
 	id = rand.Text()
-	return id, func() {
+	return s, id, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(b.ctx), time.Minute)
 		defer cancel()
 		if s.runs.Cancel(ctx, id) == nil {

@@ -27,11 +27,7 @@ func (b *bench) awaitWatching(s *standing, id string, after time.Time) error {
 }
 
 func (b *bench) restart() ([]line, error) {
-	s, err := b.standing()
-	if err != nil {
-		return nil, err
-	}
-	id, end, err := b.startSoak(s)
+	s, id, end, err := b.startSoak()
 	if err != nil {
 		return nil, err
 	}
@@ -60,11 +56,7 @@ func (b *bench) restart() ([]line, error) {
 
 // watched measures the worker of a soak in stretches, once that has settled.
 func (b *bench) watched(settle, stretch time.Duration) (series, error) {
-	s, err := b.standing()
-	if err != nil {
-		return nil, err
-	}
-	id, end, err := b.startSoak(s)
+	s, id, end, err := b.startSoak()
 	if err != nil {
 		return nil, err
 	}
@@ -107,12 +99,12 @@ func (b *bench) watch() ([]line, error) {
 
 // longWatch is long enough for the worker's heap to have settled.
 func (b *bench) longWatch() ([]line, error) {
-	measured, err := b.watched(5*time.Minute, 5*time.Minute)
+	measured, err := b.watched(10*time.Minute, 10*time.Minute)
 	if err != nil {
 		return nil, err
 	}
 	return []line{
 		shareOfACore(measured),
-		flat("its own memory in the last five minutes", "minutes 5 to 10", measured[0]["mb"], measured[len(measured)-1]["mb"]),
+		flat("its own memory in the last ten minutes", "minutes 10 to 20", measured[0]["mb"], measured[len(measured)-1]["mb"]),
 	}, nil
 }

@@ -85,7 +85,8 @@ func newFleet(t *testing.T, binary string, clusters bool) *fleet {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	address := listener.Addr().(*net.TCPAddr)
-	settings := append(f.bucket.env(), "TEMPORAL_ADDRESS="+address.String())
+	// A hold may be silent for a tenth of the patience, which a pause must outlast.
+	settings := append(f.bucket.env(), "TEMPORAL_ADDRESS="+address.String(), "LONGHAUL_PATIENCE=100s")
 	if clusters {
 		settings = append(settings, f.addClusters(t)...)
 	}

@@ -59,13 +59,13 @@ func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
 	defer forget()
 	var extendAt time.Time
 	err := poll.Until(ctx, holdEvery, func() (bool, error) {
+		// Another worker of this machine may have kept the cluster, and set its expiry.
+		if claim, _, _ := host.Workspace(env.Workspace).Claim(); claim.Env.Attempt == env.Attempt && !claim.KeptUntil.IsZero() {
+			return true, nil
+		}
 		run, err := m.host.Open(env)
 		if err != nil {
 			return false, err
-		}
-		// Another worker of this machine may have kept the cluster, and set its expiry.
-		if claim, _, _ := run.Claim(); !claim.KeptUntil.IsZero() {
-			return true, nil
 		}
 		run.Processes().Renew()
 		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
