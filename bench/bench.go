@@ -43,7 +43,7 @@ func newBench(ctx context.Context, runs int, binary string) (*bench, error) {
 	}
 	if binary == "" {
 		b.binary = filepath.Join(b.dir, "longhaul")
-		if _, err = b.run(nil, "go", "build", "-o", b.binary, "github.com/longhaul-tests/longhaul/cmd/longhaul"); err != nil {
+		if _, err = b.run([]string{"CGO_ENABLED=0"}, "go", "build", "-o", b.binary, "github.com/longhaul-tests/longhaul/cmd/longhaul"); err != nil {
 			b.close()
 		}
 	}

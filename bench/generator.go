@@ -45,7 +45,7 @@ func (b *bench) counted(n *nginx, send func() (figures, error)) func() (figures,
 }
 
 // closedLoops measures wrk, and longhaul once with each set of further flags.
-func (b *bench) closedLoops(connections, duration string, variants ...[]string) ([]series, error) {
+func (b *bench) closedLoops(turns int, connections, duration string, variants ...[]string) ([]series, error) {
 	wrk, err := b.installer.Wrk(b.ctx)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (b *bench) closedLoops(connections, duration string, variants ...[]string) 
 			return metricsOf(b.run(nil, b.loadArguments(n.url, append([]string{"-c", connections, "-d", duration}, flags...)...)...))
 		}))
 	}
-	return b.alternate(sides...)
+	return takeTurns(turns, sides...)
 }
 
 func perCPUSecond(what string, ours, wrk series) comparison {
@@ -78,7 +78,8 @@ func sameCount(what string, s series) line {
 }
 
 func (b *bench) cpu() ([]line, error) {
-	measured, err := b.closedLoops("64", "4s", nil, []string{"--portable", "-d", "2s"})
+	// The two differ by less than one turn from the next, so this row takes more.
+	measured, err := b.closedLoops(3*b.runs, "64", "3s", nil, []string{"--portable", "-d", "2s"})
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func (b *bench) cpu() ([]line, error) {
 }
 
 func (b *bench) connections() ([]line, error) {
-	measured, err := b.closedLoops("10000", "4s", nil)
+	measured, err := b.closedLoops(b.runs, "10000", "4s", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ var rows = []row{
 
 func main() {
 	runs := flag.Int("runs", 5, "how often each side is measured")
-	binary := flag.String("binary", "", "the longhaul to measure (default: built from this checkout)")
+	binary := flag.String("binary", "", "the longhaul to measure (default: built from this checkout, as the README says)")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run ./bench [flags] [ROW]...")
 		flag.PrintDefaults()

@@ -46,8 +46,12 @@ func (s series) most(name string) float64 { return slices.Max(s.all(name)) }
 
 // alternate measures the sides in turn, so that a drift of the machine meets them all.
 func (b *bench) alternate(sides ...func() (figures, error)) ([]series, error) {
+	return takeTurns(b.runs, sides...)
+}
+
+func takeTurns(turns int, sides ...func() (figures, error)) ([]series, error) {
 	measured := make([]series, len(sides))
-	for range b.runs {
+	for range turns {
 		for i, side := range sides {
 			f, err := side()
 			if err != nil {

@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 	defer func() { _ = os.RemoveAll(dir) }()
 	binary, cache = filepath.Join(dir, "longhaul"), filepath.Join(dir, "cache")
 	build := exec.Command("go", "install", "../cmd/longhaul")
-	build.Env = append(os.Environ(), "GOBIN="+dir)
+	build.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, output))
 	}
