@@ -60,7 +60,9 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 	assert.Contains(t, refused.stdout.String()+refused.stderr.String(), "the worker refuses a local cluster; a command, in the step command")
 	assert.ErrorContains(t, start(wire.TestWorkflow, wire.Request{Test: "a", Source: "steps: [sleep: 1ms]", Results: outside}), "refuses the store "+outside)
 	assert.ErrorContains(t, start(wire.TestWorkflow, wire.Request{Test: "a", Source: "steps: [kill_pods: {duration: 1s, selector: a=b, namespace: prod}]"}), "refuses the namespace prod")
-	assert.NoDirExists(t, filepath.Join(u.home, "results"))
+	u.write("harmless.yaml", "steps: [sleep: 1ms]")
+	u.expect(10, "run", u.write("suite.yaml", "tests: [harmless.yaml, code.yaml]"))
+	assert.NoDirExists(t, filepath.Join(u.home, "results"), "not even the suite's first test has begun")
 
 	// An open run lends its workspace to steps that are started by themselves.
 	u.expect(0, "run", "--id=open", "--detach", "--results="+allowed, u.write("open.yaml", "steps: [sleep: forever]"))
@@ -85,7 +87,7 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 
 	metrics := get("/metrics")
 	assert.Contains(t, metrics, "\nlonghaul_open_runs 1\n")
-	assert.Regexp(t, `(?m)^longhaul_runs_ended_total\{.*status="error".*\} 3$`, metrics)
+	assert.Regexp(t, `(?m)^longhaul_runs_ended_total\{.*status="error".*workflow_type="longhaul.Test".*\} 3$`, metrics)
 	assert.Regexp(t, `(?m)^temporal_activity_execution_failed_total\{activity_type="longhaul.command.Run".*\} 1$`, metrics)
 	log := worker.signal(syscall.SIGTERM).exits(0).stderr.String()
 	assert.EqualValues(t, 10, logged(t, log, "The run has ended.")["exit_code"])

@@ -59,6 +59,22 @@ tests:
 	assert.True(t, record.Flaky && record.Runs[1].Flaky)
 }
 
+func TestARetriedSuiteWaitsForARunThatIsBeingRetriedByItself(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	u.write("slow.yaml", "steps:\n  - command: echo ran >> ran; test -e fixed && until [ -e release ]; do sleep 0.1; done\n")
+	u.expect(result.ExitGateFailed, "run", u.write("suite.yaml", "tests: [slow.yaml]"), "--id", "gate")
+	u.write("fixed", "")
+	u.expect(0, "retry", "gate.slow", "--detach")
+	u.expect(0, "retry", "gate", "--detach")
+	eventually(t, "the suite has found the run open", func() bool {
+		return strings.Contains(u.temporal("workflow", "show", "--workflow-id", "gate").exits(0).stdout.String(), "StartChildWorkflowExecutionFailed")
+	})
+	u.write("release", "")
+	assert.Equal(t, 2, u.verdict(0, "watch", "gate").Runs[0].Attempt)
+	assert.Equal(t, "ran\nran\n", u.read("ran"))
+}
+
 func TestRunsStartFromAPlainInputAndFromASchedule(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)
