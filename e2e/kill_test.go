@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -61,7 +60,7 @@ func TestEachKillHappensOnceWhateverBreaks(t *testing.T) {
 	k := newKubeUser(t)
 	file := withVictims(k, "every: 4s, duration: forever")
 	serve := func(r *http.Request, pass http.Handler) {
-		pass.ServeHTTP(httptest.NewRecorder(), r.WithContext(context.WithoutCancel(r.Context())))
+		pass.ServeHTTP(httptest.NewRecorder(), r)
 	}
 	// Each mishap meets the next request of its method for one victim. The first such
 	// GET comes when the victim is in the history, and its delete has not been sent.
@@ -123,7 +122,7 @@ func TestEachKillHappensOnceWhateverBreaks(t *testing.T) {
 			k.killWorker()
 		}
 		mu.Unlock()
-		pass.ServeHTTP(w, r.WithContext(context.WithoutCancel(r.Context())))
+		pass.ServeHTTP(w, r)
 	})
 	eventually(t, "more pods are killed", func() bool { return len(k.deletedUIDs()) >= 8 })
 	k.finishKills(run, "once")

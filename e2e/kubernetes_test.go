@@ -23,6 +23,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -173,6 +174,11 @@ func (k *kubeUser) startProxy(t *testing.T, config *rest.Config) {
 	k.proxy = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Del("Authorization"); r.Method == http.MethodDelete {
 			r.Header.Set("Accept", "application/json")
+			// Its reply must be seen even if its sender dies. With a context that cannot end,
+			// the proxy would watch the sender's connection instead.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
+			defer cancel()
+			r = r.WithContext(ctx)
 		}
 		if hook := k.hook.Load(); hook != nil {
 			(*hook)(w, r, pass)

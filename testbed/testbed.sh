@@ -77,7 +77,8 @@ image() {
       search=$path/bin:$search
     else
       cp -L --remove-destination "$path" "$work/root/bin/"
-      { ldd "$path" 2>/dev/null || true; } | sed -n 's|^[^/]*\(/[^ ]*\).*|\1|p' | xargs -r cp -L --parents -t "$work/root"
+      # ldd leaves out the loader of a program that needs no library.
+      { echo /lib64/ld-linux-x86-64.so.2; ldd "$path" 2>/dev/null || true; } | sed -n 's|^[^/]*\(/[^ ]*\).*|\1|p' | sort -u | xargs cp -L --parents -t "$work/root"
     fi
   done
   # KubeRay's manifests start the operator by this name.
