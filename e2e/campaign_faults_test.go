@@ -114,7 +114,9 @@ func (c *campaign) unreliable(ctx context.Context, wg *sync.WaitGroup, name stri
 			if err != nil {
 				panic(http.ErrAbortHandler)
 			}
-			r = r.WithContext(context.WithoutCancel(r.Context()))
+			var done func()
+			r, done = outlivingItsSender(r)
+			defer done()
 			r.Body = io.NopCloser(bytes.NewReader(body))
 		}
 		fault := func(what string) { c.count("fault: "+name+" "+what, 1) }

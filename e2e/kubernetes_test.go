@@ -23,7 +23,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -174,11 +173,9 @@ func (k *kubeUser) startProxy(t *testing.T, config *rest.Config) {
 	k.proxy = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Del("Authorization"); r.Method == http.MethodDelete {
 			r.Header.Set("Accept", "application/json")
-			// Its reply must be seen even if its sender dies. With a context that cannot end,
-			// the proxy would watch the sender's connection instead.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
-			defer cancel()
-			r = r.WithContext(ctx)
+			var done func()
+			r, done = outlivingItsSender(r) // Its reply is the record of the delete.
+			defer done()
 		}
 		if hook := k.hook.Load(); hook != nil {
 			(*hook)(w, r, pass)
@@ -189,6 +186,13 @@ func (k *kubeUser) startProxy(t *testing.T, config *rest.Config) {
 	k.proxy.Config.ErrorLog = pass.ErrorLog
 	k.proxy.StartTLS()
 	t.Cleanup(func() { k.proxy.CloseClientConnections(); k.proxy.Close() })
+}
+
+// outlivingItsSender gives a request that a reverse proxy carries out even if its sender dies.
+// It has a deadline, because with a context that cannot end the proxy watches the connection.
+func outlivingItsSender(r *http.Request) (_ *http.Request, done func()) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), patience)
+	return r.WithContext(ctx), cancel
 }
 
 func (k *kubeUser) noteDelete(resp *http.Response) error {
