@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/longhaul-tests/longhaul/internal/s3test"
 )
 
 // withVictims gives the user three pods that a Deployment replaces, and a test that kills them until it is finished.
@@ -73,10 +75,7 @@ func TestEachKillHappensOnceWhateverBreaks(t *testing.T) {
 		{"GET", func(http.ResponseWriter, *http.Request, http.Handler) { k.killWorker() }},
 		{"DELETE", func(http.ResponseWriter, *http.Request, http.Handler) { k.killWorker(); panic(http.ErrAbortHandler) }},
 		{"DELETE", func(_ http.ResponseWriter, r *http.Request, pass http.Handler) { serve(r, pass); k.killWorker() }},
-		{"DELETE", func(_ http.ResponseWriter, r *http.Request, pass http.Handler) {
-			serve(r, pass)
-			panic(http.ErrAbortHandler)
-		}},
+		{"DELETE", s3test.LoseReply},
 		{"DELETE", func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 			serve(r, pass)
 			w.Header().Set("Retry-After", "2")

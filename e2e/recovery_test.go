@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -30,7 +29,7 @@ func TestARecoveryThatNobodySawIsNoFigure(t *testing.T) {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
 			}
 		}
-		pass.ServeHTTP(httptest.NewRecorder(), r.WithContext(context.WithoutCancel(r.Context())))
+		pass.ServeHTTP(httptest.NewRecorder(), r)
 	})
 	k.expect(0, "run", file, "--id", "unseen", "--detach")
 	eventually(t, "the victim has been replaced", func() bool {

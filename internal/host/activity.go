@@ -34,7 +34,7 @@ type Registry interface {
 }
 
 // Register makes run the implementation of an activity. It heartbeats for as
-// long as it runs, so the death of its worker is noticed within seconds, and
+// long as it runs, so the death of its worker is noticed within its heartbeat timeout, and
 // every error of its own gets an exit code.
 func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(context.Context, In) (Out, error)) {
 	wrapped := func(ctx context.Context, in In) (out Out, err error) {
