@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -153,10 +152,7 @@ func (c *campaign) leftOver() (left []string) {
 				left = append(left, "the process "+line)
 			}
 		}
-		for _, folder := range []string{"work", "spool"} {
-			found, _ := filepath.Glob(filepath.Join(machine.home, folder, "[^.]*"))
-			left = append(left, found...)
-		}
+		left = slices.Concat(left, machine.workspaces(), spools(machine))
 	}
 	open, err := c.temporal.ListWorkflow(c.t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Running'"})
 	if err != nil {

@@ -67,13 +67,17 @@ func (u *user) checkNothingIsLeft() {
 			}
 			assert.Empty(c, u.processes(""))
 		}, 30*time.Second, 500*time.Millisecond, "processes are left")
-		workspaces, _ := filepath.Glob(filepath.Join(u.home, "work", "[^.]*"))
 		workers, _ := filepath.Glob(filepath.Join(u.home, "embedded", "runs", "*"))
-		assert.Empty(u.t, append(workspaces, workers...))
+		assert.Empty(u.t, append(u.workspaces(), workers...))
 	}
 	for pid := range u.processes("") {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
+}
+
+func (u *user) workspaces() []string {
+	found, _ := filepath.Glob(filepath.Join(u.home, "work", "[^.]*"))
+	return found
 }
 
 // processes gives the command lines of the processes that this user started, by

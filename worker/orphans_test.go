@@ -22,11 +22,11 @@ func (f *failedTokens) CompleteActivity(_ context.Context, token []byte, _ any, 
 }
 
 func TestOnlyTheQueuesOrphansAreHandedBack(t *testing.T) {
-	a := attempts{dir: t.TempDir(), prefix: "queue@"}
+	a := attempts{Dir: t.TempDir(), Prefix: "queue@"}
 	a.note([]byte("ended"))()
 	defer a.note([]byte("running"))()
 	for name, token := range map[string]string{"queue@1": "orphan", "other@1": "another queue's"} {
-		require.NoError(t, os.WriteFile(filepath.Join(a.dir, name), []byte(token), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(a.Dir, name), []byte(token), 0o600))
 	}
 	var c failedTokens
 	a.handBackOrphans(&c)

@@ -83,6 +83,8 @@ type plugin struct {
 	overseer overseer
 	queue    string
 	machine  sdkworker.Worker
+
+	stopWatchingOffers func()
 }
 
 func (p *plugin) configure(_ context.Context, options sdkworker.PluginConfigureWorkerOptions) error {
@@ -117,13 +119,18 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 		Interceptors:                 []interceptor.WorkerInterceptor{&p.overseer},
 	})
 	registerActivities(options.Registry, p.machine, h, p.kinds)
-	return p.machine.Start()
+	if err := p.machine.Start(); err != nil {
+		return err
+	}
+	p.stopWatchingOffers = watchOffers(p.client, h)
+	return nil
 }
 
 func (p *plugin) stop(ctx context.Context, _ temporal.SimplePluginRunContextAfterOptions) {
-	if p.machine == nil {
+	if p.stopWatchingOffers == nil {
 		return
 	}
+	defer p.stopWatchingOffers()
 	p.machine.Stop()
 	ctx, cancel := context.WithTimeout(ctx, handBackWithin)
 	defer cancel()

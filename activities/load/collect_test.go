@@ -27,7 +27,7 @@ func TestCollectorsAtOnceAgreeAndSendOneLoad(t *testing.T) {
 	a := activities{host.Host{Home: home.Home{Dir: t.TempDir(), Cache: t.TempDir()}}}
 	root, err := a.host.Home.Workspaces()
 	require.NoError(t, err)
-	workspace := host.WorkspaceIn(root, "run", 1, "x")
+	workspace := host.NewWorkspace(root, "run", 1)
 	require.NoError(t, workspace.Create())
 
 	in := wire.CollectInput{Call: wire.Call[step.Load]{

@@ -46,7 +46,7 @@ func (r resolver) env(req wire.Request, plan wire.Plan, execution workflow.Execu
 // place gives an attempt a workspace of its own, and its place in Kubernetes.
 func (r resolver) place(env *step.Env, plan wire.Plan) error {
 	root, err := r.host.Home.Workspaces()
-	env.Workspace = string(host.WorkspaceIn(root, env.RunID, env.Attempt, env.Execution))
+	env.Workspace = string(host.NewWorkspace(root, env.RunID, env.Attempt))
 	if plan.Kubernetes {
 		// Without a usable kubeconfig the pin has no server. That is reported once the
 		// run has a result to report it in.

@@ -59,6 +59,8 @@ type attempt struct {
 	store   store.Store
 	// kept is the claim of the cluster that it takes over, if any.
 	kept *host.Claim
+	// offer stands for the workspace that it has made, if any.
+	offer host.Note
 	// carried has, by step, what earlier attempts measured: a series.Carried or a wire.Schedule.
 	carried map[string]any
 }
@@ -90,22 +92,26 @@ func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (
 		a.Passed = past.passed
 		return a.Resolved, nil
 	}
+	defer func() { a.offer.Leave() }()
 	var stored wire.StoredPlan
 	found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
 	if !found && err == nil {
 		if err = a.claim(ctx, past); err == nil {
-			// A refusal from here on would leave the workspace to a sweep, so a short outage is waited out.
+			// The store has just answered, so a short outage is waited out.
 			stored, err = host.Outlast(a.propose, time.Minute)(ctx, wire.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
 		}
 	}
-	// Another machine may have been first, with an earlier call or for another run.
+	// Another call may have been first, of this run or of another.
 	if err == nil && !a.Env.Reused && a.Env.Workspace != "" && a.Env.Workspace != stored.Env.Workspace {
 		err = host.Workspace(a.Env.Workspace).Remove(ctx)
 	}
-	if err == nil && stored.Execution != a.Env.Execution {
-		err = verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", a.Env.RunID, a.Env.Results)
+	if err != nil {
+		return wire.Resolved{}, err
 	}
-	return stored.Resolved, err
+	if a.offer.Done(); stored.Execution != a.Env.Execution {
+		return wire.Resolved{}, verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", a.Env.RunID, a.Env.Results)
+	}
+	return stored.Resolved, nil
 }
 
 func (a *attempt) keys() store.Attempt { return store.AttemptOf(a.Env.RunID, a.Env.Attempt) }
@@ -142,8 +148,8 @@ func (a *attempt) claim(ctx context.Context, past history) error {
 	return nil
 }
 
-// propose gives the plan that was stored first. It comes last: once a plan exists, no later
-// call makes the workspace again, so none can revive a run that was cleaned up.
+// propose gives the plan that was stored first. It comes last, so that the workspace
+// that a stored plan names has been made.
 func (a *attempt) propose(ctx context.Context, mine wire.StoredPlan) (stored wire.StoredPlan, err error) {
 	if err = store.PutJSON(ctx, a.store, a.keys().Plan(), mine); err == nil {
 		_, err = store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
@@ -152,12 +158,12 @@ func (a *attempt) propose(ctx context.Context, mine wire.StoredPlan) (stored wir
 }
 
 // occupy makes the attempt's workspace, or takes over the kept one.
-func (a *attempt) occupy(ctx context.Context) error {
+func (a *attempt) occupy(ctx context.Context) (err error) {
 	if a.kept != nil {
 		a.Env.Workspace, a.Env.Kubernetes, a.Env.Reused = a.kept.Env.Workspace, a.kept.Env.Kubernetes, true
-	} else if err := a.place(&a.Env, a.Plan); err != nil {
+	} else if err = a.place(&a.Env, a.Plan); err != nil {
 		return err
-	} else if err := host.Workspace(a.Env.Workspace).Create(); err != nil {
+	} else if a.offer, err = a.host.Offer(a.Env); err != nil {
 		return err
 	}
 	w := host.Workspace(a.Env.Workspace)
@@ -165,7 +171,7 @@ func (a *attempt) occupy(ctx context.Context) error {
 	return w.ChangeClaim(ctx, func(claim *host.Claim) (err error) {
 		switch {
 		case claim.Env.Attempt >= a.Env.Attempt:
-			return nil // An earlier call has done it, and the run may be going by now.
+			return nil // An earlier call has taken over the kept one, and the run may be going by now.
 		case a.kept == nil:
 			err = bundle.Unpack(a.request.Files, w.Path("files"))
 		case !claim.Kept():

@@ -16,7 +16,7 @@ import (
 func attemptOn(t *testing.T, h Host, runID string) step.Env {
 	root, err := h.Home.Workspaces()
 	require.NoError(t, err)
-	workspace := WorkspaceIn(root, runID, 1, "execution")
+	workspace := NewWorkspace(root, runID, 1)
 	require.NoError(t, workspace.Create())
 	return step.Env{RunID: runID, Attempt: 1, Workspace: string(workspace), Results: filepath.Join(t.TempDir(), "out")}
 }

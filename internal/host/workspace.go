@@ -2,10 +2,12 @@ package host
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/home"
@@ -15,10 +17,10 @@ import (
 // Workspace is the private folder of a run on its machine.
 type Workspace string
 
-// WorkspaceIn names a workspace also by Temporal's id of the execution, since a
-// run's id can be used again with another store once Temporal has forgotten it.
-func WorkspaceIn(root, runID string, attempt int, executionID string) Workspace {
-	return Workspace(filepath.Join(root, fmt.Sprintf("%s.%d.%s", home.FolderName(runID), attempt, executionID)))
+// NewWorkspace gives a name that no other call gets. So a worker that wakes late cannot make
+// again the workspace that a run has cleaned up, and an id can be used again with another store.
+func NewWorkspace(root, runID string, attempt int) Workspace {
+	return Workspace(filepath.Join(root, fmt.Sprintf("%s.%d.%s", home.FolderName(runID), attempt, strings.ToLower(rand.Text()))))
 }
 
 // Path gives the path of something in the workspace.
