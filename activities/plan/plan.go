@@ -59,8 +59,8 @@ type attempt struct {
 	store   store.Store
 	// kept is the claim of the cluster that it takes over, if any.
 	kept *host.Claim
-	// offer stands for the workspace that it has made, if any.
-	offer host.Note
+	// leaveOffer gives up the workspace that it has made, if any.
+	leaveOffer func()
 	// carried has, by step, what earlier attempts measured: a series.Carried or a wire.Schedule.
 	carried map[string]any
 }
@@ -68,7 +68,7 @@ type attempt struct {
 // begin stores the plan of the run's next attempt and makes this machine the run's. A
 // second call returns what the first one stored.
 func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (_ wire.Resolved, err error) {
-	a := &attempt{resolver: r, request: req, Resolved: wire.Resolved{Plan: plan}, carried: map[string]any{}}
+	a := &attempt{resolver: r, request: req, Resolved: wire.Resolved{Plan: plan}, carried: map[string]any{}, leaveOffer: func() {}}
 	if a.Env, err = r.env(req, plan, activity.GetInfo(ctx).WorkflowExecution); err != nil {
 		return wire.Resolved{}, err
 	}
@@ -86,13 +86,17 @@ func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (
 		if past, err = a.lookBack(ctx); err != nil {
 			return wire.Resolved{}, err
 		}
+		// A call that has been given up may have read an attempt that is open, and would end it.
+		if err := host.ConfirmCurrent(ctx); err != nil {
+			return wire.Resolved{}, err
+		}
 	}
 	a.describe(ctx)
 	if past.passed != nil {
 		a.Passed = past.passed
 		return a.Resolved, nil
 	}
-	defer func() { a.offer.Leave() }()
+	defer func() { a.leaveOffer() }()
 	var stored wire.StoredPlan
 	found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
 	if !found && err == nil {
@@ -105,13 +109,14 @@ func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (
 	if err == nil && !a.Env.Reused && a.Env.Workspace != "" && a.Env.Workspace != stored.Env.Workspace {
 		err = host.Workspace(a.Env.Workspace).Remove(ctx)
 	}
-	if err != nil {
-		return wire.Resolved{}, err
-	}
-	if a.offer.Done(); stored.Execution != a.Env.Execution {
+	switch {
+	case err != nil || stored.Execution == a.Env.Execution:
+		return stored.Resolved, err
+	case req.Retry != nil:
+		return r.begin(ctx, req, plan) // A late write of a refused execution has taken this number.
+	default:
 		return wire.Resolved{}, verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", a.Env.RunID, a.Env.Results)
 	}
-	return stored.Resolved, nil
 }
 
 func (a *attempt) keys() store.Attempt { return store.AttemptOf(a.Env.RunID, a.Env.Attempt) }
@@ -163,7 +168,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 		a.Env.Workspace, a.Env.Kubernetes, a.Env.Reused = a.kept.Env.Workspace, a.kept.Env.Kubernetes, true
 	} else if err = a.place(&a.Env, a.Plan); err != nil {
 		return err
-	} else if a.offer, err = a.host.Offer(a.Env); err != nil {
+	} else if a.leaveOffer, err = a.host.Offer(a.Env); err != nil {
 		return err
 	}
 	w := host.Workspace(a.Env.Workspace)

@@ -2,10 +2,13 @@ package host
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -51,6 +54,18 @@ func (p *pacer) due(now time.Time, live wire.Live) bool {
 	}
 	p.sent, p.sentAt = live, now
 	return true
+}
+
+// ConfirmCurrent fails if Temporal has given up on this try of the activity, as on that of a
+// worker which was paused. The context tells the same, but only some heartbeats later.
+func ConfirmCurrent(ctx context.Context) error {
+	return poll.Until(ctx, HeartbeatEvery, func() (bool, error) {
+		err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, wire.Live{})
+		if _, givenUp := errors.AsType[*serviceerror.NotFound](err); givenUp {
+			return false, err
+		}
+		return err == nil || temporal.IsCanceledError(err), nil
+	})
 }
 
 // Show sets what the activity's heartbeats carry from now on.

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"path/filepath"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
@@ -11,34 +12,31 @@ import (
 
 const offersDir = "offers"
 
-// offer is a workspace that is made before its run has chosen a machine. If the run chooses
-// another, or is refused, no cleanup of the run's knows of it.
+// offer is a workspace that is made before its run has a machine. If the run goes to
+// another, or never learns of this one, none of its cleanups removes it.
 type offer struct {
 	RunID     string `json:"run_id"`
 	Execution string `json:"execution"`
 	Workspace string `json:"workspace"`
 }
 
-// Offer makes the workspace of env. The note is Done once the run's stored plan names
-// that workspace, or once it has been removed again.
-func (h Host) Offer(env step.Env) (Note, error) {
-	dir, err := h.Home.Private(offersDir)
-	if err != nil {
-		return Note{}, err
-	}
+// Offer makes the workspace of env, and leaves it to WithdrawOffers once `leave` is called
+// or the worker dies. That function is given even with an error.
+func (h Host) Offer(env step.Env) (leave func(), err error) {
+	var note Note
+	dir, dirErr := h.Home.Private(offersDir)
 	content, err := json.Marshal(offer{RunID: env.RunID, Execution: env.Execution, Workspace: env.Workspace})
-	if err != nil {
-		return Note{}, err
+	if err = errors.Join(dirErr, err); err == nil {
+		note, err = Notes{Dir: dir}.Write(content)
 	}
-	note, err := Notes{Dir: dir}.Write(content)
-	if err != nil {
-		return note, err
+	if err == nil {
+		err = Workspace(env.Workspace).Create()
 	}
-	return note, Workspace(env.Workspace).Create()
+	return note.Leave, err
 }
 
-// WithdrawOffers removes the workspaces whose notes were left, and which their runs have
-// ended without using. Until that end, a plan that names one may still reach the store.
+// WithdrawOffers removes the workspaces that their runs have ended without using.
+// Until that end, a plan that names one may still reach the store.
 // What fails is tried again by the next call.
 func (h Host) WithdrawOffers(ctx context.Context, closed func(runID, execution string) bool) {
 	Notes{Dir: filepath.Join(h.Home.Dir, offersDir)}.Settle(func(content []byte) bool {
@@ -50,9 +48,11 @@ func (h Host) WithdrawOffers(ctx context.Context, closed func(runID, execution s
 		if err != nil {
 			return false
 		}
-		// Temporal is asked first, since a run may use the workspace up to its end.
-		ended := !disk.Exists(string(w)) || closed(o.RunID, o.Execution)
-		return w.used() || ended && w.Remove(ctx) == nil
+		if disk.Exists(string(w)) && !w.used() && !closed(o.RunID, o.Execution) {
+			return false
+		}
+		// The run may have begun to use it while Temporal was asked.
+		return w.used() || w.Remove(ctx) == nil
 	})
 }
 

@@ -14,18 +14,17 @@ import (
 )
 
 func TestOnlyAWorkspaceThatItsRunNeverUsedIsWithdrawn(t *testing.T) {
-	left := func(then func(Workspace) error) func(Note, Workspace) error {
-		return func(n Note, w Workspace) error { n.Leave(); return then(w) }
+	left := func(then func(Workspace) error) func(func(), Workspace) error {
+		return func(leave func(), w Workspace) error { leave(); return then(w) }
 	}
 	nothing := func(Workspace) error { return nil }
 	for name, c := range map[string]struct {
-		happen               func(Note, Workspace) error
+		happen               func(leave func(), w Workspace) error
 		open, stays, pending bool
 	}{
 		"its run has ended":     {happen: left(nothing)},
 		"its run is open":       {happen: left(nothing), open: true, stays: true, pending: true},
-		"its call is not over":  {happen: func(_ Note, w Workspace) error { return os.RemoveAll(string(w)) }, pending: true},
-		"the plan names it":     {happen: func(n Note, _ Workspace) error { n.Done(); return nil }, stays: true},
+		"its call is not over":  {happen: func(_ func(), w Workspace) error { return os.RemoveAll(string(w)) }, pending: true},
 		"its run has held it":   {happen: left(func(w Workspace) error { w.Processes().Renew(); return nil }), stays: true},
 		"it has objects":        {happen: left(func(w Workspace) error { return disk.Mkdir(w.Kubernetes()) }), stays: true},
 		"it was half made":      {happen: left(func(w Workspace) error { return os.Remove(string(w.Processes())) })},
@@ -37,10 +36,10 @@ func TestOnlyAWorkspaceThatItsRunNeverUsedIsWithdrawn(t *testing.T) {
 			root, err := h.Home.Workspaces()
 			require.NoError(t, err)
 			w := NewWorkspace(root, "soak", 1)
-			note, err := h.Offer(step.Env{RunID: "soak", Execution: "first", Workspace: string(w)})
+			leave, err := h.Offer(step.Env{RunID: "soak", Execution: "first", Workspace: string(w)})
 			require.NoError(t, err)
-			defer note.Leave()
-			require.NoError(t, c.happen(note, w))
+			defer leave()
+			require.NoError(t, c.happen(leave, w))
 
 			h.WithdrawOffers(t.Context(), func(runID, execution string) bool { return runID == "soak" && execution == "first" && !c.open })
 			workspaces, _ := os.ReadDir(root)

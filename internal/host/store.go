@@ -85,6 +85,9 @@ func (h Host) makeSpool(env step.Env, dir string) error {
 	if err == nil {
 		_, err = disk.Settle(filepath.Join(dir, labelFile), string(content))
 	}
+	if err == nil && !disk.Exists(env.Workspace) {
+		return removeIfSent(dir) // The worker was paused, and Release may have come and gone.
+	}
 	return err
 }
 
@@ -98,23 +101,18 @@ func (h Host) Flush(ctx context.Context, env step.Env) error {
 }
 
 // Release follows an attempt's last save. What the store still lacks stays, for FlushAbandoned.
-func (h Host) Release(env step.Env) error {
-	spool, _, err := openSpool(h.spoolDir(env))
-	if spool == nil {
-		return err
-	}
-	return removeIfSent(spool)
-}
+func (h Host) Release(env step.Env) error { return removeIfSent(h.spoolDir(env)) }
 
-func removeIfSent(spool *store.Spool) error {
-	if waiting, err := spool.Waiting(); waiting > 0 || err != nil {
+// removeIfSent needs no label, which a spool lacks if a worker died as it made or removed it.
+func removeIfSent(dir string) error {
+	if waiting, err := (store.Spool{Dir: dir}).Waiting(); waiting > 0 || err != nil {
 		return err
 	}
 	// After the rename, a late activity cannot add files while they are deleted.
-	doomed := spool.Dir + ".removing"
+	doomed := dir + ".removing"
 	err := os.RemoveAll(doomed)
 	if err == nil {
-		err = os.Rename(spool.Dir, doomed)
+		err = os.Rename(dir, doomed)
 	}
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		err = os.RemoveAll(doomed)
@@ -140,7 +138,7 @@ func (h Host) FlushAbandoned(ctx context.Context, open func(runID string, attemp
 		spool, label, err := openSpool(dir)
 		if spool != nil && !open(label.RunID, label.Attempt) {
 			if err = spool.Flush(ctx); err == nil {
-				err = removeIfSent(spool)
+				err = removeIfSent(dir)
 			}
 		}
 		errs = append(errs, err)

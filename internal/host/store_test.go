@@ -69,3 +69,22 @@ func TestAStepThatBeganWithNoSpoolFindsItsChunks(t *testing.T) {
 	require.NoError(t, h.Release(env))
 	assert.Empty(t, spools(h))
 }
+
+func TestNoSpoolIsLeftByAWorkerThatWasKilledOrPaused(t *testing.T) {
+	h := Host{Home: home.Home{Dir: t.TempDir()}}
+	for name, interrupt := range map[string]func(dir string) error{
+		"half made":    func(dir string) error { return os.Remove(filepath.Join(dir, labelFile)) },
+		"half removed": func(dir string) error { return os.Rename(dir, dir+".removing") },
+	} {
+		env := attemptOn(t, h, "soak")
+		run, err := h.Open(env)
+		require.NoError(t, err)
+		require.NoError(t, interrupt(h.spoolDir(env)))
+		require.NoError(t, run.Remove(t.Context()))
+		require.NoError(t, h.Release(env))
+		assert.Empty(t, spools(h), name)
+
+		require.NoError(t, h.makeSpool(env, h.spoolDir(env)))
+		assert.Empty(t, spools(h), "made late")
+	}
+}

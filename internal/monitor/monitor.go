@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -79,13 +80,15 @@ func (m *Monitor) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	_, _ = fmt.Fprintln(w, "ok")
 }
 
-func openRuns(folders home.Home) (count int) {
+func openRuns(folders home.Home) int {
 	root, _ := folders.Workspaces()
 	entries, _ := os.ReadDir(root) // A folder that cannot be read has none that can go on.
+	attempts := map[string]bool{}
 	for _, entry := range entries {
-		if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
-			count++
+		// The workspaces that were offered to one attempt differ in what follows the last dot.
+		if name := entry.Name(); entry.IsDir() && !strings.HasPrefix(name, ".") {
+			attempts[strings.TrimSuffix(name, filepath.Ext(name))] = true
 		}
 	}
-	return count
+	return len(attempts)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/host"
 )
 
 func TestItIsAliveBeforeItIsReadyAndTakesAnyTags(t *testing.T) {
@@ -40,4 +41,14 @@ func TestItIsAliveBeforeItIsReadyAndTakesAnyTags(t *testing.T) {
 	assert.Regexp(t, `(?m)^calls_total\{.*namespace="a\\"\?".*status="".*\} 2$`, metrics)
 	assert.Regexp(t, `(?m)^calls_total\{.*namespace="a\\"\?".*status="ok".*\} 3$`, metrics)
 	assert.Regexp(t, `(?m)^wait_seconds_sum\{.*\} 1.5$`, metrics)
+}
+
+func TestAnAttemptWithTwoWorkspacesCountsOnce(t *testing.T) {
+	folders := home.Home{Dir: t.TempDir()}
+	root, err := folders.Workspaces()
+	require.NoError(t, err)
+	for _, id := range []string{"v2.1", "v2.1", "v2.2"} {
+		require.NoError(t, host.NewWorkspace(root, id, 1).Create())
+	}
+	assert.Equal(t, 2, openRuns(folders))
 }
