@@ -76,7 +76,7 @@ func measure(ctx context.Context, chosen []row, runs int, binary string) error {
 	fmt.Printf("%s; medians of %d.\n\n| row | what | longhaul | peer | result | goal | holds |\n|---|---|---|---|---|---|---|\n", machine(), runs)
 	var errs []error
 	for _, r := range chosen {
-		began := time.Now()
+		began, stolen := time.Now(), stolenSeconds()
 		lines, err := r.measure(b)
 		if b.endRow(); ctx.Err() != nil {
 			return ctx.Err()
@@ -86,7 +86,7 @@ func measure(ctx context.Context, chosen []row, runs int, binary string) error {
 		for _, l := range lines {
 			fmt.Printf("| `%s` | %s |\n", r.name, l)
 		}
-		fmt.Fprintf(os.Stderr, "%s took %s\n", r.name, time.Since(began).Round(time.Second))
+		fmt.Fprintf(os.Stderr, "%s took %s, with %.1f CPU-seconds stolen\n", r.name, time.Since(began).Round(time.Second), stolenSeconds()-stolen)
 	}
 	return errors.Join(errs...)
 }

@@ -107,3 +107,11 @@ func machine() string {
 	kernel, _ := host.KernelVersion()
 	return fmt.Sprintf("%d cores of %s, %s %s, %s", runtime.NumCPU(), model, runtime.GOOS, kernel, runtime.Version())
 }
+
+// stolenSeconds is how long this virtual machine's cores have waited for their host. It is 0 if unknown.
+func stolenSeconds() float64 {
+	if times, _ := cpu.Times(false); len(times) > 0 {
+		return times[0].Steal
+	}
+	return 0
+}

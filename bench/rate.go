@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
-	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -105,93 +100,4 @@ func (b *bench) worstSecond(n *nginx, rate, requests float64) (worst float64, er
 		worst = max(worst, math.Abs(count/rate-1)*100)
 	}
 	return worst, nil
-}
-
-var percentiles = []struct {
-	name, metric string
-	share        float64
-}{{"p50", "latency_p50_ms", 0.5}, {"p90", "latency_p90_ms", 0.9}, {"p99", "latency_p99_ms", 0.99}, {"p99.9", "latency_p999_ms", 0.999}}
-
-func (b *bench) latency() ([]line, error) {
-	measured, err := b.alternate(func() (figures, error) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		var server slowServer
-		go server.serve(listener)
-		f, err := metricsOf(b.run(nil, b.loadArguments("http://"+listener.Addr().String(), "--rate", "1000", "-d", "5s")...))
-		if err = errors.Join(err, listener.Close()); err != nil {
-			return nil, err
-		}
-		for _, p := range percentiles {
-			f["logged_"+p.name] = server.percentileMS(p.share)
-			f["off_"+p.name] = math.Abs(f[p.metric] - f["logged_"+p.name])
-		}
-		return f, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	var lines []line
-	for _, p := range percentiles {
-		s := measured[0]
-		logged, off := s.median("logged_"+p.name), s.median("off_"+p.name)
-		lines = append(lines, line{
-			what: p.name + " of a server with known delays", ours: fmt.Sprintf("%.2f ms", s.median(p.metric)), peer: fmt.Sprintf("its log %.2f ms", logged),
-			result: fmt.Sprintf("off by %.2f ms, %.1f%%", off, off/logged*100), goal: "≤ 1% or 0.2 ms", holds: off <= max(0.2, logged/100),
-		})
-	}
-	return lines, nil
-}
-
-// slowServer delays its replies, and logs the time from reading each request to writing its reply.
-type slowServer struct {
-	mu       sync.Mutex
-	requests int
-	log      []time.Duration
-}
-
-// nextDelay gives each percentile a delay of its own.
-func (s *slowServer) nextDelay() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch s.requests++; {
-	case s.requests%500 == 0:
-		return 200 * time.Millisecond
-	case s.requests%50 == 0:
-		return 50 * time.Millisecond
-	case s.requests%5 == 0:
-		return 20 * time.Millisecond
-	default:
-		return 5 * time.Millisecond
-	}
-}
-
-func (s *slowServer) serve(listener net.Listener) {
-	for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-		go s.answer(conn)
-	}
-}
-
-func (s *slowServer) answer(conn net.Conn) {
-	defer func() { _ = conn.Close() }()
-	for lines := bufio.NewScanner(conn); lines.Scan(); {
-		if len(lines.Bytes()) > 0 {
-			continue
-		}
-		began := time.Now()
-		time.Sleep(s.nextDelay())
-		s.mu.Lock()
-		s.log = append(s.log, time.Since(began))
-		s.mu.Unlock()
-		_, _ = conn.Write([]byte("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")) // The generator counts a failure.
-	}
-}
-
-func (s *slowServer) percentileMS(share float64) float64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	slices.Sort(s.log)
-	return s.log[int(math.Round(share*float64(len(s.log))))-1].Seconds() * 1000
 }
