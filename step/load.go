@@ -40,6 +40,8 @@ type Load struct {
 	// host. WorkingDir holds it together with the files that it needs.
 	Locustfile Path `json:"locustfile,omitempty"`
 	WorkingDir Path `json:"working_dir,omitempty"`
+	// Args are the locustfile's own options.
+	Args []string `json:"args,omitempty"`
 
 	// On is "worker", "every_node" or "pod". Spread applies to the second, and the
 	// fields from there to Pod to the last.
@@ -57,13 +59,6 @@ type Load struct {
 
 var retryCause = regexp.MustCompile(`^(timeout|connection|body|[45](xx|\d\d))$`)
 
-// outageGuards fail one long freeze or many short ones, which a closed loop would
-// hide from availability. They spare a service whose ordinary replies are that slow.
-var outageGuards = []string{
-	"this.outage_s <= max(1, this.duration_s / 4, 1.5 * (this.latency_p50_ms ?? 0) / 1000)",
-	"this.outage_total_s <= this.duration_s / ((this.latency_p50_ms ?? 0) < 500 ? 4 : 1)",
-}
-
 // Outline implements [Outliner].
 func (c *Load) Outline(o *Outline) {
 	c.outline(o)
@@ -71,18 +66,7 @@ func (c *Load) Outline(o *Outline) {
 	o.Require(c.On == "worker" || c.On == "pod" || c.On == "every_node", "on", "%q is not available: use worker, every_node or pod", c.On)
 	c.outlineTime(o)
 	c.outlineLoop(o)
-
-	o.Metrics = []string{
-		"requests", "failures", "availability", "rate", "throughput", "duration_s",
-		"latency_max_ms", "outage_s", "outage_total_s", "unmeasured_s",
-	}
-	if c.Tool != "hey" && c.Tool != "wrk" || c.isOneSlice() {
-		o.Metrics = append(o.Metrics, "latency_p50_ms", "latency_p90_ms", "latency_p99_ms")
-	}
-	if c.Round > 0 {
-		o.Metrics = append(o.Metrics, "rounds", "first_round_throughput", "last_round_throughput")
-	}
-	o.Guards, o.Guarded = outageGuards, []string{"outage_s", "outage_total_s"}
+	c.outlineMetrics(o)
 
 	switch c.Tool {
 	case "builtin":
@@ -94,7 +78,7 @@ func (c *Load) Outline(o *Outline) {
 	default:
 		o.Require(false, "tool", "%q is not available: use builtin, hey, wrk or locust", c.Tool)
 	}
-	for _, field := range []string{"locustfile", "working_dir", "workers"} {
+	for _, field := range []string{"locustfile", "working_dir", "args", "workers"} {
 		o.Require(c.Tool == "locust" || !o.Given[field], field, "applies to tool: locust")
 	}
 	c.outlinePod(o)

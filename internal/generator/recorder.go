@@ -132,9 +132,14 @@ func (r *recorder) countEnd(now, due time.Duration, o *outcome) {
 	if o.cause != "" {
 		r.open.Failures++
 		r.open.CountErrors(o.cause, 1)
-		r.open.LastError = o.detail
+		if r.open.Examples == nil {
+			r.open.Examples = map[string]string{}
+		}
+		r.open.LastError, r.open.Examples[o.cause] = o.detail, o.detail
+		r.open.TrailingFailures++
 		return
 	}
+	r.open.TrailingFailures = 0
 	r.noteOutage(r.now)
 	r.waiting, r.waitingSince, r.stalled = r.inFlight > 0, r.now, 0
 	if r.probe && timed {

@@ -60,8 +60,14 @@ type Sample struct {
 	// OutageTotalMS is what the sample adds to the sum of the waits that are longer
 	// than ShortestOutage.
 	OutageTotalMS int64 `json:"outage_total_ms,omitempty"`
-	// LastError is an example of the failures.
-	LastError string `json:"last_error,omitempty"`
+	// LastError is an example of the failures, and Examples has one for each cause in Errors.
+	LastError string            `json:"last_error,omitempty"`
+	Examples  map[string]string `json:"examples,omitempty"`
+	// TrailingFailures counts the failures since the sample's last good reply.
+	TrailingFailures int64 `json:"trailing_failures,omitempty"`
+	// Fatal says why the load cannot pass, whatever its figures are: the tool's users
+	// died, say, or its report cannot be true.
+	Fatal string `json:"fatal,omitempty"`
 	// Latency is absent from a Slice, which has the tool's own LatencyMS.
 	Latency   *Histogram         `json:"latency,omitempty"`
 	LatencyMS map[string]float64 `json:"latency_ms,omitempty"`

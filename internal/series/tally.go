@@ -1,6 +1,7 @@
 package series
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ type Tally struct {
 	// LongestWaitMS is like the window's outage, but counts the skipped start too.
 	LongestWaitMS int64  `json:"longest_wait_ms"`
 	LastError     string `json:"last_error,omitempty"`
+	// Fatal is the first that a sample gave.
+	Fatal string `json:"fatal,omitempty"`
 
 	// Round is the open round, and RoundIndex its number from 0.
 	Round      Figures `json:"round"`
@@ -48,6 +51,7 @@ func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 		t.HorizonMS = max(t.HorizonMS, s.To)
 		t.LongestWaitMS = max(t.LongestWaitMS, s.OutageMS)
 	}
+	t.Fatal = cmp.Or(t.Fatal, s.Fatal)
 	if s.LastError != "" {
 		t.LastError = s.LastError
 	}

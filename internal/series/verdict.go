@@ -20,6 +20,8 @@ func (t *Tally) Verdict(config step.Load) (code int, reason string) {
 	limit, limitKnown := t.unmeasuredLimit(config)
 
 	switch {
+	case t.Fatal != "":
+		return result.ExitStepFailed, t.Fatal
 	case config.StallTimeout > 0 && t.LongestWaitMS >= config.StallTimeout.Std().Milliseconds():
 		return result.ExitStepFailed, fmt.Sprintf("the service gave no good reply for the stall_timeout of %s%s", config.StallTimeout, lastError)
 	case t.Ended && t.Window.Requests > 0 && t.Window.good() == 0:
