@@ -98,8 +98,18 @@ func written(v reflect.Value) any {
 		}
 		return written(v.Elem())
 	}
-	if _, isText := v.Interface().(encoding.TextMarshaler); isText {
-		return v.Interface()
+	switch value := v.Interface().(type) {
+	case encoding.TextMarshaler:
+		return value
+	case step.Header:
+		if value.Next != nil {
+			return written(reflect.ValueOf(value.Values()))
+		}
+	case step.Check:
+		if value.Status != 0 {
+			value.Statuses = append(step.Statuses{strconv.Itoa(value.Status)}, value.Statuses...)
+			v = reflect.ValueOf(value)
+		}
 	}
 	fields := map[string]any{}
 	switch v.Kind() {

@@ -125,9 +125,9 @@ func (r *resolver) resolveAttach(key, fields *node) {
 	if attach.CoolDown > step.Duration(10*time.Minute) {
 		report("cool_down", "is at most 10m")
 	}
-	for name, header := range attach.Headers {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(header.Text) {
-			report("headers", fmt.Sprintf("%q is no header name, or its value has a line break", name))
+	for _, header := range (step.Request{Headers: attach.Headers}).HeaderLines() {
+		if !httpguts.ValidHeaderFieldName(header.Name) || !httpguts.ValidHeaderFieldValue(header.Text) {
+			report("headers", fmt.Sprintf("%q is no header name, or its value has a line break", header.Name))
 		}
 	}
 }

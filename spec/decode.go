@@ -50,6 +50,8 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 		return true
 	case v.Type() == reflect.TypeFor[step.Selector]() && n.kind == mapping:
 		return r.decodeLabels(n, field, v)
+	case v.Type() == reflect.TypeFor[step.Header]() && n.kind == list:
+		return r.decodeHeaderValues(n, field, v.Addr().Interface().(*step.Header))
 	case fromText || kind != reflect.Struct && kind != reflect.Slice && kind != reflect.Map:
 		if err := setScalar(n, v); err != nil {
 			r.errorf(n, "%s: %v", field, err)
@@ -130,6 +132,23 @@ func (r *resolver) decodeLabels(n *node, field string, v reflect.Value) bool {
 	return true
 }
 
+// decodeHeaderValues takes the values of a header that is sent several times.
+func (r *resolver) decodeHeaderValues(n *node, field string, header *step.Header) bool {
+	if len(n.items) == 0 || slices.ContainsFunc(n.items, func(item *node) bool { return item.kind == list }) {
+		r.errorf(n, "%s: needs a value, or a list of one or more values", field)
+		return false
+	}
+	ok := r.decode(n.items[0], field, header)
+	for _, item := range n.items[1:] {
+		for header.Next != nil { // An item's ${{ }} may have given a list.
+			header = header.Next
+		}
+		header.Next = &step.Header{}
+		ok = r.decode(item, field, header.Next) && ok
+	}
+	return ok
+}
+
 // decodeSlice takes a single value as a list of one.
 func (r *resolver) decodeSlice(n *node, field string, v reflect.Value) bool {
 	items := []*node{n}
@@ -184,7 +203,7 @@ func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 func fieldsOf(t reflect.Type) map[string]reflect.StructField {
 	fields := map[string]reflect.StructField{}
 	for _, f := range reflect.VisibleFields(t) {
-		if name := jsonName(f); !f.Anonymous && f.IsExported() && name != "-" {
+		if name := jsonName(f); !f.Anonymous && f.IsExported() && name != "-" && f.Tag.Get("step") != "-" {
 			fields[name] = f
 		}
 	}

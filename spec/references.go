@@ -43,8 +43,6 @@ func (r *resolver) checkURL(text string) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("not a URL: %w", errors.Unwrap(err))
-	case strings.Contains(parsed.RawQuery, " "):
-		return errors.New("write a space in the query as %20")
 	case strings.HasPrefix(text, "/"):
 		if r.plan.Cluster == nil {
 			return fmt.Errorf("%s means the cluster's Serve endpoint, and the test has no cluster: give a whole URL", text)

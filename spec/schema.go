@@ -107,6 +107,11 @@ func schemaOf(t reflect.Type, field string, outer ...reflect.Type) *schema {
 	case t == reflect.TypeFor[step.Selector]():
 		s.allow("a label selector, or a mapping of labels", "object")
 		s.Pattern = ""
+	case t == reflect.TypeFor[step.Statuses]():
+		s.allow("a status like 302 or 2xx", "integer")
+		s.Pattern += `|^[1-5](\d\d|xx|XX)$`
+		s.Items = new(*s)
+		s.allow(s.Description+", or a list of those", "array")
 	case t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
 		s.allow("text", "boolean", "number")
 		if s.Pattern = ""; textKinds[t] != "" {
@@ -130,6 +135,10 @@ func schemaOf(t reflect.Type, field string, outer ...reflect.Type) *schema {
 		value := schemaOf(t.Elem(), field+".*", outer...)
 		s.AdditionalProperties = value
 		s.allow("a mapping of names, each to "+value.Description, "object")
+	case t == reflect.TypeFor[step.Header]():
+		s.addFields(t, field, outer)
+		s.Items = new(*s)
+		s.allow(s.Description+", or a list of those", "array")
 	case t.Kind() == reflect.Struct:
 		s.addFields(t, field, outer)
 	}

@@ -4,7 +4,7 @@
 // A kind is a config type and a workflow function, joined by [NewKind]. The
 // fields of the config type, by their json tags, are the fields of the step in
 // a test file. A field tagged `step:"short"` is the one that a bare value
-// fills, as in `sleep: 5s`.
+// fills, as in `sleep: 5s`. One tagged `step:"-"` is stored, but no test file can give it.
 package step
 
 import (

@@ -11,6 +11,7 @@ type Load struct {
 	// Tool is "builtin", "hey", "wrk" or "locust".
 	Tool string `json:"tool"`
 	Request
+	Expect
 	// Body is the reply expected, compared without the white space around it.
 	Body *string `json:"body,omitempty"`
 
@@ -31,7 +32,7 @@ type Load struct {
 	RatePerUser float64 `json:"rate_per_user,omitempty"`
 
 	Retries int `json:"retries,omitempty"`
-	// RetryOn lists causes: timeout, connection, body, a status, 4xx or 5xx.
+	// RetryOn lists causes: timeout, connection, body, stream, a status or a class like 5xx.
 	// Empty means all.
 	RetryOn      []string `json:"retry_on,omitempty"`
 	RetryBackoff Duration `json:"retry_backoff,omitempty"`
@@ -57,11 +58,12 @@ type Load struct {
 	MaxUnmeasured Duration `json:"max_unmeasured,omitempty"`
 }
 
-var retryCause = regexp.MustCompile(`^(timeout|connection|body|[45](xx|\d\d))$`)
+var retryCause = regexp.MustCompile(`^(timeout|connection|body|stream|[1-5](xx|\d\d))$`)
 
 // Outline implements [Outliner].
 func (c *Load) Outline(o *Outline) {
-	c.outline(o)
+	c.outline(o, c.On)
+	c.outlineReply(o)
 	c.Tool, c.On = cmp.Or(c.Tool, "builtin"), cmp.Or(c.On, "worker")
 	o.Require(c.On == "worker" || c.On == "pod" || c.On == "every_node", "on", "%q is not available: use worker, every_node or pod", c.On)
 	c.outlineTime(o)
@@ -123,6 +125,6 @@ func (c *Load) outlineLoop(o *Outline) {
 	o.Require(c.RatePerUser == 0 || c.Users > 0, "rate_per_user", "needs users")
 	o.Require(c.Retries > 0 || len(c.RetryOn) == 0, "retry_on", "needs retries")
 	for _, cause := range c.RetryOn {
-		o.Require(retryCause.MatchString(cause), "retry_on", "%q is not timeout, connection, body, 4xx, 5xx or a status from 400 up", cause)
+		o.Require(retryCause.MatchString(cause), "retry_on", "%q is not timeout, connection, body, stream, a status or a class like 5xx", cause)
 	}
 }

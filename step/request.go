@@ -2,8 +2,8 @@ package step
 
 import (
 	"cmp"
-	"maps"
-	"slices"
+	"errors"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -12,40 +12,46 @@ import (
 
 // Request is the HTTP request of a check, a warm-up or a load.
 type Request struct {
-	URL            URL               `json:"url" step:"short"`
-	Method         string            `json:"method,omitempty"`
-	Headers        map[string]Header `json:"headers,omitempty"`
-	RequestBody    string            `json:"request_body,omitempty"`
-	RequestTimeout Duration          `json:"request_timeout,omitempty"`
+	URL         URL               `json:"url" step:"short"`
+	Method      string            `json:"method,omitempty"`
+	Headers     map[string]Header `json:"headers,omitempty"`
+	RequestBody string            `json:"request_body,omitempty"`
+	// RequestBodyFile holds the body instead, which may then be binary.
+	RequestBodyFile Path     `json:"request_body_file,omitempty"`
+	RequestTimeout  Duration `json:"request_timeout,omitempty"`
 	// Insecure accepts any TLS certificate.
 	Insecure bool `json:"insecure,omitempty"`
 }
 
-// Header is a header's value: Text, followed by the content of the worker's
-// environment variable Env. A secret given that way enters no history or result.
-type Header struct {
-	Text string `json:"text,omitempty" step:"short"`
-	Env  string `json:"env,omitempty"`
-}
+// mostPodBody is what a ConfigMap, which brings a request's body to a pod, safely holds.
+const mostPodBody = 1000 << 10
 
-func (r *Request) outline(o *Outline) {
+func (r *Request) outline(o *Outline, on string) {
 	r.Method = strings.ToUpper(cmp.Or(r.Method, "GET"))
 	o.Require(r.RequestTimeout > 0 || !o.Given["request_timeout"], "request_timeout", "must be above 0")
 	r.RequestTimeout = cmp.Or(r.RequestTimeout, Duration(10*time.Second))
 	o.Require(r.URL != "", "", "url is required")
 	o.Require(httpguts.ValidHeaderFieldName(r.Method), "method", "%q is not an HTTP method", r.Method)
 	o.Require(r.RequestTimeout != Forever, "request_timeout", "cannot be forever")
-	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
-		o.Require(httpguts.ValidHeaderFieldName(name), "headers", "%q is not a header name", name)
-		o.Require(httpguts.ValidHeaderFieldValue(r.Headers[name].Text), "headers", "the value of %s has a line break or another control character", name)
+	r.outlineHeaders(o)
+	if r.RequestBodyFile == "" {
+		return
+	}
+	o.Require(r.RequestBody == "", "request_body_file", "cannot stand beside request_body")
+	if o.ReadFile != nil {
+		body, err := o.ReadFile(r.RequestBodyFile)
+		// One that is missing is reported where files are shipped.
+		o.Require(err == nil || errors.Is(err, fs.ErrNotExist), "request_body_file", "%v", err)
+		o.Require(on != "pod" || len(body) <= mostPodBody, "request_body_file", "can have at most %d KiB with on: pod", mostPodBody>>10)
 	}
 }
 
 // Check is the config of `check`: one request, and what its reply must be.
 type Check struct {
 	Request
-	// Status is the status expected. Zero accepts any below 400.
-	Status int `json:"status,omitempty"`
+	Expect
+	// Status is short for Statuses with one code.
+	Status int `json:"-"`
 	// Body is compared without the white space around it.
 	Body *string `json:"body,omitempty"`
 	// Metrics takes the reply, a JSON object, as the step's metrics.
@@ -54,8 +60,8 @@ type Check struct {
 
 // Outline implements [Outliner].
 func (c *Check) Outline(o *Outline) {
-	c.outline(o)
-	within(o, "status", c.Status, 100, 599)
+	c.outline(o, "worker")
+	c.outlineReply(o)
 	o.AnyMetrics = c.Metrics
 	o.Timeout = c.RequestTimeout.Std() + margin
 }
@@ -63,6 +69,10 @@ func (c *Check) Outline(o *Outline) {
 // WarmUp is the config of `warm_up`: a few requests that are not measured.
 type WarmUp struct {
 	Request
+	Expect
+	// Body is the reply expected, compared without the white space around it.
+	Body *string `json:"body,omitempty"`
+
 	Requests int      `json:"requests"`
 	Interval Duration `json:"interval,omitempty"`
 	// Blocking, the default, awaits each reply. Without it the step ends when
@@ -100,10 +110,14 @@ func (s *Spread) spread(o *Outline, on string) {
 
 // Outline implements [Outliner].
 func (c *WarmUp) Outline(o *Outline) {
-	c.outline(o)
+	c.outline(o, c.On)
+	c.outlineReply(o)
 	within(o, "requests", c.Requests, 1, 100_000)
 	c.Requests = cmp.Or(c.Requests, 1)
 	c.Blocking = cmp.Or(c.Blocking, new(true))
+	for _, field := range []string{"status", "body", "contains", "assert"} {
+		o.Require(*c.Blocking || !o.Given[field], field, "no reply is judged with blocking: false")
+	}
 	c.On = cmp.Or(c.On, "worker")
 	o.Require(c.On == "worker" || c.On == "every_node", "on", "%q is not available: use worker or every_node", c.On)
 	c.spread(o, c.On)

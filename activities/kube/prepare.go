@@ -128,7 +128,7 @@ func needsOf(plan wire.Plan, s kube.Site) []kube.Need {
 		if load.On == "pod" && load.Tool == "builtin" && (load.Image == "" || load.Binary != "") {
 			own["pods/exec"] = "create"
 		}
-		if load.On == "pod" && slices.ContainsFunc(slices.Collect(maps.Values(load.Headers)), func(h step.Header) bool { return h.Env != "" }) {
+		if load.On == "pod" && len(load.Secrets()) > 0 {
 			own["secrets"] = "create get list delete"
 		}
 	}

@@ -47,9 +47,7 @@ func check(ctx context.Context, in wire.Call[step.Check]) (step.Output, error) {
 	switch {
 	case err != nil:
 		return step.Output{}, step.Failed("%s failed: %v", what, err)
-	case c.Status != 0 && reply.Status != c.Status:
-		return step.Output{}, step.Failed("%s gave %s, not status %d", what, reply, c.Status)
-	case c.Status == 0 && reply.Status >= 400:
+	case !c.Statuses.Has(reply.Status):
 		return step.Output{}, step.Failed("%s gave %s", what, reply)
 	case c.Body != nil && !bytes.Equal(bytes.TrimSpace(reply.Body), bytes.TrimSpace([]byte(*c.Body))):
 		return step.Output{}, step.Failed("%s gave %s, not %s", what, request.Excerpt(reply.Body), request.Excerpt([]byte(*c.Body)))

@@ -46,10 +46,12 @@ func init() {
 // load is what the senders of one generator share.
 type load struct {
 	config step.Load
-	clock  *clock
-	rec    *recorder
-	emit   func(series.Sample) error
-	logf   func(format string, args ...any)
+	// files is the folder of the shipped files.
+	files string
+	clock *clock
+	rec   *recorder
+	emit  func(series.Sample) error
+	logf  func(format string, args ...any)
 	// pool is the most connections of an open loop.
 	pool int
 	// broken takes an error of the generator's own, which ends it.
@@ -103,7 +105,7 @@ func generateInPod(folder Folder) error {
 
 // begin sends the load. Given the time now, settleStart says when the load began.
 func (l *load) begin(job Job, settleStart func(now time.Time) (time.Time, error)) (err error) {
-	l.config, l.broken = job.Config, make(chan error, 1)
+	l.config, l.files, l.broken = job.Config, job.Files, make(chan error, 1)
 	if l.pool, err = poolSize(job.Config, openFileLimit()); err != nil {
 		return err
 	}
@@ -146,7 +148,7 @@ func (l *load) sender(job Job) (func(context.Context) error, error) {
 	if series.Probed(job.Config) {
 		return l.sliceSender(job.Program)
 	}
-	target, err := newTarget(job.Config)
+	target, err := newTarget(job.Config, l.files)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func (l *load) sliceSender(program string) (func(context.Context) error, error) 
 		maps.DeleteFunc(probed.Headers, func(other string, _ step.Header) bool { return strings.EqualFold(other, name) })
 		probed.Headers[name] = header
 	}
-	probe, err := newTarget(probed)
+	probe, err := newTarget(probed, l.files)
 	return func(ctx context.Context) error {
 		probing := make(chan struct{})
 		go func() {

@@ -52,8 +52,13 @@ type target struct {
 	keep int
 }
 
-func newTarget(config step.Load) (*target, error) {
-	req, err := http.NewRequest(config.Method, string(config.URL), strings.NewReader(config.RequestBody))
+// newTarget takes the folder of the shipped files.
+func newTarget(config step.Load, files string) (*target, error) {
+	body, err := request.Body(config.Request, files)
+	if err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequest(config.Method, request.WireURL(config.URL), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -113,10 +113,8 @@ func (s *Sending) Equip(job *rayjob.Job, r step.Request, binary, pinned, zipPath
 		// Ray's default of 3 s would kill the job while it awaits its last replies.
 		"RAY_JOB_STOP_WAIT_TIME_S": {Text: strconv.Itoa(int(s.Grace.Seconds()) + 10)},
 	}
-	for _, header := range r.Headers {
-		if header.Env != "" {
-			job.Env[header.Env] = step.Header{Env: header.Env}
-		}
+	for _, variable := range r.Secrets() {
+		job.Env[variable] = step.Header{Env: variable}
 	}
 	if s.Binary = cmp.Or(binary, pinned); job.Access.Local {
 		return nil

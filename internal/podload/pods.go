@@ -53,10 +53,8 @@ func (r *relay) copiesBinary() bool {
 // createShared makes what all the load's pods mount or read.
 func (r *relay) createShared(ctx context.Context) error {
 	secret := &corev1.Secret{ObjectMeta: r.Run.Meta(r.suffix(), ""), StringData: map[string]string{}}
-	for _, header := range r.job.Config.Headers {
-		if header.Env != "" {
-			secret.StringData[header.Env] = os.Getenv(header.Env)
-		}
+	for _, variable := range r.job.Config.Secrets() {
+		secret.StringData[variable] = os.Getenv(variable)
 	}
 	if secret.APIVersion, secret.Kind = "v1", "Secret"; len(secret.StringData) > 0 {
 		if _, err := r.Create(ctx, secret); err != nil {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -24,28 +25,41 @@ import (
 // MaxBody is the largest reply that is read.
 const MaxBody = 64 << 20
 
-// Locate makes a URL that starts with "/" point at the cluster's Serve endpoint.
-func Locate(r *step.Request, env step.Env) {
-	if strings.HasPrefix(string(r.URL), "/") {
-		r.URL = step.URL(env.ServeURL) + r.URL
-	}
-}
-
-// Headers reads the values that come from the environment.
+// Headers gives the headers to send, with the values that come from the environment.
 func Headers(r step.Request) (http.Header, error) {
-	headers := http.Header{"User-Agent": {"longhaul"}}
-	for name, header := range r.Headers {
-		value := header.Text
-		if header.Env != "" {
-			secret := strings.TrimSpace(os.Getenv(header.Env))
+	headers := http.Header{}
+	for _, line := range r.HeaderLines() {
+		value := line.Text
+		if line.Env != "" {
+			secret := strings.TrimSpace(os.Getenv(line.Env))
 			if secret == "" || !httpguts.ValidHeaderFieldValue(secret) {
-				return nil, verdict.Newf(result.ExitInfra, "the header %s needs $%s on the worker, which is not set or has a line break", name, header.Env)
+				return nil, verdict.Newf(result.ExitInfra, "the header %s needs $%s on the worker, which is not set or has a line break", line.Name, line.Env)
 			}
 			value += secret
 		}
-		headers.Set(name, value)
+		headers.Add(line.Name, value)
+	}
+	if headers["User-Agent"] == nil {
+		headers.Set("User-Agent", "longhaul")
 	}
 	return headers, nil
+}
+
+// BodyPath is where the request_body_file lies, given the folder of the shipped files.
+func BodyPath(r step.Request, files string) string {
+	return filepath.Join(files, string(r.RequestBodyFile))
+}
+
+// Body gives the body to send, given the folder of the shipped files.
+func Body(r step.Request, files string) ([]byte, error) {
+	if r.RequestBodyFile == "" {
+		return []byte(r.RequestBody), nil
+	}
+	body, err := os.ReadFile(BodyPath(r, files))
+	if err != nil {
+		return nil, verdict.Newf(result.ExitInfra, "the request_body_file cannot be read: %v", err)
+	}
+	return body, nil
 }
 
 // Reply is an answer, read whole.
@@ -71,7 +85,7 @@ func Excerpt(body []byte) string {
 func Send(ctx context.Context, r step.Request, headers http.Header) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.RequestTimeout.Std())
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, r.Method, string(r.URL), strings.NewReader(r.RequestBody))
+	req, err := http.NewRequestWithContext(ctx, r.Method, WireURL(r.URL), strings.NewReader(r.RequestBody))
 	if err != nil {
 		return Reply{}, err
 	}

@@ -1,0 +1,74 @@
+package step
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Header is a header's value: Text, followed by the content of the worker's
+// environment variable Env. A secret given that way enters no history or result.
+type Header struct {
+	Text string `json:"text,omitempty" step:"short"`
+	Env  string `json:"env,omitempty"`
+	// Next is a further value, sent on a line of its own. A test file gives them as a list.
+	Next *Header `json:"next,omitempty" step:"-"`
+}
+
+// Values gives h and the values after it, each without its Next.
+func (h Header) Values() (values []Header) {
+	for value := &h; value != nil; value = value.Next {
+		values = append(values, Header{Text: value.Text, Env: value.Env})
+	}
+	return values
+}
+
+// With gives h with one more value at its end.
+func (h Header) With(value Header) Header {
+	if h.Next != nil {
+		value = h.Next.With(value)
+	}
+	h.Next = &value
+	return h
+}
+
+// HeaderLine is one value of a header, with its name.
+type HeaderLine struct {
+	Name string `json:"name"`
+	Text string `json:"text,omitempty"`
+	Env  string `json:"env,omitempty"`
+}
+
+// HeaderLines gives a line for each value in Headers, in the order of sending: by name, then as listed.
+func (r Request) HeaderLines() (lines []HeaderLine) {
+	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+		for _, value := range r.Headers[name].Values() {
+			lines = append(lines, HeaderLine{Name: name, Text: value.Text, Env: value.Env})
+		}
+	}
+	return lines
+}
+
+// Secrets names the worker's variables that the headers need.
+func (r Request) Secrets() (variables []string) {
+	for _, line := range r.HeaderLines() {
+		if line.Env != "" {
+			variables = append(variables, line.Env)
+		}
+	}
+	return variables
+}
+
+func (r *Request) outlineHeaders(o *Outline) {
+	hosts := 0
+	for _, line := range r.HeaderLines() {
+		o.Require(httpguts.ValidHeaderFieldName(line.Name), "headers", "%q is not a header name", line.Name)
+		o.Require(httpguts.ValidHeaderFieldValue(line.Text), "headers", "the value of %s has a line break or another control character", line.Name)
+		if strings.EqualFold(line.Name, "Host") {
+			hosts++
+		}
+	}
+	o.Require(hosts <= 1, "headers", "a request has only one Host")
+}
