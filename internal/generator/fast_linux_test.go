@@ -16,7 +16,7 @@ import (
 // lateReactor is 200 ms into an open loop, and has sent nothing. It does not run by itself.
 func lateReactor(t *testing.T) *reactor {
 	config := withDefaults(serving(t, func(http.ResponseWriter, *http.Request) {}), step.Load{Rate: 1000, Duration: second})
-	target, err := newTarget(config)
+	target, err := newTarget(config, "")
 	require.NoError(t, err)
 	l := &load{config: config, pool: 100, clock: &clock{origin: time.Now().Add(-200 * ms)}, rec: newRecorder(0, never, false)}
 	r := &reactor{load: l, target: target, count: 1, routes: routesTo(target.address), now: 200 * ms, end: never, saturatedSince: never}
