@@ -13,6 +13,8 @@
 # It needs root, jq, `longhaul doctor --install` and, for kuberay, `testbed.sh install`.
 # Each part runs in namespaces of its own, with no link to the outside. So it sees
 # neutral paths and a neutral host name, and leaves no process behind.
+
+# shellcheck disable=SC2016 # The test files have their own $.
 set -euo pipefail
 
 SELF=$(realpath "$0")
@@ -83,7 +85,6 @@ write_shared_files() {
   echo 'steps: [sleep: 1ms]' >passes.yaml
   echo 'steps: [command: exit 1]' >fails.yaml
   echo 'steps: [sleep: forever]' >endless.yaml
-  # shellcheck disable=SC2016
   echo 'steps: [command: test "$LONGHAUL_ATTEMPT" -gt 1]' >flaky.yaml
   printf 'params: {code: 0}\nsteps:\n  - command: exit ${{ code }}\n' >exits.yaml
 }
@@ -327,6 +328,9 @@ main() {
   [ ${#parts[@]} -gt 0 ] || parts=(plain ray kuberay stored)
   [ -z "$(git -C "$checkout" status --porcelain)" ] || die "$checkout has changes"
   name=$(git -C "$checkout" rev-parse --short=7 HEAD)
+  # The test of the recorded home holds this too, and ends every process that has that home.
+  exec 9>>"/tmp/longhaul-$name.lock"
+  flock 9
   WORK=$(mktemp -d)
   export TESTBED_NAME=record CGO_ENABLED=0
   trap '"$REPO/testbed/testbed.sh" down; rm -rf "$WORK"' EXIT
