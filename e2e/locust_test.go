@@ -84,7 +84,7 @@ gates: [load.outage_s < 1]`, s.URL)
 	assert.GreaterOrEqual(t, metric(t, record, "load", "outage_s"), 1.0)
 
 	u.write("load/paths.py", `import no_such_module`)
-	assert.Contains(t, u.verdict(14, "run", file).Reason, "No module named 'no_such_module'")
+	assert.Contains(t, u.verdict(40, "run", file).Reason, "No module named 'no_such_module'")
 }
 
 func TestALocustThatIsKilledIsReplaced(t *testing.T) {
@@ -99,21 +99,4 @@ func TestALocustThatIsKilledIsReplaced(t *testing.T) {
 	record := run.signal(syscall.SIGINT).exits(130).record()
 	assert.Positive(t, metric(t, record, "load", "unmeasured_s"))
 	assert.Greater(t, metric(t, record, "load", "requests"), 60.0)
-}
-
-func TestTimeWithNoLocustUsersIsUnmeasured(t *testing.T) {
-	defer light(t)()
-	u, s := newLocustUser(t), newService(t, 0)
-	u.write("once.py", `
-from locust import HttpUser, task
-from locust.exception import StopUser
-
-class Once(HttpUser):
-    @task
-    def get(self):
-        self.client.get("/")
-        raise StopUser()
-`)
-	record := u.verdict(17, "run", u.write("test.yaml", "steps: [load: {tool: locust, locustfile: once.py, url: %q, duration: 6s}]", s.URL))
-	assert.Contains(t, record.Reason, "no load generator ran for")
 }

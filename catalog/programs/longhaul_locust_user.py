@@ -8,24 +8,39 @@ import http.client
 import os
 import random
 import select
+import socket
 import ssl
-import string
 import time
-from urllib.parse import quote, urlsplit
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import gevent
 from locust import User, task
-from longhaul_locust import JOB, Failure, recorder
+from longhaul_locust_job import JOB, Failure
+from longhaul_locust_recorder import recorder
+from longhaul_locust_reply import judge
 
 REFUSED_PAUSE_S = 0.01
+ALWAYS_SAFE_IDLE_S = 0.08
 URL = urlsplit(JOB["url"])
-TARGET = quote((URL.path or "/") + (f"?{URL.query}" if URL.query else ""), safe=string.punctuation)
+TARGET = JOB["url"].removeprefix(f"{URL.scheme}://{URL.netloc}")
+BODY = Path("longhaul_locust_body").read_bytes()
 PACE_S = 1 / JOB["rate_per_user"] if JOB["rate_per_user"] else 0.0
 
-HEADERS = {"User-Agent": b"longhaul"}
-for name, header in JOB["headers"].items():
-    secret = os.environ[header["env"]].strip() if "env" in header else ""
-    HEADERS[name.title()] = (header.get("text", "") + secret).encode()
+
+def header_lines() -> list[tuple[str, str]]:
+    lines = []
+    for header in JOB["headers"]:
+        secret = os.environ[header["env"]].strip() if "env" in header else ""
+        if header["name"].lower() not in ("content-length", "transfer-encoding"):
+            lines.append((header["name"].title(), header.get("text", "") + secret))
+    defaults = {"Host": URL.netloc, "User-Agent": "longhaul"}
+    if BODY or JOB["method"] in ("POST", "PUT", "PATCH"):
+        defaults["Content-Length"] = str(len(BODY))
+    return [line for line in defaults.items() if line[0] not in dict(lines)] + lines
+
+
+HEADERS = header_lines()
 
 
 def connect() -> http.client.HTTPConnection:
@@ -37,6 +52,46 @@ def connect() -> http.client.HTTPConnection:
     return http.client.HTTPSConnection(URL.netloc, context=context)
 
 
+def is_open(sock: socket.socket) -> bool:
+    poll = select.poll()  # select.select fails from a thousand users on.
+    poll.register(sock, select.POLLIN)
+    return not poll.poll(0)
+
+
+class IdleLimit:
+    """Learns for how long the service lets a connection lie idle, as the built-in generator does.
+
+    A request that is sent just as the service closes is lost, and looks like one that it dropped.
+    """
+
+    def __init__(self) -> None:
+        self._safe_s = ALWAYS_SAFE_IDLE_S
+        self._testing = False
+
+    def drop_if_stale(self, connection: http.client.HTTPConnection, idle_s: float) -> None:
+        if connection.sock and not is_open(connection.sock):
+            connection.close()
+        if not connection.sock or idle_s <= self._safe_s:
+            return
+        if not self._testing:
+            self._testing, margin_s = True, max(idle_s / 20, 0.1)
+            gevent.spawn_later(2 * margin_s, self._test, connection.sock, idle_s + margin_s)
+            connection.sock = None
+        connection.close()
+
+    def _test(self, sock: socket.socket, idle_s: float) -> None:
+        if is_open(sock):
+            self._safe_s = idle_s
+        sock.close()
+        self._testing = False
+
+    def forget(self) -> None:
+        self._safe_s = ALWAYS_SAFE_IDLE_S
+
+
+idle_limit = IdleLimit()
+
+
 def retryable(failure: Failure) -> bool:
     status = failure.cause.removeprefix("status ")
     return not JOB["retry_on"] or bool({status, status[0] + "xx"} & set(JOB["retry_on"]))
@@ -45,6 +100,7 @@ def retryable(failure: Failure) -> bool:
 class Longhaul(User):  # type: ignore[misc]
     def on_start(self) -> None:
         self._connection = connect()
+        self._used_at = 0.0
         # Paced users are spread over one interval, so they do not send in waves.
         self._due = time.time() + random.uniform(0, PACE_S)
 
@@ -73,20 +129,22 @@ class Longhaul(User):  # type: ignore[misc]
 
     def _send(self) -> Failure | None:
         late = Failure("timeout", "no reply within the request_timeout")
-        # The service may close an idle connection. That is no failure of the next request.
-        if self._connection.sock and select.select([self._connection.sock], [], [], 0)[0]:
-            self._connection.close()
+        connection = self._connection
+        idle_limit.drop_if_stale(connection, time.time() - self._used_at)
         try:
             with gevent.Timeout(JOB["request_timeout_s"], late):
-                body = JOB["request_body"].encode() or None
-                self._connection.request(JOB["method"], TARGET, body, HEADERS)
-                reply = self._connection.getresponse()
-                text = reply.read().decode(errors="replace").strip()
+                connection.putrequest(
+                    JOB["method"], TARGET, skip_host=True, skip_accept_encoding=True
+                )
+                for name, value in HEADERS:
+                    connection.putheader(name, value.encode())
+                connection.endheaders(BODY or None)
+                failure = judge(connection.getresponse(), recorder.progress)
         except (Failure, OSError, http.client.HTTPException) as error:
-            self._connection.close()
-            return late if error is late else Failure("connection", repr(error))
-        if reply.status >= 400:
-            return Failure(f"status {reply.status}", f"status {reply.status}, {text[:120]!r}")
-        if JOB["body"] is not None and text != JOB["body"].strip():
-            return Failure("body", f"the body was {text[:120]!r}, not {JOB['body'][:120]!r}")
-        return None
+            connection.close()
+            if error is late:
+                return late
+            idle_limit.forget()
+            return Failure("connection", repr(error))
+        self._used_at = time.time()
+        return failure

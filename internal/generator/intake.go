@@ -118,11 +118,22 @@ func (in *Intake) WindowEnd(job Job) (at time.Time, grace time.Duration, known b
 }
 
 // End closes the window at a time, on behalf of a generator that is not there to do it.
-func (in *Intake) End(at time.Time) error {
+func (in *Intake) End(at time.Time) error { return in.end(at, "") }
+
+// FailLocustfile ends a load whose locustfile has ended Locust, given the last that it printed.
+func (in *Intake) FailLocustfile(lastWords string) error {
+	at := time.Now()
+	if start := in.folder.Start(); !start.IsZero() {
+		at = start.Add(time.Duration(max(in.Last.From, in.Last.To)) * time.Millisecond)
+	}
+	return in.end(at, "Locust could not run the locustfile: "+lastWords)
+}
+
+func (in *Intake) end(at time.Time, fatal string) error {
 	var err error
 	if in.folder.Start().IsZero() {
 		err = in.add(series.Sample{Kind: series.Begin, Start: at.UTC()})
 	}
 	end := max(at.Sub(in.folder.Start()).Milliseconds(), 0)
-	return errors.Join(err, in.add(series.Sample{Kind: series.End, From: end, To: end}))
+	return errors.Join(err, in.add(series.Sample{Kind: series.End, From: end, To: end, Fatal: fatal}))
 }

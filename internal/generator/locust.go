@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -26,7 +28,12 @@ import (
 const (
 	locustPlugin = "longhaul_locust.py"
 	locustUser   = "longhaul_locust_user.py"
+	// locustBody holds the request's body, beside the plugin.
+	locustBody = "longhaul_locust_body"
 )
+
+// ExitLocustfile is the exit code of a process of Locust that its locustfile has ended.
+const ExitLocustfile = 40
 
 // Locust is how Locust is started for a job, here or in pods.
 type Locust struct{ Job }
@@ -34,13 +41,19 @@ type Locust struct{ Job }
 // Settings gives the job as longhaul's plugin reads it.
 func (l Locust) Settings() []byte {
 	c := l.Config
-	settings := map[string]any{
-		"url": c.URL, "method": c.Method, "request_body": c.RequestBody, "body": c.Body, "insecure": c.Insecure,
-		"headers": map[string]step.Header{}, "request_timeout_s": c.RequestTimeout.Std().Seconds(), "rate_per_user": c.RatePerUser,
-		"retries": c.Retries, "retry_on": c.RetryOn, "retry_backoff_s": c.RetryBackoff.Std().Seconds(),
-		"drain_s": c.Drain().Seconds() + 1, "duration_s": nil, "start": nil,
+	var good []int
+	for status := 100; status < 600; status++ {
+		if c.Statuses.Has(status) {
+			good = append(good, status)
+		}
 	}
-	maps.Copy(settings["headers"].(map[string]step.Header), c.Headers)
+	settings := map[string]any{
+		"url": request.WireURL(c.URL), "method": c.Method, "headers": append([]step.HeaderLine{}, c.HeaderLines()...), "insecure": c.Insecure,
+		"good_statuses": good, "body": c.Body, "contains": c.Contains, "locustfile": c.Locustfile != "",
+		"request_timeout_s": c.RequestTimeout.Std().Seconds(), "rate_per_user": c.RatePerUser,
+		"retries": c.Retries, "retry_on": c.RetryOn, "retry_backoff_s": c.RetryBackoff.Std().Seconds(),
+		"drain_s": c.Drain().Seconds() + 1, "skip_s": c.Skip.Std().Seconds(), "duration_s": nil, "start": nil,
+	}
 	if planned, ok := series.Planned(c); ok {
 		settings["duration_s"] = planned.Seconds()
 	}
@@ -67,10 +80,15 @@ func (l Locust) Code() (map[string][]byte, error) {
 		code[name], err = fs.ReadFile(from, name)
 		return err
 	}
-	err := add(catalog.Programs(), locustPlugin)
+	plugin, err := fs.Glob(catalog.Programs(), "longhaul_locust*.py")
+	for _, name := range plugin {
+		err = errors.Join(err, add(catalog.Programs(), name))
+	}
 	switch c := l.Config; {
 	case c.Locustfile == "":
-		return code, errors.Join(err, add(catalog.Programs(), locustUser))
+		body, bodyErr := request.Body(c.Request, l.Files)
+		code[locustBody] = body
+		return code, errors.Join(err, bodyErr)
 	case c.WorkingDir == "":
 		return code, errors.Join(err, add(os.DirFS(filepath.Join(l.Files, path.Dir(string(c.Locustfile)))), l.locustfile()))
 	}
@@ -90,7 +108,7 @@ func (l Locust) Env(settings, finish, csv string) map[string]string {
 
 // Args are those of every process of Locust.
 func (l Locust) Args() []string {
-	return []string{"--locustfile=" + locustPlugin + "," + l.locustfile()}
+	return append(slices.Clone(l.Config.Args), "--locustfile="+locustPlugin+","+l.locustfile())
 }
 
 // LeaderArgs are those of the master, or of the only process.
@@ -138,10 +156,22 @@ func runLocust(folder Folder, job Job) error {
 			break
 		}
 	}
-	if err := dieLike(cmd.Wait()); !in.Ended() {
+	switch err := dieLike(cmd.Wait()); {
+	case in.Ended():
+		return nil
+	case cmd.ProcessState.ExitCode() == ExitLocustfile:
+		return in.FailLocustfile(LocustsLastWords(tail))
+	default:
 		return fmt.Errorf("Locust ended before the window did (%w): %s", cmp.Or(err, errors.New("exit status 0")), rayapi.LastWords(tail))
 	}
-	return nil
+}
+
+// locustLogLine matches a line of Locust's that is only news, and the time and host before any other.
+var locustLogLine = regexp.MustCompile(`(?m)^\[[\d :,-]+\] \S+?/(INFO/.*|\w+/[\w.]+: )`)
+
+// LocustsLastWords gives why Locust ended, from the end of what it printed.
+func LocustsLastWords(tail string) string {
+	return rayapi.LastWords(locustLogLine.ReplaceAllString(tail, ""))
 }
 
 func (l Locust) command(folder Folder) (*exec.Cmd, error) {

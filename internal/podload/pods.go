@@ -76,7 +76,7 @@ func (r *relay) createShared(ctx context.Context) error {
 		files[strconv.Itoa(i)] = code[name]
 	}
 	if !manifest.FitsConfigMap(files) {
-		return verdict.New(result.ExitInvalidInput, "the locustfile's folder is more than the 1 MiB that a ConfigMap holds")
+		return verdict.New(result.ExitInvalidInput, "the locustfile's folder or the request's body, with longhaul's plugin, is more than the 1 MiB that a ConfigMap holds")
 	}
 	_, err = r.Create(ctx, r.Run.ConfigMap(r.suffix(), files))
 	return err

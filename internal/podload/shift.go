@@ -3,6 +3,7 @@ package podload
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
@@ -129,8 +131,16 @@ func (s *shift) lastWords(ctx context.Context, leader corev1.Pod, loss string, b
 	if err := s.tail.readRest(ctx); err != nil && leader.Status.Phase == corev1.PodSucceeded && !kube.Refused(err) {
 		return "", err
 	}
+	if fault, ok := errors.AsType[locustfileError](broken); ok && !s.intake.Ended() {
+		return "", verdict.OfMachine(s.intake.FailLocustfile(string(fault)))
+	}
 	return loss, broken
 }
+
+// locustfileError describes a pod that the locustfile has ended. That fails the load, and new pods would not help.
+type locustfileError string
+
+func (e locustfileError) Error() string { return string(e) }
 
 // passing keeps an error about a pod that may just have gone from ending the load.
 func passing(err error) error {
@@ -177,6 +187,8 @@ func (s *shift) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.
 		case crash != nil && crash.ExitCode > signalled:
 			return s.Describe(ctx, pod, *crash, func(string) string { return "" }), nil
 		case broken != nil:
+		case crash != nil && int(crash.ExitCode) == generator.ExitLocustfile && s.job.Config.Locustfile != "":
+			broken = locustfileError(s.Describe(ctx, pod, *crash, generator.LocustsLastWords))
 		case crash != nil:
 			broken = verdict.New(result.ExitTool, "the load generator failed: "+s.Describe(ctx, pod, *crash, rayapi.LastWords))
 		case pod.Status.Phase == corev1.PodSucceeded && pod.UID == leader.UID:
