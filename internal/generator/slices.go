@@ -2,10 +2,12 @@ package generator
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"os/exec"
 	"strings"
@@ -22,31 +24,41 @@ const (
 	longestSlice = 5 * time.Minute
 	// shortestSlice gives a tool the time to install its handler for SIGINT.
 	shortestSlice = 300 * time.Millisecond
-	// probeRate is the requests a second that measure outages beside a tool.
-	probeRate = 5
 )
+
+// probeRate is the requests a second beside a tool: 5, or up to 10 if a window would
+// otherwise have fewer than 30 to check the tool's report by.
+func probeRate(config step.Load) float64 {
+	planned, ok := series.Planned(config)
+	if !ok {
+		return 5
+	}
+	return min(max(30/(planned-config.Skip.Std()).Seconds(), 5), 10)
+}
 
 // sliceSender runs hey or wrk in slices, one after the other, with a probe beside it.
 func (l *load) sliceSender(program string) (func(context.Context) error, error) {
 	probed := l.config
 	probed.Insecure = true // As both are.
 	probed.Headers = map[string]step.Header{"User-Agent": {Text: "longhaul-probe"}}
-	if probed.RequestBody != "" {
-		probed.Headers["Content-Type"] = step.Header{Text: "text/html"} // hey's default.
+	if probed.Tool == "hey" {
+		probed.Headers["Content-Type"] = step.Header{Text: "text/html"} // hey always sends one.
 	}
 	for name, header := range l.config.Headers {
 		maps.DeleteFunc(probed.Headers, func(other string, _ step.Header) bool { return strings.EqualFold(other, name) })
 		probed.Headers[name] = header
 	}
 	probe, err := newTarget(probed, l.files)
+	audit, emit := &audit{config: l.config}, l.emit
+	l.emit = func(s series.Sample) error { return emit(audit.check(s)) }
 	return func(ctx context.Context) error {
 		probing := make(chan struct{})
 		go func() {
 			defer close(probing)
-			l.openLoop(ctx, probe, probeRate)
+			l.openLoop(ctx, probe, probeRate(l.config))
 		}()
 		for ctx.Err() == nil && l.rec.windowEnd()-l.clock.now() > shortestSlice {
-			if err := l.runSlice(ctx, program); err != nil {
+			if err := l.runSlice(ctx, program, audit); err != nil {
 				return err
 			}
 		}
@@ -70,11 +82,11 @@ func sliceEnd(config step.Load, from, windowEnd time.Duration) time.Duration {
 	return boundary
 }
 
-func (l *load) runSlice(ctx context.Context, program string) error {
+func (l *load) runSlice(ctx context.Context, program string, audit *audit) error {
 	from := l.clock.now()
 	to := sliceEnd(l.config, from, l.rec.windowEnd())
 	var output bytes.Buffer
-	tool, args := l.config.Tool, heyArguments(l.config)
+	tool, args := l.config.Tool, heyArguments(l.config, l.files)
 	if tool == "wrk" {
 		args = wrkArguments(l.config, to-from)
 	}
@@ -83,7 +95,7 @@ func (l *load) runSlice(ctx context.Context, program string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	err := l.supervise(ctx, cmd, from, to)
+	frozen, err := l.supervise(ctx, cmd, from, to)
 	now := l.clock.now()
 	l.logf("%s, from second %.1f to %.1f:\n%s", tool, from.Seconds(), now.Seconds(), output.Bytes())
 	report, err := readReport(tool, &output, dieLike(err))
@@ -96,12 +108,42 @@ func (l *load) runSlice(ctx context.Context, program string) error {
 	}
 	end := l.rec.windowEnd()
 	to = min(to, now, end)
-	l.rec.add(now, series.Sample{
+	slice := series.Sample{
 		Kind: series.Slice, From: from.Milliseconds(), To: to.Milliseconds(), Final: end-now <= shortestSlice,
-		Counts:    series.Counts{Requests: report.Requests, Failures: report.Failures, Errors: report.Errors},
-		LatencyMS: report.LatencyMS,
+		Counts: countsOf(report, l.config.Statuses), LatencyMS: report.LatencyMS,
+	}
+	audit.note(toolRun{
+		counts: countsOf(report, l.config.Statuses), mean: report.MeanLatency, latencyMS: report.LatencyMS,
+		cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), frozen: frozen,
 	})
+	var drained series.Counts
+	if waited := now - to; tool == "hey" && now > end {
+		// Interrupted, hey awaits one reply on each connection.
+		late := math.Round(float64(l.config.Connections) * float64(now-end) / float64(waited))
+		drained = takeDrained(&slice.Counts, int64(late), waited > l.config.RequestTimeout.Std()/2)
+	}
+	l.rec.add(now, withExamples(slice, tool))
+	if drained.Requests > 0 {
+		l.rec.add(now, withExamples(series.Sample{Kind: series.Second, Drain: true, From: end.Milliseconds(), To: now.Milliseconds(), Counts: drained}, tool))
+	}
 	return nil
+}
+
+// withExamples words a tool's failures. Its report has no order, so they are known to
+// be trailing only if no reply was good.
+func withExamples(s series.Sample, tool string) series.Sample {
+	if s.Failures == 0 {
+		return s
+	}
+	s.Examples = map[string]string{}
+	for cause := range s.Errors {
+		example := cmp.Or(map[string]string{causeTimeout: noReplyInTime.detail, causeConnection: "a connection failed"}[cause], cause)
+		s.Examples[cause] = example + ", by " + tool + "'s report"
+	}
+	if s.Failures == s.Requests {
+		s.TrailingFailures = s.Failures
+	}
+	return s
 }
 
 // readReport takes a wrk that could not connect, or got no reply, for one that has
@@ -123,7 +165,8 @@ func readReport(tool string, output *bytes.Buffer, exit error) (stats.Report, er
 }
 
 // supervise interrupts the tool at `to` or when the window closes, and waits for it.
-func (l *load) supervise(ctx context.Context, cmd *exec.Cmd, from, to time.Duration) error {
+// It also says whether the tool or this process was frozen meanwhile.
+func (l *load) supervise(ctx context.Context, cmd *exec.Cmd, from, to time.Duration) (frozen bool, err error) {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	interrupted := make(chan struct{})
@@ -134,18 +177,19 @@ func (l *load) supervise(ctx context.Context, cmd *exec.Cmd, from, to time.Durat
 	}()
 	defer func() { l.rec.setBlind(l.clock.now(), false) }()
 
-	killAt := never
+	killAt, lookedAt := never, l.clock.now()
 	for ticks := time.Tick(5 * tick); ; {
 		select {
 		case err := <-ended:
-			return err
+			return frozen || l.clock.now()-lookedAt > frozenAfter, err
 		case <-interrupted:
 			interrupted = nil
 			killAt = l.clock.now() + l.config.Drain() + 30*time.Second
 			_ = cmd.Process.Signal(os.Interrupt) // If it has ended, that is reported next.
 		case <-ticks:
-			l.rec.setBlind(l.clock.now(), proc.Frozen(cmd.Process.Pid))
-			if l.clock.now() > killAt {
+			now, stopped := l.clock.now(), proc.Frozen(cmd.Process.Pid)
+			frozen, lookedAt = frozen || stopped || now-lookedAt > frozenAfter, now
+			if l.rec.setBlind(now, stopped); now > killAt {
 				_ = cmd.Process.Kill()
 			}
 		}

@@ -1,13 +1,15 @@
 package generator
 
 import (
-	"maps"
 	"math"
-	"slices"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/request"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/stats"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -16,7 +18,7 @@ const sliceRequests = 900_000
 
 // heyArguments bound the slice by count, because with -z hey ignores -n. It is
 // bounded in time by SIGINT, on which hey awaits its replies and reports.
-func heyArguments(config step.Load) []string {
+func heyArguments(config step.Load, files string) []string {
 	args := []string{
 		"-n", strconv.Itoa(sliceRequests), "-c", strconv.Itoa(config.Connections), "-m", config.Method,
 		"-t", strconv.Itoa(int(config.RequestTimeout.Std().Seconds())), "-disable-redirects", "-disable-compression",
@@ -27,14 +29,17 @@ func heyArguments(config step.Load) []string {
 	if config.RequestBody != "" {
 		args = append(args, "-d", config.RequestBody)
 	}
-	for _, name := range slices.Sorted(maps.Keys(config.Headers)) {
-		if value := config.Headers[name].Text; strings.EqualFold(name, "Host") {
-			args = append(args, "-host", value)
+	if config.RequestBodyFile != "" {
+		args = append(args, "-D", request.BodyPath(config.Request, files))
+	}
+	for _, line := range config.HeaderLines() {
+		if strings.EqualFold(line.Name, "Host") {
+			args = append(args, "-host", line.Text)
 		} else {
-			args = append(args, "-H", name+": "+value)
+			args = append(args, "-H", line.Name+": "+line.Text)
 		}
 	}
-	return append(args, "--", string(config.URL))
+	return append(args, "--", request.WireURL(config.URL))
 }
 
 // wrkArguments round the slice up to wrk's whole seconds. SIGINT ends it on time.
@@ -43,8 +48,46 @@ func wrkArguments(config step.Load, length time.Duration) []string {
 		"-c", strconv.Itoa(config.Connections), "-t", strconv.Itoa(config.Threads), "-d", strconv.Itoa(int(math.Ceil(length.Seconds()))) + "s",
 		"--latency", "--timeout", strconv.Itoa(int(config.RequestTimeout.Std().Seconds())) + "s",
 	}
-	for _, name := range slices.Sorted(maps.Keys(config.Headers)) {
-		args = append(args, "-H", name+": "+config.Headers[name].Text)
+	for _, line := range config.HeaderLines() {
+		// wrk adds a Host of its own beside one that is spelled "host".
+		args = append(args, "-H", http.CanonicalHeaderKey(line.Name)+": "+line.Text)
 	}
-	return append(args, "--", string(config.URL))
+	return append(args, "--", request.WireURL(config.URL))
+}
+
+// countsOf judges hey's replies by the step's status. wrk tells no statuses apart.
+func countsOf(report stats.Report, good step.Statuses) series.Counts {
+	counts := series.Counts{Requests: report.Requests}
+	fail := func(cause string, n int64) {
+		counts.Failures += n
+		counts.CountErrors(cause, n)
+	}
+	for cause, n := range report.Errors {
+		if report.Tool != "hey" || !strings.HasPrefix(cause, statusPrefix) {
+			fail(cause, n)
+		}
+	}
+	for status, n := range report.Statuses {
+		if !good.Has(status) {
+			fail(statusPrefix+strconv.Itoa(status), n)
+		}
+	}
+	return counts
+}
+
+// takeDrained moves n requests, which ended after the window, out of a slice's counts. The
+// report does not say which they were, so they are taken for good ones or, if the tool
+// waited long enough, for time-outs.
+func takeDrained(slice *series.Counts, n int64, timedOut bool) (drained series.Counts) {
+	if late := min(n, slice.Errors[causeTimeout]); timedOut && late > 0 {
+		drained.Failures = late
+		drained.CountErrors(causeTimeout, late)
+		if slice.Errors[causeTimeout] -= late; slice.Errors[causeTimeout] == 0 {
+			delete(slice.Errors, causeTimeout)
+		}
+	}
+	drained.Requests = min(n, drained.Failures+slice.Requests-slice.Failures)
+	slice.Requests -= drained.Requests
+	slice.Failures -= drained.Failures
+	return drained
 }

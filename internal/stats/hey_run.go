@@ -29,10 +29,11 @@ type heyRun struct {
 	responses, unanswered int64
 	latencies             map[string]time.Duration
 	failures              map[string]int64
+	statuses              map[int]int64
 }
 
 func newHeyRun(line int, total time.Duration) *heyRun {
-	return &heyRun{line: line, total: total, rate: -1, latencies: map[string]time.Duration{}, failures: map[string]int64{}}
+	return &heyRun{line: line, total: total, rate: -1, latencies: map[string]time.Duration{}, failures: map[string]int64{}, statuses: map[int]int64{}}
 }
 
 // addPercentile leaves out "0% in 0.0000", which stands for one that a small run lacks.
@@ -45,6 +46,7 @@ func (h *heyRun) addPercentile(percent string, latency time.Duration) {
 
 func (h *heyRun) addStatus(status, count int64) {
 	h.responses += count
+	h.statuses[int(status)] += count
 	if status >= 400 {
 		h.failures[fmt.Sprintf("status %d", status)] += count
 	}
@@ -91,7 +93,7 @@ func (h *heyRun) report() (Report, error) {
 	if err := h.checkCounts(); err != nil {
 		return Report{}, err
 	}
-	report := Report{Tool: "hey", Requests: h.requests(), Duration: h.total, LatencyMS: map[string]float64{}, Errors: h.failures}
+	report := Report{Tool: "hey", Requests: h.requests(), Duration: h.total, LatencyMS: map[string]float64{}, Errors: h.failures, Statuses: h.statuses}
 	for _, count := range h.failures {
 		report.Failures += count
 	}

@@ -19,6 +19,10 @@ type Report struct {
 	// Errors counts the failures by cause: "status 503", "timeout", "connection".
 	// wrk tells no statuses apart, so it has "status 400+". A Locust history has no causes.
 	Errors map[string]int64
+	// Statuses counts hey's replies by their status.
+	Statuses map[int]int64
+	// MeanLatency is wrk's, over its replies that were not late.
+	MeanLatency time.Duration
 	// Outage and Unmeasured are nil unless the input has a timeline that shows them.
 	Outage, Unmeasured *time.Duration
 }

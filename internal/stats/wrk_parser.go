@@ -32,6 +32,7 @@ var wrkUnits = map[string]time.Duration{"us": time.Microsecond, "ms": time.Milli
 var (
 	wrkRunningRow    = regexp.MustCompile(`Running \d\S* test @`)
 	wrkLatencyRow    = regexp.MustCompile(`Latency \S+ \S+ (?:` + wrkTime + `|-?nan\w*) \S+%$`)
+	wrkMeanRow       = regexp.MustCompile(`Latency ` + wrkTime + ` \S+ \S+ \S+%$`)
 	wrkPercentileRow = regexp.MustCompile(`(?:^|[^\d.])(50|90|99)(?:\.000)?% (.*)$`)
 	wrkPercentile    = regexp.MustCompile(`^` + wrkTime + `$`)
 	wrkTotalsRow     = regexp.MustCompile(`(?:^|[^\d.,])` + wrkCount + ` requests in ` + wrkTime + `, [\d.]+[KMGTP]?B read$`)
@@ -107,6 +108,9 @@ func (p *wrkParser) readLatency(line int, text string) *fault {
 			p.section = wrkLatencies
 		}
 	case p.section == wrkThreadStats && strings.Contains(text, "Latency ") && strings.HasSuffix(text, "%"):
+		if mean := wrkMeanRow.FindStringSubmatch(text); mean != nil {
+			p.run.mean = wrkDuration(mean[1], mean[2])
+		}
 		match := wrkLatencyRow.FindStringSubmatch(text)
 		if match == nil {
 			return unreadableRow(line, text)

@@ -19,6 +19,7 @@ type wrkRun struct {
 	replies, badStatuses, timeouts int64
 	connectionErrors               int64
 	latencies                      map[string]time.Duration
+	mean                           time.Duration
 }
 
 func (w *wrkRun) setTotals(row []string) {
@@ -71,7 +72,7 @@ func (w *wrkRun) report() (Report, error) {
 	if err := w.checkCounts(); err != nil {
 		return Report{}, err
 	}
-	report := Report{Tool: "wrk", Requests: w.replies + w.connectionErrors, Duration: w.duration(), LatencyMS: w.latencyMS()}
+	report := Report{Tool: "wrk", Requests: w.replies + w.connectionErrors, Duration: w.duration(), LatencyMS: w.latencyMS(), MeanLatency: w.mean}
 	if w.isWrk2 {
 		report.Tool = "wrk2"
 	}

@@ -44,7 +44,7 @@ Transfer/sec:     10.73MB
 
 func TestWrk2(t *testing.T) {
 	assert.Equal(t, Report{
-		Tool: "wrk2", Requests: 12027, Failures: 31, Duration: 120200 * time.Millisecond,
+		Tool: "wrk2", MeanLatency: 5610 * time.Microsecond, Requests: 12027, Failures: 31, Duration: 120200 * time.Millisecond,
 		LatencyMS: map[string]float64{"p50": 0.95, "p90": 7, "p99": 9, "max": 2500},
 		Errors:    map[string]int64{"connection": 7, "timeout": 8, "status 400+": 16},
 	}, readOne(t, wrk2Report))
