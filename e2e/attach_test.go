@@ -160,7 +160,7 @@ func (h *hosted) manyActors(t *testing.T) {
 
 func (h *hosted) serveScale(t *testing.T) {
 	g := h.newGuest(t)
-	record := g.verdict(0, "run", "serve-scale", "--size", "smoke", "--id", "wrk", "--ray-address", g.url, "--set", "duration=3s")
+	record := g.verdict(0, "run", "serve-scale", "--size", "smoke", "--id", "wrk", "--ray-address", g.url, "--set", "duration=3s", "--set", "tool=wrk")
 	assertNodesAddUp(t, record)
 	assert.Empty(t, record.CleanupError)
 	assert.NotContains(t, stepOf(record, "traffic").Metrics, "latency_p99_ms", "wrk's percentiles cannot be merged")

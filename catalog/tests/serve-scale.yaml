@@ -7,7 +7,7 @@ params:
   python: ""
   nodes: 6
   replicas: 11
-  tool: wrk                # or builtin
+  tool: builtin            # or wrk, which must be on every node
   connections: 20          # on each node
   threads: 2
   duration: 20s
