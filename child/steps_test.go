@@ -43,6 +43,20 @@ func TestATypedConfigReachesItsStepAsItWas(t *testing.T) {
 	}
 }
 
+func TestAChecksStatusAndRepeatedHeadersReachItsStep(t *testing.T) {
+	headers := map[string]step.Header{"A": step.Header{Text: "1"}.With(step.Header{Env: "B"})}
+	req, err := requestOf([]any{step.Check{Request: step.Request{URL: "http://host/", Headers: headers}, Status: 302, Body: new("")}}, nil)
+	require.NoError(t, err)
+	kinds, err := workflows.Kinds()
+	require.NoError(t, err)
+	plan, err := catalog.Resolve(req, kinds)
+	require.NoError(t, err)
+	var check step.Check
+	require.NoError(t, json.Unmarshal(plan.Steps[0].Config, &check))
+	assert.Equal(t, step.Statuses{"302"}, check.Statuses)
+	assert.Equal(t, headers, check.Headers)
+}
+
 func TestAWrongConfigIsNamed(t *testing.T) {
 	_, err := requestOf([]any{ownConfig{}}, nil)
 	assert.ErrorContains(t, err, "child.ownConfig is the config of no kind")

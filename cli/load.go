@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/generator"
+	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/words"
@@ -64,10 +66,14 @@ if this machine has too few files or ports.`,
 	flags.Float64Var(&c.RatePerUser, "rate-per-user", 0, "the highest `number` of requests a second from each user")
 	flags.VarP(stepDurationFlag{&c.Duration}, "duration", "d", "how long to send, or forever")
 	flags.Var(stepDurationFlag{&c.Skip}, "skip", "the start to leave out of the metrics")
+	flags.StringSliceVar((*[]string)(&c.Statuses), "status", nil, "the `statuses` that are good, as 302 or 2xx,429 (default 2xx)")
+	flags.StringVar(&c.Contains, "contains", "", "a `text` that each reply's body must have")
+	flags.StringVar(&c.Assert, "assert", "", "an `expression` over status, headers, body and json that must be true of each reply")
 	flags.StringVar(&f.body, "body", "", "the `text` that each reply must be; any other is a failure")
 	flags.StringVar(&c.Method, "method", "GET", "the request's `method`")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'` (repeatable)")
 	flags.StringVar(&c.RequestBody, "request-body", "", "the `text` to send")
+	flags.StringVar((*string)(&c.RequestBodyFile), "request-body-file", "", "the `file` to send")
 	flags.Var(stepDurationFlag{&c.RequestTimeout}, "request-timeout", "how long to wait for a reply")
 	flags.BoolVar(&c.Insecure, "insecure", false, "accept any TLS certificate")
 	flags.BoolVar(&f.portable, "portable", false, "do without the fast path for plain HTTP on Linux")
@@ -81,8 +87,6 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 	switch parsed, err := url.Parse(address); {
 	case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
 		return config, verdict.Newf(result.ExitUsage, "%q is not a URL that starts with http:// or https://", address)
-	case strings.Contains(parsed.RawQuery, " "):
-		return config, verdict.New(result.ExitUsage, "write a space in the URL's query as %20")
 	case parsed.User != nil:
 		return config, verdict.New(result.ExitUsage, "a user in the URL is not sent: give an Authorization header with --header")
 	case config.Duration == 0:
@@ -97,11 +101,19 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 		if !ok {
 			return config, verdict.Newf(result.ExitUsage, "--header takes 'Name: value', not %q", header)
 		}
-		config.Headers[name] = step.Header{Text: strings.TrimSpace(value)}
+		values := step.Header{Text: strings.TrimSpace(value)}
+		name = http.CanonicalHeaderKey(name)
+		if earlier, ok := config.Headers[name]; ok {
+			values = earlier.With(values)
+		}
+		config.Headers[name] = values
+	}
+	if _, err := request.Body(config.Request, ""); err != nil {
+		return config, verdict.New(result.ExitUsage, err.Error())
 	}
 	outline := step.Outline{Given: map[string]bool{}}
 	flagOf := strings.NewReplacer("_", "-", "headers", "header").Replace
-	for _, field := range []string{"connections", "threads", "rate", "users", "rate_per_user", "request_timeout"} {
+	for _, field := range []string{"connections", "threads", "rate", "users", "rate_per_user", "request_timeout", "status"} {
 		outline.Given[field] = given(flagOf(field))
 	}
 	if config.Outline(&outline); len(outline.Problems) > 0 {

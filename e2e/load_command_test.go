@@ -61,13 +61,16 @@ func TestLoadRefusesAWrongCommandLine(t *testing.T) {
 	defer light(t)()
 	u, s := newUser(t), newService(t, 0)
 	for message, args := range map[string][]string{
-		"not a URL":                       {"127.0.0.1:1"},
-		"--connections: must be from 1":   {s.URL, "-c", "0"},
-		"--rate: must be from":            {s.URL, "--rate", "NaN"},
-		"5 has no unit":                   {s.URL, "-d", "5"},
-		"--skip: 10s leaves nothing":      {s.URL, "--skip", "10s"},
-		"--rate-per-user: needs users":    {s.URL, "--rate-per-user", "1"},
-		"--header: the value of A has a ": {s.URL, "-H", "A: b\r\nC: d"},
+		"not a URL":                        {"127.0.0.1:1"},
+		"--connections: must be from 1":    {s.URL, "-c", "0"},
+		"--rate: must be from":             {s.URL, "--rate", "NaN"},
+		"--status: must be from 100":       {s.URL, "--status", "200,20"},
+		"--assert: unknown name jsn":       {s.URL, "--assert", "jsn.ok"},
+		"request_body_file cannot be read": {s.URL, "--request-body-file", "missing.bin"},
+		"5 has no unit":                    {s.URL, "-d", "5"},
+		"--skip: 10s leaves nothing":       {s.URL, "--skip", "10s"},
+		"--rate-per-user: needs users":     {s.URL, "--rate-per-user", "1"},
+		"--header: the value of A has a ":  {s.URL, "-H", "A: b\r\nC: d"},
 	} {
 		assert.Contains(t, u.expect(10, append([]string{"load"}, args...)...).stderr.String(), message)
 	}

@@ -26,8 +26,8 @@ func TestVerdicts(t *testing.T) {
 		reason string
 	}{
 		{`{steps: [check: {url: "URL", body: ok}, check: {url: "URL", status: 200}]}`, 0, result.Passed, ""},
-		{`{steps: [check: {url: "URL", body: "375"}]}`, 40, result.Failed, `check: GET URL gave "ok", not "375"`},
-		{`{steps: [check: {url: "URL", status: 404}]}`, 40, result.Failed, `check: GET URL gave status 200, "ok", not status 404`},
+		{`{steps: [check: {url: "URL", body: "375"}]}`, 40, result.Failed, `check: GET URL failed: the body was "ok", not "375"`},
+		{`{steps: [check: {url: "URL", status: 404}]}`, 40, result.Failed, `check: GET URL failed: status 200 instead of 404, "ok"`},
 		{`{steps: [command: "echo it broke >&2; exit 3"]}`, 40, result.Failed, "command: the command exited with 3: it broke"},
 		{`{steps: [{command: sleep 1000, timeout: 1s}]}`, 40, result.Failed, "command: it ran past its timeout of 1s"},
 		{`{steps: [parallel: [sleep: 1h, command: exit 1]]}`, 40, result.Failed, "command: the command exited with 1"},

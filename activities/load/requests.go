@@ -2,7 +2,6 @@
 package load
 
 import (
-	"bytes"
 	"context"
 	"path/filepath"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -25,7 +25,7 @@ import (
 // Register adds the activities to a machine's worker.
 func Register(r host.Registry, h host.Host) {
 	a := activities{h}
-	host.Register(r, wire.Check, check)
+	host.Register(r, wire.Check, a.check)
 	host.Register(r, wire.WarmUp, a.warmUp)
 	host.Register(r, wire.CollectLoad, host.Patient(a.collect))
 	host.Register(r, wire.StopLoad, a.stop)
@@ -35,26 +35,36 @@ func Register(r host.Registry, h host.Host) {
 type activities struct{ host host.Host }
 
 // check sends one request. A second call sends it again.
-func check(ctx context.Context, in wire.Call[step.Check]) (step.Output, error) {
+func (a activities) check(ctx context.Context, in wire.Call[step.Check]) (step.Output, error) {
 	c := in.Config
 	what := c.Method + " " + string(c.URL)
 	request.Locate(&c.Request, in.Env)
-	headers, err := request.Headers(c.Request)
+	rules, err := reply.NewRules(c.Method, c.Expect, c.Body)
+	if err != nil {
+		return step.Output{}, verdict.New(result.ExitInvalidInput, err.Error())
+	}
+	if c.Metrics {
+		rules.KeepWhole()
+	}
+	files := ""
+	if c.RequestBodyFile != "" {
+		run, err := a.host.Open(in.Env)
+		if err != nil {
+			return step.Output{}, err
+		}
+		files = run.Path("files")
+	}
+	sender, err := request.NewSender(c.Request, files, rules)
 	if err != nil {
 		return step.Output{}, err
 	}
-	reply, err := request.Send(ctx, c.Request, headers)
-	switch {
-	case err != nil:
+	body, err := sender.Send(ctx)
+	if err != nil {
 		return step.Output{}, step.Failed("%s failed: %v", what, err)
-	case !c.Statuses.Has(reply.Status):
-		return step.Output{}, step.Failed("%s gave %s", what, reply)
-	case c.Body != nil && !bytes.Equal(bytes.TrimSpace(reply.Body), bytes.TrimSpace([]byte(*c.Body))):
-		return step.Output{}, step.Failed("%s gave %s, not %s", what, request.Excerpt(reply.Body), request.Excerpt([]byte(*c.Body)))
-	case !c.Metrics:
+	} else if !c.Metrics {
 		return step.Output{}, nil
 	}
-	out, err := outputjson.Read("the reply to "+what, reply.Body)
+	out, err := outputjson.Read("the reply to "+what, body)
 	if err != nil {
 		return out, step.Failed("%v", err)
 	}
@@ -79,7 +89,7 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 	if err != nil {
 		return step.Output{}, err
 	}
-	if err := disk.WriteJSON(filepath.Join(dir, request.WarmUpConfig), in.Config); err != nil {
+	if err := writeWarmUp(dir, in.Config, run.Path("files")); err != nil {
 		return step.Output{}, err
 	}
 	process := run.Processes().Process("warm_up." + in.StepID)
@@ -108,6 +118,21 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 	return step.Output{}, err
 }
 
+// writeWarmUp fills the folder of the process that sends a warm-up.
+func writeWarmUp(dir string, config step.WarmUp, files string) error {
+	if config.RequestBodyFile != "" {
+		body, err := request.Body(config.Request, files)
+		if err != nil {
+			return err
+		}
+		if err := disk.Replace(filepath.Join(dir, request.BodyCopy), body, disk.Private); err != nil {
+			return err
+		}
+		config.RequestBodyFile = request.BodyCopy
+	}
+	return disk.WriteJSON(filepath.Join(dir, request.WarmUpConfig), config)
+}
+
 // warmUpNodes has each node send all the requests. A second call finds the job.
 func (a activities) warmUpNodes(ctx context.Context, run host.Run, stepID string, config step.WarmUp) error {
 	job, err := rayjob.Open(run, stepID, stepID+".warm-up")
@@ -123,8 +148,7 @@ func (a activities) warmUpNodes(ctx context.Context, run host.Run, stepID string
 		if err != nil {
 			return err
 		}
-		binary := binaryOf(run, config.Binary)
-		return sending.Equip(j, config.Request, binary, pinned, nodeload.BinaryZip(string(run.Workspace), binary))
+		return sending.Equip(j, &config.Request, binaryOf(run, config.Binary), pinned, run.Path("files"))
 	})
 	if err != nil {
 		return err

@@ -29,10 +29,12 @@ START_IN_S = 3
 class Sender:
     """An actor. It may use nothing of longhaul's other modules, which only the driver has."""
 
-    def prepare(self, binary: str, size: int, tool: str) -> str:
+    def prepare(self, binary: str, size: int, tool: str, body: str, body_size: int) -> str:
         """Gives what is wrong with this node, if anything."""
         self._folder = Path(tempfile.mkdtemp(prefix="longhaul-"))
-        self._binary = binary if os.path.isabs(binary) else self._copy(binary, size)
+        self._binary = binary if os.path.isabs(binary) else self._copy(binary, size, binary)
+        if body:
+            self._copy(body, body_size, "request-body")
         if tool and not shutil.which(tool):
             return f"{tool} is not on its PATH"
         try:
@@ -43,15 +45,13 @@ class Sender:
             )
         return ""
 
-    def _copy(self, name: str, size: int) -> str:
-        """Takes the binary out of the job's package, which keeps no modes.
+    def _copy(self, path: str, size: int, name: str) -> str:
+        """Takes a file out of the job's package, which keeps no modes, unless its path is whole.
 
         Nodes that share a machine each unpack that afresh, into the same folder.
         """
-        packed, copy = (
-            Path(os.environ["PYTHONPATH"].split(os.pathsep)[0], name),
-            self._folder / name,
-        )
+        package = os.environ.get("PYTHONPATH", "").split(os.pathsep)[0]
+        packed, copy = Path(package, path), self._folder / name
         for _ in range(PLACE_WITHIN_S):
             with contextlib.suppress(FileNotFoundError):
                 if shutil.copyfile(packed, copy).stat().st_size == size:
@@ -114,10 +114,8 @@ class Fleet:
 
     def prepare(self) -> None:
         args = self._args
-        replies = {
-            n: s.prepare.remote(args["binary"], args["size"], args["tool"])
-            for n, s in self.senders.items()
-        }
+        needs = [args[name] for name in ("binary", "size", "tool", "body", "body_size")]
+        replies = {n: s.prepare.remote(*needs) for n, s in self.senders.items()}
         late = ray.wait(list(replies.values()), num_returns=len(replies), timeout=PLACE_WITHIN_S)[1]
         for node, reply in replies.items():
             if reply in late:

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -128,8 +129,8 @@ func (a *audit) canMiss(cause string) bool {
 		return false
 	case cause == causeConnection:
 		return a.config.Tool == "hey"
-	case strings.HasPrefix(cause, statusPrefix):
-		return a.config.Tool == "wrk" && cause < statusPrefix+"400"
+	case strings.HasPrefix(cause, reply.StatusPrefix):
+		return a.config.Tool == "wrk" && cause < reply.StatusPrefix+"400"
 	default:
 		return true
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/generator/http1"
+	"github.com/longhaul-tests/longhaul/internal/reply"
 )
 
 // idleAfter is how long a connection may lie unused before it is checked for a close.
@@ -22,15 +23,19 @@ type client struct {
 	conn     net.Conn
 	buffer   []byte
 	reply    http1.Reply
+	reader   *reply.Reader
 	lastUsed time.Time
 }
 
-func (t *target) newClient() *client { return &client{target: t, buffer: make([]byte, 8<<10)} }
+func (t *target) newClient() *client {
+	return &client{target: t, buffer: make([]byte, 8<<10), reader: t.rules.NewReader()}
+}
 
-func (c *client) do(deadline time.Time) outcome {
-	err := c.exchange(deadline)
+// do calls delivered whenever a stream has brought events.
+func (c *client) do(deadline time.Time, delivered func()) outcome {
+	err := c.exchange(deadline, delivered)
 	if err == nil {
-		return c.judge(&c.reply)
+		return judge(c.reader)
 	}
 	if c.close(); !exhausted(err) && !time.Now().Before(deadline) {
 		return noReplyInTime
@@ -38,11 +43,9 @@ func (c *client) do(deadline time.Time) outcome {
 	return brokenBy(err)
 }
 
-func (c *client) exchange(deadline time.Time) error {
+func (c *client) exchange(deadline time.Time, delivered func()) error {
 	if c.conn != nil {
-		if err := c.conn.SetDeadline(deadline); err != nil || c.spoiled() {
-			c.close()
-		}
+		c.dropIfStale(deadline)
 	}
 	if c.conn == nil {
 		if err := c.dial(deadline); err != nil {
@@ -52,9 +55,12 @@ func (c *client) exchange(deadline time.Time) error {
 	if _, err := c.conn.Write(c.wire); err != nil {
 		return err
 	}
-	for c.reply.Reset(c.head, c.keep); ; {
+	for c.reply.Reset(c.head, c.reader); ; {
 		n, readErr := c.conn.Read(c.buffer)
 		rest, err := c.reply.Feed(c.buffer[:n])
+		if c.reader.Delivered() {
+			delivered()
+		}
 		if err == nil && !c.reply.Complete() {
 			if err = readErr; errors.Is(err, io.EOF) {
 				err = c.reply.Closed()
@@ -84,22 +90,24 @@ func (c *client) dial(deadline time.Time) error {
 	return c.conn.SetDeadline(deadline)
 }
 
-// spoiled says whether the server has closed an idle connection, or written to
-// it. That is its right, and no failure of the next request.
-func (c *client) spoiled() bool {
-	if time.Since(c.lastUsed) < idleAfter {
-		return false
+// dropIfStale gives up a connection that the server has closed or written to while it
+// was idle, or may be about to. That is its right, and no failure of the next request.
+func (c *client) dropIfStale(deadline time.Time) {
+	socket, idle := c.socket, time.Since(c.lastUsed)
+	if c.conn.SetDeadline(deadline) != nil || idle >= idleAfter && !isOpen(socket) {
+		c.close()
+	} else if !c.idle.allows(idle) {
+		c.conn = nil
+		c.idle.retire(idle, func() bool { return isOpen(socket) }, func() { _ = socket.Close() })
 	}
-	raw, err := c.socket.SyscallConn()
-	if err != nil {
-		return true
+}
+
+func isOpen(socket *net.TCPConn) (quiet bool) {
+	raw, err := socket.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { quiet = isQuiet(int(fd)) })
 	}
-	quiet := false
-	err = raw.Read(func(fd uintptr) bool {
-		quiet = isQuiet(int(fd))
-		return true
-	})
-	return err != nil || !quiet
+	return err == nil && quiet
 }
 
 // isQuiet says whether a socket is open and has nothing to read.

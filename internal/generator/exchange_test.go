@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -45,10 +46,10 @@ var exchanges = map[string]struct {
 	"HTTP/1.0":                {"GET", "HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\nok", ignores, ""},
 	"HTTP/1.0 kept alive":     {"GET", "HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 2\r\n\r\nok", keepsOpen, ""},
 	"after interim replies":   {"GET", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + okReply, keepsOpen, ""},
-	"to HEAD":                 {"HEAD", "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n", keepsOpen, causeBody},
-	"no content":              {"GET", "HTTP/1.1 204 No Content\r\n\r\n", keepsOpen, causeBody},
-	"not modified":            {"GET", "HTTP/1.1 304 Not Modified\r\nContent-Length: 2\r\n\r\n", keepsOpen, causeBody},
-	"another protocol":        {"GET", "HTTP/1.1 101 Switching Protocols\r\nUpgrade: x\r\n\r\n", ignores, causeBody},
+	"to HEAD":                 {"HEAD", "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n", keepsOpen, reply.CauseBody},
+	"no content":              {"GET", "HTTP/1.1 204 No Content\r\n\r\n", keepsOpen, reply.CauseBody},
+	"not modified":            {"GET", "HTTP/1.1 304 Not Modified\r\nContent-Length: 2\r\n\r\n", keepsOpen, "status 304"},
+	"another protocol":        {"GET", "HTTP/1.1 101 Switching Protocols\r\nUpgrade: x\r\n\r\n", ignores, "status 101"},
 	"a bad status":            {"GET", "HTTP/1.1 503 Busy\r\nContent-Length: 2\r\n\r\nok", keepsOpen, "status 503"},
 	"half a head":             {"GET", "HTTP/1.1 200 OK\r\nContent-Le", hangsUp, causeConnection},
 	"half a body":             {"GET", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok", hangsUp, causeConnection},

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/longhaul-tests/longhaul/internal/generator/http1"
+	"github.com/longhaul-tests/longhaul/internal/reply"
 )
 
 type linkState uint8
@@ -35,6 +36,7 @@ type link struct {
 	turn, due, lag, lastUsed time.Duration
 	retries, written         int
 	reply                    http1.Reply
+	reader                   *reply.Reader
 	dial                     *dial
 }
 
@@ -49,16 +51,29 @@ func (k *link) close() {
 func (r *reactor) try(k *link, began time.Duration) {
 	r.setAlarm(k, began+r.config.RequestTimeout.Std())
 	k.written = 0
-	k.reply.Reset(r.head, r.keep)
+	k.reply.Reset(r.head, k.reader)
 	// The close of an idle connection is an event, but may be among those not yet fetched.
 	if k.fd >= 0 && r.poller.behind && r.now-k.lastUsed >= idleAfter && !isQuiet(k.fd) {
 		k.close()
+	}
+	if k.fd >= 0 && !r.idle.allows(r.now-k.lastUsed) {
+		r.retire(k)
 	}
 	if k.fd < 0 {
 		r.connect(k)
 	} else {
 		r.write(k)
 	}
+}
+
+// retire hands the link's connection over to the idle limit.
+func (r *reactor) retire(k *link) {
+	fd := k.fd
+	if err := r.poller.watch(unix.EPOLL_CTL_DEL, fd, k.id); err != nil {
+		r.err = err
+	}
+	k.fd = -1
+	r.idle.retire(r.now-k.lastUsed, func() bool { return isQuiet(fd) }, func() { _ = unix.Close(fd) })
 }
 
 func (r *reactor) onReady(k *link, events uint32) {
@@ -112,6 +127,9 @@ func (r *reactor) read(k *link, hungUp bool) {
 		default:
 			rest, err = k.reply.Feed(r.buffer[:n])
 		}
+		if k.reader.Delivered() {
+			r.events = append(r.events, event{at: r.now, kind: streamDelivers})
+		}
 		switch {
 		case err != nil:
 			r.fail(k, err)
@@ -120,7 +138,7 @@ func (r *reactor) read(k *link, hungUp bool) {
 				k.close()
 			}
 			k.lastUsed = r.now
-			r.tried(k, r.judge(&k.reply))
+			r.tried(k, judge(k.reader))
 		case hungUp:
 			continue
 		case n == len(r.buffer):

@@ -150,7 +150,7 @@ func (r *reactor) run(ctx context.Context) (err error) {
 }
 
 func (r *reactor) newLink() *link {
-	k := &link{fd: -1, id: int32(len(r.links)), alarm: never, place: -1}
+	k := &link{fd: -1, id: int32(len(r.links)), alarm: never, place: -1, reader: r.rules.NewReader()}
 	r.links = append(r.links, k)
 	return k
 }
@@ -165,12 +165,12 @@ func (r *reactor) takeTurn(k *link) {
 
 func (r *reactor) started(at time.Duration) {
 	r.inFlight++
-	r.events = append(r.events, event{at: at})
+	r.events = append(r.events, event{at: at, kind: requestStarts})
 }
 
 func (r *reactor) ended(due time.Duration, o outcome) {
 	r.inFlight--
-	r.events = append(r.events, event{at: r.now, due: due, ends: true, outcome: o})
+	r.events = append(r.events, event{at: r.now, due: due, kind: requestEnds, outcome: o})
 }
 
 // begin sends a request that the reactor got to at `began`.

@@ -7,6 +7,7 @@
 package generator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,6 +85,7 @@ func generateInPod(folder Folder) error {
 	if found, err := disk.ReadJSON(folder.Job(), &job); !found {
 		return errors.Join(errors.New("there is no job"), err)
 	}
+	job.Files = cmp.Or(job.Files, string(folder)) // On a node, they lie beside the job.
 	lines := 0
 	emit := func(s series.Sample) error {
 		lines++
@@ -151,6 +153,9 @@ func (l *load) sender(job Job) (func(context.Context) error, error) {
 	target, err := newTarget(job.Config, l.files)
 	if err != nil {
 		return nil, err
+	}
+	if c := job.Config; c.Rate == 0 && c.RatePerUser == 0 && c.RetryBackoff == 0 {
+		target.idle.ignore()
 	}
 	if send := l.fastSender(target); send != nil {
 		return send, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -197,7 +198,7 @@ func TestLargeBodiesGoBothWays(t *testing.T) {
 		config.Method, config.RequestBody, config.RequestTimeout = "POST", *config.Body, 60*second
 		tally, m := p.send(t, url, config, reaches(&served, 4))
 		assert.EqualValues(t, served.Load(), m["requests"])
-		assert.Equal(t, map[string]int64{causeBody: served.Load() / 2}, tally.Window.Errors)
+		assert.Equal(t, map[string]int64{reply.CauseBody: served.Load() / 2}, tally.Window.Errors)
 	})
 }
 

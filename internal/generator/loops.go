@@ -93,10 +93,11 @@ func (l *load) sleepUntil(ctx context.Context, at time.Duration) bool {
 // send makes one request, with its retries.
 func (l *load) send(c *client, began time.Time) outcome {
 	timeout := l.config.RequestTimeout.Std()
-	o := c.do(began.Add(timeout))
+	delivered := func() { l.rec.delivered(l.clock.now()) }
+	o := c.do(began.Add(timeout), delivered)
 	for retries := 1; retries <= l.config.Retries && retryable(o.cause, l.config.RetryOn); retries++ {
 		time.Sleep(l.config.RetryBackoff.Std())
-		o = c.do(time.Now().Add(timeout))
+		o = c.do(time.Now().Add(timeout), delivered)
 		o.retries = retries
 	}
 	if o.cause == causeGenerator {

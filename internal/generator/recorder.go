@@ -55,12 +55,20 @@ type outcome struct {
 	lag time.Duration
 }
 
-// event is the start or the end of a request.
+// event is something that happened to a request.
 type event struct {
 	at, due time.Duration
-	ends    bool
+	kind    eventKind
 	outcome
 }
+
+type eventKind uint8
+
+const (
+	requestStarts eventKind = iota
+	streamDelivers
+	requestEnds
+)
 
 // apply counts events that have happened, and gives windowEnd and saturatedSince.
 // The fast path thus takes the lock once for many requests.
@@ -69,10 +77,13 @@ func (r *recorder) apply(events []event) (end, saturatedSince time.Duration) {
 	defer r.mu.Unlock()
 	for i := range events {
 		e := &events[i]
-		if r.advance(e.at); e.ends {
-			r.countEnd(e.at, e.due, &e.outcome)
-		} else {
+		switch r.advance(e.at); e.kind {
+		case requestStarts:
 			r.countStart()
+		case streamDelivers:
+			r.endWait()
+		case requestEnds:
+			r.countEnd(e.at, e.due, &e.outcome)
 		}
 	}
 	return r.end, r.saturatedAt
@@ -94,6 +105,19 @@ func (r *recorder) countStart() {
 	if !r.waiting {
 		r.waiting, r.waitingSince = true, r.now
 	}
+}
+
+// delivered notes the events of a stream, which end an outage as a good reply does.
+func (r *recorder) delivered(now time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.advance(now)
+	r.endWait()
+}
+
+func (r *recorder) endWait() {
+	r.noteOutage(r.now)
+	r.waiting, r.waitingSince, r.stalled = r.inFlight > 0, r.now, 0
 }
 
 // ended counts a request that was due at `due`.
@@ -140,8 +164,7 @@ func (r *recorder) countEnd(now, due time.Duration, o *outcome) {
 		return
 	}
 	r.open.TrailingFailures = 0
-	r.noteOutage(r.now)
-	r.waiting, r.waitingSince, r.stalled = r.inFlight > 0, r.now, 0
+	r.endWait()
 	if r.probe && timed {
 		r.usual += (now - due - r.usual) / 10
 	}

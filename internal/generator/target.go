@@ -4,34 +4,23 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/generator/http1"
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// The causes of a failed request. A bad status is statusPrefix and the code.
+// The causes of a failed request, beside those of a reply that is not good.
 const (
 	causeTimeout    = "timeout"
 	causeConnection = "connection"
-	causeBody       = "body"
 	// causeGenerator is never counted: it ends the generator.
 	causeGenerator = "generator"
 	// causeUnsent is no failure either: the generator was too busy to send the request.
-	causeUnsent  = "unsent"
-	statusPrefix = "status "
-)
-
-const (
-	// excerptSize is enough of a body to quote it.
-	excerptSize = 512
-	// mostPadding bounds the white space around a body that is as expected.
-	mostPadding = 64 << 10
+	causeUnsent = "unsent"
 )
 
 var (
@@ -47,35 +36,27 @@ type target struct {
 	head    bool
 	// closes is set if the request itself asks for the connection to be closed.
 	closes bool
-	// want is the body expected, or nil. Keep is how much of a body is needed to judge it.
-	want *string
-	keep int
+	rules  *reply.Rules
+	idle   idleLimit
 }
 
 // newTarget takes the folder of the shipped files.
 func newTarget(config step.Load, files string) (*target, error) {
-	body, err := request.Body(config.Request, files)
+	req, err := request.New(config.Request, files)
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequest(config.Method, request.WireURL(config.URL), bytes.NewReader(body))
+	rules, err := reply.NewRules(config.Method, config.Expect, config.Body)
 	if err != nil {
 		return nil, err
 	}
-	if req.Header, err = request.Headers(config.Request); err != nil {
-		return nil, err
-	}
-	req.Host = req.Header.Get("Host")
 	var wire bytes.Buffer
 	if err := req.Write(&wire); err != nil {
 		return nil, err
 	}
 	t := &target{
-		wire: wire.Bytes(), head: config.Method == http.MethodHead, keep: excerptSize,
+		wire: wire.Bytes(), head: config.Method == http.MethodHead, rules: rules,
 		closes: strings.EqualFold(req.Header.Get("Connection"), "close"),
-	}
-	if config.Body != nil {
-		t.want, t.keep = new(strings.TrimSpace(*config.Body)), len(*config.Body)+mostPadding
 	}
 	port := "80"
 	if req.URL.Scheme == "https" {
@@ -87,16 +68,9 @@ func newTarget(config step.Load, files string) (*target, error) {
 }
 
 // judge takes a complete reply.
-func (t *target) judge(r *http1.Reply) outcome {
-	body, whole := r.Body()
-	switch {
-	case r.Status() >= 400:
-		return outcome{cause: statusPrefix + strconv.Itoa(r.Status()), detail: request.Reply{Status: r.Status(), Body: body}.String()}
-	case t.want != nil && (!whole || string(bytes.TrimSpace(body)) != *t.want):
-		return outcome{cause: causeBody, detail: fmt.Sprintf("the body was %s, not %s", request.Excerpt(body), request.Excerpt([]byte(*t.want)))}
-	default:
-		return outcome{}
-	}
+func judge(r *reply.Reader) outcome {
+	failure := r.Judge()
+	return outcome{cause: failure.Cause, detail: failure.Detail}
 }
 
 // brokenBy gives the outcome of a connection that failed.
@@ -112,7 +86,7 @@ func retryable(cause string, on []string) bool {
 	if cause == "" || cause == causeGenerator {
 		return false
 	}
-	status, isStatus := strings.CutPrefix(cause, statusPrefix)
+	status, isStatus := strings.CutPrefix(cause, reply.StatusPrefix)
 	for _, want := range on {
 		if want == status || isStatus && want == status[:1]+"xx" {
 			return true

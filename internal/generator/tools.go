@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/stats"
@@ -63,13 +64,13 @@ func countsOf(report stats.Report, good step.Statuses) series.Counts {
 		counts.CountErrors(cause, n)
 	}
 	for cause, n := range report.Errors {
-		if report.Tool != "hey" || !strings.HasPrefix(cause, statusPrefix) {
+		if report.Tool != "hey" || !strings.HasPrefix(cause, reply.StatusPrefix) {
 			fail(cause, n)
 		}
 	}
 	for status, n := range report.Statuses {
 		if !good.Has(status) {
-			fail(statusPrefix+strconv.Itoa(status), n)
+			fail(reply.StatusPrefix+strconv.Itoa(status), n)
 		}
 	}
 	return counts

@@ -8,9 +8,9 @@ import (
 	"cmp"
 	"compress/flate"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"path/filepath"
 	"slices"
@@ -47,6 +47,9 @@ type Sending struct {
 	Size   int64  `json:"size"`
 	Binary string `json:"binary"`
 	Tool   string `json:"tool"`
+	// Body is the path of the request_body_file, like Binary. It is copied into the helper's folder.
+	Body     string `json:"body"`
+	BodySize int    `json:"body_size"`
 	// Helper is run on a folder in which JobFile holds Job.
 	Helper  string        `json:"helper"`
 	JobFile string        `json:"job_file"`
@@ -106,15 +109,25 @@ func choose(nodes []rayapi.Node, count int) (chosen []series.Node) {
 	return chosen
 }
 
-// Equip gives the job the binary, unless the nodes are on this machine, and the secrets
-// of the headers. Zip is where its package may be kept.
-func (s *Sending) Equip(job *rayjob.Job, r step.Request, binary, pinned, zipPath string) error {
+// Equip gives the job the secrets of the headers and, unless the nodes are on this machine,
+// a package with the binary and the request_body_file. It has r name a node's copy of
+// that file. Files is the folder of the shipped files, in the run's workspace.
+func (s *Sending) Equip(job *rayjob.Job, r *step.Request, binary, pinned, files string) error {
 	job.Args, job.Env = s, map[string]step.Header{
 		// Ray's default of 3 s would kill the job while it awaits its last replies.
 		"RAY_JOB_STOP_WAIT_TIME_S": {Text: strconv.Itoa(int(s.Grace.Seconds()) + 10)},
 	}
 	for _, variable := range r.Secrets() {
 		job.Env[variable] = step.Header{Env: variable}
+	}
+	var body []byte
+	if r.RequestBodyFile != "" {
+		var err error
+		if body, err = request.Body(*r, files); err != nil {
+			return err
+		}
+		s.Body, s.BodySize = request.BodyPath(*r, files), len(body)
+		r.RequestBodyFile = request.BodyCopy
 	}
 	if s.Binary = cmp.Or(binary, pinned); job.Access.Local {
 		return nil
@@ -123,23 +136,34 @@ func (s *Sending) Equip(job *rayjob.Job, r step.Request, binary, pinned, zipPath
 	if err != nil {
 		return verdict.New(result.ExitTool, err.Error())
 	}
-	if s.Binary, s.Size, job.Package = "longhaul", program.Size(), zipPath; disk.Exists(zipPath) {
+	// Steps that need the same package share it.
+	job.Package = filepath.Join(filepath.Dir(files), "binary-"+manifest.Digest(binary+s.Body)+".zip")
+	s.Binary, s.Size = "longhaul", program.Size()
+	contents := map[string]io.Reader{s.Binary: program}
+	if s.Body != "" {
+		s.Body, contents[request.BodyCopy] = request.BodyCopy, bytes.NewReader(body)
+	}
+	if disk.Exists(job.Package) {
 		return nil
 	}
+	return writeZip(job.Package, contents)
+}
+
+func writeZip(path string, contents map[string]io.Reader) error {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
-	file, err := archive.Create(s.Binary)
-	if err == nil {
-		_, err = io.Copy(file, program)
+	for _, name := range slices.Sorted(maps.Keys(contents)) {
+		file, err := archive.Create(name)
+		if err != nil {
+			return err
+		}
+		if _, err := io.Copy(file, contents[name]); err != nil {
+			return err
+		}
 	}
-	if err = errors.Join(err, archive.Close()); err != nil {
+	if err := archive.Close(); err != nil {
 		return err
 	}
-	return disk.Replace(zipPath, packed.Bytes(), disk.Private)
-}
-
-// BinaryZip is the path in a workspace of a binary's package, which its steps share.
-func BinaryZip(workspace, binary string) string {
-	return filepath.Join(workspace, "binary-"+manifest.Digest(binary)+".zip")
+	return disk.Replace(path, packed.Bytes(), disk.Private)
 }

@@ -86,13 +86,13 @@ func prepare(ctx context.Context, folder generator.Folder, dir string, job *rayj
 	if err := sending.Place(ctx, job.Access, &config.Request, config.Spread); err != nil {
 		return nil, err
 	}
-	sending.Job = generator.Job{Config: config, Program: sending.Tool}
 	pinned, err := os.Executable()
 	if err == nil {
-		err = sending.Equip(job, config.Request, config.Binary, pinned, BinaryZip(filepath.Dir(load.Files), config.Binary))
+		err = sending.Equip(job, &config.Request, config.Binary, pinned, load.Files)
 	}
 	if err != nil {
 		return nil, err
 	}
+	sending.Job = generator.Job{Config: config, Program: sending.Tool}
 	return sending, disk.WriteJSON(settled, job)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -33,6 +34,7 @@ const (
 	control    generator.Folder = "/longhaul/control"
 	scratchDir                  = "/longhaul/scratch"
 	codeDir                     = "/longhaul/locust"
+	filesDir                    = "/longhaul/files"
 	copied                      = scratchDir + "/longhaul"
 	locustCSV                   = scratchDir + "/locust"
 )
@@ -63,7 +65,7 @@ func (r *relay) createShared(ctx context.Context) error {
 		r.hasSecret = true
 	}
 	if r.job.Config.Tool != "locust" {
-		return nil
+		return r.createBody(ctx)
 	}
 	code, err := generator.Locust{Job: r.job}.Code()
 	if err != nil {
@@ -82,12 +84,27 @@ func (r *relay) createShared(ctx context.Context) error {
 	return err
 }
 
+// createBody brings the built-in generator its request_body_file.
+func (r *relay) createBody(ctx context.Context) error {
+	if r.job.Config.RequestBodyFile == "" {
+		return nil
+	}
+	body, err := request.Body(r.job.Config.Request, r.job.Files)
+	if err == nil {
+		_, err = r.Create(ctx, r.Run.ConfigMap(r.suffix(), map[string][]byte{request.BodyCopy: body}))
+	}
+	return err
+}
+
 // leader is the pod that prints the samples: the built-in generator, or Locust's master.
 func (r *relay) leader() *corev1.Pod {
 	job := generator.Job{Config: r.job.Config, Start: r.folder.Start()}
 	if job.Config.Tool == "locust" {
 		locust := generator.Locust{Job: job}
 		return r.pod("", locust.Settings(), append(locust.LeaderArgs(locustCSV), "--master", "--expect-workers="+strconv.Itoa(job.Config.Workers)))
+	}
+	if job.Config.RequestBodyFile != "" {
+		job.Files, job.Config.RequestBodyFile = filesDir, request.BodyCopy
 	}
 	encoded, _ := json.Marshal(job) // It has come out of JSON.
 	pod := r.pod("", encoded, []string{generator.PodHelper, string(control)})
@@ -141,6 +158,8 @@ func (r *relay) pod(suffix string, job []byte, args []string) *corev1.Pod {
 			container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})
 		}
 		container.WorkingDir = codeDir
+	} else if config.RequestBodyFile != "" {
+		mount(filesDir, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: shared}})
 	}
 	return pod
 }

@@ -3,16 +3,10 @@
 package request
 
 import (
-	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
-	"io"
+	"bytes"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -21,9 +15,6 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// MaxBody is the largest reply that is read.
-const MaxBody = 64 << 20
 
 // Headers gives the headers to send, with the values that come from the environment.
 func Headers(r step.Request) (http.Header, error) {
@@ -45,6 +36,9 @@ func Headers(r step.Request) (http.Header, error) {
 	return headers, nil
 }
 
+// BodyCopy is the name of a request_body_file that is copied for a sender with no shipped files.
+const BodyCopy = "request-body"
+
 // BodyPath is where the request_body_file lies, given the folder of the shipped files.
 func BodyPath(r step.Request, files string) string {
 	return filepath.Join(files, string(r.RequestBodyFile))
@@ -62,48 +56,23 @@ func Body(r step.Request, files string) ([]byte, error) {
 	return body, nil
 }
 
-// Reply is an answer, read whole.
-type Reply struct {
-	Status int
-	Body   []byte
-}
-
-func (r Reply) String() string { return fmt.Sprintf("status %d, %s", r.Status, Excerpt(r.Body)) }
-
-// Excerpt quotes the start of a body, on one line.
-func Excerpt(body []byte) string {
-	const longest = 120
-	text := strings.TrimSpace(string(body[:min(len(body), 4*longest)]))
-	if len(text) > longest {
-		return strconv.Quote(strings.ToValidUTF8(text[:longest], "")) + "…"
-	}
-	return strconv.Quote(text)
-}
-
-// Send makes one request on a connection of its own. As in a load, no proxy is
-// used and no redirect followed.
-func Send(ctx context.Context, r step.Request, headers http.Header) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, r.RequestTimeout.Std())
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, r.Method, WireURL(r.URL), strings.NewReader(r.RequestBody))
+// New gives the request as it goes on the wire, given the folder of the shipped files.
+func New(r step.Request, files string) (*http.Request, error) {
+	body, err := Body(r, files)
 	if err != nil {
-		return Reply{}, err
+		return nil, err
 	}
-	req.Header, req.Host = headers, headers.Get("Host")
-	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: r.Insecure}}
-
-	var reply Reply
-	resp, err := transport.RoundTrip(req)
-	if err == nil {
-		defer func() { _ = resp.Body.Close() }()
-		reply.Status = resp.StatusCode
-		reply.Body, err = io.ReadAll(io.LimitReader(resp.Body, MaxBody))
+	req, err := http.NewRequest(r.Method, WireURL(r.URL), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return reply, fmt.Errorf("no reply within %s", r.RequestTimeout)
+	if req.Header, err = Headers(r); err != nil {
+		return nil, err
 	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+	req.Host = req.Header.Get("Host")
+	// Of User-Agent, net/http writes only the first value. It does not know this spelling.
+	if agents := req.Header["User-Agent"]; len(agents) > 1 {
+		req.Header[strings.ToLower("User-Agent")] = agents[1:]
 	}
-	return reply, err
+	return req, nil
 }

@@ -3,19 +3,19 @@ package request
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/http/httptrace"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/reply"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // WarmUpHelper is the process that sends a warm-up. Its folder holds
-// WarmUpConfig, a step.WarmUp, and it adds WarmUpOutcome.
+// WarmUpConfig, a step.WarmUp, and any request_body_file. It adds WarmUpOutcome.
 const (
 	WarmUpHelper  = "__warm_up"
 	WarmUpConfig  = "warm-up.json"
@@ -38,7 +38,11 @@ func warmUp(dir string) error {
 	if _, err := disk.ReadJSON(filepath.Join(dir, WarmUpConfig), &config); err != nil {
 		return err
 	}
-	headers, err := Headers(config.Request)
+	rules, err := reply.NewRules(config.Method, config.Expect, config.Body)
+	if err != nil {
+		return err
+	}
+	sender, err := NewSender(config.Request, dir, rules)
 	if err != nil {
 		return err
 	}
@@ -55,17 +59,13 @@ func warmUp(dir string) error {
 			slots <- struct{}{}
 			sent := make(chan struct{})
 			unanswered.Go(func() {
-				fire(config.Request, headers, sync.OnceFunc(func() { close(sent) }))
+				fire(sender, sync.OnceFunc(func() { close(sent) }))
 				<-slots
 			})
 			<-sent
 			continue
 		}
-		reply, err := Send(context.Background(), config.Request, headers)
-		if err == nil && reply.Status >= 400 {
-			err = fmt.Errorf("the reply was %s", reply)
-		}
-		if err != nil && !config.IgnoreErrors {
+		if _, err := sender.Send(context.Background()); err != nil && !config.IgnoreErrors {
 			outcome.Failure = fmt.Sprintf("request %d of %d to %s failed: %v", i, config.Requests, config.URL, err)
 		}
 	}
@@ -73,8 +73,8 @@ func warmUp(dir string) error {
 }
 
 // fire calls sent once the request is on its way, or has failed.
-func fire(r step.Request, headers http.Header, sent func()) {
+func fire(sender *Sender, sent func()) {
 	defer sent()
 	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { sent() }}
-	_, _ = Send(httptrace.WithClientTrace(context.Background(), trace), r, headers) // Fire and forget.
+	_, _ = sender.Send(httptrace.WithClientTrace(context.Background(), trace)) // Fire and forget.
 }

@@ -36,29 +36,35 @@ const (
 	complete
 )
 
+// Sink takes what a reply says.
+type Sink interface {
+	// Begin has the final status, and a line for each header. The lines last until the next Reset.
+	Begin(status int, header []byte)
+	// Take has the next bytes of the body, without their framing.
+	Take(body []byte)
+}
+
 // Reply reads one HTTP/1 reply from pieces of any size. Once its buffers have grown
 // it allocates nothing. It frames a reply as net/http does, which a fuzz test checks.
 type Reply struct {
 	part   part
 	toHead bool
-	keep   int
+	sink   Sink
 
 	head
 	// left is what is still to come of a sized body or a chunk.
 	left uint64
 	// headSize counts towards longestHead.
 	headSize int
-	// body is the start of the body, and clipped says that there was more.
-	body    []byte
-	clipped bool
+	// header has the lines so far, unfolded.
+	header []byte
 	// partial is the start of a line whose end has not come.
 	partial []byte
 }
 
-// Reset prepares for the reply to a request, which may be HEAD. Of its body, keep bytes are held.
-func (r *Reply) Reset(toHead bool, keep int) {
-	r.part, r.toHead, r.keep, r.headSize, r.clipped = statusLine, toHead, keep, 0, false
-	r.body, r.partial = r.body[:0], r.partial[:0]
+// Reset prepares for the reply to a request, which may be HEAD.
+func (r *Reply) Reset(toHead bool, sink Sink) {
+	r.part, r.toHead, r.sink, r.headSize, r.partial = statusLine, toHead, sink, 0, r.partial[:0]
 }
 
 // Feed takes the next bytes. Once the reply is complete, it returns those that follow it.
@@ -66,11 +72,11 @@ func (r *Reply) Feed(data []byte) (rest []byte, err error) {
 	for len(data) > 0 && r.part != complete && err == nil {
 		switch r.part {
 		case bodyUntilClose:
-			r.hold(data)
+			r.sink.Take(data)
 			data = nil
 		case sizedBody, chunkBody:
 			n := min(uint64(len(data)), r.left)
-			r.hold(data[:n])
+			r.sink.Take(data[:n])
 			if data, r.left = data[n:], r.left-n; r.left == 0 && r.part == sizedBody {
 				r.part = complete
 			} else if r.left == 0 {
@@ -96,23 +102,17 @@ func (r *Reply) Closed() error {
 	}
 }
 
-// Complete says whether the reply has ended. Only then do the methods below apply.
+// Complete says whether the reply has ended.
 func (r *Reply) Complete() bool { return r.part == complete }
 
-// Status is that of the final reply, after any interim ones.
-func (r *Reply) Status() int { return r.status }
-
-// Closes says that the connection cannot carry another request.
+// Closes says, of a complete reply, that the connection cannot carry another request.
 func (r *Reply) Closes() bool { return r.closes }
 
-// Body gives what was held of the body, until the next Reset, and whether that is all of it.
-func (r *Reply) Body() (start []byte, whole bool) { return r.body, !r.clipped }
-
-func (r *Reply) hold(data []byte) {
-	if room := r.keep - len(r.body); len(data) > room {
-		data, r.clipped = data[:room], true
+func (r *Reply) holdHeader(line []byte) {
+	if isBlank(line[0]) && len(r.header) > 0 {
+		r.header = r.header[:len(r.header)-1]
 	}
-	r.body = append(r.body, data...)
+	r.header = append(append(r.header, line...), '\n')
 }
 
 func (r *Reply) feedLine(data []byte) (rest []byte, err error) {
@@ -150,10 +150,13 @@ func (r *Reply) feedLine(data []byte) (rest []byte, err error) {
 	r.headSize += size
 	switch {
 	case r.part == statusLine:
-		r.part = headerLine
+		r.part, r.header = headerLine, r.header[:0]
 		return rest, r.takeStatus(line)
+	case len(line) > 0 && r.part == headerLine:
+		r.holdHeader(line)
+		return rest, r.takeField(line, true)
 	case len(line) > 0:
-		return rest, r.takeField(line, r.part == headerLine)
+		return rest, r.takeField(line, false)
 	case r.part == trailerLine:
 		r.part = complete
 		return rest, nil
@@ -173,6 +176,7 @@ func (r *Reply) beginBody() error {
 		r.part, r.closes = complete, true
 	case r.status < 200:
 		r.part = statusLine
+		return nil
 	case r.toHead || r.status == http.StatusNoContent || r.status == http.StatusNotModified:
 		r.part = complete
 	case r.chunked:
@@ -184,6 +188,7 @@ func (r *Reply) beginBody() error {
 	default:
 		r.part, r.left = sizedBody, r.length
 	}
+	r.sink.Begin(r.status, r.header)
 	return nil
 }
 

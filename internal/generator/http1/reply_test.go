@@ -26,9 +26,19 @@ type framed struct {
 	unread int
 }
 
+// held is a Sink.
+type held struct {
+	status       int
+	header, body []byte
+}
+
+func (h *held) Begin(status int, header []byte) { *h = held{status, header, h.body[:0]} }
+func (h *held) Take(body []byte)                { h.body = append(h.body, body...) }
+
 func framedByUs(data []byte, toHead bool, piece int) (framed, error) {
 	var r Reply
-	r.Reset(toHead, len(data))
+	var got held
+	r.Reset(toHead, &got)
 	unread := 0
 	for part := range slices.Chunk(data, piece) {
 		rest, err := r.Feed(part)
@@ -42,7 +52,7 @@ func framedByUs(data []byte, toHead bool, piece int) (framed, error) {
 			return framed{}, err
 		}
 	}
-	return framed{r.status, string(r.body), r.closes, unread}, nil
+	return framed{got.status, string(got.body), r.closes, unread}, nil
 }
 
 // framedByNetHTTP also says whether the input is one on which the two differ by design.
@@ -114,9 +124,9 @@ func TestEndlessHeadersAreRefused(t *testing.T) {
 func TestReadingAllocatesNothing(t *testing.T) {
 	for _, reply := range []string{plain, chunked} {
 		var r Reply
-		data := []byte(reply)
+		data, got := []byte(reply), &held{}
 		assert.Zero(t, testing.AllocsPerRun(10, func() {
-			r.Reset(false, 2)
+			r.Reset(false, got)
 			_, _ = r.Feed(data[:20])
 			_, _ = r.Feed(data[20:])
 		}))
@@ -124,13 +134,11 @@ func TestReadingAllocatesNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyTheStartOfABodyIsHeld(t *testing.T) {
+func TestTheSinkGetsTheFinalHeaderUnfolded(t *testing.T) {
 	var r Reply
-	r.Reset(false, 3)
-	_, err := r.Feed([]byte("HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n" + strings.Repeat("x", 1_000_000)))
+	var got held
+	r.Reset(false, &got)
+	_, err := r.Feed([]byte("HTTP/1.1 103 Hints\r\nLink: a\r\n\r\nHTTP/1.1 200 OK\r\nA: b\r\n c\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nSum: 1\r\n\r\n"))
 	require.NoError(t, err)
-	require.True(t, r.Complete())
-	start, whole := r.Body()
-	assert.Equal(t, "xxx", string(start))
-	assert.False(t, whole)
+	assert.Equal(t, "A: b c\nTransfer-Encoding: chunked\n", string(got.header))
 }

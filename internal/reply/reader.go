@@ -1,0 +1,149 @@
+package reply
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// The causes of a reply that is not good. A bad status is StatusPrefix and the code.
+const (
+	CauseBody    = "body"
+	CauseStream  = "stream"
+	StatusPrefix = "status "
+)
+
+// Failure is why a reply is not good. It is zero for one that is.
+type Failure struct{ Cause, Detail string }
+
+// Reader takes one reply after another, in pieces of any size, and holds only what its
+// rules need. A good reply allocates nothing, unless it is decoded or an assert reads it.
+type Reader struct {
+	rules *Rules
+
+	status   int
+	header   header
+	encoding []byte
+	// body is the first keep bytes, and clipped says that there were more.
+	body    []byte
+	keep    int
+	clipped bool
+	// stream is nil until the first event stream, and applies only while isStream.
+	isStream bool
+	stream   *stream
+}
+
+// NewReader gives a Reader for the replies on one connection.
+func (r *Rules) NewReader() *Reader { return &Reader{rules: r} }
+
+// Begin starts a reply. Its header has a line for each field, and must stay as it is until the next Begin.
+func (r *Reader) Begin(status int, lines []byte) {
+	r.status, r.header, r.body, r.clipped, r.keep = status, lines, r.body[:0], false, r.rules.keep
+	r.encoding = r.header.get("content-encoding")
+	if equalFold(r.encoding, "identity") {
+		r.encoding = nil
+	}
+	hasContent := status/100 == 2 && status != http.StatusNoContent && !r.rules.toHead
+	if r.isStream = hasContent && r.goodStatus() && isEventStream(r.header.get("content-type")); r.isStream {
+		r.stream = r.stream.reset()
+	}
+	if !r.goodStatus() {
+		r.keep = excerptSource
+	} else if len(r.encoding) > 0 && (r.rules.readsBody || r.isStream) {
+		r.keep = MaxBody
+	}
+}
+
+// Take takes the next bytes of the body.
+func (r *Reader) Take(data []byte) {
+	if r.isStream && len(r.encoding) == 0 {
+		r.stream.take(data)
+	}
+	if room := r.keep - len(r.body); len(data) > room {
+		data, r.clipped = data[:room], true
+	}
+	r.body = append(r.body, data...)
+}
+
+// Delivered says whether a stream with no error has had an event since the last call.
+func (r *Reader) Delivered() bool {
+	if !r.isStream {
+		return false
+	}
+	fresh := r.stream.fresh
+	r.stream.fresh = false
+	return fresh && r.stream.failure == ""
+}
+
+// Judge is called once, when the reply is complete.
+func (r *Reader) Judge() Failure {
+	if !r.goodStatus() {
+		return Failure{StatusPrefix + strconv.Itoa(r.status), r.badStatus()}
+	}
+	if len(r.encoding) > 0 && (r.rules.readsBody || r.isStream) && !r.clipped {
+		decoded, err := decode(r.encoding, r.body, MaxBody)
+		if err != nil {
+			return Failure{CauseBody, err.Error()}
+		}
+		if r.body, r.clipped = decoded, len(decoded) > MaxBody; r.isStream && !r.clipped {
+			r.stream.take(decoded)
+		}
+	}
+	if r.clipped && r.keep == MaxBody {
+		return Failure{CauseBody, fmt.Sprintf("the body has more than %d MiB, which is too much to judge", MaxBody>>20)}
+	}
+	if r.isStream {
+		if problem := r.stream.end(); problem != "" {
+			return Failure{CauseStream, problem}
+		}
+	}
+	if r.clipped && r.rules.body != nil {
+		return Failure{CauseBody, r.rules.otherBody(r.body)}
+	}
+	if problem := r.rules.mismatch(r.status, r.header, r.body); problem != "" {
+		return Failure{CauseBody, problem}
+	}
+	return Failure{}
+}
+
+// Body gives what was held of a good reply's body, decoded: see [Rules.KeepWhole].
+func (r *Reader) Body() []byte { return r.body }
+
+func (r *Reader) goodStatus() bool { return r.status < len(r.rules.good) && r.rules.good[r.status] }
+
+func (r *Reader) badStatus() string {
+	text := StatusPrefix + strconv.Itoa(r.status)
+	if r.status < 400 || r.rules.goodText != "2xx" {
+		text += " instead of " + r.rules.goodText
+	}
+	if location := r.header.get("location"); r.status/100 == 3 && len(location) > 0 {
+		return text + ", a redirect to " + Excerpt(location)
+	}
+	body := r.body
+	if len(r.encoding) > 0 {
+		body, _ = decode(r.encoding, body, excerptSource) // Whatever comes out will do for an excerpt.
+	}
+	return text + ", " + Excerpt(body)
+}
+
+func isEventStream(contentType []byte) bool {
+	if end := bytes.IndexAny(contentType, ";,"); end >= 0 {
+		contentType = contentType[:end]
+	}
+	return equalFold(bytes.TrimSpace(contentType), "text/event-stream")
+}
+
+// excerptSource is enough of a body to quote it.
+const excerptSource = 512
+
+// Excerpt quotes the start of a body, on one line.
+func Excerpt(body []byte) string {
+	const longest = 120
+	text := strings.TrimSpace(string(body[:min(len(body), excerptSource)]))
+	if len(text) > longest {
+		return strconv.Quote(strings.ToValidUTF8(text[:longest], "")) + "…"
+	}
+	return strconv.Quote(text)
+}
