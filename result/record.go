@@ -81,6 +81,8 @@ type Step struct {
 	// Errors counts the failed requests of a load by cause: timeout, connection,
 	// body or "status N".
 	Errors map[string]int64 `json:"errors,omitempty"`
+	// ErrorExamples has the text of one error for each cause.
+	ErrorExamples map[string]string `json:"error_examples,omitempty"`
 	// Rounds holds the first round of a load and its latest ones. The store has them all.
 	Rounds []Round `json:"rounds,omitempty"`
 	// Nodes holds the figures of each node of a load from several.

@@ -37,12 +37,14 @@ func (r *resolver) resolveGates(n *node) {
 		}
 	}
 	for _, l := range r.leaves {
-		if slices.ContainsFunc(l.outline.Guarded, func(metric string) bool { return gated[l.id+"."+metric] }) {
-			continue
+		defaults := slices.Clone(l.outline.DefaultGates)
+		for _, expr := range l.outline.Guards {
+			defaults = append(defaults, step.DefaultGate{Expr: expr, ReplacedBy: l.outline.Guarded})
 		}
-		for _, guard := range l.outline.Guards {
-			r.plan.Guards = append(r.plan.Guards, wire.Guard{Step: l.id, Expr: guard})
-		}
+		defaults = slices.DeleteFunc(defaults, func(d step.DefaultGate) bool {
+			return slices.ContainsFunc(d.ReplacedBy, func(metric string) bool { return gated[l.id+"."+metric] })
+		})
+		r.plan.Guards = append(r.plan.Guards, wire.GuardsOf(l.id, defaults)...)
 	}
 }
 

@@ -141,8 +141,13 @@ gates: [a.outage_s < 1]
 	assert.Equal(t, []string{"app/serve.yaml", "app", "../shared"}, plan.Files)
 	assert.EqualValues(t, "_up/shared", configOf[step.Command](t, leaves[5]).WorkingDir)
 	assert.Equal(t, []string{"hey"}, plan.Tools)
-	require.Len(t, plan.Guards, 2)
-	assert.Equal(t, []string{"b", "b"}, []string{plan.Guards[0].Step, plan.Guards[1].Step})
+	guards := map[string]string{}
+	for _, guard := range plan.Guards {
+		guards[guard.Step] += guard.Expr
+	}
+	assert.Contains(t, guards["b"], "outage_total_s")
+	assert.NotContains(t, guards["a"], "outage_total_s", "its own gate replaces those on outages")
+	assert.Contains(t, guards["a"], "availability", "and no other")
 }
 
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -76,6 +77,11 @@ type Output struct {
 	PerfMetrics []result.PerfMetric `json:"perf_metrics,omitempty"`
 	Nodes       []result.Node       `json:"nodes,omitempty"`
 	Note        string              `json:"note,omitempty"`
+	// ErrorExamples has the text of one error for each cause in Errors.
+	ErrorExamples map[string]string `json:"error_examples,omitempty"`
+	// EndedAt is when the work ended, if a worker may have learnt of it only later.
+	// A step that runs until this one ends then.
+	EndedAt time.Time `json:"ended_at,omitzero"`
 	// Segments are set by a step that went on after a retry.
 	Segments []result.Segment `json:"segments,omitempty"`
 	// Faults and MissedFaults are the step's latest, with its id as their Step.

@@ -30,8 +30,9 @@ type Outline struct {
 	Metrics []string
 	// AnyMetrics says that the names are known only once the step has run.
 	AnyMetrics bool
-	// Guards are gates that apply unless the test has one of its own on any of the
-	// metrics in Guarded. They call the step `this`.
+	// DefaultGates apply without being in the test file.
+	DefaultGates []DefaultGate
+	// Guards are short for DefaultGates that have no Reason and are all replaced by Guarded.
 	Guards, Guarded []string
 	// Timeout applies if the test file gives the step none. Zero means one hour.
 	Timeout time.Duration
@@ -54,6 +55,18 @@ type Outline struct {
 	Tools []string
 	// Problems make the test file invalid.
 	Problems []Problem
+}
+
+// DefaultGate is a gate that a kind gives each of its steps.
+type DefaultGate struct {
+	// Expr is a comparison that calls the step `this`.
+	Expr string
+	// Reason words its failure, with {value} and {limit} for the two sides.
+	Reason string
+	// ReplacedBy are metrics. A gate of the test's own on any of them takes this one's place.
+	ReplacedBy []string
+	// Inconclusive says that a failure shows too little evidence, and no fault of the product.
+	Inconclusive bool
 }
 
 // Problem is something wrong with a config.

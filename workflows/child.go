@@ -99,8 +99,10 @@ func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 // takeFinish never waits in Receive. That takes a signal off the channel before its
 // goroutine runs, so a continue-as-new in the same workflow task would lose it.
 func (h *handle) takeFinish() {
-	for finish := false; h.finish.ReceiveAsync(&finish); {
-		h.in.Finishing = h.in.Finishing || finish
+	for finish := (wire.Finish{}); h.finish.ReceiveAsync(&finish); {
+		if finish.Asked && !h.in.Finishing {
+			h.in.Finishing, h.in.FinishAt = true, finish.At
+		}
 	}
 }
 

@@ -70,7 +70,7 @@ func newLedger(ctx workflow.Context, req wire.Request, resolved wire.Resolved) *
 
 func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
-		entry.Metrics, entry.Errors, entry.Rounds = out.Metrics, out.Errors, out.Rounds
+		entry.Metrics, entry.Errors, entry.ErrorExamples, entry.Rounds = out.Metrics, out.Errors, out.ErrorExamples, out.Rounds
 		entry.Nodes, entry.Note, entry.Segments = out.Nodes, out.Note, out.Segments
 	}
 	if len(out.Faults)+len(out.MissedFaults) > 0 {

@@ -10,5 +10,6 @@ func sleep(ctx workflow.Context, h step.Handle, config step.Sleep) (step.Output,
 	if config.Duration == step.Forever {
 		return step.Output{}, workflow.Await(ctx, h.Finishing)
 	}
-	return step.Output{}, pause(ctx, config.Duration.Std(), "Sleep for "+config.Duration.String())
+	out := step.Output{EndedAt: workflow.Now(ctx).Add(config.Duration.Std())}
+	return out, pause(ctx, config.Duration.Std(), "Sleep for "+config.Duration.String())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/workflow"
@@ -25,8 +26,8 @@ const (
 	stepGrace = 3 * wire.DefaultPatience
 )
 
-// runStep runs a step or a group. UntilMet says when a step that has `until` must end.
-func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() bool) error {
+// runStep runs a step or a group. Until gives, once it has, when the sibling that the step runs until ended.
+func (t *testRun) runStep(ctx workflow.Context, s wire.Step, until func() time.Time) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -40,7 +41,10 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 	entry.Status, entry.StartedAt = result.Running, workflow.Now(ctx).UTC()
 	t.showSteps()
 
-	out, err := t.runChild(ctx, s, func() bool { return untilMet() || s.OpenEnded && t.finishing })
+	out, err := t.runChild(ctx, s, func() wire.Finish {
+		at := until()
+		return wire.Finish{Asked: !at.IsZero() || s.OpenEnded && t.finishing, At: at}
+	})
 	encoded, _ := json.Marshal(out) // It has just come out of JSON.
 	if t.outputSize += len(encoded); t.outputSize > maxOutputs {
 		out, err = step.Output{}, verdict.New(result.ExitStepFailed, "the metrics of the steps add up to more than 1 MiB")
@@ -50,6 +54,9 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, untilMet func() boo
 		reason = "its workflow was cancelled"
 	}
 	entry.Status, entry.EndedAt, entry.Reason = result.StatusOf(code), workflow.Now(ctx).UTC(), reason
+	if err == nil && out.EndedAt.After(entry.StartedAt) && out.EndedAt.Before(entry.EndedAt) {
+		entry.EndedAt = out.EndedAt.UTC()
+	}
 	t.takeOutput(entry, out)
 	// The figures of a step that was cut short are no basis for comparing releases.
 	if err == nil || s.Kind == wire.ActorsKind {
@@ -76,8 +83,8 @@ func (t *testRun) takePerfMetrics(entry *result.Step, metrics []result.PerfMetri
 	t.record.PerfMetrics = append(t.record.PerfMetrics, metrics...)
 }
 
-func (t *testRun) runChild(ctx workflow.Context, s wire.Step, mustFinish func() bool) (step.Output, error) {
-	in := wire.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: mustFinish()}
+func (t *testRun) runChild(ctx workflow.Context, s wire.Step, finish func() wire.Finish) (step.Output, error) {
+	in := wire.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: finish().Asked}
 	if resumed, ok := t.resolved.Resumed[s.ID]; ok {
 		if in.Config = resumed.Config; resumed.Schedule != nil {
 			in.State, _ = json.Marshal(resumed.Schedule) // It has come out of JSON.
@@ -91,8 +98,8 @@ func (t *testRun) runChild(ctx workflow.Context, s wire.Step, mustFinish func() 
 	}), wire.StepWorkflowPrefix+s.Kind, in)
 
 	// Each wait ends early on a cancel, which the child is sent as well.
-	if workflow.Await(ctx, func() bool { return child.IsReady() || !in.Finishing && mustFinish() }) == nil && !child.IsReady() {
-		_ = child.SignalChildWorkflow(ctx, wire.FinishSignal, true) // It fails only if the step has ended.
+	if workflow.Await(ctx, func() bool { return child.IsReady() || !in.Finishing && finish().Asked }) == nil && !child.IsReady() {
+		_ = child.SignalChildWorkflow(ctx, wire.FinishSignal, finish()) // It fails only if the step has ended.
 		_ = workflow.Await(ctx, child.IsReady)
 	}
 	if !child.IsReady() {
@@ -120,7 +127,12 @@ func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
 	var first error
 	for _, member := range group.Members {
 		workflow.Go(ctx, func(ctx workflow.Context) {
-			err := t.runStep(ctx, member, func() bool { return first == nil && slices.Contains(ended, member.Until) })
+			err := t.runStep(ctx, member, func() time.Time {
+				if first != nil || !slices.Contains(ended, member.Until) {
+					return time.Time{}
+				}
+				return t.endOf(group, member.Until)
+			})
 			if ended = append(ended, member.ID); err != nil && first == nil {
 				first = err
 				abort()
@@ -133,6 +145,17 @@ func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
 		return deadline.failure(result.ExitStepFailed, group.ID, "")
 	}
 	return first
+}
+
+// endOf gives when a member of a group, which may be a group itself, has ended.
+func (t *testRun) endOf(group wire.Step, memberID string) (end time.Time) {
+	member := slices.IndexFunc(group.Members, func(s wire.Step) bool { return s.ID == memberID })
+	for _, leaf := range wire.Leaves(group.Members[member : member+1]) {
+		if ended := t.step(leaf.ID).EndedAt; ended.After(end) {
+			end = ended
+		}
+	}
+	return end
 }
 
 // showSteps words the progress as "step 5 of 6: traffic".

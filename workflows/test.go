@@ -48,6 +48,7 @@ func (t *testRun) attempt(ctx workflow.Context) {
 	}
 	t.cleanUp(steady, mayKeep && t.cause != nil && ctx.Err() == nil && !t.retries(ctx))
 	t.judge(steady)
+	t.showGates(steady)
 }
 
 func (t *testRun) blame(err error) {
@@ -80,7 +81,7 @@ func (t *testRun) perform(parent workflow.Context) {
 	defer abort()
 	err := t.prepare(ctx, abort)
 	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {
-		err = t.runStep(ctx, t.plan.Steps[i], func() bool { return false })
+		err = t.runStep(ctx, t.plan.Steps[i], func() time.Time { return time.Time{} })
 	}
 	switch code, _ := verdict.Of(err); {
 	case deadline.passed && (code == result.ExitCancelled || err == nil):
@@ -128,6 +129,20 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep bool) {
 		}
 	}
 	t.record.CleanupError = strings.Join(problems, "; ")
+}
+
+// showGates judges what it still can of a run that cannot pass. That changes no verdict.
+func (t *testRun) showGates(ctx workflow.Context) {
+	code, _ := verdict.Of(t.cause)
+	if t.judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards) == 0 ||
+		workflow.GetVersion(ctx, "gates-of-a-failure", workflow.DefaultVersion, 1) != 1 {
+		return
+	}
+	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
+	t.record.Gates, _ = call(ctx, wire.Judge, in, limits{attempt: time.Minute}) // Without them, the cause stands alone.
+	if t.record.Gates == nil {
+		t.record.Gates = []result.Gate{}
+	}
 }
 
 // judge does nothing a second time, or if the run cannot pass.

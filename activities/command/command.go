@@ -74,6 +74,7 @@ func (a activities) run(ctx context.Context, in wire.Call[step.Command]) (step.O
 	case readErr != nil:
 		code, reason = result.ExitStepFailed, readErr.Error()
 	default:
+		out.EndedAt = exit.At
 		return out, nil
 	}
 	return step.Output{}, verdict.New(code, reason, out)

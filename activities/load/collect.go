@@ -39,6 +39,7 @@ type checkpoint struct {
 	Tally  series.Tally `json:"tally"`
 	// Fleet is set for a load from several nodes, and Tally is then its total.
 	Fleet *series.Fleet `json:"fleet,omitempty"`
+	note  string
 }
 
 func (c checkpoint) verdict(config step.Load) (code int, reason string) {
@@ -89,10 +90,19 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	if shipErr := c.ship(ctx); err != nil || shipErr != nil && stored.Tally.Ended {
 		return wire.Collected{}, cmp.Or(err, shipErr)
 	}
+	if stored.Tally.Ended {
+		if stored, err = c.cutBack(ctx, stored, in.Chunk); err != nil {
+			return wire.Collected{}, err
+		}
+	}
 	collected := summarize(in.StepID, in.Config, stored)
+	// A request to stop that came before the last reply may have cut off those in flight.
+	if asked := c.generators.folder.FinishAskedAt(); !asked.IsZero() && asked.Sub(stored.Tally.Start).Milliseconds() < stored.Tally.ReachedMS {
+		collected.Complete = false
+	}
 	if stored.Fleet != nil && disk.Exists(run.LocalToken()) && strings.HasPrefix(string(in.Config.URL), "/") {
 		const shared = "the proxies of a local cluster share one port, so these figures are per generator, not per proxy"
-		collected.Output.Note = strings.TrimSuffix(shared+"; "+collected.Output.Note, "; ")
+		collected.Output.Note = joinNotes(shared, collected.Output.Note)
 	}
 	err = joinSegments(run, in.StepID, in.Config, stored.Tally, &collected.Output)
 	return collected, err
@@ -217,6 +227,9 @@ func (a activities) stop(_ context.Context, in wire.StopInput) (wire.None, error
 		return wire.None{}, err
 	}
 	dir, err := run.StepDir(in.StepID)
+	if err == nil && !in.At.IsZero() {
+		err = disk.WriteJSON(dueEndFile(run, in.StepID), in.At)
+	}
 	if err == nil {
 		err = generator.Folder(dir).Finish(in.Grace)
 	}

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
@@ -37,13 +38,23 @@ func (c *collector) showLive(ctx context.Context) {
 
 func summarize(stepID string, config step.Load, point checkpoint) wire.Collected {
 	tally := &point.Tally
-	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{Metrics: map[string]any{}, Errors: tally.Window.Errors, Rounds: tally.Rounds}}
+	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{
+		Metrics: map[string]any{}, Errors: tally.Window.Errors, ErrorExamples: map[string]string{}, Rounds: tally.Rounds,
+	}}
+	for cause := range tally.Window.Errors {
+		if example, ok := tally.Examples[cause]; ok {
+			collected.Output.ErrorExamples[cause] = example
+		}
+	}
+	if tally.Ended {
+		collected.Output.EndedAt = tally.Start.Add(time.Duration(tally.ReachedMS) * time.Millisecond)
+	}
 	collected.Code, collected.Reason = point.verdict(config)
 	planned, isPlanned := series.Planned(config)
 	collected.Complete = tally.Ended && isPlanned && tally.HorizonMS >= planned.Milliseconds()
 
 	metrics := tally.Metrics(config)
-	collected.Output.Note = series.Bottleneck(metrics)
+	collected.Output.Note = joinNotes(point.note, series.Bottleneck(metrics))
 	if point.Fleet != nil {
 		collected.Output.Nodes, metrics["start_skew_s"] = point.Fleet.Figures(config)
 		metrics["nodes"] = float64(len(collected.Output.Nodes))

@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
@@ -62,21 +62,39 @@ func tallyOf(ctx context.Context, s store.Store, chunks store.Chunks, config ste
 		from = max(last-lossChunks, 0)
 	}
 	point, err := readCheckpoint(ctx, s, chunks, from)
+	if err != nil {
+		return series.Tally{}, err
+	}
 	var samples []series.Sample
-	for chunk := from + 1; chunk <= last && err == nil; chunk++ {
-		var content []byte
-		content, err = s.Get(ctx, chunks.Key(chunk))
-		for line := range bytes.Lines(content) {
-			var sample series.Sample
-			if json.Unmarshal(line, &sample) == nil && sample.Kind != checkpointKind {
-				samples = append(samples, sample)
-			}
+	for sample, err := range samplesOf(ctx, s, chunks, from+1, last) {
+		if err != nil {
+			return series.Tally{}, err
 		}
+		samples = append(samples, sample)
 	}
 	for _, sample := range series.BeforeTheLoss(samples) {
 		point.Tally.Add(config, sample)
 	}
-	return point.Tally, err
+	return point.Tally, nil
+}
+
+// samplesOf reads the chunks from first to last. It ends after an error.
+func samplesOf(ctx context.Context, s store.Store, chunks store.Chunks, first, last int) iter.Seq2[series.Sample, error] {
+	return func(yield func(series.Sample, error) bool) {
+		for chunk := first; chunk <= last; chunk++ {
+			content, err := s.Get(ctx, chunks.Key(chunk))
+			if err != nil {
+				yield(series.Sample{}, err)
+				return
+			}
+			for line := range bytes.Lines(content) {
+				var sample series.Sample
+				if json.Unmarshal(line, &sample) == nil && sample.Kind != checkpointKind && !yield(sample, nil) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // joinSegments replaces the figures of a load that went on after a retry by those of all
@@ -91,6 +109,6 @@ func joinSegments(run host.Run, stepID string, config step.Load, own series.Tall
 		out.Metrics[name] = value
 	}
 	out.Errors, out.Segments, out.PerfMetrics = all.Window.Errors, segments, nil
-	out.Note = strings.TrimSuffix(fmt.Sprintf("measured in %d segments, not as one soak; %s", len(segments), out.Note), "; ")
+	out.Note = joinNotes(fmt.Sprintf("measured in %d segments, not as one soak", len(segments)), out.Note)
 	return nil
 }

@@ -51,7 +51,7 @@ func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Fo
 	if followed.Output, err = job.Metrics(end != nil && !end.Cut); end == nil {
 		return followed, nil // Only the last output has to be readable.
 	}
-	followed.Ended, followed.Stopped, followed.Unheard = true, end.Stopped, end.Unheard
+	followed.Ended, followed.Stopped, followed.Unheard, followed.Output.EndedAt = true, end.Stopped, end.Unheard, end.At
 	if end.Code != 0 {
 		return followed, verdict.New(end.Code, end.Reason, followed.Output)
 	} else if err != nil {

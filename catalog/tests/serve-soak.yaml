@@ -18,6 +18,7 @@ params:
   max_outage_s: 15
   max_outage_share: 0.01   # of the whole time, in outages of more than a second
   max_decay: 0.2           # how far the last round may fall below the first
+  max_p99_growth: 2        # how many times the first round's p99 the last one's may be
 under_test: [ray_version, python]
 
 sizes:
@@ -32,6 +33,7 @@ sizes:
     max_outage_s: 5
     max_outage_share: 0.2
     max_decay: 0.5         # rounds this short are noisy
+    max_p99_growth: 3.5
 
 cluster:
   local:
@@ -68,3 +70,4 @@ gates:
   - traffic.outage_s < max_outage_s
   - traffic.outage_total_s < traffic.duration_s * max_outage_share
   - traffic.last_round_throughput >= traffic.first_round_throughput * (1 - max_decay)
+  - traffic.last_round_latency_p99_ms <= traffic.first_round_latency_p99_ms * max_p99_growth

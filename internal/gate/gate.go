@@ -114,18 +114,15 @@ func (g *Gate) CheckTypes(numeric func(Metric) bool) error {
 // Evaluate judges the gate. It never passes over a metric that is missing.
 func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 	outcome := result.Gate{Expr: g.source, Values: map[string]any{}}
-	env := g.env()
-	for i, metric := range g.Metrics {
-		value := lookUp(steps, metric)
-		if value == nil && !metric.optional {
-			outcome.Reason = fmt.Sprintf("%s was not measured, so the gate %s cannot pass", metric, g.source)
-			return outcome
+	env, missing := g.bind(steps)
+	for _, metric := range g.Metrics {
+		if value := lookUp(steps, metric); value != nil {
+			outcome.Values[metric.String()] = value
 		}
-		if value != nil {
-			env[variable(i)], outcome.Values[metric.String()] = wholeAsInt(value), value
-		} else {
-			env[variable(i)] = nil
-		}
+	}
+	if missing != nil {
+		outcome.Reason = fmt.Sprintf("%s was not measured, so the gate %s cannot pass", missing, g.source)
+		return outcome
 	}
 	value, err := run(g.root, env)
 	passed, isBool := value.(bool)
@@ -140,6 +137,19 @@ func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 		outcome.Passed = true
 	}
 	return outcome
+}
+
+// bind gives the expression's variables, and the first metric that it needs and lacks.
+func (g *Gate) bind(steps []result.Step) (env map[string]any, missing *Metric) {
+	env = g.env()
+	for i, metric := range g.Metrics {
+		value := lookUp(steps, metric)
+		if value == nil && !metric.optional {
+			return env, &metric
+		}
+		env[variable(i)] = wholeAsInt(value)
+	}
+	return env, nil
 }
 
 // explain words a failed gate: "traffic.availability 0.9969 is not > 0.9995".
@@ -214,11 +224,7 @@ func wholeAsInt(value any) any {
 }
 
 func lookUp(steps []result.Step, metric Metric) any {
-	i := slices.IndexFunc(steps, func(s result.Step) bool { return s.ID == metric.Step })
-	if i < 0 {
-		return nil
-	}
-	var value any = steps[i].Metrics
+	var value any = stepOf(steps, metric.Step).Metrics
 	for _, key := range metric.Path {
 		list, _ := value.([]any)
 		if index, err := strconv.Atoi(key); err == nil && index >= -len(list) && index < len(list) {

@@ -9,7 +9,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/gate"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/step"
 )
 
 func TestGates(t *testing.T) {
@@ -49,25 +48,4 @@ func TestGates(t *testing.T) {
 		assert.Equal(t, reason, gates[0].Reason)
 		assert.Equal(t, reason == "", gates[0].Passed, expr)
 	}
-}
-
-func TestTheGuardOfALoad(t *testing.T) {
-	var outline step.Outline
-	new(step.Load).Outline(&outline)
-	failures := func(metrics map[string]any) []result.Gate {
-		gates, err := gate.Judge(wire.JudgeInput{
-			Guards: []wire.Guard{{Step: "my-load", Expr: outline.Guards[0]}, {Step: "my-load", Expr: outline.Guards[1]}},
-			Steps:  []result.Step{{ID: "my-load", Metrics: metrics}},
-		})
-		require.NoError(t, err)
-		return gates
-	}
-	assert.Empty(t, failures(map[string]any{"outage_s": 7.0, "outage_total_s": 7.0, "duration_s": 30.0, "latency_p50_ms": 10.0}))
-	assert.Empty(t, failures(map[string]any{"outage_s": 2.1, "outage_total_s": 3.0, "duration_s": 3.0, "latency_p50_ms": 2000.0}), "a service that is always slow")
-	frozen := failures(map[string]any{"outage_s": 10.0, "outage_total_s": 10.0, "duration_s": 30.0})
-	require.Len(t, frozen, 1)
-	assert.Contains(t, frozen[0].Reason, "my-load.outage_s 10 is not <= 7.5")
-	stuttering := failures(map[string]any{"outage_s": 4.0, "outage_total_s": 8.0, "duration_s": 20.0, "latency_p50_ms": 10.0})
-	require.Len(t, stuttering, 1)
-	assert.Contains(t, stuttering[0].Reason, "my-load.outage_total_s 8 is not <= 5")
 }

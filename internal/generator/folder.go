@@ -74,6 +74,12 @@ func (f Folder) Finish(grace time.Duration) error {
 	return disk.WriteJSON(f.FinishRequest(), request)
 }
 
+// FinishAskedAt is when Finish was first called, or zero.
+func (f Folder) FinishAskedAt() time.Time {
+	request, _ := f.finishAsked()
+	return request.At
+}
+
 func (f Folder) finishAsked() (request finishRequest, asked bool) {
 	asked, _ = disk.ReadJSON(f.FinishRequest(), &request)
 	return request, asked

@@ -40,6 +40,7 @@ type recorder struct {
 	usual time.Duration
 	// saturatedAt is since when the generator has had no time to spare, or never.
 	saturatedAt time.Duration
+	trailing    trailing
 }
 
 func newRecorder(from, end time.Duration, probe bool) *recorder {
@@ -160,10 +161,10 @@ func (r *recorder) countEnd(now, due time.Duration, o *outcome) {
 			r.open.Examples = map[string]string{}
 		}
 		r.open.LastError, r.open.Examples[o.cause] = o.detail, o.detail
-		r.open.TrailingFailures++
+		r.trailing.failed(due)
 		return
 	}
-	r.open.TrailingFailures = 0
+	r.trailing.succeeded(due)
 	r.endWait()
 	if r.probe && timed {
 		r.usual += (now - due - r.usual) / 10
@@ -251,6 +252,10 @@ func (r *recorder) cut(at time.Duration) {
 	s := r.open
 	s.Kind, s.Probe = series.Second, r.probe
 	s.From, s.To = r.openedAt.Milliseconds(), at.Milliseconds()
+	s.TrailingFailures, s.FailingSinceMS = r.trailing.count, r.trailing.first.Milliseconds()
+	if r.waiting {
+		s.WaitingMS = (at - r.waitingSince).Milliseconds()
+	}
 	s.Drain = r.openedAt >= r.end
 	s.Final = at == r.end && !s.Drain
 	if s.To > s.From || s.Requests > 0 || s.Unsent > 0 {

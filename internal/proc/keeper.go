@@ -147,7 +147,10 @@ func (k *keeper) mustEnd() (*Exit, time.Duration) {
 	return nil, grace
 }
 
-func (k *keeper) record(exit Exit) error { return disk.WriteJSON(k.process.file(exitFile), exit) }
+func (k *keeper) record(exit Exit) error {
+	exit.At = time.Now()
+	return disk.WriteJSON(k.process.file(exitFile), exit)
+}
 
 // reap collects every child, adopted ones too. It reports the end of the one
 // that the keeper started, and then the end of the last.

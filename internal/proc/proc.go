@@ -85,6 +85,8 @@ type Exit struct {
 	Interrupted bool `json:"interrupted,omitempty"`
 	// StartError says why it never ran.
 	StartError string `json:"start_error,omitempty"`
+	// At is when it ended.
+	At time.Time `json:"at,omitzero"`
 }
 
 func (e Exit) String() string {

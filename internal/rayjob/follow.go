@@ -41,6 +41,8 @@ type End struct {
 	Cut     bool `json:"cut,omitempty"`
 	// Unheard says that it was stopped before the program could say how it stood, or had begun.
 	Unheard bool `json:"unheard,omitempty"`
+	// At is when the follower saw the end.
+	At time.Time `json:"at,omitzero"`
 }
 
 var unheard = End{Stopped: true, Cut: true, Unheard: true}
@@ -87,6 +89,7 @@ func (f *Follower) Run(ctx context.Context) End {
 	if end.Stopped && !disk.Exists(f.StopFile) {
 		end.Code, end.Reason = result.ExitLost, "the job was stopped from outside the run, or at its deadline"
 	}
+	end.At = time.Now()
 	return end
 }
 

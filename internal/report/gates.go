@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,8 +44,8 @@ func (r *run) GateRows() []gateRow {
 		}
 		rows = append(rows, row)
 	}
-	if len(rows) == 0 {
-		for _, expr := range r.plan.Gates {
+	for _, expr := range r.plan.Gates {
+		if !slices.ContainsFunc(r.Gates, func(g result.Gate) bool { return g.Expr == expr }) {
 			rows = append(rows, gateRow{Expr: expr, Status: result.Skipped, Reason: "not judged, since the steps have not all passed"})
 		}
 	}
@@ -116,4 +117,9 @@ func share(part float64) string {
 	default:
 		return fmt.Sprintf("%.0f%%", 100*part)
 	}
+}
+
+// failedByGates says whether the gates gave the verdict. They are also shown beside other causes.
+func (r *run) failedByGates() bool {
+	return r.ExitCode != nil && len(r.Gates) > 0 && (*r.ExitCode == result.ExitGateFailed || *r.ExitCode == result.ExitUnmeasured)
 }

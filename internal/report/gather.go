@@ -170,7 +170,7 @@ func (r *run) readLogs(ctx context.Context, s store.Store) {
 			read(step.ID, store.AttemptOf(r.ID, step.Attempt).StepLog(step.ID))
 		}
 	}
-	if wentWrong(r.Status) && len(r.Gates) == 0 && !slices.ContainsFunc(r.Steps, func(s result.Step) bool { return wentWrong(s.Status) }) {
+	if wentWrong(r.Status) && !r.failedByGates() && !slices.ContainsFunc(r.Steps, func(s result.Step) bool { return wentWrong(s.Status) }) {
 		read("", store.AttemptOf(r.ID, r.Attempt).ClusterLog())
 	}
 }

@@ -110,14 +110,15 @@ func (r *run) stretches() (all []stretch) {
 func (r *run) until(end time.Time) time.Time { return cmp.Or(end, r.EndedAt, time.Now()) }
 
 // skipOf gives the start of a load that its figures leave out.
-func (r *run) skipOf(stepID string) time.Duration {
-	var config step.Load
+func (r *run) skipOf(stepID string) time.Duration { return r.loadOf(stepID).Skip.Std() }
+
+func (r *run) loadOf(stepID string) (config step.Load) {
 	for _, s := range wire.Leaves(r.plan.Steps) {
 		if s.ID == stepID {
-			_ = json.Unmarshal(s.Config, &config) // Without it, the start is only not shaded.
+			_ = json.Unmarshal(s.Config, &config) // Without it, the plot only lacks its shading.
 		}
 	}
-	return config.Skip.Std()
+	return config
 }
 
 func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int) {
@@ -140,6 +141,11 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 	d.unjudged = []span{{0, r.skipOf(a.step.ID).Seconds()}}
 	if cut := a.cutAt.Sub(whole.start).Seconds(); a.attempt < a.step.Attempt && cut > 0 {
 		d.unjudged = append(d.unjudged, span{cut, d.view.to})
+	}
+	if measured, ok := a.step.Metrics["duration_s"].(float64); ok && r.loadOf(a.step.ID).Until != "" && len(a.step.Segments) == 0 && !a.step.EndedAt.IsZero() {
+		if end := d.unjudged[0].to + measured; float64(whole.reachedMS())/1000 > end+1 {
+			d.unjudged = append(d.unjudged, span{end, d.view.to})
+		}
 	}
 	d.floor = r.floorOf(a.step.ID + ".throughput")
 	for _, missed := range r.MissedFaults {

@@ -12,6 +12,10 @@ import (
 // shortestGap leaves out the slack between two samples, which is no lost generator.
 const shortestGap = 50 * time.Millisecond
 
+// shortestDrain is the time after the window that gets a place of its own in a plot.
+// The replies of a shorter one join the second before.
+const shortestDrain = 500 * time.Millisecond
+
 // span is a stretch of a plot, in seconds from its origin.
 type span struct{ from, to float64 }
 
@@ -49,8 +53,8 @@ type trace struct {
 
 // sender says how far a generator's samples reach, and how far its tool has confirmed a probe's.
 type sender struct {
-	reachedMS, confirmedMS int64
-	probed                 bool
+	reachedMS, confirmedMS, drainedMS int64
+	probed                            bool
 }
 
 func newTrace(longest time.Duration, first, width int) *trace {
@@ -77,10 +81,14 @@ func (t *trace) add(s sample) {
 			from.reachedMS = from.confirmedMS // The tool died with its report.
 		}
 	case series.Second:
-		if s.Drain { // The requests that were still in flight join the last second.
-			s.From = max(from.reachedMS-1, 0)
-		} else {
+		switch {
+		case !s.Drain:
 			t.reach(from, s.From, s.To)
+		case s.To-s.From < shortestDrain.Milliseconds():
+			s.From = max(from.reachedMS, from.drainedMS, 1) - 1
+			s.To = s.From
+		default:
+			from.drainedMS = s.To
 		}
 		from.probed, t.probed = s.Probe, t.probed || s.Probe
 		t.addSecond(s)
@@ -98,6 +106,14 @@ func (t *trace) reach(s *sender, fromMS, toMS int64) {
 		t.at(fromMS - 1)
 	}
 	s.reachedMS = max(s.reachedMS, toMS)
+}
+
+// reachedMS is how far the generators sent.
+func (t *trace) reachedMS() (ms int64) {
+	for _, s := range t.senders {
+		ms = max(ms, s.reachedMS)
+	}
+	return ms
 }
 
 func (t *trace) at(ms int64) *second {
@@ -123,7 +139,7 @@ func (t *trace) addSecond(s sample) {
 	into.retries += float32(s.Retries)
 	if s.Probe { // Its replies are part of the throughput, which is known only with the tool's.
 		into.good += float32(s.Requests - s.Failures)
-	} else if !s.Drain {
+	} else if !s.Drain || s.To > s.From {
 		t.count(into, float64(s.Requests-s.Failures), s.To-s.From)
 	}
 	// A probe's few replies from a slow service are far apart without any outage.

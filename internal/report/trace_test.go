@@ -52,11 +52,18 @@ func TestTimeWithNoSampleIsAGapAndNotAnOutage(t *testing.T) {
 	assert.True(t, math.IsNaN(columns[12].mean) && math.IsNaN(columns[12].p50))
 }
 
-func TestRequestsInFlightAtTheEndJoinTheLastSecond(t *testing.T) {
-	drain := line{Sample: series.Sample{Kind: series.Second, Drain: true, From: 12_000, To: 13_000, Counts: series.Counts{Requests: 2, Failures: 2}}}
-	columns := traceOf(t, 1, append(steady(t, began, 3, nil), drain)).columns(20)
-	require.Len(t, columns, 3)
-	assert.Equal(t, []float64{100, 2}, []float64{columns[2].mean, columns[2].failed})
+func TestDrainedRepliesArePlottedWhenTheyCame(t *testing.T) {
+	drain := func(from, to int64, counts series.Counts) line {
+		return line{Sample: series.Sample{Kind: series.Second, Drain: true, From: from, To: to, Counts: counts}}
+	}
+	queue := append(steady(t, began, 3, nil), drain(3000, 4000, series.Counts{Requests: 40}), drain(4000, 5000, series.Counts{Requests: 2, Failures: 2}))
+	columns := traceOf(t, 1, queue).columns(20)
+	require.Len(t, columns, 5)
+	assert.Equal(t, []float64{100, 40, 0, 2}, []float64{columns[2].mean, columns[3].mean, columns[2].failed, columns[4].failed})
+
+	columns = traceOf(t, 1, append(steady(t, began, 3, nil), drain(3000, 3020, series.Counts{Requests: 2, Failures: 1}))).columns(20)
+	require.Len(t, columns, 3, "those of a moment join the last second")
+	assert.Equal(t, []float64{100, 1}, []float64{columns[2].mean, columns[2].failed})
 }
 
 func TestAnOutageSpansItsWait(t *testing.T) {

@@ -11,9 +11,14 @@ type Figures struct {
 	OutageMS      int64 `json:"outage_ms"`
 	OutageTotalMS int64 `json:"outage_total_ms,omitempty"`
 	ProbeRequests int64 `json:"probe_requests,omitempty"`
+	ProbeFailures int64 `json:"probe_failures,omitempty"`
+	// BeganMS is when the stretch began, and Drained counts the good replies that came after the window.
+	BeganMS int64 `json:"began_ms,omitempty"`
+	Drained int64 `json:"drained,omitempty"`
 
-	Latency *Histogram `json:"latency,omitempty"`
-	Slices  int        `json:"slices,omitempty"`
+	Latency      *Histogram `json:"latency,omitempty"`
+	ProbeLatency *Histogram `json:"probe_latency,omitempty"`
+	Slices       int        `json:"slices,omitempty"`
 	// SliceLatencyMS is the tool's own figures for one slice. Percentiles cannot
 	// be merged, so after a second slice only the maximum is left.
 	SliceLatencyMS map[string]float64 `json:"slice_latency_ms,omitempty"`
@@ -27,14 +32,20 @@ func (f *Figures) add(s Sample, since int64) {
 		return
 	}
 	f.Strain.add(s.Strain)
-	if !s.Drain {
+	if s.Drain {
+		f.Drained += s.good()
+	} else {
+		if f.MeasuredMS == 0 {
+			f.BeganMS = s.From
+		}
 		f.MeasuredMS += s.To - s.From
 		f.OutageMS = max(f.OutageMS, min(s.OutageMS, s.To-since))
 		f.OutageTotalMS = min(f.OutageTotalMS+s.OutageTotalMS, s.To-since)
 	}
 	switch {
 	case s.Probe:
-		f.ProbeRequests += s.Requests
+		f.ProbeRequests, f.ProbeFailures = f.ProbeRequests+s.Requests, f.ProbeFailures+s.Failures
+		f.ProbeLatency = f.ProbeLatency.merged(s.Latency)
 		if !s.Drain {
 			f.UnconfirmedMS += s.To - s.From
 		}
@@ -61,7 +72,20 @@ func (f *Figures) loseSlice() {
 	f.UnconfirmedMS = 0
 }
 
-func (f *Figures) good() int64 { return f.Requests - f.Failures }
+// throughput counts the good replies that came within a stretch, since those that drained
+// after it may be an overloaded service's queue. But for as long as its quickest reply
+// takes, no service can answer a load that has just begun; that time is not held against it.
+func (f *Figures) throughput(durationMS int64) float64 {
+	all, within, duration := float64(f.good()), float64(f.good()-f.Drained), seconds(durationMS)
+	if f.Drained == 0 || f.Latency == nil {
+		return within / duration
+	}
+	silent := max(float64(f.Latency.hdr.Min())/1e6-seconds(f.BeganMS), 0)
+	if within == 0 || silent >= duration {
+		return all / max(duration, f.Latency.PercentileMS(100)/1000)
+	}
+	return min(all/duration, within/(duration-silent))
+}
 
 // metrics leaves out what has no data, so that no gate on it can pass.
 func (f *Figures) metrics(durationMS int64) map[string]float64 {
@@ -75,7 +99,7 @@ func (f *Figures) metrics(durationMS int64) map[string]float64 {
 	}
 	m["availability"] = float64(f.good()) / float64(f.Requests)
 	m["rate"] = float64(f.Requests) / seconds(durationMS)
-	m["throughput"] = float64(f.good()) / seconds(durationMS)
+	m["throughput"] = f.throughput(durationMS)
 	for name, value := range f.SliceLatencyMS {
 		m["latency_"+name+"_ms"] = value
 	}
@@ -83,6 +107,9 @@ func (f *Figures) metrics(durationMS int64) map[string]float64 {
 		for name, percent := range map[string]float64{"p50": 50, "p90": 90, "p99": 99, "max": 100} {
 			m["latency_"+name+"_ms"] = f.Latency.PercentileMS(percent)
 		}
+	}
+	if f.ProbeLatency != nil {
+		m["probe_latency_p50_ms"], m["probe_latency_p99_ms"] = f.ProbeLatency.PercentileMS(50), f.ProbeLatency.PercentileMS(99)
 	}
 	return m
 }

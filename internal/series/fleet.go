@@ -22,6 +22,8 @@ type Fleet struct {
 	// Over says that no sample follows, and Aborted that the job was stopped before its load began.
 	Over    bool `json:"over,omitempty"`
 	Aborted bool `json:"aborted,omitempty"`
+	// CutMS is that of each member's Tally.
+	CutMS int64 `json:"cut_ms,omitempty"`
 }
 
 // Member is a node's figures.
@@ -50,6 +52,7 @@ func (f *Fleet) Add(config step.Load, s Sample) bool {
 		if member.Line = s.Line; s.Kind == Begin {
 			member.BeganMS = s.From
 		}
+		member.Tally.CutMS = f.CutMS
 		member.Tally.Add(config, s)
 	}
 	return true
@@ -64,7 +67,10 @@ func (f *Fleet) Total() Tally {
 			total.Start = t.Start
 		}
 		total.HorizonMS, total.LongestWaitMS = max(total.HorizonMS, t.HorizonMS), max(total.LongestWaitMS, t.LongestWaitMS)
+		total.ReachedMS, total.OutageAtEndMS = max(total.ReachedMS, t.ReachedMS), max(total.OutageAtEndMS, t.OutageAtEndMS)
+		total.addExamples(t.Examples)
 		sum.Counts.add(t.Window.Counts)
+		sum.BeganMS, sum.Drained = max(sum.BeganMS, t.Window.BeganMS), sum.Drained+t.Window.Drained
 		sum.ProbeRequests += t.Window.ProbeRequests
 		sum.OutageMS, sum.OutageTotalMS = max(sum.OutageMS, t.Window.OutageMS), max(sum.OutageTotalMS, t.Window.OutageTotalMS)
 		if i == 0 || t.Window.MeasuredMS < sum.MeasuredMS {

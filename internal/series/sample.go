@@ -57,14 +57,18 @@ type Sample struct {
 	// OutageMS is the longest wait for a good reply that ended in the sample or
 	// was still going on at its end.
 	OutageMS int64 `json:"outage_ms,omitempty"`
+	// WaitingMS is the one that was still going on.
+	WaitingMS int64 `json:"waiting_ms,omitempty"`
 	// OutageTotalMS is what the sample adds to the sum of the waits that are longer
 	// than ShortestOutage.
 	OutageTotalMS int64 `json:"outage_total_ms,omitempty"`
 	// LastError is an example of the failures, and Examples has one for each cause in Errors.
 	LastError string            `json:"last_error,omitempty"`
 	Examples  map[string]string `json:"examples,omitempty"`
-	// TrailingFailures counts the failures since the sample's last good reply.
+	// TrailingFailures counts, at the sample's end and over all samples so far, the failed
+	// requests that were sent after every good one. The first was sent at FailingSinceMS.
 	TrailingFailures int64 `json:"trailing_failures,omitempty"`
+	FailingSinceMS   int64 `json:"failing_since_ms,omitempty"`
 	// Fatal says why the load cannot pass, whatever its figures are: the tool's users
 	// died, say, or its report cannot be true.
 	Fatal string `json:"fatal,omitempty"`
@@ -95,6 +99,8 @@ func (c *Counts) add(other Counts) {
 		c.CountErrors(cause, n)
 	}
 }
+
+func (c *Counts) good() int64 { return c.Requests - c.Failures }
 
 // CountErrors adds to Errors.
 func (c *Counts) CountErrors(cause string, n int64) {

@@ -42,16 +42,15 @@ func (t *Tally) segment(attempt int, config step.Load, durationMS int64) result.
 
 // joined changes neither.
 func (f Figures) joined(other Figures) Figures {
+	if f.MeasuredMS == 0 {
+		f.BeganMS = other.BeganMS
+	}
 	f.Errors = maps.Clone(f.Errors)
 	f.Counts.add(other.Counts)
-	f.MeasuredMS += other.MeasuredMS
+	f.MeasuredMS, f.Drained = f.MeasuredMS+other.MeasuredMS, f.Drained+other.Drained
 	f.OutageMS, f.OutageTotalMS = max(f.OutageMS, other.OutageMS), f.OutageTotalMS+other.OutageTotalMS
-	if other.Latency != nil {
-		merged := NewHistogram()
-		merged.Merge(f.Latency)
-		merged.Merge(other.Latency)
-		f.Latency = merged
-	}
+	f.Latency = (*Histogram)(nil).merged(f.Latency).merged(other.Latency)
+	f.ProbeLatency = (*Histogram)(nil).merged(f.ProbeLatency).merged(other.ProbeLatency)
 	return f
 }
 

@@ -117,11 +117,12 @@ func atBest(metrics map[string]any) map[string]any {
 	const unbounded = 1 << 20
 	best := maps.Clone(metrics)
 	for name := range metrics {
-		isLatency := strings.HasPrefix(name, "latency_")
+		isLatency := strings.Contains(name, "latency_")
 		switch {
+		case isLatency && strings.HasPrefix(name, "first_round_"): // A gate on decay wants it high.
 		case isLatency && saturated:
 			best[name] = 0.0
-		case isLatency && lagMS > 0 && name != "latency_p50_ms" && name != "latency_p90_ms":
+		case isLatency && lagMS > 0 && !strings.HasSuffix(name, "_p50_ms") && !strings.HasSuffix(name, "_p90_ms"):
 			best[name] = max(metric(name)-lagMS, 0)
 		case saturated && (name == "requests" || name == "failures" || name == "retries" || name == "rate" || strings.HasSuffix(name, "throughput")):
 			best[name] = metric(name) * unbounded

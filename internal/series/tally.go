@@ -21,8 +21,16 @@ type Tally struct {
 	Ended     bool    `json:"ended,omitempty"`
 	Window    Figures `json:"window"`
 	// LongestWaitMS is like the window's outage, but counts the skipped start too.
-	LongestWaitMS int64  `json:"longest_wait_ms"`
-	LastError     string `json:"last_error,omitempty"`
+	LongestWaitMS int64 `json:"longest_wait_ms"`
+	// ReachedMS is how far the samples have come, with the drain.
+	ReachedMS int64 `json:"reached_ms,omitempty"`
+	// CutMS, if set, ends the window there, although the generator went on.
+	CutMS  int64  `json:"cut_ms,omitempty"`
+	Ending Ending `json:"ending,omitzero"`
+	// OutageAtEndMS is known once the load has ended.
+	OutageAtEndMS int64 `json:"outage_at_end_ms,omitempty"`
+	// Examples has the latest error of each cause.
+	Examples map[string]string `json:"examples,omitempty"`
 	// Fatal is the first that a sample gave.
 	Fatal string `json:"fatal,omitempty"`
 
@@ -31,13 +39,20 @@ type Tally struct {
 	RoundIndex int64   `json:"round_index"`
 	// Rounds holds the first round that ended, and the latest ones.
 	Rounds []result.Round `json:"rounds,omitempty"`
-	// LastGood and LastMS give the throughput of the last round.
-	LastGood int64 `json:"last_good,omitempty"`
-	LastMS   int64 `json:"last_ms,omitempty"`
+	// Last is the last round, which began as the one with LastIndex.
+	Last      Figures `json:"last,omitzero"`
+	LastIndex int     `json:"last_index,omitempty"`
+	// Parts are kept until there are two rounds to compare.
+	Parts Parts `json:"parts,omitzero"`
 }
 
 // Add folds in the next sample, and returns the rounds that it ended.
 func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
+	t.Fatal = cmp.Or(t.Fatal, s.Fatal)
+	s, counts := t.beforeTheCut(s)
+	if !counts {
+		return nil
+	}
 	skip, length := config.Skip.Std().Milliseconds(), config.Round.Std().Milliseconds()
 	roundStart := func() int64 { return skip + t.RoundIndex*length }
 	endRound := func() {
@@ -51,25 +66,28 @@ func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 		t.HorizonMS = max(t.HorizonMS, s.To)
 		t.LongestWaitMS = max(t.LongestWaitMS, s.OutageMS)
 	}
-	t.Fatal = cmp.Or(t.Fatal, s.Fatal)
-	if s.LastError != "" {
-		t.LastError = s.LastError
-	}
+	t.ReachedMS = max(t.ReachedMS, s.To)
+	t.addExamples(s.Examples)
 
 	switch {
 	case s.Kind == Begin:
 		t.Start = s.Start
-		t.Window.loseSlice()
-		t.Round.loseSlice()
+		t.loseSlice()
 	case s.Kind == End:
-		t.Ended = true
+		t.Ended, t.OutageAtEndMS = true, t.Ending.outageMS(t.counted(), s.To)
 		if length > 0 {
 			endRound()
 		}
 	case s.From >= skip && t.HorizonMS > skip:
 		t.Window.add(s, skip)
+		if s.Kind == Second {
+			t.Ending.add(s)
+		}
 		if length == 0 {
 			break
+		}
+		if t.LastIndex <= 1 {
+			t.Parts.add(s)
 		}
 		// Beside a tool it is the slices that end rounds, since they report late.
 		for !s.Probe && !s.Drain && s.From >= roundStart()+length && s.Kind != Slice {
@@ -81,6 +99,20 @@ func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 		}
 	}
 	return ended
+}
+
+// counted gives the requests that the samples of seconds have: beside a tool, as many as the probe's.
+func (t *Tally) counted() Counts {
+	if t.Window.Slices == 0 {
+		return t.Window.Counts
+	}
+	return Counts{Requests: t.Window.ProbeRequests, Failures: t.Window.ProbeFailures}
+}
+
+func (t *Tally) loseSlice() {
+	t.Window.loseSlice()
+	t.Round.loseSlice()
+	t.Parts.Open.loseSlice()
 }
 
 // endRound gives rates over the time that was measured: a gap that is within
@@ -98,11 +130,12 @@ func (t *Tally) endRound(startMS, length int64) result.Round {
 		t.Rounds = slices.Delete(t.Rounds, 1, 2)
 	}
 	// A stub of a round is too noisy to stand alone, so it extends the one before.
-	if t.Round.MeasuredMS >= length/2 {
-		t.LastGood, t.LastMS = 0, 0
+	if t.Round.MeasuredMS >= length/2 || t.LastIndex == 0 {
+		t.Last, t.LastIndex = Figures{}, round.Index
 	}
-	t.LastGood += t.Round.good()
-	t.LastMS += t.Round.MeasuredMS
+	if t.Last = t.Last.joined(t.Round); t.LastIndex > 1 {
+		t.Parts = Parts{}
+	}
 	return round
 }
 
@@ -131,8 +164,13 @@ func (t *Tally) Metrics(config step.Load) map[string]float64 {
 	}
 	if len(t.Rounds) > 0 {
 		m["rounds"] = float64(t.Rounds[len(t.Rounds)-1].Index)
-		m["first_round_throughput"] = t.Rounds[0].Metrics["throughput"]
-		m["last_round_throughput"] = float64(t.LastGood) / seconds(t.LastMS)
+		t.addDecayMetrics(m, Probed(config))
+	}
+	if t.Ended && t.WindowMS(config) > 0 {
+		m["outage_at_end_s"] = seconds(t.OutageAtEndMS)
 	}
 	return m
 }
+
+// CommonestError is that of the window, to follow a reason.
+func (t *Tally) CommonestError() string { return CommonestError(t.Window.Errors, t.Examples) }

@@ -101,7 +101,7 @@ func TestSlicesOfATool(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	failing := []Sample{{Kind: Second, To: 1000, Counts: Counts{Requests: 3, Failures: 3}, OutageMS: 1000, LastError: "refused"}}
+	failing := []Sample{{Kind: Second, To: 1000, Counts: Counts{Requests: 3, Failures: 3}, OutageMS: 1000}}
 	for name, c := range map[string]struct {
 		config  step.Load
 		endAt   int64

@@ -12,10 +12,6 @@ import (
 // follows; otherwise 0. What was seen of the service comes before what was
 // missed, because an infrastructure error gets retried and then forgotten.
 func (t *Tally) Verdict(config step.Load) (code int, reason string) {
-	lastError := ""
-	if t.LastError != "" {
-		lastError = " (last error: " + t.LastError + ")"
-	}
 	unmeasured := time.Duration(t.UnmeasuredMS(config)) * time.Millisecond
 	limit, limitKnown := t.unmeasuredLimit(config)
 
@@ -23,9 +19,9 @@ func (t *Tally) Verdict(config step.Load) (code int, reason string) {
 	case t.Fatal != "":
 		return result.ExitStepFailed, t.Fatal
 	case config.StallTimeout > 0 && t.LongestWaitMS >= config.StallTimeout.Std().Milliseconds():
-		return result.ExitStepFailed, fmt.Sprintf("the service gave no good reply for the stall_timeout of %s%s", config.StallTimeout, lastError)
+		return result.ExitStepFailed, fmt.Sprintf("the service gave no good reply for the stall_timeout of %s%s", config.StallTimeout, t.CommonestError())
 	case t.Ended && t.Window.Requests > 0 && t.Window.good() == 0:
-		return result.ExitStepFailed, fmt.Sprintf("all %d requests failed%s", t.Window.Requests, lastError)
+		return result.ExitStepFailed, fmt.Sprintf("all %d requests failed%s", t.Window.Requests, t.CommonestError())
 	case limitKnown && unmeasured > limit:
 		return result.ExitUnmeasured, fmt.Sprintf("no load generator ran for %.1fs, more than the max_unmeasured of %s",
 			unmeasured.Seconds(), step.Duration(limit))

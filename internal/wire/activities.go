@@ -90,6 +90,8 @@ type JudgeInput struct {
 	Guards []Guard        `json:"guards"`
 	Params map[string]any `json:"params"`
 	Steps  []result.Step  `json:"steps"`
+	// Unfinished says that the run cannot pass anyway, so that figures may be missing.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // PrepareInput asks for the run's files and tools to be put in place.
@@ -175,6 +177,8 @@ type StopInput struct {
 	Env    step.Env      `json:"env"`
 	StepID string        `json:"step_id"`
 	Grace  time.Duration `json:"grace"`
+	// At is when it should have ended, if that is known.
+	At time.Time `json:"at,omitzero"`
 }
 
 // CommandGrace is the time that a command has between SIGTERM and SIGKILL.

@@ -51,10 +51,20 @@ type Plan struct {
 	Kind result.Kind `json:"kind,omitempty"`
 }
 
-// Guard is a gate in which `this` means the step.
+// Guard is a step.DefaultGate of one step.
 type Guard struct {
-	Step string `json:"step"`
-	Expr string `json:"expr"`
+	Step         string `json:"step"`
+	Expr         string `json:"expr"`
+	Reason       string `json:"reason,omitempty"`
+	Inconclusive bool   `json:"inconclusive,omitempty"`
+}
+
+// GuardsOf binds default gates to a step.
+func GuardsOf(stepID string, gates []step.DefaultGate) (guards []Guard) {
+	for _, g := range gates {
+		guards = append(guards, Guard{Step: stepID, Expr: g.Expr, Reason: g.Reason, Inconclusive: g.Inconclusive})
+	}
+	return guards
 }
 
 // Step is a step of a plan, or with Members a parallel group.

@@ -30,7 +30,7 @@ func WorkflowOf(kind result.Kind) string {
 
 // Signals.
 const (
-	// FinishSignal carries `true`: a signal with no payload has no signature.
+	// FinishSignal carries `true`, or to a step a Finish: a signal with no payload has no signature.
 	FinishSignal = "longhaul.finish"
 	// ReportSignal carries a StepReport from a step to its run.
 	ReportSignal = "longhaul.report"
@@ -126,6 +126,8 @@ type StepInput struct {
 	Timeout   step.Duration `json:"timeout,omitempty"`
 	StartedAt time.Time     `json:"started_at"`
 	Finishing bool          `json:"finishing,omitempty"`
+	// FinishAt is when the sibling that the step runs until has ended.
+	FinishAt time.Time `json:"finish_at,omitzero"`
 	// State is set by continue-as-new.
 	State json.RawMessage `json:"state,omitempty"`
 }

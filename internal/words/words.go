@@ -68,7 +68,7 @@ func Duration(d time.Duration) string {
 
 // headline orders the metrics that people look for first.
 var headline = []string{
-	"requests", "failures", "availability", "first_try_availability", "throughput", "rate", "outage_s", "outage_total_s", "unmeasured_s",
+	"requests", "failures", "availability", "first_try_availability", "throughput", "rate", "outage_s", "outage_total_s", "outage_at_end_s", "unmeasured_s",
 	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms", "kills", "head_kills", "missed",
 }
 

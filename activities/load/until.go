@@ -1,0 +1,59 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/words"
+)
+
+// dueEndFile holds when the sibling that a load runs until has ended.
+func dueEndFile(run host.Run, stepID string) string { return run.Path("steps", stepID, "due-end.json") }
+
+// cutBack ends the window where the load's sibling ended, if the generator was told
+// only later. The time beyond would dilute what the sibling did to the service.
+func (c *collector) cutBack(ctx context.Context, end checkpoint, lastChunk int) (checkpoint, error) {
+	var due time.Time
+	_, err := disk.ReadJSON(dueEndFile(c.run, c.stepID), &due)
+	cutMS := end.Tally.CutAt(due)
+	if err != nil || cutMS == 0 {
+		return end, err
+	}
+	point, from := end, lastChunk
+	for from > 0 && point.Tally.ReachedMS >= cutMS && err == nil {
+		from--
+		point, err = c.readCheckpoint(ctx, from)
+	}
+	if err != nil {
+		return end, err
+	}
+	if point.Tally.CutMS = cutMS; end.Fleet != nil {
+		if point.Fleet == nil {
+			point.Fleet = &series.Fleet{}
+		}
+		point.Fleet.CutMS = cutMS
+	}
+	for sample, err := range samplesOf(ctx, c.run.Store, c.run.Keys.Series(c.stepID), from+1, lastChunk) {
+		switch {
+		case err != nil:
+			return end, err
+		case point.Fleet != nil:
+			point.Fleet.Add(c.config, sample)
+		default:
+			point.Tally.Add(c.config, sample)
+		}
+	}
+	if point.Fleet != nil {
+		point.Tally = point.Fleet.Total()
+	}
+	beyond := words.Duration(time.Duration(end.Tally.HorizonMS-cutMS) * time.Millisecond)
+	point.note = fmt.Sprintf("the load went on for %s after %s had ended, which is left out", beyond, c.config.Until)
+	return point, nil
+}
+
+func joinNotes(first, second string) string { return strings.Trim(first+"; "+second, "; ") }
