@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -12,10 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/gate"
 	"github.com/longhaul-tests/longhaul/internal/generator"
 	"github.com/longhaul-tests/longhaul/internal/request"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -44,8 +47,9 @@ func (a *app) loadCommand() *cobra.Command {
 stores nothing. Each second's figures go to standard error, and the metrics to standard
 output: with --json as one flat object. Ctrl-C ends the load and prints what was measured.
 
-It exits 40 if no request was good, 17 if the generator could not keep to --rate, and 14
-if this machine has too few files or ports.`,
+It exits 40 if no request was good, 41 if more than 1% failed or the service had a long
+outage or was down at the end, 17 if the generator could not keep to --rate, and 14 if
+this machine has too few files or ports.`,
 		Example: `  longhaul load http://127.0.0.1:8000/ --connections 64 --duration 30s
   longhaul load http://127.0.0.1:8000/ --rate 500 --body ok --json`,
 		Args: cobra.ExactArgs(1),
@@ -155,10 +159,22 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 	if code, reason := tally.Verdict(config); code != 0 {
 		return verdict.New(code, reason)
 	}
-	if reason := series.Unsent(func(name string) float64 { return metrics[name] }); reason != "" {
-		return verdict.New(result.ExitUnmeasured, reason)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
-	return ctx.Err()
+	return judgeAlone(config, tally, metrics)
+}
+
+// judgeAlone applies the default gates, as a test of this one load would.
+func judgeAlone(config step.Load, tally series.Tally, metrics map[string]float64) error {
+	var outline step.Outline
+	config.Outline(&outline)
+	load := result.Step{ID: "load", Kind: "load", Metrics: map[string]any{}, Errors: tally.Window.Errors, ErrorExamples: tally.Examples}
+	for name, value := range metrics {
+		load.Metrics[name] = value
+	}
+	gates, err := gate.Judge(wire.JudgeInput{Guards: wire.GuardsOf(load.ID, outline.DefaultGates), Steps: []result.Step{load}})
+	return cmp.Or(err, verdict.OfGates(gates))
 }
 
 func secondText(s series.Sample) string {

@@ -26,6 +26,7 @@ steps:
       - {id: sliced, load: {url: %q, tool: hey, connections: 4, duration: 9s, round: 3s}}
 gates:
   - closed.availability > 0.85 && closed.availability < 0.95
+  - open.availability > 0.8 && sliced.availability > 0.75
 `, closed.URL, open.URL, sliced.URL)
 
 	record := u.verdict(0, "run", file, "--id", "counts", "--label", "branch=main")
@@ -98,7 +99,7 @@ gates: [load.availability > 0.99]
 
 			record := run.exits(41).record()
 			assert.True(t, record.Gates[0].Passed)
-			assert.Contains(t, record.Reason, "load.outage_s")
+			assert.Contains(t, record.Reason, "load: the service gave no good reply for ")
 			assert.Greater(t, metric(t, record, "load", "outage_s"), 3.0)
 		})
 	}
@@ -160,7 +161,7 @@ func TestALostGeneratorIsReplaced(t *testing.T) {
 			s.awaitMore(50)
 			u.signal(victim, syscall.SIGKILL)
 			eventually(t, "a second generator connects", func() bool { return s.connections.Load() == 6 })
-			s.awaitMore(300)
+			s.awaitMore(700)
 
 			record := u.verdict(0, "finish", "blip")
 			assert.Positive(t, metric(t, record, "load", "unmeasured_s"))

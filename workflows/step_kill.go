@@ -189,6 +189,15 @@ func (k *killer) output(ctx workflow.Context) step.Output {
 		out.Metrics["recovery_p50_s"], out.Metrics["recovery_max_s"] = median, sorted[len(sorted)-1]
 		out.PerfMetrics = []result.PerfMetric{{Name: k.h.ID() + "_recovery_p50_s", Value: median, Type: result.Latency}}
 	}
+	out.EndedAt = k.Start.Add(k.in.Config.Duration.Std())
+	for _, f := range k.Faults {
+		if f.RecoveredAfterS == nil {
+			continue
+		}
+		if whole := f.At.Add(time.Duration(*f.RecoveredAfterS * float64(time.Second))); whole.After(out.EndedAt) {
+			out.EndedAt = whole
+		}
+	}
 	if len(k.Earlier) > 0 && !k.Start.IsZero() {
 		out.Segments, out.PerfMetrics = k.Segments(k.in.Env.Attempt, k.Start.Add(k.earlierTime()), workflow.Now(ctx)), nil
 		out.Note = fmt.Sprintf("run in %d segments, not as one schedule", len(out.Segments))

@@ -167,19 +167,7 @@ func (t *testRun) judge(ctx workflow.Context) {
 		return
 	}
 	t.record.Gates = gates
-	var reasons []string
-	code := result.ExitUnmeasured
-	for _, gate := range gates {
-		if gate.Passed {
-			continue
-		}
-		if reasons = append(reasons, gate.Reason); !gate.Inconclusive {
-			code = result.ExitGateFailed
-		}
-	}
-	if len(reasons) > 0 {
-		t.blame(verdict.New(code, strings.Join(reasons, "; ")))
-	}
+	t.blame(verdict.OfGates(gates))
 }
 
 // outputOf gives what a step had when it failed or was cancelled.

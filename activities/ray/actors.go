@@ -57,6 +57,7 @@ func (a activities) runActors(ctx context.Context, in wire.Call[wire.ActorsRound
 		return wire.Waited{}, err
 	}
 	out, err := actorFigures(run, in.StepID, round)
+	out.EndedAt = job.EndedAt()
 	return wire.Waited{Output: out}, err
 }
 

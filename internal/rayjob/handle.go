@@ -173,6 +173,13 @@ func (h Handle) Run(ctx context.Context) error {
 	return end.Err()
 }
 
+// EndedAt is when the job ended, or zero.
+func (h Handle) EndedAt() time.Time {
+	var end End
+	_, _ = disk.ReadJSON(h.path("ended.json"), &end) // Await reports an error.
+	return end.At
+}
+
 func (h Handle) process(n int) proc.Process {
 	return h.run.Processes().Process("job." + h.name + "." + strconv.Itoa(n))
 }

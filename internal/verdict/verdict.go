@@ -5,6 +5,7 @@ package verdict
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"go.temporal.io/sdk/temporal"
 
@@ -77,4 +78,22 @@ func find(err error) (app *temporal.ApplicationError, code int, ok bool) {
 		return nil, 0, false
 	}
 	return app, code, code != result.ExitPassed && app.Type() == typePrefix+string(result.StatusOf(code))
+}
+
+// OfGates gives the verdict that judged gates amount to, or nil if all passed.
+func OfGates(gates []result.Gate) error {
+	var reasons []string
+	code := result.ExitUnmeasured
+	for _, gate := range gates {
+		if gate.Passed {
+			continue
+		}
+		if reasons = append(reasons, gate.Reason); !gate.Inconclusive {
+			code = result.ExitGateFailed
+		}
+	}
+	if len(reasons) == 0 {
+		return nil
+	}
+	return New(code, strings.Join(reasons, "; "))
 }
