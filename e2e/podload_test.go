@@ -13,6 +13,7 @@ import (
 )
 
 // counter fails every tenth request and any without its secret. /count gives how many it has had.
+// A POST gets its body back, in hex.
 const counter = `
 apiVersion: v1
 kind: Pod
@@ -41,6 +42,12 @@ spec:
                   self.send_header("Content-Length", len(str(count)))
                   self.end_headers()
                   self.wfile.write(str(count).encode())
+              def do_POST(self):
+                  body = self.rfile.read(int(self.headers["Content-Length"])).hex().encode()
+                  self.send_response(200)
+                  self.send_header("Content-Length", str(len(body)))
+                  self.end_headers()
+                  self.wfile.write(body)
               def log_message(self, *args): pass
           http.server.ThreadingHTTPServer(("", 8000), Handler).serve_forever()
 `
@@ -104,6 +111,18 @@ func TestALoadOnPodsOutlivesTheWorkerAndItsRelay(t *testing.T) {
 			assert.Empty(t, record.CleanupError)
 		})
 	}
+}
+
+func TestAPodGetsTheBodyFile(t *testing.T) {
+	defer light(t)()
+	k := newKubeUser(t)
+	k.apply(counter, *locustImage)
+	record := k.verdict(0, "run", k.write("test.yaml", `
+steps:
+  - load: {on: pod, url: "http://%s:8000/", method: POST, request_body_file: %s, body: 00ff, rate: 5, duration: 2s, max_unmeasured: 5m, %s}
+`, k.awaitRunning("app=counter", 1)[0].Status.PodIP, k.write("body.bin", binaryBody), podTools()["builtin"]))
+	assert.Zero(t, metric(t, record, "load", "failures"))
+	assert.Empty(t, record.CleanupError)
 }
 
 func TestALostLoadPodIsReplacedAndItsTimeIsUnmeasured(t *testing.T) {

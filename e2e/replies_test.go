@@ -68,3 +68,10 @@ steps:
 	assert.Regexp(t, `^wrong: on the node .* does not contain "absent"`, record.Reason)
 	assert.Zero(t, metric(t, record, "load", "failures"))
 }
+
+// The nodes of a cluster that is not local get the file in the job's package.
+func (h *hosted) bodyFile(t *testing.T) {
+	g := h.newGuest(t)
+	g.write("data/body.bin", binaryBody)
+	g.verdict(0, "run", "--ray-address", g.url, g.write("test.yaml", mirrored+"cluster: local\nsteps: [warm_up: {<<: *request, on: every_node}]", mirror(t)))
+}

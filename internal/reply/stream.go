@@ -43,9 +43,9 @@ func (s *stream) take(data []byte) {
 		if end < 0 {
 			s.partial, data = append(s.partial, data...), nil
 		} else {
-			line := append(s.partial, data[:end]...)
-			s.partial, s.afterCR, data = line[:0], data[end] == '\r', data[end+1:]
-			s.takeLine(line)
+			s.partial = append(s.partial, data[:end]...)
+			s.takeLine(s.partial)
+			s.partial, s.afterCR, data = s.partial[:0], data[end] == '\r', data[end+1:]
 		}
 		if len(s.partial)+len(s.data) > MaxBody {
 			s.failure = fmt.Sprintf("an event of the stream has more than %d MiB, which is too much to judge", MaxBody>>20)
