@@ -15,48 +15,17 @@ import gevent.event
 import locust.stats
 from longhaul_locust_faults import Faults
 from longhaul_locust_job import JOB, describe, exit_code_fault
-from longhaul_locust_recorder import DRAIN, TICKS, Second
+from longhaul_locust_outage import Outage, Trailing
+from longhaul_locust_recorder import DRAIN, Second
 
 FINISH = Path(os.environ["LONGHAUL_FINISH"])
 HISTORY = Path(os.environ["LONGHAUL_CSV"] + "_stats_history.csv")
 
-SHORTEST_OUTAGE_MS = 1000
-TICK_MS = 1000 // TICKS
 # Up to this share of the users may stop themselves, as one does that only sets things up,
 # or be left without a reply.
 MOST_USERS_LOST = 0.1
 # A load that is finished sooner than this may just not have got to its first request.
 FIRST_REQUEST_S = 10
-
-
-class Outage:
-    """Times the wait for a good reply. Think time is part of it only between two failures."""
-
-    def __init__(self) -> None:
-        self._wait_ms = 0
-        self._failing = False
-        self._idle_ms = 0
-
-    def of(self, second: Second) -> dict[str, int]:
-        failed = {int(tick) % TICKS for tick in second.failures_by_tick}
-        longest, total = 0, 0
-        for tick in range(TICKS):
-            before = self._wait_ms
-            if second.good >> tick & 1:
-                self._wait_ms, self._idle_ms, self._failing = 0, 0, False
-            elif tick in failed:
-                self._wait_ms += self._idle_ms + TICK_MS
-                self._idle_ms, self._failing = 0, True
-            elif second.waiting >> tick & 1:
-                self._wait_ms += TICK_MS
-            elif self._failing:
-                self._idle_ms += TICK_MS
-            else:
-                self._wait_ms = 0
-            longest = max(longest, self._wait_ms)
-            if self._wait_ms > SHORTEST_OUTAGE_MS:
-                total += self._wait_ms - (before if before > SHORTEST_OUTAGE_MS else 0)
-        return {"outage_ms": longest, "outage_total_ms": total}
 
 
 class Conductor:
@@ -68,6 +37,7 @@ class Conductor:
         self._senders = 1
         self._window: dict[str, float] = {}
         self._outage = Outage()
+        self._trailing = Trailing()
         self._users: Counter[str] = Counter()
         self._requests = 0
         self._window_is_empty = True
@@ -194,7 +164,7 @@ class Conductor:
             "errors": second.errors,
             "examples": second.examples,
             "last_error": second.last_error,
-            "trailing_failures": second.trailing_failures(),
+            **self._trailing.of(second),
             "latency_us": second.latency_us,
             "fatal": self._lost_users(second),
         }

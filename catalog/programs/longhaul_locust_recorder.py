@@ -26,12 +26,13 @@ class Second:
     examples: dict[str, str] = field(default_factory=dict)
     latency_us: Counter[str] = field(default_factory=Counter)
     last_error: str = ""
-    # A bit for each tick with a good reply, and for each in which one was awaited.
+    # A bit for each tick with a good reply, with a failure, and in which a reply was awaited.
     good: int = 0
+    failed: int = 0
     waiting: int = 0
-    # These two number their ticks from the load's start.
-    failures_by_tick: Counter[str] = field(default_factory=Counter)
-    last_good_tick: int = -1
+    # In which ticks since the load's start the failed requests were sent, and the latest good one.
+    failures_sent: Counter[str] = field(default_factory=Counter)
+    good_sent: int = -1
     # How many users started, died, stopped themselves or hung, and why the last one died.
     users: Counter[str] = field(default_factory=Counter)
     death: str = ""
@@ -39,18 +40,15 @@ class Second:
     frozen: bool = False
 
     def add(self, other: dict[str, Any]) -> None:
-        for name in ("counts", "errors", "examples", "latency_us", "failures_by_tick", "users"):
+        for name in ("counts", "errors", "examples", "latency_us", "failures_sent", "users"):
             getattr(self, name).update(other[name])
         self.last_error = other["last_error"] or self.last_error
         self.death = other["death"] or self.death
-        self.last_good_tick = max(self.last_good_tick, other["last_good_tick"])
+        self.good_sent = max(self.good_sent, other["good_sent"])
         self.good |= other["good"]
+        self.failed |= other["failed"]
         self.waiting |= other["waiting"]
         self.frozen |= other["frozen"]
-
-    def trailing_failures(self) -> int:
-        failures = self.failures_by_tick.items()
-        return sum(count for tick, count in failures if int(tick) > self.last_good_tick)
 
 
 class Recorder:
@@ -114,14 +112,15 @@ class Recorder:
         )
         if timed and latency_ms is not None:
             second.latency_us[str(int(float(f"{latency_ms * 1000:.3g}")))] += 1
-        tick = int(self._now * TICKS)
+        sent = int((self._now - (latency_ms or 0) / 1000) * TICKS)
         if failure:
             second.errors[failure.cause] += 1
-            second.failures_by_tick[str(tick)] += 1
+            second.failures_sent[str(sent)] += 1
+            second.failed |= 1 << int(self._now * TICKS) % TICKS
             second.last_error = second.examples[failure.cause] = str(failure)
             return
         self.progress()
-        second.last_good_tick = tick
+        second.good_sent = max(second.good_sent, sent)
         self._slowest_good = max(self._slowest_good, (latency_ms or 0) / 1000)
 
     def progress(self) -> None:

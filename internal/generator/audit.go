@@ -154,7 +154,7 @@ func (a *audit) overlooked(least int64) string {
 	if missed < least || e.tool.Requests == e.tool.Failures {
 		return ""
 	}
-	if float64(missed)/float64(e.probe.Requests) <= mostMissed+2*float64(reported)/float64(e.tool.Requests) {
+	if float64(missed)/float64(e.probe.Requests) <= mostMissed+1.25*float64(reported)/float64(e.tool.Requests) {
 		return ""
 	}
 	return fmt.Sprintf("%s counts failed requests as good: it reports %d failures in %d requests, but %d of the probe's %d failed (%s)",

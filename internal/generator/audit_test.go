@@ -32,7 +32,7 @@ func TestTheAuditFailsOnlyAReportThatCannotBeTrue(t *testing.T) {
 	}{
 		"hey misses cut bodies":          {tool: "hey", run: toolRun{counts: counted(9000, nil)}, probeErrors: causes{"connection": 5}, want: "5 of the probe's 100 failed"},
 		"hey misses error events":        {tool: "hey", run: toolRun{counts: counted(9000, nil)}, probeErrors: causes{"stream": 5}, want: "as good"},
-		"hey sees the same":              {tool: "hey", run: toolRun{counts: counted(9000, causes{"connection": 300})}, probeErrors: causes{"connection": 5}},
+		"hey sees the same":              {tool: "hey", run: toolRun{counts: counted(9000, causes{"connection": 450})}, probeErrors: causes{"connection": 5}},
 		"one failure of the probe":       {tool: "hey", run: toolRun{counts: counted(9000, nil)}, probeErrors: causes{"connection": 1}},
 		"a stall starves hey":            {tool: "hey", run: toolRun{counts: counted(9000, causes{"timeout": 10})}, probeErrors: causes{"timeout": 30}},
 		"hey gives up in mid-body":       {tool: "hey", run: toolRun{counts: counted(900, nil), latencyMS: map[string]float64{"p99": 10_001}}, want: "had not ended"},

@@ -129,8 +129,7 @@ func (l *load) runSlice(ctx context.Context, program string, audit *audit) error
 	return nil
 }
 
-// withExamples words a tool's failures. Its report has no order, so they are known to
-// be trailing only if no reply was good.
+// withExamples words a tool's failures.
 func withExamples(s series.Sample, tool string) series.Sample {
 	if s.Failures == 0 {
 		return s
@@ -138,10 +137,7 @@ func withExamples(s series.Sample, tool string) series.Sample {
 	s.Examples = map[string]string{}
 	for cause := range s.Errors {
 		example := cmp.Or(map[string]string{causeTimeout: noReplyInTime.detail, causeConnection: "a connection failed"}[cause], cause)
-		s.Examples[cause] = example + ", by " + tool + "'s report"
-	}
-	if s.Failures == s.Requests {
-		s.TrailingFailures = s.Failures
+		s.Examples[cause] = example + ", says " + tool
 	}
 	return s
 }
