@@ -33,6 +33,8 @@ type audit struct {
 	runs []toolRun
 	// slice is the evidence since the last Slice, and window all of it.
 	slice, window evidence
+	// probed is the probe's latest sample.
+	probed series.Sample
 }
 
 // toolRun is one run of the tool: its whole report, and the processor time that it used.
@@ -72,6 +74,10 @@ func (a *audit) check(s series.Sample) series.Sample {
 	case s.Probe && !skipped:
 		a.slice.addProbe(s)
 		a.window.addProbe(s)
+		a.probed = s
+	case s.Drain:
+		// hey's last replies come in no order, so the probe says how the service stood.
+		s.TrailingFailures, s.FailingSinceMS = a.probed.TrailingFailures, a.probed.FailingSinceMS
 	case s.Kind == series.Slice:
 		run := a.runs[0]
 		if a.runs = a.runs[1:]; skipped {
@@ -79,6 +85,9 @@ func (a *audit) check(s series.Sample) series.Sample {
 		}
 		a.slice.addRun(run)
 		a.window.addRun(run)
+		for cause, example := range s.Examples {
+			s.Examples[cause] = cmp.Or(a.window.examples[cause], example) // The probe's has the body or the Location.
+		}
 		s.Fatal = cmp.Or(a.overlooked(sureOf), a.cutOff(run))
 		// In a shorter slice, the probe may still be waiting for replies that are only slow.
 		if a.slice.healthy > 2*a.config.RequestTimeout.Std() {
@@ -162,9 +171,12 @@ func (a *audit) overlooked(least int64) string {
 }
 
 // cutOff finds the replies that hey gave up in mid-body at its time-out, and counts as good.
-// A small run has no p99.
 func (a *audit) cutOff(run toolRun) string {
-	slow := fromMS(cmp.Or(run.latencyMS["p99"], run.latencyMS["max"]))
+	slow := fromMS(cmp.Or(run.latencyMS["p99"], run.latencyMS["max"])) // A small run has no p99.
+	// Where hey reports time-outs, some whole replies only just made it.
+	if float64(run.counts.Errors[causeTimeout]) > mostMissed*float64(run.counts.Requests) {
+		slow = fromMS(run.latencyMS["p50"])
+	}
 	if a.config.Tool != "hey" || slow < a.config.RequestTimeout.Std() || run.frozen {
 		return ""
 	}

@@ -36,6 +36,7 @@ func TestTheAuditFailsOnlyAReportThatCannotBeTrue(t *testing.T) {
 		"one failure of the probe":       {tool: "hey", run: toolRun{counts: counted(9000, nil)}, probeErrors: causes{"connection": 1}},
 		"a stall starves hey":            {tool: "hey", run: toolRun{counts: counted(9000, causes{"timeout": 10})}, probeErrors: causes{"timeout": 30}},
 		"hey gives up in mid-body":       {tool: "hey", run: toolRun{counts: counted(900, nil), latencyMS: map[string]float64{"p99": 10_001}}, want: "had not ended"},
+		"hey under overload":             {tool: "hey", run: toolRun{counts: counted(900, causes{"timeout": 300}), latencyMS: map[string]float64{"p50": 9000, "p99": 10_001}}},
 		"hey was frozen":                 {tool: "hey", run: toolRun{counts: counted(900, nil), latencyMS: map[string]float64{"p99": 10_001}, frozen: true}},
 		"wrk misses redirects":           {tool: "wrk", run: toolRun{counts: counted(20_000, nil), mean: 10 * ms}, probeErrors: causes{"status 307": 9}, want: "as good"},
 		"wrk's figures add up":           {tool: "wrk", run: toolRun{counts: counted(20_000, nil), mean: 10 * ms}, latency: 10 * ms},
