@@ -21,7 +21,7 @@ func newLocustUser(t *testing.T) *user {
 func TestLocustsCountsAreTheServersAndItsOwnHistorys(t *testing.T) {
 	defer light(t)()
 	u, s := newLocustUser(t), newService(t, 7)
-	file := u.write("test.yaml", "steps: [load: {tool: locust, url: %q, body: ok, users: 4, rate_per_user: 10, duration: 4s, max_unmeasured: 1m}]", s.URL)
+	file := u.write("test.yaml", "steps: [load: {tool: locust, url: %q, body: ok, users: 4, rate_per_user: 10, duration: 4s, max_unmeasured: 1m}]\ngates: [load.availability > 0.5]", s.URL)
 	record := u.verdict(0, "run", file, "--id", "counts")
 
 	s.assertCounted(record, "load")

@@ -70,7 +70,7 @@ func TestWrkOnTheWorker(t *testing.T) {
 	defer light(t)()
 	u, s := newUser(t), newService(t, 7)
 	u.setenv("LONGHAUL_WRK=" + need(t, wrk))
-	const test = "steps: [load: {tool: wrk, url: %q, connections: 4, duration: 3s, max_unmeasured: 1m}]"
+	const test = "steps: [load: {tool: wrk, url: %q, connections: 4, duration: 3s, max_unmeasured: 1m}]\ngates: [load.availability > 0.5]"
 	record := u.verdict(0, "run", u.write("test.yaml", test, s.URL))
 	// wrk does not wait for the requests that are in flight at its end.
 	assert.InDelta(t, s.served.Load(), metric(t, record, "load", "requests"), 4)
