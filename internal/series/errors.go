@@ -11,12 +11,13 @@ import (
 // mostExamples bounds what travels through workflow histories.
 const mostExamples = 20
 
-func (t *Tally) addExamples(examples map[string]string) {
+// addExamples takes the later ones if `replace` is set.
+func (t *Tally) addExamples(examples map[string]string, replace bool) {
 	for _, cause := range slices.Sorted(maps.Keys(examples)) {
 		if t.Examples == nil {
 			t.Examples = map[string]string{}
 		}
-		if _, known := t.Examples[cause]; known || len(t.Examples) < mostExamples {
+		if _, known := t.Examples[cause]; known && replace || !known && len(t.Examples) < mostExamples {
 			t.Examples[cause] = examples[cause]
 		}
 	}

@@ -68,7 +68,7 @@ func (f *Fleet) Total() Tally {
 		}
 		total.HorizonMS, total.LongestWaitMS = max(total.HorizonMS, t.HorizonMS), max(total.LongestWaitMS, t.LongestWaitMS)
 		total.ReachedMS, total.OutageAtEndMS = max(total.ReachedMS, t.ReachedMS), max(total.OutageAtEndMS, t.OutageAtEndMS)
-		total.addExamples(t.Examples)
+		total.addExamples(t.Examples, false)
 		sum.Counts.add(t.Window.Counts)
 		sum.BeganMS, sum.Drained = max(sum.BeganMS, t.Window.BeganMS), sum.Drained+t.Window.Drained
 		sum.ProbeRequests += t.Window.ProbeRequests

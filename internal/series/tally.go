@@ -67,7 +67,7 @@ func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 		t.LongestWaitMS = max(t.LongestWaitMS, s.OutageMS)
 	}
 	t.ReachedMS = max(t.ReachedMS, s.To)
-	t.addExamples(s.Examples)
+	t.addExamples(s.Examples, s.Kind != Slice) // The probe says more than a tool's report.
 
 	switch {
 	case s.Kind == Begin:
