@@ -23,7 +23,7 @@ steps:
           echo started | tee -a starts
           until [ -e release ]; do sleep 0.1; done
           echo '{"answer": 42}' > "$TEST_OUTPUT_JSON"
-gates: [command.answer == 42]
+gates: [command.answer == 42, load.availability > 0.85]
 `, s.URL)}
 	const id = "release/2.54 #412"
 	// collecting waits until a worker has saved figures from after this moment.
@@ -72,7 +72,7 @@ gates: [command.answer == 42]
 func TestALoadThatEndsUnwatchedIsCollectedWhole(t *testing.T) {
 	defer light(t)()
 	u, s := newUser(t), newService(t, 10)
-	u.expect(0, "run", "--id", "alone", "--detach", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 8s, connections: 4}\n", s.URL))
+	u.expect(0, "run", "--id", "alone", "--detach", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: 8s, connections: 4}\ngates: [load.availability > 0.85]", s.URL))
 	s.awaitMore(50)
 	u.signal("--embedded-run", syscall.SIGKILL)
 	eventually(t, "the generator and the server stop by themselves", func() bool { return len(u.processes("")) == 0 })
@@ -146,7 +146,7 @@ func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
 func TestALoadOutlastsAStoreThatIsDown(t *testing.T) {
 	defer light(t)()
 	u, s := newUser(t), newService(t, 10)
-	run := u.start("run", "--id", "soak", "--results", "out", "--json", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: forever, round: 1s}\n", s.URL))
+	run := u.start("run", "--id", "soak", "--results", "out", "--json", u.write("test.yaml", "steps:\n  - load: {url: %q, duration: forever, round: 1s}\ngates: [load.availability > 0.85]", s.URL))
 	eventually(t, "a chunk is saved", func() bool { return u.read("out/soak/attempt-1/steps/load/series/000001.jsonl") != "" })
 	steps := filepath.Join(u.dir, "out/soak/attempt-1/steps")
 	swap := func(script string) {

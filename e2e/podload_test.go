@@ -68,6 +68,7 @@ steps:
       max_unmeasured: 5m
       duration: forever
       %s
+gates: [load.availability > 0.85]
 `, k.awaitRunning("app=counter", 1)[0].Status.PodIP, strings.ReplaceAll(fields, ", ", "\n      "))
 	return file, func() int {
 		reply, err := k.core.Pods(k.namespace).ProxyGet("http", "counter", "8000", "/count", nil).DoRaw(k.t.Context())

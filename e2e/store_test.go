@@ -59,7 +59,7 @@ steps:
   - {id: first, command: echo 1 | tee begun}
   - load: {url: %q, duration: 3s, round: 1s, connections: 2, max_unmeasured: 1m}
   - {id: last, command: echo 2 | tee ended}
-gates: [load.outage_s < 60]
+gates: [load.outage_s < 60, load.availability > 0.85]
 `, s.URL))
 	eventually(t, "every step has run with no store", func() bool { return u.read("ended") != "" })
 	eventually(t, "the outage shows", func() bool { return strings.Contains(run.stderr.String(), "the results store failed") })
