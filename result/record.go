@@ -71,6 +71,8 @@ type Step struct {
 	Status  Status `json:"status"`
 	Attempt int    `json:"attempt"`
 	Setup   bool   `json:"setup,omitempty"`
+	// Background marks a step that left a process running. A retry repeats it, as it does set-up.
+	Background bool `json:"background,omitempty"`
 	// OpenEnded marks a step that runs until `longhaul finish`.
 	OpenEnded bool      `json:"open_ended,omitempty"`
 	Reason    string    `json:"reason,omitempty"`

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -73,6 +74,7 @@ func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 		entry.Metrics, entry.Errors, entry.ErrorExamples, entry.Rounds = out.Metrics, out.Errors, out.ErrorExamples, out.Rounds
 		entry.Nodes, entry.Note, entry.Segments = out.Nodes, out.Note, out.Segments
 	}
+	entry.Note, entry.Background = cmp.Or(out.Note, entry.Note), out.Background
 	if len(out.Faults)+len(out.MissedFaults) > 0 {
 		l.record.Faults = append(slices.DeleteFunc(slices.Clone(l.record.Faults), func(f result.Fault) bool { return f.Step == entry.ID }), out.Faults...)
 		l.record.MissedFaults = append(slices.DeleteFunc(slices.Clone(l.record.MissedFaults), func(f result.MissedFault) bool { return f.Step == entry.ID }), out.MissedFaults...)

@@ -115,15 +115,20 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep bool) {
 	if end.Left != "" {
 		problems = append(problems, end.Left)
 	}
-	// A step may fail on a dead cluster before the watch has seen the death,
+	// A step may fail on a dead cluster or service before anything has seen the death,
 	// which is the better reason.
-	if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
-		t.cause = verdict.New(end.Code, end.Reason)
+	explain := func(end wire.ClusterEnd) {
+		if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
+			t.cause = verdict.New(end.Code, end.Reason)
+		}
 	}
+	explain(end)
 	t.collectFaults(ctx)
 	if t.record.Kept == nil {
-		_, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
-		note(err)
+		onMachine, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
+		if note(err); end.Code == 0 {
+			explain(onMachine)
+		}
 		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut {
 			t.cause = err // The time ran out because the machine is gone.
 		}

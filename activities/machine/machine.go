@@ -73,11 +73,11 @@ func (m machine) clearEarlierAttempts(ctx context.Context, env step.Env) error {
 
 // cleanUp ends the run's processes and removes its workspace. A second call
 // finds nothing to do.
-func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.None, error) {
+func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.ClusterEnd, error) {
 	m.holds.release(env)
 	workspace, err := m.host.Workspace(env)
 	if err == nil && !host.Superseded(env) {
 		err = workspace.Remove(ctx)
 	}
-	return wire.None{}, err
+	return wire.ClusterEnd{}, err
 }

@@ -32,6 +32,8 @@ func (r *run) Meaning() string {
 		return "Every step and every gate passed, but in segments and not as one soak."
 	case r.Status == result.Passed:
 		return "Every step and every gate passed."
+	case r.ExitCode != nil && *r.ExitCode == result.ExitInvalidInput:
+		return "The test itself is at fault, so this is no verdict on the product."
 	case r.ExitCode != nil && *r.ExitCode == result.ExitStepFailed && len(r.Gates) > 0:
 		return "The product failed in a step. The gates that could still be judged are shown."
 	case r.Status == result.Failed && failed == 1 && len(r.Gates) == 1:

@@ -24,6 +24,11 @@ func Newf(code int, format string, args ...any) error {
 	return New(code, fmt.Sprintf(format, args...))
 }
 
+// OfTest blames the test itself: neither the product failed, nor would a retry help.
+func OfTest(reason string, details ...any) error {
+	return New(result.ExitInvalidInput, "the test is at fault: "+reason, details...)
+}
+
 // OfMachine blames the worker's machine for err, which may be nil. It keeps a failed
 // write from passing for an error of a remote call, which would be tried again.
 func OfMachine(err error) error {

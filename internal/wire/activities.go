@@ -30,7 +30,7 @@ var (
 	Ping       = Activity[None, None]{"longhaul.machine.Ping"}
 	Hold       = Activity[step.Env, None]{"longhaul.machine.Hold"}
 	Keep       = Activity[KeepInput, KeepOutcome]{"longhaul.machine.Keep"}
-	CleanUp    = Activity[step.Env, None]{"longhaul.machine.CleanUp"}
+	CleanUp    = Activity[step.Env, ClusterEnd]{"longhaul.machine.CleanUp"}
 	SaveRecord = Activity[SaveInput, None]{"longhaul.store.SaveRecord"}
 
 	StartCluster = Activity[ClusterInput, ClusterInfo]{"longhaul.ray.StartCluster"}
@@ -121,7 +121,8 @@ type ClusterInfo struct {
 	Environment  map[string]string `json:"environment"`
 }
 
-// ClusterEnd has a Code and a Reason if the cluster had died before it was stopped.
+// ClusterEnd has a Code and a Reason if the cluster, or what a command had left running,
+// was lost before it was stopped.
 type ClusterEnd struct {
 	// Left says what could not be removed.
 	Left   string `json:"left,omitempty"`
