@@ -34,6 +34,7 @@ steps:
   - {id: traffic, load: {url: /hey, on: every_node, connections: 2, duration: 2s, max_unmeasured: 1m}}
   - {id: counted, load: {url: %[1]q, on: every_node, connections: 2, duration: forever, max_unmeasured: 1m}}
   - {id: broken, load: {url: /hey, on: every_node, duration: 1h}}
+gates: [counted.availability > 0.8]
 `, s.URL))
 	s.awaitMore(100)
 	u.signal("__relay_nodes", syscall.SIGKILL)

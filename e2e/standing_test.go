@@ -73,7 +73,7 @@ steps:
   - sleep: 100ms
   - command: "true"
   - load: {url: %q, duration: forever, round: 1s, connections: 2}
-gates: [load.rounds >= 6]
+gates: [load.rounds >= 6, load.availability > 0.85]
 `, s.URL))
 	assert.Contains(t, starter.expect(0, "status", "soak").stdout.String(), "waiting for a worker on the task queue longhaul")
 	worker := machine.start("worker")

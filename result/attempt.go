@@ -13,6 +13,8 @@ type Attempt struct {
 	Reason    string    `json:"reason"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// FailedGate says that the product failed a gate, although the verdict was another.
+	FailedGate bool `json:"failed_gate,omitempty"`
 }
 
 // Segment is the part of a step with `continuous: false` that one attempt measured.
@@ -36,13 +38,16 @@ func (r Record) AsEarlier() Attempt {
 	if r.ExitCode == nil {
 		r = r.Ended(ExitError, "it ended before it had a verdict", time.Time{})
 	}
-	return Attempt{Attempt: r.Attempt, Status: r.Status, ExitCode: *r.ExitCode, Reason: r.Reason, StartedAt: r.StartedAt, EndedAt: r.EndedAt}
+	return Attempt{
+		Attempt: r.Attempt, Status: r.Status, ExitCode: *r.ExitCode, Reason: r.Reason, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+		FailedGate: r.Status != Failed && slices.ContainsFunc(r.Gates, func(g Gate) bool { return !g.Passed && !g.Inconclusive }),
+	}
 }
 
 // Ended gives the next revision of a record, with a verdict and no step that is still open.
 func (r Record) Ended(code int, reason string, at time.Time) Record {
 	r.Status, r.ExitCode, r.Reason, r.EndedAt = StatusOf(code), &code, reason, at.UTC()
-	r.Flaky = code == ExitPassed && slices.ContainsFunc(r.Attempts, func(a Attempt) bool { return a.Status == Failed || a.Status == Timeout })
+	r.Flaky = code == ExitPassed && slices.ContainsFunc(r.Attempts, func(a Attempt) bool { return a.Status == Failed || a.Status == Timeout || a.FailedGate })
 	r.Revision++
 	closed := func(status *Status) {
 		switch *status {

@@ -25,7 +25,7 @@ type Record struct {
 	// ExitCode is nil while the run is open, so that it cannot be read as a pass.
 	ExitCode *int   `json:"exit_code"`
 	Reason   string `json:"reason"`
-	// Flaky marks a pass that follows an attempt which failed or timed out.
+	// Flaky marks a pass that follows an attempt which failed, timed out or failed a gate.
 	Flaky bool `json:"flaky,omitempty"`
 	// Attempts are the earlier ones, the oldest first. The store has each in full.
 	Attempts []Attempt `json:"attempts,omitempty"`

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -25,6 +26,10 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 		return refuse(ctx, req, err)
 	}
 	t := new(testRun)
+	// A retry of the run by itself has the same request, and no suite.
+	if req.Finishing && workflow.GetInfo(ctx).ParentWorkflowExecution != nil {
+		t.finishing = slices.ContainsFunc(wire.Leaves(resolved.Plan.Steps), func(s wire.Step) bool { return s.OpenEnded })
+	}
 	for first, retries := true, 0; resolved.Passed == nil; first = false {
 		ctx := withPatience(ctx, resolved.Env)
 		steady := detached(ctx)

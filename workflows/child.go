@@ -40,7 +40,7 @@ func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output,
 			h.takeFinish()
 		}
 	})
-	bounded, deadline, release := withDeadline(withPatience(ctx, in.Env), in.StartedAt, in.Timeout)
+	bounded, deadline, release := withDeadline(withPatience(ctx, in.Env), in.Env, in.StartedAt, in.Timeout)
 	defer release()
 
 	out, err := w.kind.Run(bounded, h, in.Config)

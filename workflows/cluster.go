@@ -67,7 +67,7 @@ func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.Non
 
 // stopClusters removes the run's Ray and all that it has in Kubernetes. It says
 // whether the cluster had died before.
-func (t *testRun) stopClusters(ctx workflow.Context, note func(error)) (end wire.ClusterEnd) {
+func (t *testRun) stopClusters(ctx workflow.Context, note func(error), whileSlow func()) (end wire.ClusterEnd) {
 	// What lies beyond the machine has no deadline of its own, so its removal waits for
 	// the machine even after a loss.
 	patient := limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute}
@@ -75,7 +75,7 @@ func (t *testRun) stopClusters(ctx workflow.Context, note func(error)) (end wire
 	if cluster := t.plan.Cluster; cluster != nil && cluster.Local != nil {
 		end, err = call(ctx, wire.StopCluster, t.env, t.onMachine())
 	} else if cluster != nil && cluster.Attach != nil {
-		end, err = call(ctx, wire.Leave, wire.ClusterInput{Env: t.env, Cluster: *cluster}, patient)
+		end, err = t.leave(ctx, patient, whileSlow)
 	}
 	if note(err); t.env.Kubernetes != nil {
 		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, patient)
@@ -125,7 +125,23 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 	if carried := t.resolved.Start; carried != nil {
 		all = wire.Faults{
 			Faults: slices.Concat(carried.Faults, all.Faults), Missed: slices.Concat(carried.MissedFaults, all.Missed), Omitted: carried.FaultsOmitted + all.Omitted,
-		}.Latest()
+		}
 	}
+	// The store has none of the faults that other kinds report.
+	ofOtherKind := func(stepID string) bool {
+		s := t.step(stepID)
+		return s != nil && s.Attempt == t.env.Attempt && s.Kind != wire.KillPodsKind
+	}
+	for _, fault := range t.record.Faults {
+		if ofOtherKind(fault.Step) {
+			all.Faults = append(all.Faults, fault)
+		}
+	}
+	for _, missed := range t.record.MissedFaults {
+		if ofOtherKind(missed.Step) {
+			all.Missed = append(all.Missed, missed)
+		}
+	}
+	all = all.Latest()
 	t.record.Faults, t.record.MissedFaults, t.record.FaultsOmitted = all.Faults, all.Missed, all.Omitted
 }

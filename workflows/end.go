@@ -30,7 +30,7 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 	if l.wasReset {
 		return
 	}
-	if err != nil {
+	if savedBefore := l.record.ExitCode != nil; err != nil && !savedBefore {
 		record = l.saveElsewhere(ctx, record, err)
 	}
 	l.record, l.progress = record, "ended"

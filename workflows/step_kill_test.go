@@ -122,3 +122,9 @@ func TestAScheduleThatWasCutGoesOnForTheTimeThatRemains(t *testing.T) {
 	assert.Equal(t, map[string]float64{"planned": 4, "kills": 4}, c.saved.Steps[0].Segments[1].Metrics)
 	assert.Empty(t, c.saved.PerfMetrics)
 }
+
+func TestTheFaultsOfATeamsOwnKindStayBesideKills(t *testing.T) {
+	c := newChaos(t)
+	c.run("{cluster: kuberay, steps: [act: {breaks: true}, kill_pods: {duration: 2m}]}", 0)
+	assert.Equal(t, []result.Fault{{Step: "act", Index: 1, Role: "disk"}}, c.saved.Faults)
+}

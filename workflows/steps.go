@@ -18,13 +18,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	// maxOutputs keeps the record, which holds them all, under Temporal's payload limit.
-	maxOutputs = 1 << 20
-	// stepGrace is how long a cancelled step may take to end. It covers a machine
-	// that has gone away; past it, the step's code is at fault.
-	stepGrace = 3 * wire.DefaultPatience
-)
+// maxOutputs keeps the record, which holds them all, under Temporal's payload limit.
+const maxOutputs = 1 << 20
 
 // runStep runs a step or a group. Until gives, once it has, when the sibling that the step runs until ended.
 func (t *testRun) runStep(ctx workflow.Context, s wire.Step, until func() time.Time) error {
@@ -47,7 +42,7 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, until func() time.T
 	})
 	encoded, _ := json.Marshal(out) // It has just come out of JSON.
 	if t.outputSize += len(encoded); t.outputSize > maxOutputs {
-		out, err = step.Output{}, verdict.New(result.ExitStepFailed, "the metrics of the steps add up to more than 1 MiB")
+		out, err = step.Output{}, verdict.OfTest("the metrics of the steps add up to more than 1 MiB")
 	}
 	code, reason := verdict.Of(err)
 	if code == result.ExitCancelled && ctx.Err() == nil {
@@ -105,9 +100,11 @@ func (t *testRun) runChild(ctx workflow.Context, s wire.Step, finish func() wire
 	if !child.IsReady() {
 		steady, stopTimer := workflow.NewDisconnectedContext(ctx)
 		defer stopTimer()
+		// This covers a machine that has gone away. Past it, the step's code is at fault.
+		grace := max(3*wire.PatienceOf(t.env), wire.DefaultPatience)
 		// After a reset, the step's end may have been told to the execution before.
-		if ended, _ := awaitFor(steady, stepGrace, "Wait for the cancelled step to end", func() bool { return child.IsReady() || t.wasReset }); !ended {
-			return step.Output{}, verdict.Newf(result.ExitError, "it did not end within %s of its cancel", step.Duration(stepGrace))
+		if ended, _ := awaitFor(steady, grace, "Wait for the cancelled step to end", func() bool { return child.IsReady() || t.wasReset }); !ended {
+			return step.Output{}, verdict.Newf(result.ExitError, "it did not end within %s of its cancel", step.Duration(grace))
 		} else if !child.IsReady() {
 			return step.Output{}, ctx.Err()
 		}
@@ -121,7 +118,7 @@ func (t *testRun) runChild(ctx workflow.Context, s wire.Step, finish func() wire
 
 // runParallel runs the members side by side. The first to fail cancels the others.
 func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
-	ctx, deadline, abort := withDeadline(parent, workflow.Now(parent), group.Timeout)
+	ctx, deadline, abort := withDeadline(parent, t.env, workflow.Now(parent), group.Timeout)
 	defer abort()
 	var ended []string
 	var first error

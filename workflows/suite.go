@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 const (
@@ -28,6 +29,8 @@ type suiteRun struct {
 	*ledger
 	plan    wire.SuitePlan
 	running int
+	// finishing is set by `longhaul finish`, and holds for the runs that begin later too.
+	finishing bool
 }
 
 // suite runs each test of a suite as a child, whatever becomes of the others, and
@@ -45,7 +48,7 @@ func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	s.listMembers()
 	workflow.Go(detached(ctx), s.passOnFinish)
 
-	bounded, deadline, release := withDeadline(ctx, s.record.StartedAt, plan.Plan.Timeout)
+	bounded, deadline, release := withDeadline(ctx, step.Env{}, workflow.Now(ctx), plan.Plan.Timeout)
 	s.runMembers(bounded)
 	release()
 	var cut error
@@ -54,7 +57,7 @@ func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	} else if deadline.passed {
 		cut = deadline.failure(result.ExitTimeout, "the suite", "")
 	}
-	return s.end(ctx, suiteVerdict(s.record.Runs, cut))
+	return s.end(ctx, suiteVerdict(deciders(ctx, s.record.Runs), cut))
 }
 
 func (s *suiteRun) listMembers() {
@@ -94,6 +97,7 @@ func (s *suiteRun) runMembers(ctx workflow.Context) {
 		s.running++
 		s.showMembers()
 		workflow.Go(ctx, func(ctx workflow.Context) {
+			req.Finishing = s.finishing
 			ended, _ := runMember(ctx, member.ID, req)
 			ended.ID, ended.Name, ended.Test, ended.Team, ended.Unstable = member.ID, member.Name, member.Test, member.Team, member.Unstable
 			ended.Reason = words.Clip(ended.Reason, maxMemberReason)
@@ -123,6 +127,7 @@ func (s *suiteRun) passOnFinish(ctx workflow.Context) {
 	for {
 		finish := false
 		workflow.GetSignalChannel(ctx, wire.FinishSignal).Receive(ctx, &finish)
+		s.finishing = s.finishing || finish
 		for _, member := range s.record.Runs {
 			if finish && member.Status == result.Running {
 				_ = workflow.SignalExternalWorkflow(ctx, member.ID, "", wire.FinishSignal, true) // It fails only if the run has ended.
@@ -157,6 +162,19 @@ func (s *suiteRun) showMembers() {
 // gravity orders the ways of not passing. Pipelines retry an infra_error, so it is the
 // suite's verdict only if nothing else stands in the way of a pass.
 var gravity = map[result.Status]int{result.Failed: 4, result.Timeout: 4, result.Error: 3, result.Cancelled: 2, result.Skipped: 2, result.InfraError: 1}
+
+// deciders gives the runs, all as stable if none is: a suite must be able to fail.
+func deciders(ctx workflow.Context, runs []result.Member) []result.Member {
+	if slices.ContainsFunc(runs, func(m result.Member) bool { return !m.Unstable }) ||
+		workflow.GetVersion(ctx, "unstable-decide", workflow.DefaultVersion, 1) != 1 {
+		return runs
+	}
+	runs = slices.Clone(runs)
+	for i := range runs {
+		runs[i].Unstable = false
+	}
+	return runs
+}
 
 // suiteVerdict gives nil if every stable run has passed. Cut is the cancel or the
 // timeout that ended the suite early, if one did.

@@ -48,10 +48,14 @@ func TestTheGravestStableRunDecidesASuitesVerdict(t *testing.T) {
 }
 
 // runSuite runs a test with one `act` step for each config. Those that fail are unstable.
+// It is finished after an hour.
 func runSuite(t *testing.T, maxParallel int, timeout time.Duration, acts ...act) (record result.Record, err error) {
 	plan := wire.SuitePlan{Plan: wire.Plan{Test: "suite", Kind: result.KindSuite, Timeout: step.Duration(timeout)}, MaxParallel: maxParallel}
 	for i, a := range acts {
 		source := fmt.Sprintf("steps: [{id: s%d, act: {lasts: %s, fails: %q}}]", i, a.Lasts, a.Fails)
+		if a.Lasts == step.Forever {
+			source = fmt.Sprintf("steps: [{id: s%d, sleep: forever}]", i)
+		}
 		plan.Add(wire.SuiteMember{Name: fmt.Sprint("t", i), Unstable: a.Fails != "", Request: wire.Request{Test: "t.yaml", Source: source}})
 	}
 	h := newHarness(t)
@@ -59,6 +63,7 @@ func runSuite(t *testing.T, maxParallel int, timeout time.Duration, acts ...act)
 	fake(h, wire.ClaimGroup, func(in wire.GroupInput) (wire.Resolved, error) {
 		return wire.Resolved{Plan: in.Plan, Env: step.Env{RunID: "suite", Attempt: 1, MachineQueue: "machine"}}, nil
 	})
+	h.RegisterDelayedCallback(func() { h.SignalWorkflow(wire.FinishSignal, true) }, time.Hour)
 	h.ExecuteWorkflow(wire.SuiteWorkflow, wire.Request{Test: "suite"})
 	err = h.GetWorkflowResult(&record)
 	return record, err
@@ -81,4 +86,16 @@ func TestASuitesTimeoutCancelsOneRunAndSkipsTheRest(t *testing.T) {
 	code, reason := verdict.Of(err)
 	assert.Equal(t, result.ExitTimeout, code)
 	assert.Regexp(t, `^the suite ran past its timeout of 2m30s: t1 cancelled.*; t2 skipped$`, reason)
+}
+
+func TestAFinishHoldsForTheTestsThatBeginLater(t *testing.T) {
+	record, err := runSuite(t, 1, 9*time.Hour, act{Lasts: step.Forever}, act{Lasts: minutes(5)}, act{Lasts: step.Forever})
+	require.NoError(t, err)
+	assert.Equal(t, 65*time.Minute, record.EndedAt.Sub(record.StartedAt).Round(time.Minute))
+}
+
+func TestUnstableTestsDecideASuiteThatHasNoOthers(t *testing.T) {
+	_, err := runSuite(t, 1, 0, act{Fails: "infra"}, act{Fails: "product"})
+	code, _ := verdict.Of(err)
+	assert.Equal(t, result.ExitGateFailed, code)
 }

@@ -21,6 +21,8 @@ var summaries = map[string]string{
 	wire.Ping.Name:              "See whether the machine is back",
 	wire.Hold.Name:              "Look after the run on its machine",
 	wire.Keep.Name:              "Leave the cluster for inspection",
+	wire.Absence.Name:           "Ask for how long the run had no worker",
+	wire.Examine.Name:           "Look whether what the commands left running was lost",
 	wire.CleanUp.Name:           "End the run's processes, and remove its files",
 	wire.SaveElsewhere.Name:     "Save the verdict from another machine",
 	wire.Attach.Name:            "Reach the running cluster",

@@ -3,7 +3,6 @@ package workflows
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -30,6 +29,8 @@ type testRun struct {
 	retriesLeft int
 	// madeCluster says that the start of the cluster has been asked for.
 	madeCluster, machineGone, judged bool
+	// settled says that the verdict has been saved ahead of the cleanup's end, and stands.
+	settled bool
 }
 
 // attempt leaves the verdict in t.cause.
@@ -46,7 +47,7 @@ func (t *testRun) attempt(ctx workflow.Context) {
 	if mayKeep {
 		t.judge(steady)
 	}
-	t.cleanUp(steady, mayKeep && t.cause != nil && ctx.Err() == nil && !t.retries(ctx))
+	t.cleanUp(steady, mayKeep && t.cause != nil && ctx.Err() == nil && !t.retries(ctx), !t.retries(ctx))
 	t.judge(steady)
 	t.showGates(steady)
 }
@@ -77,7 +78,7 @@ func (t *testRun) listen(ctx workflow.Context) {
 
 // perform makes the cluster and runs the steps, within the test's timeout.
 func (t *testRun) perform(parent workflow.Context) {
-	ctx, deadline, abort := withDeadline(parent, t.record.StartedAt, t.plan.Timeout)
+	ctx, deadline, abort := withDeadline(parent, t.env, workflow.Now(parent), t.plan.Timeout)
 	defer abort()
 	err := t.prepare(ctx, abort)
 	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {
@@ -92,87 +93,6 @@ func (t *testRun) perform(parent workflow.Context) {
 	default:
 		t.blame(err)
 	}
-}
-
-// cleanUp removes all that the attempt made or, with keep, ends only its measurements.
-func (t *testRun) cleanUp(ctx workflow.Context, keep bool) {
-	t.setProgress("cleaning up")
-	code, _ := verdict.Of(t.cause)
-	t.machineLost, t.machineGone = code == result.ExitLost, isMachineGone(t.cause)
-	var problems []string
-	note := func(err error) {
-		if _, reason := verdict.Of(err); err != nil {
-			problems = append(problems, reason)
-		}
-	}
-	var end wire.ClusterEnd
-	if keep && !t.machineGone {
-		end = t.keepCluster(ctx, note)
-	}
-	if t.record.Kept == nil {
-		end = t.stopClusters(ctx, note)
-	}
-	if end.Left != "" {
-		problems = append(problems, end.Left)
-	}
-	// A step may fail on a dead cluster or service before anything has seen the death,
-	// which is the better reason.
-	explain := func(end wire.ClusterEnd) {
-		if end.Code != 0 && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
-			t.cause = verdict.New(end.Code, end.Reason)
-		}
-	}
-	explain(end)
-	t.collectFaults(ctx)
-	if t.record.Kept == nil {
-		onMachine, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
-		if note(err); end.Code == 0 {
-			explain(onMachine)
-		}
-		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut {
-			t.cause = err // The time ran out because the machine is gone.
-		}
-	}
-	t.record.CleanupError = strings.Join(problems, "; ")
-}
-
-// showGates judges what it still can of a run that cannot pass. That changes no verdict.
-func (t *testRun) showGates(ctx workflow.Context) {
-	code, _ := verdict.Of(t.cause)
-	if t.judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards) == 0 ||
-		workflow.GetVersion(ctx, "gates-of-a-failure", workflow.DefaultVersion, 1) != 1 {
-		return
-	}
-	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
-	t.record.Gates, _ = call(ctx, wire.Judge, in, limits{attempt: time.Minute}) // Without them, the cause stands alone.
-	if t.record.Gates == nil {
-		t.record.Gates = []result.Gate{}
-	}
-}
-
-// judge does nothing a second time, or if the run cannot pass.
-func (t *testRun) judge(ctx workflow.Context) {
-	if t.judged || t.cause != nil {
-		return
-	}
-	t.judged = true
-	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
-		return
-	}
-	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
-	gates, err := call(ctx, wire.Judge, in, limits{attempt: time.Minute})
-	if err == nil && t.plan.NoRegression != nil {
-		var compared []result.Gate
-		compared, err = t.compare(ctx)
-		gates = append(gates, compared...)
-	}
-	// A gate that has failed stands, whatever becomes of the comparison.
-	if err != nil && !slices.ContainsFunc(gates, func(g result.Gate) bool { return !g.Passed && !g.Inconclusive }) {
-		t.blame(err)
-		return
-	}
-	t.record.Gates = gates
-	t.blame(verdict.OfGates(gates))
 }
 
 // outputOf gives what a step had when it failed or was cancelled.

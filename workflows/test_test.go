@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
@@ -31,9 +32,10 @@ type harness struct {
 	*testsuite.TestWorkflowEnvironment
 	t *testing.T
 	// faults makes an activity fail so many times.
-	faults   map[string]fault
-	end      wire.ClusterEnd
-	deadline time.Time
+	faults           map[string]fault
+	end              wire.ClusterEnd
+	deadline         time.Time
+	absent, patience time.Duration
 	// resumed is the schedule that the step kill_pods goes on with.
 	resumed *wire.Schedule
 
@@ -66,17 +68,24 @@ type act struct {
 	Lasts step.Duration `json:"lasts"`
 	Fails string        `json:"fails"`
 	Until string        `json:"until"`
+	// Lingers is how long it takes to end after a cancel.
+	Lingers step.Duration `json:"lingers"`
+	Breaks  bool          `json:"breaks"`
 }
 
 func (c *act) Outline(o *step.Outline) { o.Until, o.Timeout = c.Until, 30*24*time.Hour }
 
 func runAct(ctx workflow.Context, h step.Handle, c act) (step.Output, error) {
 	out, began := step.Output{Metrics: map[string]any{"minutes": 0}}, workflow.Now(ctx)
+	if c.Breaks {
+		out.Faults = []result.Fault{{Step: h.ID(), Index: 1, Role: "disk"}}
+	}
 	if c.Until != "" {
 		return out, workflow.Await(ctx, h.Finishing)
 	}
 	for workflow.Now(ctx).Sub(began) < c.Lasts.Std() {
 		if err := workflow.Sleep(ctx, time.Minute); err != nil {
+			_ = workflow.Sleep(detached(ctx), c.Lingers.Std())
 			return out, err
 		}
 		out.Metrics["minutes"] = workflow.Now(ctx).Sub(began).Minutes()
@@ -99,7 +108,7 @@ func newHarness(t *testing.T) *harness {
 		if h.resumed != nil {
 			resumed[wire.KillPodsKind] = wire.Resumed{Config: plan.Steps[0].Config, Schedule: h.resumed}
 		}
-		return wire.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Deadline: h.deadline}}, err
+		return wire.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Workspace: "/w", Deadline: h.deadline, Patience: step.Duration(h.patience)}}, err
 	})
 	fake(h, wire.SaveRecord, func(in wire.SaveInput) (wire.None, error) {
 		if in.Record.Revision > h.saved.Revision {
@@ -110,6 +119,7 @@ func newHarness(t *testing.T) *harness {
 	fake(h, wire.Prepare, nil)
 	fake(h, wire.Ping, nil)
 	fake(h, wire.Hold, nil)
+	fake(h, wire.Absence, func(wire.AbsenceInput) (time.Duration, error) { return h.absent, nil })
 	fake(h, wire.CleanUp, nil)
 	fake(h, wire.Check, nil)
 	fake(h, wire.StartCluster, nil)
@@ -202,6 +212,24 @@ func TestATimeoutThatNobodyWasThereToSeeBlamesTheInfrastructure(t *testing.T) {
 	assert.Contains(t, reason, "while Temporal or the worker was away")
 }
 
+func TestTimeWithoutAWorkerIsNotCharged(t *testing.T) {
+	for source, code := range map[string]int{
+		"{timeout: 1h, steps: [sleep: %s]}": 42, "steps: [{timeout: 1h, sleep: %s}]": 40, "steps: [{timeout: 1h, parallel: [sleep: %s]}]": 40,
+	} {
+		for lasts, code := range map[string]int{"89m": 0, "91m": code} {
+			h := newHarness(t)
+			h.absent = 30 * time.Minute
+			h.run(fmt.Sprintf(source, lasts), code)
+		}
+	}
+}
+
+func TestACancelledStepIsAwaitedForAsLongAsItsMachine(t *testing.T) {
+	h := newHarness(t)
+	h.patience = 2 * time.Hour
+	assert.Equal(t, result.Cancelled, h.run("steps: [parallel: [act: {lasts: 1h, lingers: 3h}, {id: b, act: {fails: product}}]]", 40)["act"])
+}
+
 func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
 	unpolled := temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	h := newHarness(t)
@@ -229,6 +257,21 @@ func TestAFailedCleanupHidesNoVerdict(t *testing.T) {
 		h.faults = map[string]fault{wire.CleanUp.Name: {step.InfraError("busy"), 1}}
 		h.run("steps: [act: {fails: "+fails+"}]", code)
 		assert.Equal(t, "busy", h.saved.CleanupError)
+	}
+}
+
+func TestTheVerdictIsSavedWhileACleanupWaits(t *testing.T) {
+	for fails, code := range map[string]int{"nothing": 0, "product": 40} {
+		h := newHarness(t)
+		fake(h, wire.Attach, nil)
+		fake(h, wire.Examine, nil)
+		fake(h, wire.Leave, nil)
+		h.OnActivity(wire.Leave.Name, mock.Anything, mock.Anything).After(6*time.Minute).Return(wire.ClusterEnd{Left: "jobs may be left"}, nil)
+		var early result.Record
+		h.RegisterDelayedCallback(func() { early = h.saved }, time.Minute)
+		h.run("{cluster: {attach: {address: 'http://127.0.0.1:8265'}}, steps: [act: {fails: "+fails+"}]}", code)
+		assert.Equal(t, &code, early.ExitCode)
+		assert.Equal(t, "jobs may be left", h.saved.CleanupError)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/sdk/activity"
+
 	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
@@ -57,17 +59,26 @@ func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
 	}
 	ctx, forget := m.holds.add(ctx, env)
 	defer forget()
+	workspace, err := m.host.Workspace(env)
+	if err != nil {
+		return wire.None{}, err
+	}
+	// This runs by itself, since a wait for the store below is no absence.
+	go func() {
+		for waited := queuedFor(ctx); ctx.Err() == nil; waited = 0 {
+			workspace.Attend(waited)
+			poll.Sleep(ctx, holdEvery)
+		}
+	}()
 	var extendAt time.Time
-	err := poll.Until(ctx, holdEvery, func() (bool, error) {
+	err = poll.Until(ctx, holdEvery, func() (bool, error) {
 		// Another worker of this machine may have kept the cluster, and set its expiry.
-		if claim, _, _ := host.Workspace(env.Workspace).Claim(); claim.Env.Attempt == env.Attempt && !claim.KeptUntil.IsZero() {
+		if claim, _, _ := workspace.Claim(); claim.Env.Attempt == env.Attempt && !claim.KeptUntil.IsZero() {
 			return true, nil
 		}
-		run, err := m.host.Open(env)
-		if err != nil {
+		if _, err := m.host.Open(env); err != nil {
 			return false, err
 		}
-		run.Processes().Renew()
 		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
 			// The expiry is far away, so a failure can wait for the next time.
 			if exist, _ := kube.Extend(ctx, m.host, env, cmp.Or(env.Deadline, time.Now().Add(host.OpenEndedExpiry))); exist {
@@ -85,4 +96,19 @@ func (m machine) hold(ctx context.Context, env step.Env) (wire.None, error) {
 		return wire.None{}, nil
 	}
 	return wire.None{}, err
+}
+
+func queuedFor(ctx context.Context) time.Duration {
+	info := activity.GetInfo(ctx)
+	return info.StartedTime.Sub(info.ScheduledTime)
+}
+
+// absence includes one that ends only now, since the hold may not be back yet.
+func (m machine) absence(_ context.Context, in wire.AbsenceInput) (time.Duration, error) {
+	run, err := m.host.Open(in.Env)
+	if err != nil {
+		return 0, err
+	}
+	run.Attend(0)
+	return run.AbsentSince(in.Since), nil
 }

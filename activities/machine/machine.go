@@ -22,6 +22,8 @@ func Register(r host.Registry, h host.Host) {
 	host.Register(r, wire.Prepare, m.prepare)
 	host.Register(r, wire.Ping, func(context.Context, wire.None) (wire.None, error) { return wire.None{}, nil })
 	host.Register(r, wire.Hold, m.hold)
+	host.Register(r, wire.Absence, m.absence)
+	host.Register(r, wire.Examine, m.examine)
 	host.Register(r, wire.Keep, m.keep)
 	host.Register(r, wire.CleanUp, m.cleanUp)
 }
@@ -79,5 +81,11 @@ func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.ClusterEnd, er
 	if err == nil && !host.Superseded(env) {
 		err = workspace.Remove(ctx)
 	}
+	return wire.ClusterEnd{}, err
+}
+
+// examine says what cleanUp would, and changes nothing.
+func (m machine) examine(_ context.Context, env step.Env) (wire.ClusterEnd, error) {
+	_, err := m.host.Open(env)
 	return wire.ClusterEnd{}, err
 }

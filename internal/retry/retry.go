@@ -64,13 +64,20 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 		u.again, u.afresh = unfinished || reached, reached
 		c.units = append(c.units, u)
 	}
-	if finished && !c.lacksOnlyTheVerdict() {
+	if finished && !c.lacksOnlyTheVerdict() || previous.Status == result.Failed && c.gateFailed() {
 		c.doubt()
 	}
-	c.repeatWhatChecksObserve(func(check *unit) bool { return check.doubted })
-	choice := Choice{Run: map[string]bool{}, Resume: map[string]bool{}, Reuse: c.canReuse(kept)}
-	if !choice.Reuse && plan.Cluster != nil {
-		c.repeatWhatChecksObserve(func(check *unit) bool { return check.again })
+	c.repeatWhatDoubtedChecksObserve()
+	choice := Choice{Run: map[string]bool{}, Resume: map[string]bool{}}
+	var ready []string
+	if c.canReuse(kept) {
+		c.repeatWhatStressed(false, kept.Ready)
+	}
+	// What has just been added may rule the kept cluster out.
+	if choice.Reuse = c.canReuse(kept); choice.Reuse {
+		ready = kept.Ready
+	} else {
+		c.repeatWhatStressed(plan.Cluster != nil, nil)
 	}
 	c.repeatLaterChecks()
 
@@ -78,7 +85,7 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 	for _, u := range slices.Backward(c.units) {
 		resume := u.again && !u.afresh && c.canResume(u)
 		for _, s := range u.leaves {
-			if u.again || s.Setup && needed && (!choice.Reuse || !slices.Contains(kept.Ready, s.ID)) {
+			if u.again || needed && c.prepares(s, ready) {
 				choice.Run[s.ID] = true
 			}
 			if resume && isSoak(s) {
@@ -94,10 +101,42 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 // takes a pass which was not saved: any other end may have hidden the cluster's death.
 func (c *chooser) lacksOnlyTheVerdict() bool {
 	r := c.previous
-	if r.Status == result.Failed || r.Status == result.Timeout || slices.ContainsFunc(r.Gates, func(g result.Gate) bool { return !g.Passed }) {
+	if r.Status == result.Failed || r.Status == result.Timeout || c.gateFailed() {
 		return false
 	}
 	return c.plan.Cluster == nil || r.ExitCode != nil && *r.ExitCode == result.ExitStore
+}
+
+func (c *chooser) gateFailed() bool {
+	return slices.ContainsFunc(c.previous.Gates, func(g result.Gate) bool { return !g.Passed })
+}
+
+// prepares says whether a step has made something that is gone, unless it is among the ready ones.
+func (c *chooser) prepares(s wire.Step, ready []string) bool {
+	return (s.Setup || c.before[s.ID].Background) && !slices.Contains(ready, s.ID)
+}
+
+// repeatWhatStressed has a service that is made again go through what it had been through
+// before the last step that runs. A fresh one would pass what the test is there to find.
+// A script or a pause counts only if the service is sure to be the attempt's own.
+func (c *chooser) repeatWhatStressed(newCluster bool, ready []string) {
+	last := -1
+	for i, u := range c.units {
+		if u.again {
+			last = i
+		}
+	}
+	remade, own := newCluster, newCluster
+	for _, u := range c.units[:last+1] {
+		remade = remade || u.has(func(s wire.Step) bool { return c.prepares(s, ready) })
+		own = own || u.has(func(s wire.Step) bool { return c.prepares(s, ready) && c.before[s.ID].Background })
+		stresses := u.has(func(s wire.Step) bool {
+			return !s.Setup && (own || !slices.Contains([]string{"command", "check", "sleep"}, s.Kind))
+		})
+		if remade && stresses && !u.again {
+			u.again, u.afresh = true, true
+		}
+	}
 }
 
 // doubt repeats the steps that the failed gates read. If the failure names none, it
@@ -137,15 +176,14 @@ func (c *chooser) doubt() {
 	}
 }
 
-// repeatWhatChecksObserve goes back from a check to the load before it. A check on a
-// service that has not had that load would pass what the test is there to find.
-func (c *chooser) repeatWhatChecksObserve(applies func(check *unit) bool) {
+// repeatWhatDoubtedChecksObserve goes back from a check whose figures failed a gate to the load that they are of.
+func (c *chooser) repeatWhatDoubtedChecksObserve() {
 	wanted := false
 	for _, u := range slices.Backward(c.units) {
 		switch {
 		case !u.measures() || u.only("sleep"):
 		case u.only("check"):
-			wanted = wanted || applies(u)
+			wanted = wanted || u.doubted
 		default:
 			if wanted && !u.again && u.has(isSoak) {
 				u.again, u.afresh = true, true

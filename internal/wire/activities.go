@@ -29,6 +29,8 @@ var (
 	Prepare    = Activity[PrepareInput, map[string]string]{"longhaul.machine.Prepare"}
 	Ping       = Activity[None, None]{"longhaul.machine.Ping"}
 	Hold       = Activity[step.Env, None]{"longhaul.machine.Hold"}
+	Absence    = Activity[AbsenceInput, time.Duration]{"longhaul.machine.Absence"}
+	Examine    = Activity[step.Env, ClusterEnd]{"longhaul.machine.Examine"}
 	Keep       = Activity[KeepInput, KeepOutcome]{"longhaul.machine.Keep"}
 	CleanUp    = Activity[step.Env, ClusterEnd]{"longhaul.machine.CleanUp"}
 	SaveRecord = Activity[SaveInput, None]{"longhaul.store.SaveRecord"}
@@ -98,6 +100,12 @@ type JudgeInput struct {
 type PrepareInput struct {
 	Env   step.Env `json:"env"`
 	Tools []string `json:"tools,omitempty"`
+}
+
+// AbsenceInput asks for how long a run has had no worker on its machine.
+type AbsenceInput struct {
+	Env   step.Env  `json:"env"`
+	Since time.Time `json:"since"`
 }
 
 // SaveInput is one revision of result.json.

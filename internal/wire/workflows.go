@@ -99,6 +99,9 @@ type Request struct {
 	Suite   *SuiteRequest  `json:"suite,omitempty"`
 	Bisect  *BisectRequest `json:"bisect,omitempty"`
 
+	// Finishing is how a suite that has been finished starts a run.
+	Finishing bool `json:"finishing,omitempty"`
+
 	// Invalid says what is wrong with an input that was typed by hand. UnmarshalJSON sets it.
 	Invalid string `json:"invalid,omitempty"`
 }

@@ -1,0 +1,111 @@
+package workflows
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// slowCleanup is how long the verdict waits for a cleanup that cannot change it.
+const slowCleanup = 10 * time.Second
+
+// cleanUp removes all that the attempt made or, with keep, ends only its measurements.
+// Last says that no other attempt follows by itself.
+func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
+	t.setProgress("cleaning up")
+	code, _ := verdict.Of(t.cause)
+	t.machineLost, t.machineGone = code == result.ExitLost, isMachineGone(t.cause)
+	var problems []string
+	note := func(err error) {
+		if _, reason := verdict.Of(err); err != nil {
+			problems = append(problems, reason)
+		}
+	}
+	var end wire.ClusterEnd
+	if keep && !t.machineGone {
+		end = t.keepCluster(ctx, note)
+	}
+	if t.record.Kept == nil {
+		whileSlow := func() {
+			if last && !t.machineGone {
+				t.settle(ctx)
+			}
+		}
+		end = t.stopClusters(ctx, note, whileSlow)
+	}
+	if end.Left != "" {
+		problems = append(problems, end.Left)
+	}
+	t.explain(end)
+	if !t.settled {
+		t.collectFaults(ctx)
+	}
+	if t.record.Kept == nil {
+		onMachine, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
+		if note(err); end.Code == 0 {
+			t.explain(onMachine)
+		}
+		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut && !t.settled {
+			t.cause = err // The time ran out because the machine is gone.
+		}
+	}
+	t.record.CleanupError = strings.Join(problems, "; ")
+}
+
+// explain takes the death of a cluster or a service as the cause. A step or a gate may
+// have failed on it before anything had seen it.
+func (t *testRun) explain(end wire.ClusterEnd) {
+	code, _ := verdict.Of(t.cause)
+	if end.Code != 0 && !t.settled && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
+		t.cause = verdict.New(end.Code, end.Reason)
+	}
+}
+
+// leave takes the run off an attached cluster, which may have stopped answering. It
+// calls whileSlow if that takes long.
+func (t *testRun) leave(ctx workflow.Context, patient limits, whileSlow func()) (end wire.ClusterEnd, err error) {
+	in := wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
+	if workflow.GetVersion(ctx, "verdict-first", workflow.DefaultVersion, 1) != 1 {
+		return call(ctx, wire.Leave, in, patient)
+	}
+	left := false
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		end, err = call(ctx, wire.Leave, in, patient)
+		left = true
+	})
+	waiting, stopTimer := workflow.WithCancel(ctx)
+	_, _ = awaitFor(waiting, slowCleanup, "Wait for the cleanup before the verdict is saved", func() bool { return left })
+	if stopTimer(); !left {
+		whileSlow()
+	}
+	_ = workflow.Await(ctx, func() bool { return left }) // No cancel reaches a cleanup.
+	return end, err
+}
+
+// settle gives the run its verdict while the cleanup goes on. If that cannot be saved,
+// it is left to the end.
+func (t *testRun) settle(ctx workflow.Context) {
+	onMachine, err := call(ctx, wire.Examine, t.env, t.onMachine())
+	if err != nil || onMachine.Code != 0 {
+		return
+	}
+	t.collectFaults(ctx)
+	t.judge(ctx)
+	t.showGates(ctx)
+	t.closed, t.settled = true, true
+	t.stopPublishing()
+	code, reason := verdict.Of(t.cause)
+	record := t.record.Ended(code, reason, workflow.Now(ctx))
+	if t.record.Revision = record.Revision; t.save(ctx, wire.SaveInput{Record: record}) != nil {
+		return
+	}
+	t.record = record
+	t.progress = strings.TrimSuffix(fmt.Sprintf("cleaning up after the verdict, %s (exit %d): %s", record.Status, code, reason), ": ")
+	t.writeMemo(ctx)
+}

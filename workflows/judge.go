@@ -1,0 +1,52 @@
+package workflows
+
+import (
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// showGates judges what it still can of a run that cannot pass. That changes no verdict.
+func (t *testRun) showGates(ctx workflow.Context) {
+	code, _ := verdict.Of(t.cause)
+	if t.judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards) == 0 ||
+		workflow.GetVersion(ctx, "gates-of-a-failure", workflow.DefaultVersion, 1) != 1 {
+		return
+	}
+	t.judged = true
+	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
+	t.record.Gates, _ = call(ctx, wire.Judge, in, limits{attempt: time.Minute}) // Without them, the cause stands alone.
+	if t.record.Gates == nil {
+		t.record.Gates = []result.Gate{}
+	}
+}
+
+// judge does nothing a second time, or if the run cannot pass.
+func (t *testRun) judge(ctx workflow.Context) {
+	if t.judged || t.cause != nil {
+		return
+	}
+	t.judged = true
+	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
+		return
+	}
+	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
+	gates, err := call(ctx, wire.Judge, in, limits{attempt: time.Minute})
+	if err == nil && t.plan.NoRegression != nil {
+		var compared []result.Gate
+		compared, err = t.compare(ctx)
+		gates = append(gates, compared...)
+	}
+	// A gate that has failed stands, whatever becomes of the comparison.
+	if err != nil && !slices.ContainsFunc(gates, func(g result.Gate) bool { return !g.Passed && !g.Inconclusive }) {
+		t.blame(err)
+		return
+	}
+	t.record.Gates = gates
+	t.blame(verdict.OfGates(gates))
+}
