@@ -64,9 +64,9 @@ func (a activities) check(ctx context.Context, in wire.Call[step.Check]) (step.O
 	} else if !c.Metrics {
 		return step.Output{}, nil
 	}
-	out, err := outputjson.Read("the reply to "+what, body)
+	out, err := outputjson.Parse("the reply to "+what, body)
 	if err != nil {
-		return out, step.Failed("%v", err)
+		return out, outputjson.Verdict(err)
 	}
 	return out, nil
 }

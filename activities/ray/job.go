@@ -12,10 +12,10 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -55,7 +55,7 @@ func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Fo
 	if end.Code != 0 {
 		return followed, verdict.New(end.Code, end.Reason, followed.Output)
 	} else if err != nil {
-		return followed, verdict.New(result.ExitStepFailed, err.Error(), followed.Output)
+		return followed, outputjson.Verdict(err, followed.Output)
 	}
 	return followed, nil
 }

@@ -10,8 +10,11 @@ import (
 	"io"
 	"maps"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/textfile"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/yamlfile"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -38,11 +41,32 @@ func WithNulls(content []byte) []byte {
 	})
 }
 
-// Read takes a JSON object as metrics, and its perf_metrics as such. Python's
-// NaN and Infinity become null, on which no gate passes.
+// pastLimit is an output that may be right, but is more than longhaul takes.
+type pastLimit struct{ error }
+
+// Verdict gives an error of Read or Parse its exit code. Details travel with it.
+func Verdict(err error, details ...any) error {
+	if _, ours := errors.AsType[pastLimit](err); ours {
+		return verdict.OfTest(err.Error(), details...)
+	}
+	return verdict.New(result.ExitStepFailed, err.Error(), details...)
+}
+
+// Read is Parse for the last output of a script. If that reports a failure, the
+// metrics come with an error. Ray's own scripts write success as 0 or 1, or as text.
 func Read(name string, content []byte) (step.Output, error) {
+	out, err := Parse(name, content)
+	if success := strings.ToLower(fmt.Sprint(out.Metrics["success"])); err == nil && (success == "false" || success == "0") {
+		err = fmt.Errorf(`%s has "success": %s`, name, success)
+	}
+	return out, err
+}
+
+// Parse takes a JSON object as metrics, and its perf_metrics as such. Python's
+// NaN and Infinity become null, on which no gate passes.
+func Parse(name string, content []byte) (step.Output, error) {
 	if len(content) > MaxSize {
-		return step.Output{}, fmt.Errorf("%s is larger than %d KiB", name, MaxSize>>10)
+		return step.Output{}, pastLimit{fmt.Errorf("%s is larger than %d KiB", name, MaxSize>>10)}
 	}
 	// A stray byte in a note is no reason to lose the metrics of a long run.
 	content, _ = io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // Memory does not fail.
@@ -58,7 +82,11 @@ func Read(name string, content []byte) (step.Output, error) {
 	}
 	// Of a metric that is given twice, the decoder has kept one without a word.
 	if _, problems := yamlfile.Parse(string(content)); len(problems) > 0 {
-		return step.Output{}, fmt.Errorf("%s, on line %d: %s", name, problems[0].Line, problems[0].Message)
+		err := fmt.Errorf("%s, on line %d: %s", name, problems[0].Line, problems[0].Message)
+		if depth(out.Metrics) > yamlfile.MaxDepth {
+			err = pastLimit{err}
+		}
+		return step.Output{}, err
 	}
 
 	entries, isList := out.Metrics[perfKey].([]any)
@@ -78,6 +106,19 @@ func Read(name string, content []byte) (step.Output, error) {
 		out.PerfMetrics = append(out.PerfMetrics, result.PerfMetric{Name: metricName, Value: value, Type: perfType})
 	}
 	return out, nil
+}
+
+// depth counts the levels of a decoded value, itself included.
+func depth(value any) int {
+	members, _ := value.([]any)
+	if object, ok := value.(map[string]any); ok {
+		members = slices.Collect(maps.Values(object))
+	}
+	below := 0
+	for _, member := range members {
+		below = max(below, depth(member))
+	}
+	return below + 1
 }
 
 // Flatten gives the file for a run: each metric as STEP_METRIC, those of commands,

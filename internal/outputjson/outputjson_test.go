@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -41,6 +42,23 @@ func TestBadOutputNamesItsCause(t *testing.T) {
 	}
 }
 
+func TestAnOutputThatReportsAFailureFails(t *testing.T) {
+	for success, fails := range map[string]bool{`false`: true, `0`: true, `"0"`: true, `"False"`: true, `true`: false, `"1"`: false, `0.5`: false, `null`: false} {
+		out, err := Read("f", []byte(`{"n": 7, "success": `+success+`}`))
+		assert.Equal(t, fails, err != nil, success)
+		assert.Equal(t, 7.0, out.Metrics["n"])
+	}
+}
+
+func TestOnlyAnOutputPastALimitIsTheTestsFault(t *testing.T) {
+	nested := func(levels int) string { return strings.Repeat(`{"a":`, levels) + "1" + strings.Repeat("}", levels) }
+	for content, want := range map[string]int{strings.Repeat(" ", MaxSize+1): 11, nested(51): 11, `{"a": `: 40, `{"a": 1, "a": 2}`: 40, `{"success": false}`: 40} {
+		_, err := Read("f", []byte(content))
+		code, reason := verdict.Of(Verdict(err))
+		assert.Equal(t, want, code, reason)
+	}
+}
+
 func TestWhatWindowsWritesIsRead(t *testing.T) {
 	for _, content := range []string{"\ufeff{\"a\":\r\n1}", "\xff\xfe{\x00\"\x00a\x00\"\x00:\x001\x00}\x00", "{\"a\": 1, \"note\": \"gr\xf6\xdfe\"}"} {
 		out, err := Read("f", []byte(content))
@@ -53,7 +71,7 @@ func FuzzOutput(f *testing.F) {
 	f.Add([]byte(`{"mean": NaN, "note": "a \" NaN", "by": {"n": [1, -Infinity, true]}}`))
 	f.Add([]byte(`{"perf_metrics": [{"perf_metric_name": "p99", "perf_metric_value": 2.5, "perf_metric_type": "LATENCY"}]}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		out, err := Read("f", content)
+		out, err := Parse("f", content)
 		if err != nil {
 			require.Regexp(t, `^f[ ,:]`, err.Error())
 			return

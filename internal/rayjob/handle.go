@@ -51,7 +51,7 @@ func (f Folder) keepEvent(kind string, content []byte) error {
 	kinds := []string{kind}
 	var output Output
 	if kind == "output" && json.Unmarshal(content, &output) == nil {
-		if _, err := outputjson.Read("", []byte(output.Text)); err == nil {
+		if _, err := outputjson.Parse("", []byte(output.Text)); err == nil {
 			kinds, _ = append(kinds, "readable"), os.RemoveAll(f.Event("spoiled"))
 		} else if !disk.Exists(f.Event("spoiled")) {
 			kinds = append(kinds, "spoiled")
@@ -75,12 +75,15 @@ func (f Folder) Metrics(endedByItself bool) (step.Output, error) {
 			return step.Output{}, err
 		}
 	}
-	out, _ := outputjson.Read(name, []byte(readable.Text)) // With none that was whole, there are no metrics.
+	out, failure := outputjson.Read(name, []byte(readable.Text))
+	if readable.Text == "" {
+		failure = nil // With none that was whole, there are no metrics.
+	}
 	if updated, ok := out.Metrics["last_update"].(float64); ok {
 		out.Metrics["last_update_diff"] = last.Now - updated
 	}
 	if last.Text == readable.Text || !endedByItself && last.Now-spoiled.Now < writeS {
-		return out, nil
+		return out, failure
 	}
 	_, err := outputjson.Read(name, []byte(last.Text))
 	return out, err
