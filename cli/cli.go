@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -63,6 +64,7 @@ type app struct {
 }
 
 func (a *app) execute(ctx context.Context, args []string) int {
+	secret.AddCredentials()
 	root := a.rootCommand()
 	accepted := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
@@ -140,18 +142,18 @@ func (a *app) taskQueueFlag(command *cobra.Command) {
 
 // say writes a line of progress to standard error.
 func (a *app) say(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, words.Printable(fmt.Sprintf(format, args...))) // The run does not depend on its terminal.
+	_, _ = fmt.Fprintln(a.stderr, words.Printable(secret.Mask(fmt.Sprintf(format, args...)))) // The run does not depend on its terminal.
 }
 
 // print writes data to standard output: value with --json, and otherwise text.
 func (a *app) print(value any, text func() string) error {
 	if !a.json {
-		_, err := io.WriteString(a.stdout, words.Printable(text()))
+		_, err := io.WriteString(a.stdout, words.Printable(secret.Mask(text())))
 		return err
 	}
 	encoded, err := store.Encode(value)
 	if err == nil {
-		_, err = a.stdout.Write(encoded)
+		_, err = a.stdout.Write(secret.MaskJSON(encoded))
 	}
 	return err
 }

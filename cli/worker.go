@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/embedded"
 	"github.com/longhaul-tests/longhaul/internal/monitor"
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -58,7 +59,7 @@ commands on this machine, unless you give --refuse-code.`,
 }
 
 func (f workerFlags) logger(to io.Writer) (*slog.Logger, error) {
-	options := &slog.HandlerOptions{Level: f.logLevel}
+	options := &slog.HandlerOptions{Level: f.logLevel, ReplaceAttr: maskAttr}
 	switch f.logFormat {
 	case "text":
 		return slog.New(slog.NewTextHandler(to, options)), nil
@@ -67,6 +68,15 @@ func (f workerFlags) logger(to io.Writer) (*slog.Logger, error) {
 	default:
 		return nil, verdict.Newf(result.ExitUsage, "--log-format is text or json, not %q", f.logFormat)
 	}
+}
+
+func maskAttr(_ []string, attr slog.Attr) slog.Attr {
+	if kind := attr.Value.Kind(); kind == slog.KindString || kind == slog.KindAny {
+		if text := attr.Value.String(); secret.Mask(text) != text {
+			attr.Value = slog.StringValue(secret.Mask(text))
+		}
+	}
+	return attr
 }
 
 func (a *app) work(ctx context.Context, f workerFlags) error {

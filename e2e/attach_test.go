@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -35,14 +36,20 @@ const ownersJob = `python -c "import ray, time; from ray.autoscaler.sdk import r
 func newHosted(t *testing.T) *hosted {
 	h := &hosted{owner: newRayUser(t)}
 	need(t, wrk)
+	h.owner.setenv(`TOKEN=PLANTED$a "b"/PLANTED`)
 	run := h.owner.start("run", "--id", "theirs", h.owner.write("test.yaml", `
 cluster: {local: {nodes: 2}}
 steps:
   - serve: echo
-  - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH")" > cluster
+  - job: {run: printenv T, env: {T: {env: TOKEN}}}
+  - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH")" | tee cluster
   - sleep: 1h
 `))
-	t.Cleanup(func() { run.signal(syscall.SIGINT).exits(130) })
+	t.Cleanup(func() {
+		run.signal(syscall.SIGINT).exits(130)
+		assert.Contains(t, h.owner.expect(0, "logs", "theirs", "--cluster").stdout.String(), `"T": "***"`, "Ray logs a job's variables")
+		assertNowhereIn(t, filepath.Join(h.owner.home, "results"), "PLANTED", h.direct.Token)
+	})
 	eventually(t, "the cluster is up", func() bool { return strings.HasSuffix(h.owner.read("cluster"), "\n") })
 	words := strings.Fields(h.owner.read("cluster"))
 	h.direct = rayapi.Client{URL: words[0], Token: words[1]}

@@ -53,14 +53,14 @@ os.write(1, b"\nnot UTF-8: \xff, and no line break")
 with open(os.environ["TEST_OUTPUT_JSON"], "w") as out:
     json.dump({
         "answer": answer, "smoke": [args.smoke_test, os.environ["IS_SMOKE_TEST"]], "last_update": time.time() - 100,
-        "words": [args.words, os.environ["NUMBER"], os.environ["SECRET"] == "is $HOME"],
+        "words": [args.words, os.environ["NUMBER"], os.environ["SECRET"] == "is $HOME/mine"],
         "perf_metrics": [{"perf_metric_name": "speed", "perf_metric_value": 7, "perf_metric_type": "THROUGHPUT"}],
     }, out)
 `
 
 func (h *hosted) releaseScript(t *testing.T) {
 	g := h.newGuest(t)
-	g.setenv("MINE=$HOME", "TEST_OUTPUT_JSON=out.json")
+	g.setenv("MINE=$HOME/mine", "TEST_OUTPUT_JSON=out.json")
 	g.write("release/script.py", "%s", releaseScript)
 	g.write("release/helper.py", "ANSWER = 42")
 	file := g.write("test.yaml", `

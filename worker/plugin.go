@@ -24,6 +24,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
@@ -100,6 +101,7 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	if options.WorkflowReplayer {
 		return nil
 	}
+	secret.AddCredentials()
 	h, err := thisMachine(p.queue)
 	if err != nil {
 		return err

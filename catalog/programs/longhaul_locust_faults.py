@@ -11,7 +11,7 @@ from typing import Any
 import gevent
 import locust.log
 import locust.runners
-from longhaul_locust_job import EXIT_LOCUSTFILE, JOB, LONGEST_TEXT, describe
+from longhaul_locust_job import EXIT_LOCUSTFILE, JOB, clip, describe
 
 
 class LastException(logging.Handler):
@@ -22,7 +22,7 @@ class LastException(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if message.startswith("Uncaught exception in event handler"):
-            self.text = message.strip().splitlines()[-1][:LONGEST_TEXT]
+            self.text = clip(message.strip().splitlines()[-1])
         elif message.startswith("Unhandled exception in greenlet") and record.exc_info:
             self.text = describe(record.exc_info[1])
 

@@ -22,6 +22,11 @@ class Failure(Exception):
         self.cause = cause
 
 
+def clip(text: str, longest: int = LONGEST_TEXT) -> str:
+    """Marks a cut, by which longhaul knows to mask what is left there of a secret."""
+    return text if len(text) <= longest else text[:longest] + "…"
+
+
 def own_place(stack: list[tuple[FrameType, int]]) -> str:
     """Gives the first file and line that belong to the locustfile or its folder, if any do."""
     for frame, line in stack:
@@ -33,7 +38,7 @@ def own_place(stack: list[tuple[FrameType, int]]) -> str:
 
 def describe(error: object) -> str:
     """Gives an exception on one line, with the last place in the locustfile's folder."""
-    text = " ".join(str(error).split())[:LONGEST_TEXT]
+    text = clip(" ".join(str(error).split()))
     if not isinstance(error, BaseException):
         return text
     text = f"{type(error).__name__}: {text}".removesuffix(": ")

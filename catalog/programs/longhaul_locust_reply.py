@@ -7,14 +7,14 @@ import zlib
 from collections.abc import Callable
 from http.client import HTTPResponse, IncompleteRead
 
-from longhaul_locust_job import GOOD_STATUSES, JOB, Failure
+from longhaul_locust_job import GOOD_STATUSES, JOB, Failure, clip
 
 KEEP_ALIVES = (b"ping", b"heartbeat", b"keepalive", b"keep-alive")
 LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
 def excerpt(body: bytes) -> str:
-    return json.dumps(body[:512].decode(errors="replace").strip()[:120], ensure_ascii=False)
+    return json.dumps(clip(body[:512].decode(errors="replace").strip(), 120), ensure_ascii=False)
 
 
 def reports_error(data: bytes) -> bool:

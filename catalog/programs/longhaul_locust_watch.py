@@ -12,7 +12,7 @@ import gevent
 from locust import FastHttpUser, HttpUser, TaskSet, User
 from locust.clients import HttpSession
 from locust.contrib.fasthttp import FastHttpSession, LocustUserAgent
-from longhaul_locust_job import GOOD_STATUSES, JOB, Failure, describe
+from longhaul_locust_job import GOOD_STATUSES, JOB, Failure, clip, describe
 from longhaul_locust_recorder import recorder
 
 TIMEOUT = re.compile(r"time.?out|timed out|deadline.exceeded", re.IGNORECASE)
@@ -56,7 +56,7 @@ def judge_reply(error: object, reply: Any, redirect: tuple[int, str] | None) -> 
         if first_status not in GOOD_STATUSES:
             location = location or (first.headers or {}).get("location") or ""
             cause = f"status {first_status}"
-            whither = f', a redirect to "{location[:120]}"' if location else ""
+            whither = f', a redirect to "{clip(location, 120)}"' if location else ""
             return Failure(cause, cause + whither)
         if status >= 400 and status in GOOD_STATUSES:
             return None

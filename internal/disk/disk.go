@@ -116,14 +116,22 @@ func ReadRange(path string, offset, size int64) ([]byte, error) {
 	return io.ReadAll(io.NewSectionReader(f, offset, size))
 }
 
-// Tail gives the last bytes of a file, or none if it cannot be read.
+// Tail gives the last bytes of a file, or none if it cannot be read. A cut within a
+// line is marked, so that what it leaves of a secret can be masked.
 func Tail(path string, size int64) string {
 	info, err := os.Stat(path)
 	if err != nil {
 		return ""
 	}
-	tail, _ := ReadRange(path, max(info.Size()-size, 0), size)
-	return string(tail)
+	tail, _ := ReadRange(path, max(info.Size()-size-1, 0), size+1)
+	switch {
+	case int64(len(tail)) <= size:
+		return string(tail)
+	case tail[0] == '\n':
+		return string(tail[1:])
+	default:
+		return "…" + string(tail[1:])
+	}
 }
 
 // LastLine gives the last line of a log that is not blank, cut to a readable length.

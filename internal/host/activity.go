@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -35,11 +36,13 @@ type Registry interface {
 
 // Register makes run the implementation of an activity. It heartbeats for as
 // long as it runs, so the death of its worker is noticed within its heartbeat timeout, and
-// every error of its own gets an exit code.
+// every error of its own gets an exit code. Known secrets are masked in all that it returns.
 func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(context.Context, In) (Out, error)) {
 	wrapped := func(ctx context.Context, in In) (out Out, err error) {
+		learnSecrets(in)
 		shown, stop := beat(ctx)
 		defer stop()
+		defer func() { out, err = secret.MaskValue(out), maskError(err) }()
 		defer func() {
 			if cause := recover(); cause != nil {
 				activity.GetLogger(ctx).Error("panic", "stack", string(debug.Stack()))

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 )
 
@@ -71,6 +72,7 @@ func ConfirmCurrent(ctx context.Context) error {
 // Show sets what the activity's heartbeats carry from now on.
 func Show(ctx context.Context, live wire.Live) {
 	if current, ok := ctx.Value(liveKey{}).(*atomic.Pointer[wire.Live]); ok {
+		live.Message = secret.Mask(live.Message)
 		current.Store(&live)
 	}
 }

@@ -83,6 +83,9 @@ func (h Host) Open(env step.Env) (Run, error) {
 	if Superseded(env) {
 		return Run{}, verdict.New(result.ExitLost, "a later attempt has taken over the run's workspace")
 	}
+	if err := workspace.learnSecrets(); err != nil {
+		return Run{}, err
+	}
 	s, err := h.Store(env)
 	return Run{Workspace: workspace, Env: env, Store: s, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
 }

@@ -63,7 +63,7 @@ func (h Host) Store(env step.Env) (store.Store, error) {
 	if spool, _, err := openSpool(dir); err != nil {
 		return nil, err
 	} else if spool != nil {
-		return spool, nil
+		return store.Masked(spool), nil
 	}
 	return store.Open(env.Results)
 }

@@ -1,4 +1,5 @@
-// Package logship copies growing log files into the store, as numbered chunks.
+// Package logship copies growing log files into the store, as numbered chunks
+// with the known secrets masked.
 package logship
 
 import (
@@ -7,10 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"syscall"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/store"
 )
 
@@ -93,7 +96,7 @@ func (s Shipper) growth(offsets map[uint64]int64) (extents []extent, more bool) 
 func (s Shipper) shipPending(ctx context.Context, c *cursor) error {
 	var chunk bytes.Buffer
 	for _, e := range c.Pending {
-		content, err := disk.ReadRange(e.Path, e.From, e.To-e.From)
+		content, err := s.read(e)
 		if err != nil {
 			return err
 		}
@@ -108,4 +111,16 @@ func (s Shipper) shipPending(ctx context.Context, c *cursor) error {
 	}
 	c.Shipped, c.Pending = c.Shipped+1, nil
 	return disk.WriteJSON(s.Cursor, c)
+}
+
+// read masks an extent in view of what is around it, since a secret may span two chunks.
+func (s Shipper) read(e extent) ([]byte, error) {
+	reach := int64(secret.Reach())
+	start := max(e.From-reach, 0)
+	content, err := disk.ReadRange(e.Path, start, e.To+reach-start)
+	mask := secret.MaskRange
+	if path.Ext(s.Chunks.Key(1)) == ".csv" {
+		mask = secret.MaskTable
+	}
+	return []byte(mask(string(content), min(int(e.From-start), len(content)), min(int(e.To-start), len(content)))), err
 }

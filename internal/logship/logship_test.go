@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/store"
 )
 
@@ -58,4 +60,29 @@ func TestEachByteIsShippedOnce(t *testing.T) {
 		all.Write(chunk)
 	}
 	assert.Equal(t, "one\ntwo\n<large>four\n==> rotated <==\nthree\n", strings.Replace(all.String(), large, "<large>", 1))
+}
+
+func TestASecretThatSpansTwoChunksIsMasked(t *testing.T) {
+	secret.Add("planted-0123456789")
+	filler := strings.Repeat("x", maxChunk-2)
+	for name, writes := range map[string][]string{
+		"at the size of a chunk": {filler + "planted-0123456789 after\n"},
+		"half written":           {"planted-0123", "456789 after\n"},
+	} {
+		dir := t.TempDir()
+		s, err := store.Open(filepath.Join(dir, "store"))
+		require.NoError(t, err)
+		log := filepath.Join(dir, "a.log")
+		shipper := Shipper{Store: s, Chunks: store.AttemptOf("run", 1).ClusterLog(), Cursor: filepath.Join(dir, "cursor"),
+			Files: func() map[string]string { return map[string]string{"": log} }}
+		for _, text := range writes {
+			require.NoError(t, disk.Append(log, []byte(text)))
+			require.NoError(t, shipper.Ship(t.Context()))
+		}
+		for n, want := range []string{"***", "*** after\n"} {
+			chunk, err := s.Get(t.Context(), shipper.Chunks.Key(n+1))
+			require.NoError(t, err)
+			assert.Equal(t, want, strings.TrimPrefix(string(chunk), filler), name)
+		}
+	}
 }

@@ -28,8 +28,16 @@ type Store interface {
 	List(ctx context.Context, prefix string) ([]string, error)
 }
 
-// Open gives the store at a location, without touching it.
+// Open gives the store at a location, without touching it. It is [Masked].
 func Open(location string) (Store, error) {
+	s, err := parse(location)
+	if err != nil {
+		return nil, err
+	}
+	return Masked(s), nil
+}
+
+func parse(location string) (Store, error) {
 	if strings.HasPrefix(location, s3Scheme) {
 		return parseBucket(location)
 	}
@@ -47,7 +55,7 @@ func IsURL(location string) bool { return strings.Contains(location, "://") }
 
 // Check says whether a run could save its results at a location.
 func Check(ctx context.Context, location string) error {
-	s, err := Open(location)
+	s, err := parse(location)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/secret"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
@@ -38,7 +39,7 @@ type event struct {
 }
 
 func message(in wire.NotifyInput, format string) ([]byte, error) {
-	r := in.Record
+	r := secret.MaskValue(in.Record)
 	if format == "slack" {
 		return json.Marshal(map[string]any{"text": slackText(r, in.Links), "unfurl_links": false})
 	}

@@ -61,6 +61,20 @@ func Locate(w wire.Webhook) (*url.URL, error) {
 	return target, nil
 }
 
+// Secrets gives a webhook's URL, and the part of it that a service may echo.
+func Secrets(w wire.Webhook) []string {
+	const shortestKey = 20 // A path such as /longhaul is none.
+	target, err := Locate(w)
+	if err != nil {
+		return nil
+	}
+	secrets := []string{os.Getenv(w.Env)}
+	if key := target.RequestURI(); len(key) >= shortestKey {
+		secrets = append(secrets, key)
+	}
+	return secrets
+}
+
 // Send posts the verdict, and tries again after what may pass: no reply, 408, 429 or 5xx.
 func Send(ctx context.Context, in wire.NotifyInput) error {
 	return patience{try: 5 * time.Second, pause: time.Second, total: 20 * time.Second}.send(ctx, in)
