@@ -101,6 +101,7 @@ func (a *app) work(ctx context.Context, f workerFlags) error {
 	if f.runID == "" {
 		return a.serveStanding(ctx, b, f, logger)
 	}
+	go b.embedded.Worker(f.runID).Pulse(ctx)
 	if err := b.connectWith(ctx, logger); err != nil {
 		return err
 	}

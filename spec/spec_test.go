@@ -259,7 +259,7 @@ steps:
       printf '<%s>' ${{ text }}
 `, "", "text="+text)
 		require.NoError(t, err)
-		output, err := exec.Command("sh", "-c", string(configOf[step.Command](t, plan.Steps[0]).Run)).CombinedOutput()
+		output, err := exec.Command(rapid.SampledFrom([]string{"sh", "bash"}).Draw(t, "shell"), "-ec", string(configOf[step.Command](t, plan.Steps[0]).Run)).CombinedOutput()
 		require.NoError(t, err, "%s", output)
 		assert.Equal(t, fmt.Sprintf("<%s><d%[1]s><s%[1]s><%[1]s.>it's %[1]s\n<%[1]s>", text), string(output))
 	})

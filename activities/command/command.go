@@ -4,6 +4,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -28,7 +29,7 @@ func Register(r host.Registry, h host.Host) {
 type activities struct{ host host.Host }
 
 func processOf(run host.Run, stepID string) proc.Process {
-	return run.Processes().Process("command." + stepID)
+	return run.Processes().Process(host.CommandPrefix + stepID)
 }
 
 // run starts the script and waits for its end. A second call finds the process,
@@ -58,26 +59,38 @@ func (a activities) run(ctx context.Context, in wire.Call[step.Command]) (step.O
 	if err != nil {
 		return step.Output{}, err
 	}
-	out, readErr := readMetrics(metricsFile)
-	code, reason := verdict.Of(host.Vanished("the command", state))
-	switch exit := state.Exit; {
-	case code != 0:
-	case exit.Overran:
-		code, reason = result.ExitStepFailed, "it ran past its timeout of "+in.Timeout.String()
-	case exit.Stopped:
-		code, reason = result.ExitCancelled, "the command was still running"
-	case exit.Code != 0:
-		code, reason = result.ExitStepFailed, "the command "+exit.String()
-		if line := disk.LastLine(process.Output()); line != "" {
-			reason += ": " + line
-		}
-	case readErr != nil:
-		code, reason = result.ExitStepFailed, readErr.Error()
-	default:
-		out.EndedAt = exit.At
-		return out, nil
+	out, readErr := readMetrics(metricsFile, state.Exit)
+	out.Background = state.Exit.Background
+	if code, reason := verdict.Of(judge(state, process.Output(), in.Timeout, readErr)); code != 0 {
+		return step.Output{}, verdict.New(code, reason, out)
 	}
-	return step.Output{}, verdict.New(code, reason, out)
+	if out.EndedAt = state.Exit.At; state.Exit.DiskFull {
+		out.Note = "the disk was full while it ran, so its log may lack lines"
+	}
+	return out, nil
+}
+
+// judge says who is to blame for a command's end, given its log and the reading of its output.
+func judge(state proc.State, log string, timeout step.Duration, readErr error) error {
+	exit := state.Exit
+	if err := host.Vanished("the command", state); err != nil {
+		return err
+	}
+	switch {
+	case exit.Overran:
+		return step.Failed("it ran past its timeout of %s", timeout)
+	case exit.Stopped:
+		return verdict.New(result.ExitCancelled, "the command was still running")
+	case exit.Code != 0:
+		if complaint := mistake(exit.Code, log); complaint != "" {
+			return verdict.OfTest("the shell could not run the command: " + complaint)
+		} else if line := disk.LastLine(log); line != "" {
+			return step.Failed("the command %s: %s", exit, line)
+		}
+		return step.Failed("the command %s", exit)
+	default:
+		return readErr
+	}
 }
 
 func specOf(run host.Run, in wire.Call[step.Command], metricsFile string) (proc.Spec, error) {
@@ -95,19 +108,30 @@ func specOf(run host.Run, in wire.Call[step.Command], metricsFile string) (proc.
 		dir = run.Path("files", string(in.Config.WorkingDir))
 	}
 	return proc.Spec{
-		Args: []string{"/bin/sh", "-c", string(in.Config.Run)}, Dir: dir,
+		Args: shellArgs(string(in.Config.Run)), Dir: dir,
 		Env: append(env, outputjson.Variable+"="+metricsFile), Linger: true,
 		// The keeper holds it to its timeout also while no worker does.
 		Timeout: in.Timeout.Std(), Grace: wire.CommandGrace,
 	}, nil
 }
 
-func readMetrics(path string) (step.Output, error) {
+func readMetrics(path string, exit proc.Exit) (step.Output, error) {
+	const name = "what the command wrote to $" + outputjson.Variable
 	content, err := disk.ReadRange(path, 0, outputjson.MaxSize+1)
-	if err != nil || len(content) == 0 {
-		return step.Output{}, err
+	if err != nil {
+		return step.Output{}, outputjson.Verdict(err)
+	} else if !disk.Exists(path) {
+		return step.Output{}, nil
 	}
-	return outputjson.Read("what the command wrote to $"+outputjson.Variable, content)
+	out, err := outputjson.Read(name, content)
+	switch cutShort := err != nil && out.Metrics == nil; {
+	case cutShort && exit.DiskFull:
+		return out, verdict.OfMachine(errors.New("the disk was full, and " + name + " is not whole"))
+	case err != nil && len(content) > 0:
+		return out, outputjson.Verdict(err)
+	default:
+		return out, nil
+	}
 }
 
 // stop ends the script, which ends run. A second call does nothing.

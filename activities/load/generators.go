@@ -73,7 +73,9 @@ func (g *generators) keepOneRunning(ctx context.Context, heard bool) error {
 		return nil
 	case exit.StartError != "", exit.Expired && !g.run.Env.Deadline.IsZero():
 		return host.Vanished("the load generator", g.state)
-	case exit.Code > 0:
+	case exit.Code > 0 && exit.DiskFull && !exit.Interrupted:
+		return host.Vanished("the load generator", g.state)
+	case exit.Code > 0 && !exit.Interrupted:
 		failure := generator.Failure{Code: result.ExitTool, Reason: fmt.Sprintf("the load generator %s: %s", exit, disk.LastLine(current.Output()))}
 		_, _ = disk.ReadJSON(g.folder.Failure(), &failure) // Without it, the last line says what is known.
 		return verdict.New(failure.Code, failure.Reason)

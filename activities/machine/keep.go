@@ -38,6 +38,7 @@ func (m machine) keep(ctx context.Context, in wire.KeepInput) (out wire.KeepOutc
 	if err != nil {
 		return out, err
 	}
+	background := m.examineBackground(ctx, run.Workspace, in.Env)
 	var claim host.Claim
 	err = run.ChangeClaim(ctx, func(c *host.Claim) error {
 		c.KeptUntil = cmp.Or(c.KeptUntil, time.Now().Add(in.For.Std()).UTC().Round(time.Second))
@@ -62,6 +63,7 @@ func (m machine) keep(ctx context.Context, in wire.KeepInput) (out wire.KeepOutc
 	if err != nil {
 		return out, err
 	}
+	out.End = out.End.And(background)
 	if out.Kept, err = directions(run, claim); err != nil {
 		return out, err
 	}
@@ -128,9 +130,9 @@ func reap(w host.Workspace) error {
 	return err
 }
 
-// Reusable says whether a kept cluster is up, and will be for long enough to be taken over.
+// Reusable says whether a kept cluster is up with its set-up, and will be for long enough to be taken over.
 func Reusable(ctx context.Context, h host.Host, claim host.Claim) bool {
-	if !claim.Kept() || !disk.Exists(claim.Workspace().ClusterEnv()) {
+	if !claim.Kept() || !disk.Exists(claim.Workspace().ClusterEnv()) || setUpIsGone(ctx, claim) {
 		return false
 	}
 	if claim.Local {

@@ -74,14 +74,15 @@ func (m machine) clearEarlierAttempts(ctx context.Context, env step.Env) error {
 }
 
 // cleanUp ends the run's processes and removes its workspace. A second call
-// finds nothing to do.
+// finds nothing to do, and gives the same answer.
 func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.ClusterEnd, error) {
 	m.holds.release(env)
 	workspace, err := m.host.Workspace(env)
-	if err == nil && !host.Superseded(env) {
-		err = workspace.Remove(ctx)
+	if err != nil || host.Superseded(env) {
+		return wire.ClusterEnd{}, err
 	}
-	return wire.ClusterEnd{}, err
+	end := m.examineBackground(ctx, workspace, env)
+	return end, workspace.Remove(ctx)
 }
 
 // examine says what cleanUp would, and changes nothing.

@@ -5,10 +5,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/proc"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -22,6 +25,9 @@ const startsLock = "starts.lock"
 
 // maxFailedStarts is how often in a row a worker may exit with an error.
 const maxFailedStarts = 3
+
+// longestPause is how long a worker may be under SIGSTOP. By then it has lost its activities.
+const longestPause = 5 * time.Second
 
 // Worker is the background worker of one run.
 type Worker struct {
@@ -61,8 +67,16 @@ func (e *Installation) Workers() []*Worker {
 
 // LockStarts is held from Enlist until the run has started, so that no other
 // process sees the one without the other. Closing the file releases it.
-func (e *Installation) LockStarts(ctx context.Context) (*os.File, error) {
-	return disk.Lock(ctx, e.path(startsLock))
+func (e *Installation) LockStarts(ctx context.Context) (lock *os.File, err error) {
+	err = poll.Until(ctx, 10*time.Millisecond, func() (bool, error) {
+		if lock, err = disk.TryLock(e.path(startsLock)); lock == nil {
+			for _, w := range e.Workers() {
+				w.endIfPaused() // It may hold the lock.
+			}
+		}
+		return lock != nil, err
+	})
+	return lock, err
 }
 
 func (w *Worker) path(name string) string { return w.e.path("runs", home.FolderName(w.runID), name) }
@@ -108,8 +122,31 @@ func (w *Worker) Discharge() error {
 	return os.RemoveAll(filepath.Dir(w.path("worker.json")))
 }
 
-// Revive starts the worker, unless it is running or its run has ended.
+// Pulse is for the worker's own process. It shows until ctx ends that this is not paused.
+func (w *Worker) Pulse(ctx context.Context) {
+	for poll.Sleep(ctx, time.Second) {
+		_ = os.Chtimes(w.path("process.json"), time.Time{}, time.Now()) // It is gone once the worker is discharged.
+	}
+}
+
+// endIfPaused kills a worker that a signal has stopped for too long. One that is only slow is left alone.
+func (w *Worker) endIfPaused() {
+	var process proc.Identity
+	info, err := os.Stat(w.path("process.json"))
+	if err != nil || time.Since(info.ModTime()) < longestPause {
+		return
+	}
+	if found, _ := disk.ReadJSON(w.path("process.json"), &process); found && process.Frozen() {
+		process.Signal(syscall.SIGKILL)
+		for giveUpAt := time.Now().Add(time.Second); w.Alive() && time.Now().Before(giveUpAt); {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+}
+
+// Revive starts the worker, unless it is running or its run has ended. It replaces one that is paused.
 func (w *Worker) Revive() error {
+	w.endIfPaused()
 	if w.cmd != nil {
 		select {
 		case <-w.ended:
@@ -149,6 +186,7 @@ func (w *Worker) Revive() error {
 	}
 	if w.ended, err = self.Detach(cmd, lock, w.Log()); err == nil {
 		w.cmd = cmd
+		_ = disk.WriteJSON(w.path("process.json"), proc.Identify(cmd.Process.Pid)) // Without it, only a pause goes unnoticed.
 	}
 	return unlessGone(err)
 }

@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"time"
 
@@ -96,8 +98,13 @@ func (r Run) StepDir(stepID string) (string, error) {
 	return dir, disk.Mkdir(dir)
 }
 
-// Start starts a process once, so that it ends by itself if nobody comes back.
+// Start starts a program once, so that it ends by itself if nobody comes back.
 func (r Run) Start(ctx context.Context, p proc.Process, spec proc.Spec) error {
+	spec.Foreign = true
+	return r.start(ctx, p, spec)
+}
+
+func (r Run) start(ctx context.Context, p proc.Process, spec proc.Spec) error {
 	// The caller may have been paused since it opened the run.
 	if claim, found, _ := r.Claim(); found && (claim.Env.Attempt != r.Env.Attempt || !claim.KeptUntil.IsZero()) {
 		return proc.ErrClosed
@@ -109,7 +116,10 @@ func (r Run) Start(ctx context.Context, p proc.Process, spec proc.Spec) error {
 	if spec.Deadline = r.Env.Deadline; spec.Deadline.IsZero() {
 		spec.Lease = lease
 	}
-	return p.Start(ctx, binary, spec)
+	if err = p.Start(ctx, binary, spec); errors.Is(err, proc.ErrKeeper) {
+		return verdict.OfMachine(err)
+	}
+	return err
 }
 
 // StartHelper starts one of longhaul's own helpers on a folder.
@@ -118,7 +128,7 @@ func (r Run) StartHelper(ctx context.Context, p proc.Process, helper, dir string
 	if err != nil {
 		return err
 	}
-	return r.Start(ctx, p, proc.Spec{Args: []string{binary, helper, dir}})
+	return r.start(ctx, p, proc.Spec{Args: []string{binary, helper, dir}})
 }
 
 // StepLog ships a file as a step's log.
@@ -139,6 +149,8 @@ func Vanished(what string, state proc.State) error {
 		return verdict.Newf(result.ExitInfraTimeout, "%s %s", what, exit)
 	case exit.Interrupted:
 		return verdict.Newf(result.ExitLost, "%s %s", what, exit)
+	case exit.DiskFull && exit.Code != 0:
+		return verdict.OfMachine(fmt.Errorf("the disk was full when %s ended", what))
 	case exit.StartError != "":
 		return verdict.Newf(result.ExitTool, "%s %s", what, exit)
 	default:

@@ -31,6 +31,9 @@ func (w Workspace) Path(parts ...string) string {
 // Processes is the group of all the run's processes.
 func (w Workspace) Processes() proc.Group { return proc.Group(w.Path("processes")) }
 
+// CommandPrefix and a step's id name the process of a command.
+const CommandPrefix = "command."
+
 // Create makes the workspace, if it is not there.
 func (w Workspace) Create() error {
 	return errors.Join(disk.Mkdir(string(w)), disk.Mkdir(string(w.Processes())), disk.Mkdir(w.Path("steps")))

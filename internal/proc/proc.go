@@ -2,8 +2,8 @@
 //
 // Each has a folder and a keeper: longhaul's own binary, which starts the
 // process once, records how it ended and ends all of its descendants. Everything
-// passes through files and locks, so any later program can take over, and no
-// stored process id is ever signalled.
+// passes through files and locks, so any later program can take over, and a
+// stored process id is signalled only as an Identity.
 package proc
 
 import (
@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
@@ -30,6 +31,10 @@ const (
 	stopFile    = "stop.json"
 	exitFile    = "exit.json"
 	outputFile  = "output.log"
+	probeFile   = "probe"
+
+	childrenFile       = "children.json"
+	backgroundExitFile = "background-exit.json"
 
 	closedFile   = ".closed"
 	leaseFile    = ".lease"
@@ -40,6 +45,9 @@ const pollEvery = 20 * time.Millisecond
 
 // ErrClosed refuses a start in a group that has been cleaned up.
 var ErrClosed = errors.New("the run has been cleaned up, so nothing more is started")
+
+// ErrKeeper says that a keeper ended before it had started its process.
+var ErrKeeper = errors.New("the keeper ended at once")
 
 // Spec says what to run.
 type Spec struct {
@@ -59,6 +67,9 @@ type Spec struct {
 	// Linger lets what the process put in the background run on, until it is
 	// stopped or its group is closed.
 	Linger bool `json:"linger,omitempty"`
+	// Foreign marks a program that may answer a signal in any way, even with exit code 0.
+	// Its end counts as its own only if no signal reaches the keeper soon after.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // Phase is where a process stands.
@@ -85,7 +96,11 @@ type Exit struct {
 	Interrupted bool `json:"interrupted,omitempty"`
 	// StartError says why it never ran.
 	StartError string `json:"start_error,omitempty"`
-	// At is when it ended.
+	// DiskFull says that its disk was full in the last minute before it ended by itself.
+	DiskFull bool `json:"disk_full,omitempty"`
+	// Background says that it left processes which linger.
+	Background bool `json:"background,omitempty"`
+	// At is when the keeper was sure of its end.
 	At time.Time `json:"at,omitzero"`
 }
 
@@ -141,7 +156,7 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 		case p.group().Closed():
 			return false, ErrClosed
 		case ended:
-			return false, fmt.Errorf("the keeper of %s ended at once: %s", filepath.Base(string(p)), disk.LastLine(p.Output()))
+			return false, fmt.Errorf("%w, for %s: %s", ErrKeeper, filepath.Base(string(p)), disk.LastLine(p.Output()))
 		}
 		lock, err := disk.TryLock(p.file(lockFile))
 		if lock == nil {
@@ -162,16 +177,21 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 	})
 }
 
-// State looks at the process without changing it.
-func (p Process) State() (State, error) {
+// State looks at the process. It changes nothing, but wakes a keeper that was paused.
+func (p Process) State() (State, error) { return p.stateBy(exitFile) }
+
+func (p Process) stateBy(record string) (State, error) {
 	// In this order, a keeper that starts or ends meanwhile is never taken for lost.
 	started := disk.Exists(p.file(startedFile))
 	kept, err := disk.Locked(p.file(lockFile))
 	if err != nil {
 		return State{}, err
 	}
+	if kept {
+		p.wakeKeeper()
+	}
 	var exit Exit
-	exited, err := disk.ReadJSON(p.file(exitFile), &exit)
+	exited, err := disk.ReadJSON(p.file(record), &exit)
 	switch {
 	case exited:
 		return State{Phase: Exited, Exit: exit}, nil
@@ -181,6 +201,14 @@ func (p Process) State() (State, error) {
 		return State{Phase: Lost}, err
 	default:
 		return State{Phase: NotStarted}, err
+	}
+}
+
+// wakeKeeper undoes a SIGSTOP, under which a keeper would record no end and hold to no timeout.
+func (p Process) wakeKeeper() {
+	var keeper Identity
+	if found, _ := disk.ReadJSON(p.file(startedFile), &keeper); found && keeper.Frozen() {
+		keeper.Signal(syscall.SIGCONT)
 	}
 }
 
@@ -202,6 +230,7 @@ func (p Process) Stop(ctx context.Context, grace time.Duration) error {
 		patience, cancel := context.WithTimeout(ctx, grace+10*time.Second)
 		defer cancel()
 		_ = poll.Until(patience, pollEvery, func() (bool, error) {
+			p.wakeKeeper()
 			kept, err := disk.Locked(p.file(lockFile))
 			return !kept, err
 		})

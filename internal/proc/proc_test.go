@@ -3,7 +3,10 @@ package proc
 import (
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -40,6 +43,8 @@ func (f fixture) await(phase Phase) (state State) {
 		state, _ = f.State()
 		return state.Phase == phase
 	}, time.Minute, 10*time.Millisecond)
+	assert.Equal(f.t, phase == Exited, !state.Exit.At.IsZero())
+	state.Exit.At = time.Time{}
 	return state
 }
 
@@ -138,4 +143,86 @@ func TestLeftoversLingerOnlyIfAsked(t *testing.T) {
 			assert.Empty(t, f.marked())
 		})
 	}
+}
+
+// pid waits for the file into which the script writes a process id.
+func (f fixture) pid(name string) (pid int) {
+	require.Eventually(f.t, func() bool {
+		pid, _ = strconv.Atoi(disk.LastLine(filepath.Join(f.dir, name)))
+		return pid != 0
+	}, time.Minute, time.Millisecond)
+	return pid
+}
+
+func TestAShutdownIsSeenWhicheverProcessItReachesFirst(t *testing.T) {
+	// The signal to the keeper comes from the background, as soon as the script has ended.
+	const thenTheKeeper = `(while kill -0 $$; do :; done; kill $PPID) 2>&- & `
+	for name, script := range map[string]string{
+		"a script that exits 0": thenTheKeeper + "trap 'exit 0' TERM; kill $$; sleep 600",
+		"a script that dies":    thenTheKeeper + "kill $$; sleep 600",
+		"the keeper":            "trap 'exit 0' TERM; kill $PPID $$; sleep 600",
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			require.NoError(t, f.start(script, Spec{Foreign: true, Linger: true}))
+			assert.True(t, f.await(Exited).Exit.Interrupted)
+		})
+	}
+	t.Run("a helper whose tool it ended", func(t *testing.T) {
+		f := newFixture(t)
+		require.NoError(t, f.start(thenTheKeeper+"exit 1", Spec{}))
+		assert.True(t, f.await(Exited).Exit.Interrupted)
+	})
+	t.Run("no shutdown", func(t *testing.T) {
+		f := newFixture(t)
+		require.NoError(t, f.start("kill $$", Spec{Foreign: true}))
+		assert.False(t, f.await(Exited).Exit.Interrupted)
+	})
+}
+
+func TestAPausedKeeperIsWoken(t *testing.T) {
+	f := newFixture(t)
+	require.NoError(t, f.start("kill -STOP $PPID; exit 3", Spec{}))
+	assert.Equal(t, 3, f.await(Exited).Exit.Code)
+}
+
+func TestADaemonWithNoEnvironmentDoesNotOutliveItsKeeper(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux adopts orphans and shows open files")
+	}
+	const daemon = `setsid -f env -i sh -c 'echo $$ > daemon; exec sleep 600'`
+	for name, c := range map[string]struct {
+		script string
+		phase  Phase
+	}{
+		"before the keeper has seen it": {daemon + "; kill -9 $PPID", Lost},
+		"with its files closed":         {`echo $PPID > keeper; exec bash -c '"$@" 100<&-' bash ` + daemon, Exited},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			require.NoError(t, f.start(c.script, Spec{Linger: true, Foreign: true}))
+			survivor := Identify(f.pid("daemon"))
+			defer survivor.Signal(syscall.SIGKILL)
+			if f.await(c.phase); c.phase == Exited {
+				require.NoError(t, syscall.Kill(f.pid("keeper"), syscall.SIGKILL))
+			}
+			require.True(t, survivor.Alive())
+
+			require.NoError(t, f.group().Close(t.Context()))
+			assert.False(t, survivor.Alive())
+		})
+	}
+}
+
+func TestAProcessIDAloneProvesNothing(t *testing.T) {
+	f, stranger := newFixture(t), exec.Command("sleep", "600")
+	require.NoError(t, stranger.Start())
+	defer func() { _, _ = stranger.Process.Kill(), stranger.Wait() }()
+	earlier := Identity{stranger.Process.Pid, birth(1)}
+	require.NoError(t, disk.Mkdir(string(f.Process)))
+	require.NoError(t, disk.WriteJSON(f.file(childrenFile), []Identity{earlier, {PID: earlier.PID}}))
+
+	earlier.Signal(syscall.SIGKILL)
+	require.NoError(t, f.Stop(t.Context(), 0))
+	assert.True(t, Identify(stranger.Process.Pid).Alive())
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -19,15 +20,25 @@ import (
 // a stranger.
 func (p Process) marker() string { return "LONGHAUL_PROCESS=" + string(p) }
 
-// marked lists the live processes that carry p's marker, and their descendants,
-// which may have overwritten theirs. It leaves out the caller.
+// markerFD is where they also inherit p's startedFile. A daemon such as nginx overwrites its
+// environment, but leaves that open. Scripts use lower numbers.
+const markerFD = 100
+
+// marked lists the live processes that carry either marker or were the keeper's children,
+// and their descendants, which may have lost both. It leaves out the caller.
 func (p Process) marked() []int {
 	needle := append([]byte(p.marker()), 0)
 	pids, _ := process.Pids()
+	started, _ := filepath.EvalSymlinks(p.file(startedFile)) // Before the start there is none.
 	var found []int
 	for _, pid := range pids {
-		if bytes.Contains(environment(int(pid)), needle) {
+		if bytes.Contains(environment(int(pid)), needle) || started != "" && openFile(int(pid), markerFD) == started {
 			found = append(found, int(pid))
+		}
+	}
+	for _, child := range p.children() {
+		if child.Alive() {
+			found = append(found, child.PID)
 		}
 	}
 	found = append(found, descendants(found)...)

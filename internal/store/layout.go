@@ -54,6 +54,9 @@ func (a Attempt) Request() string { return string(a) + "/request.json" }
 // WorkerLog is the key of the log of an embedded run's worker.
 func (a Attempt) WorkerLog() string { return string(a) + "/worker.log" }
 
+// Lost is the key of the cleanup's finding that what a command left running was lost.
+func (a Attempt) Lost() string { return string(a) + "/lost.json" }
+
 // ClusterLog holds the logs of Ray.
 func (a Attempt) ClusterLog() Chunks { return Chunks{string(a) + "/cluster/log", ".log"} }
 
