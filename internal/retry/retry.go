@@ -64,7 +64,7 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 		u.again, u.afresh = unfinished || reached, reached
 		c.units = append(c.units, u)
 	}
-	if finished && !c.lacksOnlyTheVerdict() || previous.Status == result.Failed && c.gateFailed() {
+	if finished && !c.lacksOnlyTheVerdict() {
 		c.doubt()
 	}
 	c.repeatWhatDoubtedChecksObserve()
@@ -101,14 +101,10 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 // takes a pass which was not saved: any other end may have hidden the cluster's death.
 func (c *chooser) lacksOnlyTheVerdict() bool {
 	r := c.previous
-	if r.Status == result.Failed || r.Status == result.Timeout || c.gateFailed() {
+	if r.Status == result.Failed || r.Status == result.Timeout || slices.ContainsFunc(r.Gates, func(g result.Gate) bool { return !g.Passed }) {
 		return false
 	}
 	return c.plan.Cluster == nil || r.ExitCode != nil && *r.ExitCode == result.ExitStore
-}
-
-func (c *chooser) gateFailed() bool {
-	return slices.ContainsFunc(c.previous.Gates, func(g result.Gate) bool { return !g.Passed })
 }
 
 // prepares says whether a step has made something that is gone, unless it is among the ready ones.
