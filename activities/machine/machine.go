@@ -85,8 +85,11 @@ func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.ClusterEnd, er
 	return end, workspace.Remove(ctx)
 }
 
-// examine says what cleanUp would, and changes nothing.
-func (m machine) examine(_ context.Context, env step.Env) (wire.ClusterEnd, error) {
-	_, err := m.host.Open(env)
-	return wire.ClusterEnd{}, err
+// examine says what cleanUp would, and ends nothing.
+func (m machine) examine(ctx context.Context, env step.Env) (wire.ClusterEnd, error) {
+	run, err := m.host.Open(env)
+	if err != nil {
+		return wire.ClusterEnd{}, err
+	}
+	return m.examineBackground(ctx, run.Workspace, env), nil
 }
