@@ -37,7 +37,7 @@ spec:
                   with lock:
                       served += self.path != "/count"
                       count = served
-                  good = self.path == "/count" or count %% 10 and self.headers["Key"] == "$$(X) s3cret"
+                  good = self.path == "/count" or count %% 10 and self.headers["Key"] == "$$(X) s3cret" and self.path == "/?key=k%%20y"
                   self.send_response(200 if good else 503)
                   self.send_header("Content-Length", len(str(count)))
                   self.end_headers()
@@ -55,13 +55,14 @@ spec:
 // withCounter gives a test of a load from pods against the counter, and a way to read that.
 func withCounter(k *kubeUser, fields string) (file string, served func() int) {
 	k.apply(counter, *locustImage)
-	k.setenv("KEY=s3cret")
+	k.setenv("KEY=s3cret", "QUERY_KEY=k y")
 	file = k.write("test.yaml", `
 steps:
   - load:
       on: pod
       url: http://%s:8000/
       headers: {Key: {text: "$(X) ", env: KEY}}
+      query: {key: {env: QUERY_KEY}}
       users: 4
       rate_per_user: 10
       request_timeout: 30s

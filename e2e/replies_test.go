@@ -25,19 +25,22 @@ func mirror(t *testing.T) string {
 }
 
 const (
+	queryKey   = "QUERY_KEY=a key"
 	binaryBody = "\x00\xff"
 	mirrored   = `x-request: &request
   url: %[1]s?q=é
+  query: {key: {env: QUERY_KEY}}
   method: POST
   headers: {A: [1, 2]}
   request_body_file: data/body.bin
-  assert: json.got == "/?q=%%C3%%A9 [1 2] 00ff"
+  assert: json.got == "/?q=%%C3%%A9&key=a%%20key [1 2] 00ff"
 `
 )
 
 func TestEveryKindOfRequestIsSentAndJudgedAlike(t *testing.T) {
 	defer light(t)()
 	u, url := newUser(t), mirror(t)
+	u.setenv(queryKey)
 	body := u.write("data/body.bin", binaryBody)
 	record := u.verdict(40, "run", u.write("test.yaml", mirrored+`
 steps:
@@ -57,6 +60,7 @@ steps:
 func TestEveryNodeGetsTheBodyFileAndTheRules(t *testing.T) {
 	defer heavy(t)()
 	u := newRayUser(t)
+	u.setenv(queryKey)
 	u.write("data/body.bin", binaryBody)
 	record := u.verdict(40, "run", u.write("test.yaml", mirrored+`
 cluster: local
@@ -73,5 +77,6 @@ steps:
 func (h *hosted) bodyFile(t *testing.T) {
 	g := h.newGuest(t)
 	g.write("data/body.bin", binaryBody)
+	g.setenv(queryKey)
 	g.verdict(0, "run", "--ray-address", g.url, g.write("test.yaml", mirrored+"cluster: local\nsteps: [warm_up: {<<: *request, on: every_node}]", mirror(t)))
 }

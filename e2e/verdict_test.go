@@ -117,7 +117,7 @@ func TestValuesStayValuesAndSecretsStaySecret(t *testing.T) {
 	const secret, text = "s3cr3t-t0ken", "a b&c='d' \"$(touch pwned)\" ${{ 1 }}\n`e`"
 	var good atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "Bearer "+secret || r.URL.Query().Get("q") != text {
+		if r.Header.Get("Authorization") != "Bearer "+secret || r.URL.Query().Get("q") != text || r.URL.Query().Get("key") != text+secret {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
@@ -131,6 +131,7 @@ params: {text: ""}
 x-request: &request
   url: %s/?q=${{ text }}
   headers: {Authorization: {text: "Bearer ", env: TOKEN}}
+  query: {key: {text: "${{ text }}", env: TOKEN}}
 steps:
   - check: *request
   - warm_up: {<<: *request, requests: 3}

@@ -9,7 +9,7 @@ import (
 )
 
 // Header is a header's value: Text, followed by the content of the worker's
-// environment variable Env. A secret given that way enters no history or result.
+// environment variable Env. A secret given that way is masked in all that a run stores.
 type Header struct {
 	Text string `json:"text,omitempty" step:"short"`
 	Env  string `json:"env,omitempty"`
@@ -42,18 +42,25 @@ type HeaderLine struct {
 }
 
 // HeaderLines gives a line for each value in Headers, in the order of sending: by name, then as listed.
-func (r Request) HeaderLines() (lines []HeaderLine) {
-	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
-		for _, value := range r.Headers[name].Values() {
+func (r Request) HeaderLines() []HeaderLine { return linesOf(r.Headers) }
+
+// QueryLines is HeaderLines for Query.
+func (r Request) QueryLines() []HeaderLine { return linesOf(r.Query) }
+
+func linesOf(named map[string]Header) (lines []HeaderLine) {
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		for _, value := range named[name].Values() {
 			lines = append(lines, HeaderLine{Name: name, Text: value.Text, Env: value.Env})
 		}
 	}
 	return lines
 }
 
-// Secrets names the worker's variables that the headers need.
-func (r Request) Secrets() (variables []string) {
-	for _, line := range r.HeaderLines() {
+// Secrets names the worker's variables that the headers and the query need.
+func (r Request) Secrets() []string { return variablesOf(append(r.HeaderLines(), r.QueryLines()...)) }
+
+func variablesOf(lines []HeaderLine) (variables []string) {
+	for _, line := range lines {
 		if line.Env != "" {
 			variables = append(variables, line.Env)
 		}

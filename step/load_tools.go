@@ -47,6 +47,7 @@ func (c *Load) outlineSliced(o *Outline) {
 		o.Require(c.Connections%c.Threads == 0, "connections", "wrk would round these down to a multiple of its %d threads", c.Threads)
 	}
 	o.Require(slices.Contains(methods, c.Method), "method", "%s", cannot)
+	o.Require(len(variablesOf(c.QueryLines())) == 0, "query", "%s would show a value from the environment in the process list: use tool: builtin", c.Tool)
 	c.outlineSlicedHeaders(o)
 	if o.Metrics = append(o.Metrics, "probe_requests"); c.On == "worker" {
 		o.Tools = []string{c.Tool}
@@ -71,7 +72,7 @@ func (c *Load) outlineSlicedHeaders(o *Outline) {
 	refuse := func(refused bool, format string, args ...any) {
 		o.Require(!refused, "headers", "%s %s: use tool: builtin", c.Tool, fmt.Sprintf(format, args...))
 	}
-	refuse(len(c.Secrets()) > 0, "would show a header from the environment in the process list")
+	refuse(len(variablesOf(c.HeaderLines())) > 0, "would show a header from the environment in the process list")
 	given := map[string]int{}
 	for _, line := range c.HeaderLines() {
 		name := textproto.CanonicalMIMEHeaderKey(line.Name)
@@ -125,7 +126,7 @@ func (c *Load) outlineLocust(o *Outline) {
 		o.Metrics = append(o.Metrics, "retries", "first_try_availability")
 		return
 	}
-	for _, field := range []string{"method", "headers", "request_body", "request_body_file", "body", "contains", "assert", "insecure", "rate_per_user", "retries", "retry_backoff"} {
+	for _, field := range []string{"method", "query", "headers", "request_body", "request_body_file", "body", "contains", "assert", "insecure", "rate_per_user", "retries", "retry_backoff"} {
 		o.Require(!o.Given[field], field, "the locustfile decides this")
 	}
 	for _, arg := range c.Args {

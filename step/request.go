@@ -12,7 +12,9 @@ import (
 
 // Request is the HTTP request of a check, a warm-up or a load.
 type Request struct {
-	URL         URL               `json:"url" step:"short"`
+	URL URL `json:"url" step:"short"`
+	// Query is added to the URL's own. Its values are given as those of Headers are.
+	Query       map[string]Header `json:"query,omitempty"`
 	Method      string            `json:"method,omitempty"`
 	Headers     map[string]Header `json:"headers,omitempty"`
 	RequestBody string            `json:"request_body,omitempty"`
@@ -34,6 +36,8 @@ func (r *Request) outline(o *Outline, on string) {
 	o.Require(httpguts.ValidHeaderFieldName(r.Method), "method", "%q is not an HTTP method", r.Method)
 	o.Require(r.RequestTimeout != Forever, "request_timeout", "cannot be forever")
 	r.outlineHeaders(o)
+	_, unnamed := r.Query[""]
+	o.Require(!unnamed, "query", "has an empty name")
 	if r.RequestBodyFile == "" {
 		return
 	}

@@ -96,7 +96,7 @@ func (g *generators) mayBeSilent() bool {
 }
 
 func (g *generators) start(ctx context.Context, p proc.Process) error {
-	if _, err := request.Headers(g.config.Request); err != nil {
+	if err := request.CheckSecrets(g.config.Request); err != nil {
 		return err
 	}
 	job, helper := generator.Job{Config: g.config, Files: g.run.Path("files")}, generator.Helper

@@ -78,7 +78,7 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 	if err != nil {
 		return step.Output{}, err
 	}
-	if _, err := request.Headers(in.Config.Request); err != nil {
+	if err := request.CheckSecrets(in.Config.Request); err != nil {
 		return step.Output{}, err
 	}
 	if in.Config.On == "every_node" {

@@ -12,7 +12,7 @@ import socket
 import ssl
 import time
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import gevent
 from locust import User, task
@@ -28,12 +28,22 @@ BODY = Path("longhaul_locust_body").read_bytes()
 PACE_S = 1 / JOB["rate_per_user"] if JOB["rate_per_user"] else 0.0
 
 
+def value_of(line: dict[str, str]) -> str:
+    return line.get("text", "") + (os.environ[line["env"]].strip() if "env" in line else "")
+
+
+def with_query(target: str) -> str:
+    for line in JOB["query"]:
+        joint = "?" if "?" not in target else "" if target.endswith(("?", "&")) else "&"
+        target += f"{joint}{quote(line['name'], safe='')}={quote(value_of(line), safe='')}"
+    return target
+
+
 def header_lines() -> list[tuple[str, str]]:
     lines = []
     for header in JOB["headers"]:
-        secret = os.environ[header["env"]].strip() if "env" in header else ""
         if header["name"].lower() not in ("content-length", "transfer-encoding"):
-            lines.append((header["name"].title(), header.get("text", "") + secret))
+            lines.append((header["name"].title(), value_of(header)))
     defaults = {"Host": URL.netloc, "User-Agent": "longhaul"}
     if BODY or JOB["method"] in ("POST", "PUT", "PATCH"):
         defaults["Content-Length"] = str(len(BODY))
@@ -41,6 +51,7 @@ def header_lines() -> list[tuple[str, str]]:
 
 
 HEADERS = header_lines()
+WIRE_TARGET = with_query(TARGET)
 
 
 def connect() -> http.client.HTTPConnection:
@@ -134,7 +145,7 @@ class Longhaul(User):  # type: ignore[misc]
         try:
             with gevent.Timeout(JOB["request_timeout_s"], late):
                 connection.putrequest(
-                    JOB["method"], TARGET, skip_host=True, skip_accept_encoding=True
+                    JOB["method"], WIRE_TARGET, skip_host=True, skip_accept_encoding=True
                 )
                 for name, value in HEADERS:
                     connection.putheader(name, value.encode())

@@ -49,7 +49,7 @@ func (l Locust) Settings() []byte {
 	}
 	settings := map[string]any{
 		"url": request.WireURL(c.URL), "method": c.Method, "headers": append([]step.HeaderLine{}, c.HeaderLines()...), "insecure": c.Insecure,
-		"good_statuses": good, "body": c.Body, "contains": c.Contains, "locustfile": c.Locustfile != "",
+		"query": append([]step.HeaderLine{}, c.QueryLines()...), "good_statuses": good, "body": c.Body, "contains": c.Contains, "locustfile": c.Locustfile != "",
 		"request_timeout_s": c.RequestTimeout.Std().Seconds(), "rate_per_user": c.RatePerUser,
 		"retries": c.Retries, "retry_on": c.RetryOn, "retry_backoff_s": c.RetryBackoff.Std().Seconds(),
 		"drain_s": c.Drain().Seconds() + 1, "skip_s": c.Skip.Std().Seconds(), "duration_s": nil, "start": nil,

@@ -40,7 +40,7 @@ func heyArguments(config step.Load, files string) []string {
 			args = append(args, "-H", line.Name+": "+line.Text)
 		}
 	}
-	return append(args, "--", request.WireURL(config.URL))
+	return append(args, "--", request.URL(config.Request))
 }
 
 // wrkArguments round the slice up to wrk's whole seconds. SIGINT ends it on time.
@@ -53,7 +53,7 @@ func wrkArguments(config step.Load, length time.Duration) []string {
 		// wrk adds a Host of its own beside one that is spelled "host".
 		args = append(args, "-H", http.CanonicalHeaderKey(line.Name)+": "+line.Text)
 	}
-	return append(args, "--", request.WireURL(config.URL))
+	return append(args, "--", request.URL(config.Request))
 }
 
 // countsOf judges hey's replies by the step's status. wrk tells no statuses apart.

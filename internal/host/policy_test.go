@@ -61,6 +61,7 @@ func TestEachLimitRefusesItsOwnAndNothingElse(t *testing.T) {
 		{code, input(t, wire.StartKubeRay, `{"plan": {"cluster": {"kuberay": {"kubeconfig": "/a"}}}}`), "a kubeconfig"},
 		{code, input(t, wire.StartKubeRay, `{"plan": {"cluster": {"kuberay": {"install_operator": "file:///a"}}}}`), "install_operator from a URL"},
 		{code, input(t, wire.Check, `{"config": {"headers": {"A": {"env": "KEY"}}}}`), "to give a test its variable KEY"},
+		{code, input(t, wire.CollectLoad, `{"config": {"query": {"a": {"env": "KEY"}}}}`), "to give a test its variable KEY"},
 		{code, input(t, wire.FollowJob, `{"config": {"env": {"A": {"env": "KEY"}}}}`), "to give a test its variable KEY"},
 		{code, input(t, wire.Attach, `{"cluster": {"attach": {"token_env": "KEY"}}}`), "to give a test its variable KEY"},
 

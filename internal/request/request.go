@@ -36,6 +36,17 @@ func Headers(r step.Request) (http.Header, error) {
 	return headers, nil
 }
 
+// CheckSecrets fails if a variable that the headers or the query need cannot be used.
+func CheckSecrets(r step.Request) error {
+	for _, line := range r.QueryLines() {
+		if line.Env != "" && strings.TrimSpace(os.Getenv(line.Env)) == "" {
+			return verdict.Newf(result.ExitInfra, "the query's %s needs $%s on the worker, which is not set", line.Name, line.Env)
+		}
+	}
+	_, err := Headers(r)
+	return err
+}
+
 // BodyCopy is the name of a request_body_file that is copied for a sender with no shipped files.
 const BodyCopy = "request-body"
 
@@ -62,7 +73,10 @@ func New(r step.Request, files string) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequest(r.Method, WireURL(r.URL), bytes.NewReader(body))
+	if err := CheckSecrets(r); err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequest(r.Method, URL(r), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

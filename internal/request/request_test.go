@@ -66,3 +66,16 @@ func TestAWarmUpSendsItsRequestAndJudgesTheReply(t *testing.T) {
 	assert.Contains(t, failure("/moved", step.WarmUp{}), `status 302 instead of 2xx, a redirect to "/login"`)
 	assert.Empty(t, failure("/moved", step.WarmUp{Expect: step.Expect{Statuses: step.Statuses{"302"}, Assert: `headers.Location == "/login"`}}))
 }
+
+func TestAQueryIsAddedToTheURLsOwn(t *testing.T) {
+	t.Setenv("KEY", "a b&c/é\n")
+	query := map[string]step.Header{"k y": step.Header{Text: "1"}.With(step.Header{Text: "x-", Env: "KEY"})}
+	for address, want := range map[step.URL]string{"http://h": "http://h/?", "http://h/a?": "http://h/a?", "http://h/a?b=c#d": "http://h/a?b=c&"} {
+		req, err := New(step.Request{URL: address, Query: query}, "")
+		require.NoError(t, err)
+		assert.Equal(t, want+"k%20y=1&k%20y=x-a%20b%26c%2F%C3%A9", req.URL.String())
+	}
+	t.Setenv("KEY", "")
+	_, err := New(step.Request{URL: "http://h", Query: query}, "")
+	assert.ErrorContains(t, err, "the query's k y needs $KEY on the worker")
+}

@@ -3,6 +3,7 @@ package request
 import (
 	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"unicode"
 
@@ -16,6 +17,21 @@ func Locate(r *step.Request, env step.Env) {
 	if strings.HasPrefix(string(r.URL), "/") {
 		r.URL = step.URL(env.ServeURL) + r.URL
 	}
+}
+
+// URL is WireURL with the request's query, and so with its values from the environment.
+func URL(r step.Request) string {
+	address := WireURL(r.URL)
+	escape := func(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+	for _, line := range r.QueryLines() {
+		if !strings.Contains(address, "?") {
+			address += "?"
+		} else if !strings.HasSuffix(address, "?") && !strings.HasSuffix(address, "&") {
+			address += "&"
+		}
+		address += escape(line.Name) + "=" + escape(line.Text+strings.TrimSpace(os.Getenv(line.Env)))
+	}
+	return address
 }
 
 // WireURL gives a whole URL as every tool must send it: with a path and no fragment,
