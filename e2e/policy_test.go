@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -119,4 +121,29 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 	assert.FileExists(t, marker)
 	u.expect(0, "finish", "open")
 	worker.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestTheWorkersRayTokenGoesOnlyWhereItIsAllowed(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	startServer(u)
+	var got syncBuffer
+	dashboard := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = r.Header.Write(&got)
+		http.Error(w, "bad token: "+r.Header.Get("Authorization"), http.StatusForbidden)
+	}))
+	defer dashboard.Close()
+	u.setenv("RAY_AUTH_TOKEN=PLANTED-token", "RAY_AUTH_TOKEN_PATH="+u.write("token", "PLANTED-file"), `RAY_JOB_HEADERS={"Cookie": "PLANTED-cookie"}`)
+	test := u.write("test.yaml", "cluster: {attach: %q}\nsteps: [sleep: 1ms]", dashboard.URL)
+
+	worker := u.start("worker", "--refuse-code")
+	assert.Contains(t, u.verdict(result.ExitCluster, "run", test).Reason, "only if --allow-env names that")
+	assert.NotContains(t, got.String(), "PLANTED")
+	worker.signal(syscall.SIGTERM).exits(0)
+
+	worker = u.start("worker", "--refuse-code", "--allow-env=RAY_AUTH_TOKEN")
+	assert.Contains(t, u.verdict(result.ExitCluster, "run", test).Reason, "bad token: Bearer ***")
+	assert.Contains(t, got.String(), "PLANTED-token")
+	assert.NotContains(t, got.String(), "PLANTED-cookie")
+	assert.NotContains(t, worker.signal(syscall.SIGTERM).exits(0).stderr.String(), "PLANTED")
 }

@@ -19,7 +19,8 @@ type Policy struct {
 	// an operator from a URL, and its environment. Without it, a test can get round the
 	// other limits. Your own kinds of step are not refused.
 	RefuseCode bool
-	// Variables are those of the worker's environment that tests may still name.
+	// Variables are those of the worker's environment that tests may still name. An
+	// attached cluster gets RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or RAY_JOB_HEADERS only if it is one.
 	Variables []string
 	// Namespaces, if there are any, are the only ones in Kubernetes that tests may use.
 	Namespaces []string

@@ -189,7 +189,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 				err = errors.Join(err, load.Carry(a.Env, id, figures))
 			}
 		}
-		err = errors.Join(err, w.NoteSecrets(a.kinds, a.Plan, a.request))
+		err = errors.Join(err, a.host.NoteSecrets(w, a.kinds, a.Plan, a.request))
 		ready := claim.Ready
 		*claim = host.NewClaim(a.Env, a.Plan.Cluster, namespace)
 		claim.Ready = ready

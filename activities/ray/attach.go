@@ -42,7 +42,7 @@ func (a activities) attach(ctx context.Context, in wire.ClusterInput) (wire.Clus
 		return wire.ClusterInfo{}, err
 	}
 	config := in.Cluster.Attach
-	client, err := rayjob.Access{Attached: config}.Client()
+	client, err := rayjob.Access{Attached: config, Withheld: run.Withheld}.Client()
 	if err != nil {
 		return wire.ClusterInfo{}, err
 	}
@@ -59,7 +59,9 @@ func (a activities) attach(ctx context.Context, in wire.ClusterInput) (wire.Clus
 		}
 		return err == nil || isDenial(err), nil
 	})
-	if isDenial(err) {
+	if isDenial(err) && len(run.Withheld) > 0 {
+		return info, verdict.Newf(result.ExitCluster, "%s refuses the run; the worker has --refuse-code, and sends its RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or RAY_JOB_HEADERS only if --allow-env names that: %v", config.Address, err)
+	} else if isDenial(err) {
 		return info, verdict.Newf(result.ExitCluster, "%s refuses the run; check RAY_AUTH_TOKEN and the headers: %v", config.Address, err)
 	} else if err != nil {
 		return info, verdict.Newf(result.ExitCluster, "Ray's dashboard at %s cannot be reached: %v", config.Address, err)

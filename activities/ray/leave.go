@@ -42,7 +42,7 @@ func (a activities) leave(ctx context.Context, in wire.ClusterInput) (wire.Clust
 	if err := run.Processes().Close(ctx); err != nil {
 		return wire.ClusterEnd{}, err
 	}
-	client, err := rayjob.Access{Attached: in.Cluster.Attach}.Client()
+	client, err := rayjob.Access{Attached: in.Cluster.Attach, Withheld: run.Withheld}.Client()
 	l := leaver{run: run, client: client, prefix: rayjob.Prefix(in.Env)}
 	if err == nil {
 		err = l.persist(ctx, "stopping the run's jobs", l.stopJobs)

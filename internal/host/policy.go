@@ -48,6 +48,14 @@ func (p Policy) PermitInput(input ...any) error {
 	return verdict.New(result.ExitUsage, "the worker refuses "+strings.Join(reasons, "; "))
 }
 
+// rayVariables hold what Ray's own client sends to any cluster, without being asked to.
+var rayVariables = []string{"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_JOB_HEADERS"}
+
+// withheld gives those of them that must go to no address that a test names.
+func (p Policy) withheld() []string {
+	return slices.DeleteFunc(slices.Clone(rayVariables), func(name string) bool { return !p.RefuseCode || slices.Contains(p.Variables, name) })
+}
+
 // objection names what is refused in one part of an input, or is empty.
 func (p Policy) objection(part any) string {
 	if reason := wayOut(part); reason != "" {

@@ -70,7 +70,9 @@ type Run struct {
 	Env   step.Env
 	Store store.Store
 	Keys  store.Attempt
-	cache string
+	// Withheld names the worker's variables that an attached cluster must not get.
+	Withheld []string
+	cache    string
 }
 
 // Open fails if the run has been cleaned up.
@@ -85,11 +87,13 @@ func (h Host) Open(env step.Env) (Run, error) {
 	if Superseded(env) {
 		return Run{}, verdict.New(result.ExitLost, "a later attempt has taken over the run's workspace")
 	}
-	if err := workspace.learnSecrets(); err != nil {
+	noted, err := workspace.learnSecrets()
+	if err != nil {
 		return Run{}, err
 	}
 	s, err := h.Store(env)
-	return Run{Workspace: workspace, Env: env, Store: s, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
+	withheld := append(h.Policy.withheld(), noted.Withheld...)
+	return Run{Workspace: workspace, Env: env, Store: s, Withheld: withheld, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
 }
 
 // StepDir makes a step's own folder.

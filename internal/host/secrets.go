@@ -21,6 +21,8 @@ import (
 type runSecrets struct {
 	Given   [][]byte `json:"given,omitempty"`
 	Guarded [][]byte `json:"guarded,omitempty"`
+	// Withheld is the policy's, for the process that ends a kept run, which has none.
+	Withheld []string `json:"withheld,omitempty"`
 }
 
 func (w Workspace) secretsFile() string { return w.Path("secrets.json") }
@@ -55,25 +57,25 @@ func (s runSecrets) learn() {
 
 // NoteSecrets keeps those that a plan or a request names in the workspace, so that every
 // process which opens the run masks them, whichever step it works on.
-func (w Workspace) NoteSecrets(kinds *step.Registry, input ...any) error {
+func (h Host) NoteSecrets(w Workspace, kinds *step.Registry, input ...any) error {
 	found := secretsIn(kinds, input...)
-	if len(found.Given)+len(found.Guarded) == 0 {
+	if found.Withheld = h.Policy.withheld(); len(found.Given)+len(found.Guarded)+len(found.Withheld) == 0 {
 		return nil
 	}
-	var earlier runSecrets // A kept cluster's logs still have those of the attempt before.
-	if _, err := disk.ReadJSON(w.secretsFile(), &earlier); err != nil {
+	earlier, err := w.learnSecrets() // A kept cluster's logs still have those of the attempt before.
+	if err != nil {
 		return err
 	}
-	return disk.WriteJSON(w.secretsFile(), runSecrets{slices.Concat(earlier.Given, found.Given), slices.Concat(earlier.Guarded, found.Guarded)})
+	found.Given, found.Guarded = slices.Concat(earlier.Given, found.Given), slices.Concat(earlier.Guarded, found.Guarded)
+	return disk.WriteJSON(w.secretsFile(), found)
 }
 
-func (w Workspace) learnSecrets() error {
+func (w Workspace) learnSecrets() (noted runSecrets, err error) {
 	secret.AddFile(w.LocalToken())
 	secret.AddFile(filepath.Join(w.Kubernetes(), "token"))
-	var noted runSecrets
-	_, err := disk.ReadJSON(w.secretsFile(), &noted)
+	_, err = disk.ReadJSON(w.secretsFile(), &noted)
 	noted.learn()
-	return err
+	return noted, err
 }
 
 // learnSecrets makes known those of an activity's input, and of the run that it is for.
@@ -81,7 +83,7 @@ func learnSecrets(input any) {
 	secretsIn(nil, input).learn()
 	inspect(input, nil, func(_ string, part any) {
 		if env, ok := part.(step.Env); ok && env.Workspace != "" {
-			_ = Workspace(env.Workspace).learnSecrets() // Host.Open reports it.
+			_, _ = Workspace(env.Workspace).learnSecrets() // Host.Open reports it.
 		}
 	})
 }

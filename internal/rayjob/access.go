@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,13 +25,15 @@ type Access struct {
 	// TokenPath is that of a cluster of the run's own, and Attached describes any other.
 	TokenPath string              `json:"token_path,omitempty"`
 	Attached  *wire.AttachCluster `json:"attached,omitempty"`
+	// Withheld names the worker's variables that an attached cluster does not get.
+	Withheld []string `json:"withheld,omitempty"`
 	// Local says that the nodes are on the worker's machine.
 	Local bool `json:"local,omitempty"`
 }
 
 // AccessOf looks at what the start of the cluster left in the workspace.
 func AccessOf(run host.Run) (Access, error) {
-	access := Access{URL: run.Env.DashboardURL}
+	access := Access{URL: run.Env.DashboardURL, Withheld: run.Withheld}
 	attached, err := disk.ReadJSON(run.Attachment(), &access.Attached)
 	switch {
 	case attached || err != nil:
@@ -58,16 +61,23 @@ func (a Access) Client() (rayapi.Client, error) {
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: a.Attached.Insecure}},
 	}
 	var err error
-	if client.Headers, err = attachedHeaders(a.Attached.Headers); err == nil {
-		client.Token, err = attachedToken(a.Attached.TokenEnv)
+	if client.Headers, err = a.attachedHeaders(a.Attached.Headers); err == nil {
+		client.Token, err = a.attachedToken(a.Attached.TokenEnv)
 	}
 	return client, err
 }
 
+func (a Access) getenv(name string) string {
+	if slices.Contains(a.Withheld, name) {
+		return ""
+	}
+	return os.Getenv(name)
+}
+
 // attachedHeaders lays the test's over those that Ray's own client would send.
-func attachedHeaders(own map[string]step.Header) (http.Header, error) {
+func (a Access) attachedHeaders(own map[string]step.Header) (http.Header, error) {
 	var usual map[string]string
-	if text := os.Getenv("RAY_JOB_HEADERS"); text != "" && json.Unmarshal([]byte(text), &usual) != nil {
+	if text := a.getenv("RAY_JOB_HEADERS"); text != "" && json.Unmarshal([]byte(text), &usual) != nil {
 		return nil, step.InfraError("$RAY_JOB_HEADERS on the worker is not a JSON object of texts")
 	}
 	headers, err := request.Headers(step.Request{Headers: own})
@@ -80,9 +90,9 @@ func attachedHeaders(own map[string]step.Header) (http.Header, error) {
 }
 
 // attachedToken looks where Ray's own client does, unless the test names a variable.
-func attachedToken(variable string) (string, error) {
-	token, path := strings.TrimSpace(os.Getenv(cmp.Or(variable, "RAY_AUTH_TOKEN"))), os.Getenv("RAY_AUTH_TOKEN_PATH")
-	if home, err := os.UserHomeDir(); err == nil && os.Getenv("RAY_AUTH_MODE") == "token" {
+func (a Access) attachedToken(variable string) (string, error) {
+	token, path := strings.TrimSpace(a.getenv(cmp.Or(variable, "RAY_AUTH_TOKEN"))), a.getenv("RAY_AUTH_TOKEN_PATH")
+	if home, err := os.UserHomeDir(); err == nil && os.Getenv("RAY_AUTH_MODE") == "token" && !slices.Contains(a.Withheld, "RAY_AUTH_TOKEN_PATH") {
 		path = cmp.Or(path, filepath.Join(home, ".ray", "auth_token"))
 	}
 	switch {
