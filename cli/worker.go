@@ -129,7 +129,7 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 	queue := cmp.Or(b.TaskQueue, worker.DefaultTaskQueue)
 	stopping := context.AfterFunc(ctx, func() { logger.Info("The worker is stopping; its runs stay open.") })
 	defer stopping()
-	return poller{b.Client, queue, worker.Options{Kinds: a.kinds, Results: b.results, Policy: f.policy}}.run(ctx, func() {
+	return poller{b.Client, queue, worker.Options{Kinds: a.kinds, Results: b.results, Policy: f.policy, Logger: logger}}.run(ctx, func() {
 		setReadiness(func(probe context.Context) error {
 			if ctx.Err() != nil {
 				return errors.New("the worker is stopping")

@@ -16,6 +16,9 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
+// noOwnSweep has a worker leave its closed runs to the command.
+const noOwnSweep = "LONGHAUL_PATIENCE=24h"
+
 // newMachine is another installation on a user's own Temporal server.
 func newMachine(of *user, env ...string) *user {
 	machine := newUser(of.t)
@@ -49,7 +52,7 @@ func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	defer heavy(t)()
 	k := newKubeUser(t)
 	c := startServer(k.user)
-	k.setenv("LONGHAUL_PYTHON=" + need(t, rayPython))
+	k.setenv("LONGHAUL_PYTHON="+need(t, rayPython), noOwnSweep)
 	worker := k.start("worker")
 	k.write("mine.yaml", headOnly, *rayImage, `args: ["sleep 1000"]`)
 	for id, source := range map[string]string{
@@ -87,11 +90,32 @@ func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	worker.signal(syscall.SIGTERM).exits(0)
 }
 
+func TestAWorkerSweepsItsOwnClosedRuns(t *testing.T) {
+	defer light(t)()
+	k := newKubeUser(t)
+	c := startServer(k.user)
+	k.setenv("LONGHAUL_PATIENCE=20s")
+	worker := k.start("worker")
+	k.write("mine.yaml", headOnly, *rayImage, `args: ["sleep 1000"]`)
+	k.expect(0, "run", "--id=open", "--detach", k.write("open.yaml", "steps: [command: sleep 1002]"))
+	k.expect(result.ExitStepFailed, "run", "--id=kept", "--keep=1h", k.write("kept.yaml", "steps: [command: exit 1]"))
+	k.expect(0, "run", "--id=cut", "--detach", k.write("cut.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]"))
+	k.awaitHeads(1)
+	require.NoError(t, c.TerminateWorkflow(t.Context(), "cut", "", "test"))
+
+	eventually(t, "the result has an end", func() bool { return k.stored("cut").Status == result.Error })
+	assert.Empty(t, slices.DeleteFunc(k.objects(), k.isOwn))
+	assert.NotEmpty(t, k.processes("sleep 1002"), "the open run goes on")
+	assert.Equal(t, []string{"kept workspace"}, k.sweep("kept"))
+	k.expect(0, "cancel", "open")
+	assert.Contains(t, worker.signal(syscall.SIGTERM).exits(0).stderr.String(), "Swept what a closed run had left.")
+}
+
 func TestSweepFindsTheClusterOfAMachineThatIsGone(t *testing.T) {
 	defer light(t)()
 	k := newKubeUser(t)
 	c := startServer(k.user)
-	lost, other := newMachine(k.user), newMachine(k.user)
+	lost, other := newMachine(k.user), newMachine(k.user, noOwnSweep)
 	worker := lost.start("worker")
 	k.write("mine.yaml", headOnly, *rayImage, `args: ["sleep 1000"]`)
 	k.expect(0, "run", "--id", "r", "--detach", "--results", "out", k.write("test.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]"))
@@ -160,7 +184,8 @@ steps:
 
 	sleeper.signal(syscall.SIGCONT)
 	other.signal(syscall.SIGTERM).exits(0)
-	assert.Equal(t, []string{"r workspace"}, u.sweep())
+	eventually(t, "the worker that woke has swept its attempt", func() bool { return len(first.workspaces()) == 0 })
+	assert.Empty(t, u.sweep())
 	assert.Empty(t, first.processes("sleep 1000"))
 	assert.Equal(t, passed, stored(), "the worker that woke has overwritten nothing")
 	assert.Empty(t, u.ran(), "and has started nothing")

@@ -12,8 +12,10 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -42,6 +44,8 @@ type Options struct {
 	// It defaults to the folder results in LONGHAUL_HOME.
 	Results string
 	Policy  Policy
+	// Logger gets what the worker does by itself: the sweep of its closed runs. It defaults to slog's.
+	Logger *slog.Logger
 }
 
 // When a worker stops, the machine's activities get finishWithin to end by themselves.
@@ -53,7 +57,7 @@ const (
 
 // NewPlugin returns the plugin for one worker of client c. For as long as that
 // worker runs, a second one polls the queue of this machine, for the work that
-// is tied to it.
+// is tied to it, and what this machine's closed runs have left is removed.
 func NewPlugin(c client.Client, options Options) (sdkworker.Plugin, error) {
 	kinds, err := workflows.Kinds(options.Kinds...)
 	if err != nil {
@@ -85,7 +89,7 @@ type plugin struct {
 	queue    string
 	machine  sdkworker.Worker
 
-	stopWatchingOffers func()
+	stopWatchingOffers, stopSweeping func()
 }
 
 func (p *plugin) configure(_ context.Context, options sdkworker.PluginConfigureWorkerOptions) error {
@@ -125,6 +129,7 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 		return err
 	}
 	p.stopWatchingOffers = watchOffers(p.client, h)
+	p.stopSweeping = sweepOwnRuns(p.client, h, p.queue, cmp.Or(p.options.Logger, slog.Default()))
 	return nil
 }
 
@@ -133,6 +138,7 @@ func (p *plugin) stop(ctx context.Context, _ temporal.SimplePluginRunContextAfte
 		return
 	}
 	defer p.stopWatchingOffers()
+	p.stopSweeping()
 	p.machine.Stop()
 	ctx, cancel := context.WithTimeout(ctx, handBackWithin)
 	defer cancel()

@@ -84,6 +84,9 @@ func (s *sweep) isAbandoned(ctx context.Context, anchor kube.Anchor) (bool, erro
 	if err := errors.Join(claimsErr, nameErr); err != nil {
 		return false, verdict.OfMachine(err)
 	}
+	if s.own && anchor.Owner != manifest.Digest(name) && !s.pinned[anchor.Name] {
+		return false, nil
+	}
 	if !s.concerns(anchor.RunID) || s.Host.Policy.PermitInput(step.Namespace(anchor.Place.Namespace)) != nil ||
 		slices.ContainsFunc(claims, func(c host.Claim) bool { return c.Env.Kubernetes != nil && c.Env.Kubernetes.Name == anchor.Name }) {
 		return false, nil

@@ -38,7 +38,7 @@ func (s *sweep) endResults(ctx context.Context) error {
 	if !s.request.DryRun {
 		err := s.Host.FlushAbandoned(ctx, func(id string, _ int) bool {
 			run, err := s.look(ctx, id)
-			return err != nil || !s.concerns(id) || run != nil && run.Open || run == nil && s.Host.HasWorkspaceOf(id)
+			return err != nil || !s.concerns(id) || run != nil && run.Open || run == nil && (s.own || s.Host.HasWorkspaceOf(id))
 		})
 		if err != nil {
 			s.complain("results that wait for the store", err)

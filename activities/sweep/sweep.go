@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -52,14 +53,37 @@ type sweep struct {
 	closed map[string]memo.Run
 	// pinned has the names in Kubernetes of all their attempts.
 	pinned map[string]bool
+	// own limits it to this machine's runs, once they have been closed for grace.
+	own   bool
+	grace time.Duration
+}
+
+func (sw Sweeper) begin(req wire.SweepRequest) *sweep {
+	return &sweep{Sweeper: sw, request: req, closed: map[string]memo.Run{}, pinned: map[string]bool{}, Swept: wire.Swept{Items: []wire.SweptItem{}, Problems: []string{}}}
 }
 
 // Sweep is safe to run twice, even at once, and beside a retry. An error says that
 // Temporal could not tell which runs are closed.
 func (sw Sweeper) Sweep(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
-	s := &sweep{Sweeper: sw, request: req, closed: map[string]memo.Run{}, pinned: map[string]bool{}, Swept: wire.Swept{Items: []wire.SweptItem{}, Problems: []string{}}}
+	s := sw.begin(req)
 	s.namespaceID = memo.Namespace(ctx, s.Client, s.Namespace)
-	for _, part := range []func(context.Context) error{s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults} {
+	return s.run(ctx, s.findClosed, s.claimOldWorkspaces, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
+}
+
+// SweepOwn is what a worker does unasked. It takes only the runs that were on this machine
+// and have been closed for grace, and needs no Namespace. Unless it is thorough, it finds
+// only those that still have a workspace.
+func (sw Sweeper) SweepOwn(ctx context.Context, grace time.Duration, thorough bool) (wire.Swept, error) {
+	s := sw.begin(wire.SweepRequest{})
+	s.own, s.grace = true, grace
+	if !thorough {
+		return s.run(ctx, s.sweepWorkspaces, s.endResults)
+	}
+	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
+}
+
+func (s *sweep) run(ctx context.Context, parts ...func(context.Context) error) (wire.Swept, error) {
+	for _, part := range parts {
 		if err := part(ctx); verdict.Has(err) || ctx.Err() != nil {
 			return s.Swept, cmp.Or(ctx.Err(), err)
 		} else if err != nil {
@@ -88,12 +112,13 @@ func (s *sweep) complain(about string, err error) {
 func (s *sweep) concerns(id string) bool { return s.request.Run == "" || s.request.Run == id }
 
 // look asks for a run's latest execution, since a listing lags. It gives nil for an id
-// that Temporal does not hold. One whose memo cannot be read counts as open.
+// that Temporal does not hold. One whose memo cannot be read counts as open, and so does
+// one in its grace.
 func (s *sweep) look(ctx context.Context, id string) (*memo.Run, error) {
 	run, err := memo.Describe(ctx, s.Client, id)
 	if memo.IsNotFound(err) {
 		return nil, nil
-	} else if verdict.Has(err) {
+	} else if verdict.Has(err) || err == nil && s.own && time.Since(run.Info.GetCloseTime().AsTime()) < s.grace {
 		return &memo.Run{Open: true}, nil
 	}
 	return &run, err
@@ -104,6 +129,9 @@ func (s *sweep) findClosed(ctx context.Context) error {
 	if s.request.Run != "" {
 		ids[s.request.Run] = true
 	} else if err := memo.List(ctx, s.Client, converter.GetDefaultDataConverter(), listed, func(run memo.Run, err error) {
+		if s.own && run.Machine != s.Host.Queue {
+			return
+		}
 		if (s.Queue == "" || run.Queue == s.Queue) && (err != nil || run.Open || untidy(run)) {
 			ids[run.Record.ID] = true
 		}
@@ -133,7 +161,6 @@ func untidy(run memo.Run) bool {
 
 // sweepWorkspaces takes with each workspace its processes, its cluster and its objects.
 func (s *sweep) sweepWorkspaces(ctx context.Context) error {
-	s.claimOldWorkspaces(ctx)
 	claims, err := s.Host.Claims()
 	if err != nil {
 		return verdict.OfMachine(err)
@@ -148,6 +175,10 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 			return err
 		}
 		ours := claim.Namespace != "" && claim.Namespace == s.namespaceID || run != nil && run.Info.GetExecution().GetRunId() == claim.Env.Execution
+		if s.own && !ours && run != nil && !run.Open && claim.Env.Execution != "" {
+			_, err := s.Client.DescribeWorkflow(ctx, id, claim.Env.Execution) // It may be of an earlier attempt.
+			ours = err == nil
+		}
 		switch {
 		case ours && (run != nil && run.Open || claim.Kept() && s.request.Run == ""):
 			continue
@@ -165,7 +196,7 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 }
 
 // claimOldWorkspaces gives those of the first release the claims that their plans imply.
-func (s *sweep) claimOldWorkspaces(ctx context.Context) {
+func (s *sweep) claimOldWorkspaces(ctx context.Context) error {
 	for _, run := range s.closed {
 		plan, _, ok := s.planOf(ctx, run)
 		if !ok || plan.Env.Execution != "" {
@@ -178,4 +209,5 @@ func (s *sweep) claimOldWorkspaces(ctx context.Context) {
 			})
 		}
 	}
+	return nil
 }
