@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/grpc"
 
 	"github.com/longhaul-tests/longhaul/internal/embedded"
+	"github.com/longhaul-tests/longhaul/internal/home"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -24,7 +27,12 @@ func (u *user) temporal(args ...string) *call {
 
 // saveEmbeddedHistories is called while the server is still up.
 func (u *user) saveEmbeddedHistories() {
-	c, err := client.NewLazyClient(client.Options{HostPort: u.embeddedAddress()})
+	e, err := embedded.Open(home.Home{Dir: u.home}, nil)
+	require.NoError(u.t, err)
+	unseal, err := converter.NewPayloadCodecGRPCClientInterceptor(converter.PayloadCodecGRPCClientInterceptorOptions{Codecs: []converter.PayloadCodec{e.Codec}})
+	require.NoError(u.t, err)
+	connection := client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(unseal)}}
+	c, err := client.NewLazyClient(client.Options{HostPort: u.embeddedAddress(), ConnectionOptions: connection})
 	require.NoError(u.t, err)
 	defer c.Close()
 	saveHistories(u.t, c)

@@ -12,7 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 
+	"github.com/longhaul-tests/longhaul/internal/memo"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -56,4 +58,42 @@ steps:
 	assert.NotContains(t, run.stdout.String()+run.stderr.String(), "PLANTED")
 	eventually(t, "the worker has ended", func() bool { return len(u.processes("--embedded-run")) == 0 })
 	assertNowhereIn(t, u.home, "PLANTED")
+}
+
+func TestTheEmbeddedServerHasNoTestThatOthersCanRead(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	u.write("PRIVATE.txt", "a body")
+	u.write("test.yaml", `
+# PRIVATE
+params: {word: ""}
+steps:
+  - check: {url: %q, method: POST, headers: {A: PRIVATE}, request_body_file: PRIVATE.txt}
+  - command: |
+      : ${{ word }}; echo '{"speed": 4711}' > "$TEST_OUTPUT_JSON"
+gates: ['"PRIVATE" != "" && command.speed > 0', command.speed > 5000]
+`, mirror(t))
+	u.expect(result.ExitGateFailed, "run", "--id=all", u.write("suite.yaml", "tests: [{test: test.yaml, params: {word: PRIVATE}}]"))
+	record := u.verdict(result.ExitGateFailed, "run", "test.yaml", "--id=r", "--set=word=PRIVATE")
+	assert.Equal(t, map[string]any{"word": "PRIVATE"}, record.Params)
+
+	other, err := client.NewLazyClient(client.Options{HostPort: u.embeddedAddress()})
+	require.NoError(t, err)
+	defer other.Close()
+	shown, err := memo.Describe(t.Context(), other, "r")
+	require.NoError(t, err)
+	assert.Equal(t, record.Reason, shown.Record.Reason)
+	assert.EqualValues(t, 4711, metric(t, shown.Record, "command", "speed"))
+	eventually(t, "the workers have ended", func() bool { return len(u.processes("--embedded-run")) == 0 })
+	assertNowhereIn(t, filepath.Join(u.home, "embedded"), "PRIVATE", `"files":"`)
+}
+
+func TestLocustSendsAQueryFromTheEnvironment(t *testing.T) {
+	defer light(t)()
+	u := newLocustUser(t)
+	u.setenv("KEY=PLANTED/" + strings.Repeat("long ", 40) + "key")
+	record := u.verdict(result.ExitStepFailed, "run", u.write("test.yaml",
+		"steps: [load: {tool: locust, url: %q, query: {key: {env: KEY}}, body: other, users: 1, rate_per_user: 5, duration: 1s, max_unmeasured: 1m}]", mirror(t)+"/?a=b"))
+	assert.Contains(t, stepOf(record, "load").ErrorExamples["body"], "/?a=b&key=***…")
+	assertNowhereIn(t, filepath.Join(u.home, "results"), "PLANTED")
 }

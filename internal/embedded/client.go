@@ -9,7 +9,9 @@ import (
 	namespacepb "go.temporal.io/api/namespace/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -33,6 +35,9 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 		HostPort:      "passthrough:///" + loopback,
 		Logger:        logger,
 		DataConverter: e.Converter,
+		FailureConverter: temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{
+			DataConverter: converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), e.Codec),
+		}),
 		PayloadLimits: client.PayloadLimitOptions{MemoSizeWarning: wire.MemoSizeWarning},
 		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{
 			// The port can change when the server restarts.

@@ -39,8 +39,10 @@ type Installation struct {
 	home     home.Home
 	dir      string
 	progress func(string)
-	// Converter signs payloads, and refuses those that are not signed.
+	// Converter seals or signs payloads, and refuses all others.
 	Converter converter.DataConverter
+	// Codec does the same, but lets all others through.
+	Codec converter.PayloadCodec
 }
 
 // Open starts nothing. Progress gets the lines of an install.
@@ -54,7 +56,11 @@ func Open(h home.Home, progress func(string)) (*Installation, error) {
 		return nil, err
 	}
 	key, err := disk.Settle(e.path("key"), rand.Text()+rand.Text())
-	e.Converter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), signer{[]byte(key)})
+	if err != nil {
+		return nil, err
+	}
+	strict, err := newSealer([]byte(key))
+	e.Converter, e.Codec = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), strict), lenientSealer{strict}
 	return e, err
 }
 

@@ -14,7 +14,7 @@ const signatureKey = "longhaul-signature"
 
 var errUnsigned = errors.New("the payload was not signed by this installation of longhaul")
 
-// signer is a payload codec. Any user of the machine can reach the embedded
+// signer vouches for a payload. Any user of the machine can reach the embedded
 // server, so a worker acts only on what was signed with the installation's key.
 // The payload itself stays as it is, and readable in the Temporal UI.
 type signer struct{ key []byte }
@@ -27,22 +27,16 @@ func (s signer) signature(p *commonpb.Payload) []byte {
 	return mac.Sum(nil)
 }
 
-func (s signer) Encode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
-	signed := make([]*commonpb.Payload, len(payloads))
-	for i, p := range payloads {
-		metadata := map[string][]byte{}
-		maps.Copy(metadata, p.GetMetadata())
-		metadata[signatureKey] = s.signature(p)
-		signed[i] = &commonpb.Payload{Metadata: metadata, Data: p.GetData()}
-	}
-	return signed, nil
+func (s signer) sign(p *commonpb.Payload) *commonpb.Payload {
+	metadata := map[string][]byte{}
+	maps.Copy(metadata, p.GetMetadata())
+	metadata[signatureKey] = s.signature(p)
+	return &commonpb.Payload{Metadata: metadata, Data: p.GetData()}
 }
 
-func (s signer) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
-	for _, p := range payloads {
-		if !hmac.Equal(p.GetMetadata()[signatureKey], s.signature(p)) {
-			return nil, errUnsigned
-		}
+func (s signer) verify(p *commonpb.Payload) error {
+	if !hmac.Equal(p.GetMetadata()[signatureKey], s.signature(p)) {
+		return errUnsigned
 	}
-	return payloads, nil
+	return nil
 }
