@@ -82,7 +82,7 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 			}
 		}
 	}
-	return g.Metrics, g.CheckTypes(func(metric gate.Metric) bool { return !leaves[metric.Step].outline.AnyMetrics })
+	return g.Metrics, g.Check(func(metric gate.Metric) bool { return !leaves[metric.Step].outline.AnyMetrics })
 }
 
 // checkActorsMetric checks a name that is nested, and depends on the step's counts.

@@ -328,7 +328,7 @@ func TestAFailedGateStandsIfTheComparisonCannotBeMade(t *testing.T) {
 	fake(h, wire.JudgeRegression, func(wire.RegressionInput) (out wire.RegressionOutcome, _ error) {
 		return out, step.InfraError("no store")
 	})
-	h.run("{steps: [act: {}], gates: [1 > 2], no_regression: {last: 5}}", 41)
+	h.run("{steps: [check: {url: 'http://127.0.0.1/', metrics: true}], gates: [check.n > 2], no_regression: {last: 5}}", 41)
 	assert.Equal(t, "too slow", h.saved.Reason)
 }
 

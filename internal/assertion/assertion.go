@@ -11,8 +11,9 @@ import (
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/longhaul-tests/longhaul/internal/expression"
 )
 
 const names = "status, headers, body or json"
@@ -22,10 +23,11 @@ var ErrNotJSON = errors.New("the body is not JSON")
 
 // scope is what an expression can read.
 type scope struct {
-	Status  int            `expr:"status"`
-	Headers map[string]any `expr:"headers"`
-	Body    string         `expr:"body"`
-	JSON    any            `expr:"json"`
+	Status  int                `expr:"status"`
+	Headers map[string]any     `expr:"headers"`
+	Body    string             `expr:"body"`
+	JSON    any                `expr:"json"`
+	Budget  *expression.Budget `expr:"$budget"`
 }
 
 // Assertion may be evaluated by several goroutines at once.
@@ -34,18 +36,21 @@ type Assertion struct {
 	reads   reads
 }
 
-// Compile refuses an expression that has an unknown name, cannot give true or
-// false, or gives the same for every reply because it reads nothing of it.
+// Compile refuses an expression that has an unknown name, cannot give true or false,
+// does too much work for any reply, or reads nothing of the reply.
 func Compile(source string) (*Assertion, error) {
 	a := &Assertion{reads: reads{}}
-	var err error
-	a.program, err = expr.Compile(source, expr.Env(scope{}), expr.AsBool(), expr.Patch(a.reads), expr.Patch(lowerHeaderNames{}))
-	switch err = plain(err); {
+	switch err := expression.Check(source, expr.Env(scope{}), expr.AsBool(), expr.Patch(a.reads)); {
 	case a.reads["$env"]:
 		return nil, errors.New("unknown name $env: use " + names)
+	case a.reads[expression.BudgetName]:
+		return nil, errors.New("unknown name " + expression.BudgetName + ": use " + names)
 	case err == nil && !a.reads["status"] && !a.reads["headers"] && !a.ReadsBody():
 		return nil, errors.New("it reads nothing of the reply: use " + names)
 	case err == nil:
+		if err := a.compile(source); err != nil {
+			return nil, err
+		}
 		return a, nil
 	case strings.HasPrefix(err.Error(), "unknown name"):
 		return nil, fmt.Errorf("%w: use %s", err, names)
@@ -56,12 +61,23 @@ func Compile(source string) (*Assertion, error) {
 	}
 }
 
+func (a *Assertion) compile(source string) (err error) {
+	if a.program, err = expression.Compile(source, expr.Env(scope{}), expr.AsBool(), expr.Patch(lowerHeaderNames{})); err != nil {
+		return err
+	}
+	// With a made-up reply, no other error of a trial says anything.
+	if _, err := a.Holds(200, func() map[string]any { return nil }, []byte("{}")); errors.Is(err, expression.ErrBudget) {
+		return err
+	}
+	return nil
+}
+
 // ReadsBody says whether [Assertion.Holds] needs the body.
 func (a *Assertion) ReadsBody() bool { return a.reads["body"] || a.reads["json"] }
 
 // Holds is true only if the expression gives true. Headers gives texts by their names in lower case.
 func (a *Assertion) Holds(status int, headers func() map[string]any, body []byte) (holds bool, err error) {
-	s := scope{Status: status}
+	s := scope{Status: status, Budget: expression.NewBudget(len(body))}
 	if a.reads["headers"] {
 		s.Headers = headers()
 	}
@@ -73,8 +89,8 @@ func (a *Assertion) Holds(status int, headers func() map[string]any, body []byte
 			return false, err
 		}
 	}
-	value, err := expr.Run(a.program, s)
-	return value == true, plain(err)
+	value, err := expression.Run(a.program, s, s.Budget)
+	return value == true, err
 }
 
 func parseJSON(body []byte) (value any, err error) {
@@ -139,12 +155,4 @@ func (lowerHeaderNames) Visit(node *ast.Node) {
 	if text, isText := key.(*ast.StringNode); isName && isText && name.Value == "headers" {
 		text.Value = strings.ToLower(text.Value)
 	}
-}
-
-// plain drops the lines of source that expr adds to its errors.
-func plain(err error) error {
-	if located, ok := errors.AsType[*file.Error](err); ok {
-		return errors.New(located.Message)
-	}
-	return err
 }

@@ -2,7 +2,6 @@
 package gate
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -12,9 +11,8 @@ import (
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
-	"github.com/expr-lang/expr/parser"
 
+	"github.com/longhaul-tests/longhaul/internal/expression"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -47,11 +45,11 @@ type Gate struct {
 // Parse checks the syntax, and that every name is a param or one of steps.
 // Steps maps each name that the expression may use to a step's id.
 func Parse(source string, params map[string]any, steps map[string]string) (*Gate, error) {
-	tree, err := parser.Parse(source)
+	root, err := expression.Parse(source)
 	if err != nil {
-		return nil, plain(err)
+		return nil, err
 	}
-	g := &Gate{source: source, root: tree.Node, params: params}
+	g := &Gate{source: source, root: root, params: params}
 	metrics := &metricFinder{gate: g, steps: steps, found: map[ast.Node]int{}}
 	if ast.Walk(&g.root, metrics); metrics.err != nil {
 		return nil, metrics.err
@@ -85,32 +83,6 @@ func Value(source string, params map[string]any) (any, error) {
 	return run(g.root, g.env())
 }
 
-// CheckTypes finds an expression that cannot give true or false. Numeric says
-// which metrics are sure to be numbers.
-func (g *Gate) CheckTypes(numeric func(Metric) bool) error {
-	env := g.env()
-	for i, metric := range g.Metrics {
-		if numeric(metric) {
-			env[variable(i)] = 1.0
-		}
-	}
-	_, err := expr.Compile(g.root.String(), expr.Env(env), expr.AllowUndefinedVariables(), expr.AsBool(), secondsFunction)
-	if err != nil && strings.Contains(err.Error(), "expected bool") {
-		return errors.New("it must give true or false: compare it with something")
-	}
-	if err = plain(err); err != nil && strings.Contains(err.Error(), "mismatched types") {
-		for _, name := range g.names {
-			switch value := g.params[name].(type) {
-			case string:
-				return fmt.Errorf("%w; the param %s is %q, not a number", err, name, value)
-			case nil:
-				return fmt.Errorf("%w; the param %s is empty", err, name)
-			}
-		}
-	}
-	return err
-}
-
 // Evaluate judges the gate. It never passes over a metric that is missing.
 func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 	outcome := result.Gate{Expr: g.source, Values: map[string]any{}}
@@ -124,7 +96,7 @@ func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 		outcome.Reason = fmt.Sprintf("%s was not measured, so the gate %s cannot pass", missing, g.source)
 		return outcome
 	}
-	value, err := run(g.root, env)
+	value, err := g.runStrictly(env)
 	passed, isBool := value.(bool)
 	switch {
 	case err != nil:
@@ -243,19 +215,34 @@ var secondsFunction = expr.Function("seconds", func(args ...any) (any, error) {
 	return d.Std().Seconds(), err
 }, new(func(string) float64))
 
-func run(node ast.Node, env map[string]any) (any, error) {
-	program, err := expr.Compile(node.String(), expr.Env(env), secondsFunction)
-	if err != nil {
-		return nil, plain(err)
+func run(node ast.Node, env map[string]any, patches ...expr.Option) (any, error) {
+	source := node.String()
+	if err := expression.Check(source, expr.Env(env), secondsFunction); err != nil {
+		return nil, err
 	}
-	value, err := expr.Run(program, env)
-	return value, plain(err)
+	return evaluate(source, env, patches...)
 }
 
-// plain drops the lines of source that expr adds to its errors.
-func plain(err error) error {
-	if located, ok := errors.AsType[*file.Error](err); ok {
-		return errors.New(located.Message)
+// runStrictly evaluates the whole gate, which must rest on what was measured.
+func (g *Gate) runStrictly(env map[string]any) (any, error) {
+	if len(g.Metrics) == 0 {
+		return nil, errNoMetric
 	}
-	return err
+	patches, err := g.strictly(g.root.String())
+	if err != nil {
+		return nil, err
+	}
+	return run(g.root, env, patches...)
+}
+
+// evaluate takes a source whose types have been checked.
+func evaluate(source string, env map[string]any, options ...expr.Option) (any, error) {
+	budget := expression.NewBudget(0)
+	env = maps.Clone(env)
+	env[expression.BudgetName] = budget
+	program, err := expression.Compile(source, append([]expr.Option{expr.Env(env), secondsFunction}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return expression.Run(program, env, budget)
 }
