@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -92,37 +93,59 @@ func pipelineUser(t *testing.T, example string, into any) (*user, *syncBuffer) {
 	return u, newHook(u, "SLACK_WEBHOOK_URL", http.StatusOK)
 }
 
-func assertRetriedAndReported(u *user, id string, hook *syncBuffer) {
+func assertRetriedAndReported(u *user, id, folder string, hook *syncBuffer) {
 	assert.Equal(u.t, 2, u.stored(id).Attempt)
 	assert.Regexp(u.t, `(?s)PASSED.*Earlier attempts.*infra_error`, u.read("summary.md"))
-	assert.Contains(u.t, u.read("report.html"), "Earlier attempts")
-	assert.Contains(u.t, u.read("junit.xml"), `failures="0" errors="0"`)
+	assert.Contains(u.t, u.read(folder+"report.html"), "Earlier attempts")
+	assert.Contains(u.t, u.read(folder+"junit.xml"), `failures="0" errors="0"`)
 	assert.Regexp(u.t, `^.*"status":"infra_error".*\n.*"status":"passed".*\n$`, hook.String())
 }
 
 func TestTheScriptsOfTheGitHubActionsExample(t *testing.T) {
 	defer light(t)()
 	var workflow struct {
-		Jobs map[string]struct{ Steps []struct{ Run string } }
+		Jobs map[string]struct {
+			Steps []struct {
+				Run  string
+				With struct{ Path string }
+			}
+		}
 	}
 	u, hook := pipelineUser(t, "github-actions.yml", &workflow)
-	u.setenv("RUN_ID=gh-1", "BUILD_URL=https://example.com/1", "PAUSE=0", "GITHUB_STEP_SUMMARY=summary.md")
-	for _, step := range workflow.Jobs["release"].Steps {
+	u.setenv("RUN_ID=gh-1", "BUILD_URL=https://example.com/1", "PAUSE=0", "GITHUB_STEP_SUMMARY=summary.md", "RUNNER_TEMP=temp")
+	u.write("temp/event.json", "{}")
+	steps := workflow.Jobs["release"].Steps
+	u.spawn("env", "RAY_VERSION=", "bash", "-e", "-c", steps[0].Run).exits(1)
+	for _, step := range steps {
 		u.spawn("bash", "-e", "-c", step.Run).exits(0)
 	}
-	assertRetriedAndReported(u, "gh-1", hook)
+	assert.Equal(t, "${{ runner.temp }}/report.html\n${{ runner.temp }}/junit.xml\n", steps[len(steps)-1].With.Path, "only that folder is emptied for each job")
+	assertRetriedAndReported(u, "gh-1", "temp/", hook)
 }
 
 func TestTheScriptsOfTheBuildkiteExample(t *testing.T) {
 	defer light(t)()
 	var pipeline struct{ Steps []struct{ Command string } }
 	u, hook := pipelineUser(t, "buildkite.yml", &pipeline)
+	u.write("test.yaml", "%s, {command: 'until [ -e release ]; do sleep 0.1; done'}]", strings.TrimSuffix(u.read("test.yaml"), "]"))
 	u.setenv("BUILDKITE_BUILD_ID=1", "BUILDKITE_BUILD_URL=https://example.com/1")
 	job := func(step int) *call {
 		return u.spawn("bash", "-e", "-c", strings.ReplaceAll(pipeline.Steps[step].Command, "$$", "$"))
 	}
+	u.setenv("RAY_VERSION=")
+	u.write("junit.xml", "an earlier build's")
+	job(0).exits(1)
+	job(1).exits(result.ExitUsage)
+	assert.Empty(t, u.read("junit.xml"))
+	require.NoError(t, os.Remove(filepath.Join(u.dir, "called")))
+
+	u.setenv("RAY_VERSION=2.54.0")
 	job(0).exits(result.ExitInfra)
+	stopped := job(0)
+	eventually(t, "the job follows the run", func() bool { return strings.Contains(stopped.stderr.String(), "Retrying the run") })
+	stopped.signal(syscall.SIGTERM).exits(143)
+	u.write("release", "")
 	job(0).exits(0)
 	job(1).exits(0)
-	assertRetriedAndReported(u, "bk-1", hook)
+	assertRetriedAndReported(u, "bk-1", "", hook)
 }

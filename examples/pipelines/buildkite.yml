@@ -9,14 +9,20 @@ steps:
   - label: Release tests
     key: release
     timeout_in_minutes: 2880
-    # A retried job keeps the build's id, so it joins the run that is going.
-    command: >-
-      exec longhaul run "$$SUITE" --id "bk-$$BUILDKITE_BUILD_ID" --retry-infra --cancel-on-term
-      --results "$$RESULTS" --set ray_version="$$RAY_VERSION" --label build="$$BUILDKITE_BUILD_URL"
-      --webhook-env SLACK_WEBHOOK_URL
+    # A retried job keeps the build's id, so it joins the run that is going. An agent that is
+    # stopped sends the same signal as the cancel button, so neither may cancel the run.
+    command: |
+      : "$${RAY_VERSION:?is not set, so another Ray would be tested}"
+      id="bk-$$BUILDKITE_BUILD_ID"
+      echo "The run outlives this job. To stop it: longhaul cancel $$id"
+      exec longhaul run "$$SUITE" --id "$$id" --retry-infra --results "$$RESULTS" \
+        --set ray_version="$$RAY_VERSION" --label build="$$BUILDKITE_BUILD_URL" --webhook-env SLACK_WEBHOOK_URL
     retry:
       automatic:
-        - exit_status: -1 # The agent was lost.
+        - signal_reason: agent_stop
+          limit: 5
+        - exit_status: [-1, 143] # The agent was lost, or its machine is shutting down.
+          signal_reason: none
           limit: 5
         - exit_status: [12, 13, 14, 15, 16, 17, 18, 19, 30, 31, 32, 33]
           limit: 2
@@ -26,6 +32,7 @@ steps:
     allow_dependency_failure: true
     command: |
       id="bk-$$BUILDKITE_BUILD_ID"
+      rm -f report.html junit.xml report.md # An earlier build's must not be uploaded.
       longhaul report "$$id" --results "$$RESULTS" --output report.html
       longhaul report "$$id" --results "$$RESULTS" --output junit.xml
       longhaul report "$$id" --results "$$RESULTS" --output report.md

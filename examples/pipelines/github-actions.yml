@@ -26,6 +26,7 @@ jobs:
     steps:
       - name: Run the tests, and again after an infrastructure error
         run: |
+          : "${RAY_VERSION:?is empty, so another Ray would be tested}"
           for _ in 1 2 3; do
             code=0
             longhaul run "$SUITE" --id "$RUN_ID" --retry-infra --results "$RESULTS" \
@@ -43,17 +44,18 @@ jobs:
         if: cancelled()
         run: longhaul cancel "$RUN_ID" --results "$RESULTS"
 
+      # The runner empties RUNNER_TEMP for each job. Its workspace may hold an earlier build's reports.
       - name: Write the reports
         if: always()
         run: |
           longhaul report "$RUN_ID" --results "$RESULTS" --format markdown >> "$GITHUB_STEP_SUMMARY"
-          longhaul report "$RUN_ID" --results "$RESULTS" --output report.html
-          longhaul report "$RUN_ID" --results "$RESULTS" --output junit.xml
+          longhaul report "$RUN_ID" --results "$RESULTS" --output "$RUNNER_TEMP/report.html"
+          longhaul report "$RUN_ID" --results "$RESULTS" --output "$RUNNER_TEMP/junit.xml"
 
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: reports-${{ github.run_attempt }}
           path: |
-            report.html
-            junit.xml
+            ${{ runner.temp }}/report.html
+            ${{ runner.temp }}/junit.xml
