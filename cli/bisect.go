@@ -47,6 +47,7 @@ It exits 0 with a value or, if skips leave no other way, a range, and 41 if the 
 	set.StringVar(&flags.minEffect, "min-effect", "5%", "the `share` by which the metric must be worse at the last value")
 	set.BoolVar(&flags.AnyFailure, "any-failure", false, "a value is bad also if it fails elsewhere than the last one does")
 	set.BoolVar(&flags.Fresh, "fresh", false, "reuse no stored run")
+	set.BoolVar(&flags.TrustTags, "trust-tags", false, "reuse the stored runs of tags and branches too, since none has moved")
 	set.IntVar(&flags.Confirm, "confirm", wire.DefaultConfirm, "so many runs must agree on each side of the answer")
 	set.IntVar(&flags.MaxRepeats, "max-repeats", 0, fmt.Sprintf("run a value at most so often (default %d, or twice --confirm)", wire.DefaultMaxRepeats))
 	set.IntVar(&flags.MaxRuns, "max-runs", wire.DefaultMaxRuns, "start at most so many runs, and then give the range")
@@ -54,6 +55,7 @@ It exits 0 with a value or, if skips leave no other way, a range, and 41 if the 
 	_ = command.MarkFlagRequired("param") // The flag exists.
 	command.MarkFlagsMutuallyExclusive("values", "values-file")
 	command.MarkFlagsMutuallyExclusive("metric", "any-failure")
+	command.MarkFlagsMutuallyExclusive("fresh", "trust-tags")
 	flags.addTo(command)
 	a.addStartFlags(command, &flags.startFlags)
 	return command

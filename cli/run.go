@@ -102,7 +102,8 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run a built-in test or a test file, and exit with its verdict.
 
 Ctrl-C cancels the run and cleans up. Ctrl-\, SIGTERM, SIGHUP or a lost terminal leaves
-it going. With an --id that exists, no second run starts: the command joins the first.
+it going. With an --id that exists, no second run starts: the command joins the first,
+or prints its verdict.
 If TEST_OUTPUT_JSON is set, the metrics are also written to the file that it names.`,
 		Example: `  longhaul run serve-soak --size smoke
   longhaul run serve-soak --set ray_version=2.54.0 --set duration=2h --set round=20m
@@ -141,6 +142,9 @@ func (a *app) startAndWait(ctx context.Context, b *backend, prepared *starter.Pr
 	status, err := b.find(ctx, id)
 	verb := "Joining"
 	if errors.Is(err, starter.ErrNotFound) {
+		if err := b.checkHistory(ctx, prepared); err != nil {
+			return err
+		}
 		never := func(starter.Status) bool { return false }
 		if err = b.launch(ctx, id, never, func(ctx context.Context) error { return b.Start(ctx, id, prepared) }); err == nil {
 			verb = "Started"
@@ -155,12 +159,24 @@ func (a *app) startAndWait(ctx context.Context, b *backend, prepared *starter.Pr
 	if err := prepared.Matches(status.Record); err != nil {
 		return err
 	}
-	if status.Open {
+	joined := verb != "Started"
+	retries := joined && flags.retryInfra && status.Record.Status == result.InfraError
+	// A failure that stands keeps its exit code, wherever its results are.
+	if joined && (status.Open || retries || status.Record.Status == result.Passed) {
+		if err := b.checkResults(ctx, status); err != nil {
+			return err
+		}
+	}
+	switch record := status.Record; {
+	case status.Open:
 		a.announce(b, verb, id)
-	} else if flags.retryInfra && verb != "Started" && status.Record.Status == result.InfraError {
+	case retries:
 		if status, err = a.retry(ctx, b, status, starter.RetryOptions{Keep: flags.keep.Std()}); err != nil {
 			return err
 		}
+	case joined && record.ExitCode != nil:
+		a.say("Nothing ran: the run %s has ended, and its verdict is from %s. For a new run, choose another id.",
+			id, cmp.Or(record.EndedAt, record.StartedAt).Local().Format("2006-01-02 15:04:05 MST"))
 	}
 	return a.awaitUnlessDetached(ctx, b, status, flags.detach)
 }

@@ -107,7 +107,21 @@ func statusText(status starter.Status, live map[string]wire.Live) string {
 	}
 	text += fmt.Sprintf("%s %s after %s (exit %d)", strings.ToUpper(string(record.Status)), record.ID,
 		words.Duration(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
-	return strings.TrimSuffix(text+": "+record.Reason, ": ") + "\n"
+	return strings.TrimSuffix(text+": "+cmp.Or(record.Reason, notComparedText(record)), ": ") + "\n"
+}
+
+// notComparedText names the runs of a suite that had no baseline, if there are any.
+func notComparedText(record result.Record) string {
+	var names []string
+	for _, m := range record.Runs {
+		if m.Reason == result.NotCompared && record.Kind == result.KindSuite {
+			names = append(names, m.Name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return result.NotCompared + " for " + words.Clip(strings.Join(names, ", "), 200)
 }
 
 // faultLines words the kills and the misses, in the order of their times.

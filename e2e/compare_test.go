@@ -3,6 +3,8 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,14 +79,57 @@ steps:
       echo '{"perf_metrics": [{"perf_metric_name": "wait", "perf_metric_type": "LATENCY", "perf_metric_value": ${{ ms }}}]}' > "$TEST_OUTPUT_JSON"
 no_regression: {last: 10}
 `)
-	assert.Contains(t, u.expect(0, "run", file, "--id", "first").stdout.String(), "nothing was compared")
+	u.setenv("CI=true")
+	for _, name := range []string{file, u.write("suite.yaml", "tests: [test.yaml]")} {
+		assert.Contains(t, u.expect(result.ExitUsage, "run", name).stderr.String(), "no_regression would never compare: CI is set")
+	}
+	first := u.expect(0, "run", file, "--id", "first", "--results", filepath.Join(u.home, "results"))
+	assert.Regexp(t, `PASSED first .*: not compared`, first.stdout.String())
 	slower := u.verdict(41, "run", file, "--set", "ms=20")
 	assert.Equal(t, "wait regressed by 100.0%", slower.Reason)
 	assert.Equal(t, []string{"first"}, slower.Comparison.BaselineRuns)
 
-	found := u.verdict(0, "bisect", file, "--param", "ms", "--values", "10,11,12,20", "--confirm", "1")
+	bisect := []string{"bisect", file, "--param", "ms", "--values", "10,11,12,20", "--confirm", "1", "--id", "bisect"}
+	found := u.verdict(0, bisect...)
 	assert.Equal(t, "12", found.Bisection.FirstBad, "the run of 11 passed, and did not become a baseline")
 	assert.Len(t, found.Runs, 2, "both ends were in the store")
+	assertNothingRunsAgain(u, bisect...)
+}
+
+// assertNothingRunsAgain repeats a command with an --id that has passed.
+func assertNothingRunsAgain(u *user, args ...string) {
+	assert.Regexp(u.t, `Nothing ran: .* its verdict is from \d{4}-`, u.expect(0, args...).stderr.String())
+	assert.Contains(u.t, u.expect(result.ExitUsage, append(args, "--results", "other")...).stderr.String(), "with its results in "+u.home)
+}
+
+func TestAGateThatWouldNeverCompareAndAnIdThatHasEnded(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	file := u.write("test.yaml", `
+params: {build: 0}
+steps:
+  - command: |
+      echo ${{ build }} >> runs
+      echo '{"perf_metrics": [{"perf_metric_name": "wait", "perf_metric_type": "LATENCY", "perf_metric_value": 1}]}' > "$TEST_OUTPUT_JSON"
+no_regression: true
+`)
+	commands := [][]string{
+		{"run", file, "--set", "build=1", "--id", "test"},
+		{"run", u.write("suite.yaml", "tests: [test.yaml]"), "--set", "build=2", "--id", "suite"},
+	}
+	for _, args := range commands {
+		first := u.expect(0, args...)
+		assert.Regexp(t, `PASSED .*: not compared`, first.stdout.String())
+		assert.NotContains(t, first.stderr.String(), "Nothing ran")
+	}
+	assert.Contains(t, u.verdict(result.ExitInvalidInput, "run", file, "--set", "build=3").Reason, "all differ in build")
+
+	for _, args := range commands {
+		assertNothingRunsAgain(u, args...)
+	}
+	require.NoError(t, os.Symlink(filepath.Join(u.home, "results"), filepath.Join(u.dir, "same")))
+	u.expect(0, append(commands[0], "--results", "same")...)
+	assert.Equal(t, "1\n2\n", u.read("runs"))
 }
 
 func TestASlowerServeAppIsFlaggedAndAnUnchangedOneIsNot(t *testing.T) {

@@ -45,7 +45,7 @@ type user struct {
 func newUser(t *testing.T) *user {
 	u := &user{t: t, dir: t.TempDir(), home: t.TempDir()}
 	u.env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "TEMPORAL_") || strings.HasPrefix(entry, "LONGHAUL_") || strings.HasPrefix(entry, "TEST_OUTPUT_JSON=")
+		return strings.HasPrefix(entry, "TEMPORAL_") || strings.HasPrefix(entry, "LONGHAUL_") || strings.HasPrefix(entry, "TEST_OUTPUT_JSON=") || strings.HasPrefix(entry, "CI=")
 	})
 	u.setenv("LONGHAUL_HOME="+u.home, "LONGHAUL_CACHE="+cache, "LONGHAUL_TEMPORAL="+need(t, temporalCLI),
 		"TEMPORAL_CONFIG_FILE="+filepath.Join(u.home, "none.toml"), "TEMPORAL_VERSION_CHECK_DISABLED=1")

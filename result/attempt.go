@@ -47,6 +47,9 @@ func (r Record) AsEarlier() Attempt {
 // Ended gives the next revision of a record, with a verdict and no step that is still open.
 func (r Record) Ended(code int, reason string, at time.Time) Record {
 	r.Status, r.ExitCode, r.Reason, r.EndedAt = StatusOf(code), &code, reason, at.UTC()
+	if code == ExitPassed && reason == "" && r.Comparison != nil && len(r.Comparison.BaselineRuns) == 0 {
+		r.Reason = NotCompared
+	}
 	r.Flaky = code == ExitPassed && slices.ContainsFunc(r.Attempts, func(a Attempt) bool { return a.Status == Failed || a.Status == Timeout || a.FailedGate })
 	r.Revision++
 	closed := func(status *Status) {

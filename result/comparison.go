@@ -9,6 +9,9 @@ type Comparison struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
+// NotCompared is the reason of a run that passed no_regression with nothing to compare with.
+const NotCompared = "not compared: no_regression has no baseline yet"
+
 // ComparedMetric is one perf metric of a Comparison. A figure that does not exist is nil.
 type ComparedMetric struct {
 	Name string   `json:"name"`
@@ -21,6 +24,8 @@ type ComparedMetric struct {
 	// deviation of the baseline runs, and nil if they are so few that a fixed threshold decides.
 	Change *float64 `json:"change"`
 	Noise  *float64 `json:"noise"`
+	// Drift is set for a metric that regressed as part of a steady decline: the change since that began.
+	Drift *float64 `json:"drift,omitempty"`
 	// A Value from Low to High is unchanged.
 	Low     *float64 `json:"low"`
 	High    *float64 `json:"high"`

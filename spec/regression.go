@@ -1,8 +1,10 @@
 package spec
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/longhaul-tests/longhaul/internal/suggest"
 	"github.com/longhaul-tests/longhaul/internal/wire"
 )
 
@@ -37,6 +39,13 @@ func (r *resolver) resolveRegression(n *node) {
 		r.errorf(n.keyOr("baseline", n), "%s.baseline must be a list of 1 to %d run ids", field, mostBaselineRuns)
 	case slices.ContainsFunc(settings.Accept, func(a wire.Accept) bool { return a.Run == "" }):
 		r.errorf(n.keyOr("accept", n), "%s.accept needs the id of the run that showed the change", field)
+	}
+	for _, name := range settings.Per {
+		if _, known := r.plan.Params[name]; !known {
+			r.errorf(n.keyOr("per", n), "%s.per: there is no param %s: %s", field, name, suggest.Hint(name, slices.Sorted(maps.Keys(r.plan.Params))))
+		} else if slices.Contains(r.plan.UnderTest, name) {
+			r.errorf(n.keyOr("per", n), "%s.per: %s is in under_test, whose values share one history", field, name)
+		}
 	}
 	r.plan.NoRegression = settings
 }

@@ -35,6 +35,7 @@ func TestTheMistakesInNoRegression(t *testing.T) {
 		"no_regression: {min_effect: 5}":              "no_regression.min_effect: 5 is ambiguous: write 5%",
 		"no_regression: {threshold: -5%}":             "no_regression.threshold: cannot be negative",
 		"no_regression: {accept: [reason: faster]}":   "no_regression.accept needs the id",
+		"no_regression: {per: users}":                 "no_regression.per: there is no param users",
 		"no_regression: {lsat: 3}":                    "unknown field lsat in no_regression: did you mean last?",
 		"gates: [no_regression: 1, no_regression: 2]": "no_regression is given twice",
 	} {

@@ -26,8 +26,9 @@ type Bisect struct {
 	MinEffect *float64
 	// AnyFailure makes a value bad also if it fails elsewhere than the last value does.
 	AnyFailure bool
-	// Fresh leaves the stored runs unused.
-	Fresh bool
+	// Fresh leaves the stored runs unused. TrustTags reuses them also where a tag or a
+	// branch may have moved since.
+	Fresh, TrustTags bool
 	// Confirm is how many runs must agree on each side of the answer, MaxRepeats bounds
 	// the runs of a value, and MaxRuns all runs. Retries follow an infrastructure error.
 	Confirm, MaxRepeats, MaxRuns, Retries int
@@ -36,7 +37,7 @@ type Bisect struct {
 // PrepareBisect is Prepare for a bisect, whose record has the kind "bisect". It checks
 // the test with every value.
 func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
-	request := wire.BisectRequest{Param: b.Param, Values: b.Values, Retries: b.Retries, Fresh: b.Fresh, Rules: wire.Rules{
+	request := wire.BisectRequest{Param: b.Param, Values: b.Values, Retries: b.Retries, Fresh: b.Fresh, TrustTags: b.TrustTags, Rules: wire.Rules{
 		Metric: b.Metric, MinEffect: (*wire.Share)(b.MinEffect), AnyFailure: b.AnyFailure, Confirm: b.Confirm, MaxRepeats: b.MaxRepeats, MaxRuns: b.MaxRuns,
 	}}
 	if err := request.Check(); err != nil {

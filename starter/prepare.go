@@ -42,6 +42,7 @@ type Test struct {
 type Prepared struct {
 	request wire.Request
 	plan    wire.Plan
+	kinds   *step.Registry
 }
 
 // Prepare reads and checks a test. It needs no server. Kinds are the kinds of
@@ -77,7 +78,7 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 		source, _ := json.Marshal(map[string]any{"attach": map[string]any{"address": test.RayAddress, "allow_scaling": test.AllowScaling}}) // It is only text.
 		request.Cluster = &wire.ClusterFile{Name: "--ray-address", Source: string(source)}
 	}
-	p := &Prepared{}
+	p := &Prepared{kinds: registry}
 	if p.request, p.plan, err = catalog.Load(request, registry); err != nil {
 		return nil, err
 	}
@@ -86,6 +87,26 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 
 // Name is the test's own name.
 func (p *Prepared) Name() string { return p.plan.Test }
+
+// ComparedTests names the tests, itself or those of a suite, that have a no_regression gate.
+func (p *Prepared) ComparedTests() (names []string, err error) {
+	if p.plan.NoRegression != nil {
+		names = append(names, p.plan.Test)
+	}
+	if p.plan.Kind != result.KindSuite {
+		return names, nil
+	}
+	suite := p.request.Suite.Plan
+	for _, m := range suite.Members {
+		plan, err := catalog.Resolve(suite.RequestOf(m), p.kinds)
+		if err != nil {
+			return nil, err
+		} else if plan.NoRegression != nil {
+			names = append(names, plan.Test)
+		}
+	}
+	return names, nil
+}
 
 // Plan gives the resolved plan, as `longhaul validate --json` prints it.
 func (p *Prepared) Plan() (json.RawMessage, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/bisect"
 	"github.com/longhaul-tests/longhaul/internal/compare"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/suggest"
@@ -50,7 +51,8 @@ func (b bisector) plan(_ context.Context, req wire.Request) (wire.Plan, error) {
 }
 
 // stored gives the latest runs of each value that said something about the product.
-// Unlike a baseline, they must be of the very same test file.
+// Unlike a baseline, they must be of the very same test file, and of a value that
+// cannot have moved. Those of the bisect's own earlier attempts always count.
 func (b bisector) stored(ctx context.Context, in wire.StoredTrialsInput) (trials []wire.Trial, err error) {
 	const most = 1000 // They travel with every decision.
 	plans, err := b.plans(in.Request)
@@ -61,7 +63,8 @@ func (b bisector) stored(ctx context.Context, in wire.StoredTrialsInput) (trials
 	if err != nil {
 		return nil, err
 	}
-	rules, counts := in.Request.Bisect.WithDefaults(), make([]int, len(plans))
+	asked := in.Request.Bisect
+	rules, counts := asked.WithDefaults(), make([]int, len(plans))
 	_, err = compare.Search(ctx, s, plans[0].Test, func(r result.Record) bool {
 		if r.Kind != "" || r.ExitCode == nil || !isOfProduct(r.Status) {
 			return true
@@ -69,7 +72,10 @@ func (b bisector) stored(ctx context.Context, in wire.StoredTrialsInput) (trials
 		i := slices.IndexFunc(plans, func(p wire.Plan) bool {
 			return p.Size == r.Size && p.TestDigest == r.TestDigest && len(compare.DifferingParams(p.Params, r.Params)) == 0
 		})
-		if i >= 0 && counts[i] < rules.MaxRepeats {
+		if i < 0 || counts[i] >= rules.MaxRepeats {
+			return true
+		}
+		if asked.TrustTags || r.Labels[wire.BisectLabel] == in.Env.RunID || !bisect.MayHaveMoved(plans[i], asked.Param) {
 			// Without the metric, an old run is no reason to skip its value.
 			if trial := trialOf(r, i, rules.Metric); rules.Metric == "" || trial.Figure != nil {
 				trial.Reused = true

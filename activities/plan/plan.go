@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/bundle"
+	"github.com/longhaul-tests/longhaul/internal/compare"
 	"github.com/longhaul-tests/longhaul/internal/gate"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/memo"
@@ -139,6 +140,11 @@ func (a *attempt) describe(ctx context.Context) {
 
 // claim makes all that the plan rests on.
 func (a *attempt) claim(ctx context.Context, past history) error {
+	if settings := a.Plan.NoRegression; settings != nil && a.Env.Attempt == 1 {
+		if err := compare.CheckComparable(ctx, a.store, a.Plan.NewRecord(a.Env.RunID, 1, a.request.Labels, time.Now()), *settings); err != nil {
+			return err
+		}
+	}
 	request := a.request
 	request.Retry = nil
 	if err := store.PutJSON(ctx, a.store, a.keys().Request(), request); err != nil {

@@ -50,6 +50,7 @@ func (f *Finder) Last(ctx context.Context, pair *Pair, n int) error {
 	}
 	switch pair.Baseline, pair.Last = earlier, n; {
 	case len(earlier) > 0:
+		pair.LeadsUp = true
 	case len(later) > 0:
 		pair.Baseline = later
 		f.notef("no earlier run passed, so the baseline is of later ones")

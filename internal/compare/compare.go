@@ -26,6 +26,8 @@ type Pair struct {
 	Accepted []Run
 	// Last keeps an accepted run in the baseline only until so many follow it. Zero keeps it for good.
 	Last int
+	// LeadsUp says that the baseline is the runs just before the new one, so that a steady decline shows.
+	LeadsUp bool
 }
 
 // Compare gives a verdict for each metric. The pairs share one risk of a false alarm.
@@ -94,7 +96,9 @@ func (p Pair) rows(settings wire.NoRegression) (rows []row) {
 				break
 			}
 		}
-		r.collect(baseline, name)
+		if r.collect(baseline, name); p.LeadsUp {
+			r.sample.Worse = map[result.PerfType]int{result.Throughput: -1, result.Latency: 1}[r.Type]
+		}
 		// One run that had a metric long ago does not make it missing for ever.
 		expected := len(r.runs) > 0 && (2*len(r.runs) >= len(baseline) || r.runs[len(r.runs)-1] == baseline[len(baseline)-1].Name)
 		switch {
@@ -196,6 +200,9 @@ func (r *row) judge(band noise.Band) {
 		r.Verdict = result.Unchanged
 	case (side < 0) == (r.Type == result.Throughput):
 		r.Verdict = result.Regressed
+		if drift := *r.Value/band.Start - 1; band.Start > 0 && !math.IsInf(drift, 0) {
+			r.Drift, r.notes = &drift, append(r.notes, fmt.Sprintf("a steady decline: %+.1f%% since %s", 100*drift, r.runs[0]))
+		}
 	default:
 		r.Verdict = result.Improved
 	}

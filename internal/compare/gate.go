@@ -73,6 +73,8 @@ func Failure(c result.Comparison) string {
 		switch {
 		case m.Verdict == result.MetricMissing:
 			reasons = append(reasons, m.Name+" is missing")
+		case m.Drift != nil:
+			reasons = append(reasons, fmt.Sprintf("%s regressed by %.1f%% over %d runs", m.Name, 100*max(*m.Drift, -*m.Drift), m.Runs+1))
 		case m.Verdict == result.Regressed && m.Change != nil:
 			reasons = append(reasons, fmt.Sprintf("%s regressed by %.1f%%", m.Name, 100*max(*m.Change, -*m.Change)))
 		case m.Verdict == result.Regressed:

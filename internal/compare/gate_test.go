@@ -98,7 +98,7 @@ func TestOnlyPassingRunsOfTheSameKindAreABaseline(t *testing.T) {
 	assert.Contains(t, got.Notes[0], "torn")
 }
 
-func TestAPinnedBaselineCatchesADriftThatTheLatestRunsFollow(t *testing.T) {
+func TestAPinnedBaselineCatchesADriftSoonerThanTheLatestRuns(t *testing.T) {
 	failsOn := func(settings wire.NoRegression) int {
 		n := newNightly(t)
 		for _, speed := range []float64{100, 101, 99, 100.5, 99.5} {
@@ -112,11 +112,58 @@ func TestAPinnedBaselineCatchesADriftThatTheLatestRunsFollow(t *testing.T) {
 		}
 		return 0
 	}
-	assert.Zero(t, failsOn(wire.NoRegression{Last: 5}))
+	assert.Equal(t, 4, failsOn(wire.NoRegression{Last: 5}))
 	assert.Equal(t, 2, failsOn(wire.NoRegression{Baseline: []string{"day-1", "day-2", "day-3", "day-4", "day-5"}}))
 
 	out := newNightly(t).run(wire.NoRegression{Baseline: []string{"gone"}}, 100, 10)
 	assert.Equal(t, result.Gate{Expr: "no_regression", Reason: "no_regression: the pinned run gone is not in the store"}, out.Gate)
+}
+
+func TestASteadyDeclineFailsUntilItIsMendedOrAccepted(t *testing.T) {
+	n, settings := newNightly(t), wire.NoRegression{}
+	for speed := 97.0; speed >= 49; speed -= 3 {
+		out := n.run(settings, speed, 10)
+		assert.Equal(t, speed > 82, out.Gate.Passed, speed)
+		if speed == 82 {
+			assert.Equal(t, "speed regressed by 15.6% over 6 runs", out.Gate.Reason)
+		}
+	}
+	assert.True(t, n.run(settings, 96, 10).Gate.Passed)
+	assert.True(t, n.run(wire.NoRegression{Accept: []wire.Accept{{Run: "day-17"}}}, 70, 10).Gate.Passed)
+
+	n = newNightly(t)
+	for i := range 5 {
+		n.run(settings, 100+3*float64(i), 100+3*float64(i))
+	}
+	assert.Equal(t, "latency regressed by 14.9% over 6 runs", n.run(settings, 115, 115).Gate.Reason, "a steady gain is no decline")
+}
+
+func TestAParamThatDiffersInEveryRunIsRefused(t *testing.T) {
+	type run struct {
+		build, users int
+		suite        string
+	}
+	// firstRefused gives the number of that run, from 1, or 0.
+	firstRefused := func(settings wire.NoRegression, runs ...run) int {
+		n := newNightly(t)
+		for i, r := range runs {
+			record := n.next(100, 10)
+			record.Params["build"], record.Params["users"], record.Labels = r.build, r.users, map[string]string{"suite": r.suite}
+			if err := CheckComparable(t.Context(), n, record, settings); err != nil {
+				assert.ErrorContains(t, err, "all differ in build, and")
+				return i + 1
+			}
+			n.save(record)
+		}
+		return 0
+	}
+	builds := []run{{build: 1}, {build: 2}, {build: 3}}
+	assert.Equal(t, 3, firstRefused(wire.NoRegression{}, builds...))
+	assert.Zero(t, firstRefused(wire.NoRegression{Per: []string{"build"}}, builds...))
+	assert.Zero(t, firstRefused(wire.NoRegression{Baseline: []string{"day-1"}}, builds...))
+	assert.Zero(t, firstRefused(wire.NoRegression{}, run{users: 1}, run{users: 1}, run{users: 2}, run{users: 3}), "two trials beside a history")
+	assert.Zero(t, firstRefused(wire.NoRegression{}, run{0, 1, "a"}, run{0, 2, "a"}, run{0, 3, "a"}, run{0, 4, "b"}, run{0, 1, "b"}), "a matrix that grows")
+	assert.Equal(t, 5, firstRefused(wire.NoRegression{}, run{1, 1, "a"}, run{1, 2, "a"}, run{2, 1, "b"}, run{2, 2, "b"}, run{3, 1, "c"}), "a matrix of each build")
 }
 
 func TestAnAcceptedChangeStopsFailingAndHidesNoOther(t *testing.T) {

@@ -66,7 +66,7 @@ func History(ctx context.Context, s store.Store, record result.Record, limit int
 	}
 	slices.Reverse(runs)
 	slices.Reverse(baseline)
-	metrics := Compare(wire.NoRegression{}, Pair{New: RunOf(record), Baseline: baseline}).Metrics
+	metrics := Compare(wire.NoRegression{}, Pair{New: RunOf(record), Baseline: baseline, LeadsUp: true}).Metrics
 	var all []Series
 	for _, metric := range metrics {
 		if record.Comparison != nil {

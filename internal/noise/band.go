@@ -10,7 +10,7 @@ const (
 	MinRuns = 5
 	// alarmRisk is how often a run of unchanged code may leave a band on the worse
 	// side, over all its metrics. Half of the 1% that the docs promise is left for
-	// the cost of dropping outliers and of borrowing.
+	// driftRisk, and the cost of dropping outliers and of borrowing.
 	alarmRisk = 0.005
 
 	// Among borrowFrom metrics or more, the typical noise counts for up to mostBorrowed
@@ -32,6 +32,9 @@ var DefaultLimits = Limits{MinEffect: 0.05, Threshold: 0.15}
 type Sample struct {
 	Values []float64
 	Limits
+	// Worse is -1 if lower is worse and 1 if higher is, for Values that lead up to the
+	// next one in time. With 0, no steady decline is looked for.
+	Worse int
 }
 
 // Band is where the next value of an unchanged metric is expected.
@@ -43,6 +46,8 @@ type Band struct {
 	Noise float64
 	// Wild has the indices of the values that Noise leaves out.
 	Wild []int
+	// Start is the level from which the sample has steadily got worse, if that has narrowed the band.
+	Start float64
 }
 
 // Side is -1 for a value under the band, 1 for one over it, and otherwise 0.
@@ -83,6 +88,7 @@ func Bands(samples []Sample) []Band {
 	typical := typicalOf(spreads)
 	for j, i := range measured {
 		bands[i] = spreads[j].band(bands[i].Centre, samples[i].MinEffect, typical, alarmRisk/float64(len(measured)))
+		bands[i].narrowForDrift(samples[i], driftRisk/float64(len(measured)))
 	}
 	return bands
 }

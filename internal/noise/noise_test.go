@@ -29,7 +29,7 @@ func TestABandHoldsItsCentreAndDoesNotDependOnTheUnit(t *testing.T) {
 		for _, value := range values {
 			scaled, huge = append(scaled, value*1024), append(huge, value*1e299)
 		}
-		band := func(values []float64) Band { return Bands([]Sample{{values, DefaultLimits}})[0] }
+		band := func(values []float64) Band { return Bands([]Sample{{Values: values, Limits: DefaultLimits}})[0] }
 		for _, b := range []Band{band(values), band(huge)} {
 			assert.Zero(t, b.Side(b.Centre))
 			assert.True(t, b.Low >= 0 && b.High <= math.MaxFloat64 && b.Noise <= math.MaxFloat64, "%+v", b)

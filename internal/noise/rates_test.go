@@ -34,7 +34,7 @@ func (s scenario) rates() (alarms, caught float64) {
 				noise *= math.Pow(3, 2*random.Float64()-1)
 			}
 			draw := func() float64 { return max(100*(1+noise*random.NormFloat64()), 0) }
-			samples[m].Limits, next[m] = DefaultLimits, draw()
+			samples[m].Limits, samples[m].Worse, next[m] = DefaultLimits, []int{-1, 1}[m%2], draw()
 			for range s.runs {
 				samples[m].Values = append(samples[m].Values, draw())
 			}
@@ -44,7 +44,7 @@ func (s scenario) rates() (alarms, caught float64) {
 		}
 		bands := Bands(samples)
 		for m, band := range bands {
-			if band.Side(next[m]) == []int{-1, 1}[m%2] {
+			if band.Side(next[m]) == samples[m].Worse {
 				alarms++
 				break
 			}
@@ -83,5 +83,51 @@ func TestErrorRates(t *testing.T) {
 		t.Log(line)
 		assert.LessOrEqual(t, alarms, c.mostAlarms, line)
 		assert.GreaterOrEqual(t, caught, c.leastCaught, line)
+	}
+}
+
+// nightly judges runs as the gate does, against the latest ten that passed. The figure
+// loses a share with each run. It gives the numbers of the runs that failed, from 1.
+func nightly(random *rand.Rand, runs int, noise, loss float64, worse int) (failed []int) {
+	var passed []float64
+	for run := 1; run <= runs; run++ {
+		value := 100 * math.Pow(1-loss, float64(run)) * (1 + noise*random.NormFloat64())
+		if run > 1 && Bands([]Sample{{Values: passed[max(len(passed)-10, 0):], Limits: DefaultLimits, Worse: worse}})[0].Side(value) < 0 {
+			failed = append(failed, run)
+		} else {
+			passed = append(passed, value)
+		}
+	}
+	return failed
+}
+
+// With -v this prints the second table of docs/compare.md.
+func TestErrorRatesOfASteadyDecline(t *testing.T) {
+	for _, c := range []struct{ noise, loss, leastCaught, mostAlarms float64 }{
+		{noise: 0.01, loss: 0.01, leastCaught: 0.99},
+		{noise: 0.03, loss: 0.04, leastCaught: 0.99},
+		{noise: 0.03, loss: 0.02, leastCaught: 0.95},
+		{noise: 0.03, loss: 0.01, leastCaught: 0.5},
+		{noise: 0.05, loss: 0.02, leastCaught: 0.7},
+		{noise: 0.01, mostAlarms: 0.001},
+		{noise: 0.03, mostAlarms: 0.01},
+		{noise: 0.05, mostAlarms: 0.02},
+	} {
+		const runs = 17
+		rates := func(worse int) (histories, ofRuns float64) {
+			random := rand.New(rand.NewPCG(7, 7))
+			for range *trials {
+				failed := float64(len(nightly(random, runs, c.noise, c.loss, worse)))
+				histories, ofRuns = histories+min(failed, 1), ofRuns+failed/runs
+			}
+			return histories / float64(*trials), ofRuns / float64(*trials)
+		}
+		caught, alarms := rates(-1)
+		caughtWithout, alarmsWithout := rates(0)
+		line := fmt.Sprintf("%+v: %.1f%% of histories and %.2f%% of runs fail; by the band alone %.1f%% and %.2f%%", c, 100*caught, 100*alarms, 100*caughtWithout, 100*alarmsWithout)
+		t.Log(line)
+		if assert.GreaterOrEqual(t, caught, c.leastCaught, line); c.loss == 0 {
+			assert.LessOrEqual(t, alarms, c.mostAlarms, line)
+		}
 	}
 }

@@ -39,6 +39,8 @@ type BisectRequest struct {
 	Retries int `json:"retries,omitempty"`
 	// Fresh leaves the stored runs unused.
 	Fresh bool `json:"fresh,omitempty"`
+	// TrustTags reuses them also where a tag or a branch may have moved since.
+	TrustTags bool `json:"trust_tags,omitempty"`
 	Rules
 }
 

@@ -25,6 +25,8 @@ type NoRegression struct {
 	Metrics map[string]Limits `json:"metrics,omitempty"`
 	// Ignore has the names or patterns of the metrics that are not compared.
 	Ignore []string `json:"ignore,omitempty"`
+	// Per names the params that are meant to have a history for each value, however many new ones come.
+	Per []string `json:"per,omitempty"`
 }
 
 // Limits say how large a change must be to count. Nil leaves the default.
