@@ -103,9 +103,9 @@ def judge(environment, **_):
     environment.process_exit_code = 3`, exit: 40, reason: "set process_exit_code to 3"},
 	"an exit code from a task": {code: plainShopper + `
         self.environment.process_exit_code = 4`, exit: 40, reason: "set process_exit_code to 4"},
-	"a syntax error":    {code: "def", exit: 40, reason: "could not run the locustfile.*SyntaxError"},
-	"no users":          {exit: 40, reason: "locustfile: No User class found"},
-	"an unknown option": {code: plainShopper, fields: "args: [--colour=red]", exit: 40, reason: "unrecognized arguments: --colour"},
+	"a syntax error":    {code: "def", exit: 11, reason: "could not run the locustfile.*SyntaxError"},
+	"no users":          {exit: 11, reason: "locustfile: No User class found"},
+	"an unknown option": {code: plainShopper, fields: "args: [--colour=red]", exit: 11, reason: "unrecognized arguments: --colour"},
 	"a listener that raises": {code: plainShopper + `
 @events.test_start.add_listener
 def prepare(**_):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 )
 
 // samplePrefix marks a sample among what a generator in a pod, or Locust, prints.
@@ -121,12 +122,13 @@ func (in *Intake) WindowEnd(job Job) (at time.Time, grace time.Duration, known b
 func (in *Intake) End(at time.Time) error { return in.end(at, "") }
 
 // FailLocustfile ends a load whose locustfile has ended Locust, given the last that it printed.
+// Before the load has begun the service cannot be the cause, so the error blames the test.
 func (in *Intake) FailLocustfile(lastWords string) error {
-	at := time.Now()
-	if start := in.folder.Start(); !start.IsZero() {
-		at = start.Add(time.Duration(max(in.Last.From, in.Last.To)) * time.Millisecond)
+	reason, start := "Locust could not run the locustfile: "+lastWords, in.folder.Start()
+	if start.IsZero() {
+		return in.folder.NoteFailure(verdict.OfTest(reason))
 	}
-	return in.end(at, "Locust could not run the locustfile: "+lastWords)
+	return verdict.OfMachine(in.end(start.Add(time.Duration(max(in.Last.From, in.Last.To))*time.Millisecond), reason))
 }
 
 func (in *Intake) end(at time.Time, fatal string) error {

@@ -132,7 +132,7 @@ func (s *shift) lastWords(ctx context.Context, leader corev1.Pod, loss string, b
 		return "", err
 	}
 	if fault, ok := errors.AsType[locustfileError](broken); ok && !s.intake.Ended() {
-		return "", verdict.OfMachine(s.intake.FailLocustfile(string(fault)))
+		return "", s.intake.FailLocustfile(string(fault))
 	}
 	return loss, broken
 }
