@@ -47,7 +47,7 @@ gates: [counted.availability > 0.8]
 	u.signal("ray::Sender", syscall.SIGKILL)
 
 	record := run.exits(40).record()
-	assert.Regexp(t, `^broken: the node \w+ \(127.0.0.1\) did not report`, record.Reason)
+	assert.Regexp(t, `^broken: on the node \w+ \(127.0.0.1\), the sender was lost`, record.Reason)
 	assertNodesAddUp(t, record)
 	assert.Contains(t, stepOf(record, "traffic").Note, "per generator")
 	assert.GreaterOrEqual(t, metric(t, record, "traffic", "latency_p50_ms"), 10.0)

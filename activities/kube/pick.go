@@ -45,7 +45,7 @@ func (a activities) pickVictim(ctx context.Context, kill wire.Kill) (wire.Kill, 
 	if kill.Miss = miss; miss != nil {
 		return kill, nil
 	}
-	kill.Victim = &wire.Victim{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName}
+	kill.Victim = &wire.Victim{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, IP: pod.Status.PodIP, Part: s.PartOf(pod)}
 	if kill.Role == wire.RoleSelected {
 		kill.Victim.Peers = len(healthy)
 	}

@@ -2,12 +2,16 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strconv"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/internal/proc"
@@ -34,7 +38,20 @@ func (s site) startTiming(ctx context.Context, kill wire.Kill) error {
 	if err := disk.Mkdir(string(folder)); err != nil {
 		return err
 	}
-	if err := disk.WriteJSON(folder.Job(), kuberay.RecoveryJob{Folder: s.folder, Kill: kill}); err != nil {
+	job := kuberay.RecoveryJob{Folder: s.folder, Kill: kill}
+	if kill.Victim.Part == kuberay.Redis {
+		err := kube.Persist(ctx, "read the pod "+kill.Victim.Name, kube.Patience, func() error {
+			pod, err := s.Core.Pods(kill.Victim.Namespace).Get(ctx, kill.Victim.Name, metav1.GetOptions{})
+			if err == nil {
+				job.Replacement = kuberay.Replacement(*pod)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(disk.WriteJSON(folder.Job(), job), s.folder.NoteVictim(*kill.Victim, folder)); err != nil {
 		return err
 	}
 	if err := s.run.StartHelper(ctx, s.timers(kill.StepID, kill.Index).First, kuberay.RecoveryHelper, string(folder)); err != nil {

@@ -75,13 +75,18 @@ func (s site) check(ctx context.Context, obstacles *kube.Obstacles) ([]corev1.Po
 	case len(clusters) == 0 || len(clusters) == 1 && clusters[0].DeletionTimestamp != nil:
 		return pods, verdict.Newf(result.ExitLost, "the %s %s was deleted from outside the run", s.Ray.Kind, s.Run.Name)
 	}
-	// An evicted Redis is still listed, and gets the better reason below.
-	if s.OwnRedis && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return roleOf(pod) == manifest.RoleRedis && (pod.DeletionTimestamp == nil || kube.Eviction(pod) != "")
-	}) {
+	if s.lostRedis(pods) {
 		return pods, verdict.New(result.ExitLost, "the pod of the cluster's Redis was deleted")
 	}
 	return pods, s.diagnose(ctx, obstacles, pods)
+}
+
+// lostRedis leaves out a Redis that the run has killed, which is judged by the recovery.
+// An evicted one is still listed, and gets a better reason from diagnose.
+func (s site) lostRedis(pods []corev1.Pod) bool {
+	return s.OwnRedis && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return roleOf(pod) == manifest.RoleRedis && (pod.DeletionTimestamp == nil || kube.Eviction(pod) != "")
+	}) && !s.folder.AwaitsRedis()
 }
 
 func roleOf(pod corev1.Pod) string { return pod.Labels[manifest.RoleLabel] }

@@ -108,7 +108,7 @@ func (g *generators) start(ctx context.Context, p proc.Process) error {
 		if err = errors.Join(err, disk.WriteJSON(nodeload.JobFile(g.folder), onRay)); err != nil {
 			return err
 		}
-		helper = nodeload.Helper
+		job.Site, helper = kuberay.Folder(g.run.Kubernetes()).Site(), nodeload.Helper
 	case g.config.Tool != "builtin":
 		tool, err := g.host.Tool(ctx, g.config.Tool)
 		if err != nil {

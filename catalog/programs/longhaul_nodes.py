@@ -107,10 +107,15 @@ class Fleet:
         }
 
     def _get(self, node: str, reply: Any) -> Any:
+        """Gives None if the node is lost. Only longhaul knows whether it has killed that itself."""
         try:
             return ray.get(reply, timeout=PLACE_WITHIN_S)
         except ray.exceptions.RayError as error:
-            fail(f"{self._names[node]} did not report: {error}")
+            if not self._args["report_losses"]:
+                fail(f"{self._names[node]} did not report: {error}")
+            say(f"longhaul-lost {node} {' '.join(str(error).split())}\n")
+            del self.senders[node]
+            return None
 
     def prepare(self) -> None:
         args = self._args
@@ -144,7 +149,10 @@ class Fleet:
                 for sender in running.values():
                     sender.write.remote("finish.json", request)
             for node, reply in {n: s.read.remote() for n, s in running.items()}.items():
-                lines, code, outcome = self._get(node, reply)
+                if not (report := self._get(node, reply)):
+                    del running[node]
+                    continue
+                lines, code, outcome = report
                 say("".join(f"longhaul-node {node} {line}\n" for line in lines))
                 if code:
                     last = lines[-1] if lines else ""
@@ -164,6 +172,6 @@ def main(args: dict[str, Any]) -> None:
         signal.signal(signal.SIGTERM, lambda *_: asked_to_finish.append(True))
         fleet.run(asked_to_finish)
     finally:
-        replies = [sender.tidy.remote() for sender in fleet.senders.values()]
-        ray.wait(replies, num_returns=len(replies), timeout=2)
+        if replies := [sender.tidy.remote() for sender in fleet.senders.values()]:
+            ray.wait(replies, num_returns=len(replies), timeout=2)
     emit("end")

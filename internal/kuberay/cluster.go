@@ -27,6 +27,11 @@ const (
 
 var errNoHead = errors.New("no head pod is running")
 
+// apiError is a failure of the API server, which says nothing about Ray.
+type apiError struct{ error }
+
+func (e apiError) Unwrap() error { return e.error }
+
 // Cluster is the run's.
 type Cluster struct{ *kube.Client }
 
@@ -80,13 +85,18 @@ func wantedPods(cluster rayv1.RayCluster) int {
 func (c Cluster) DialHead(ctx context.Context, _, _ string) (net.Conn, error) {
 	pods, err := c.Pods(ctx)
 	if err != nil {
-		return nil, err
+		return nil, apiError{err}
 	}
 	heads := kube.Keep(kube.Keep(pods, IsHead), kube.Running)
 	if len(heads) == 0 {
 		return nil, errNoHead
 	}
-	return c.Dial(ctx, heads[0], c.Ray.DashboardPort)
+	conn, err := c.Dial(ctx, heads[0], c.Ray.DashboardPort)
+	// A port-forward opens whether or not anything listens in the pod.
+	if err != nil && !c.Inside() {
+		return nil, apiError{err}
+	}
+	return conn, err
 }
 
 // Token gives the one that KubeRay set for a cluster with authOptions, and else "".

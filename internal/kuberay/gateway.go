@@ -19,6 +19,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/self"
 )
 
@@ -95,6 +96,10 @@ func (c Cluster) guardedDashboard(token string) http.Handler {
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "localhost"}) },
 		Transport: &http.Transport{DialContext: c.DialHead, DisableKeepAlives: true},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if _, ok := errors.AsType[apiError](err); ok {
+				http.Error(w, rayapi.NoKubernetes+err.Error(), http.StatusServiceUnavailable)
+				return
+			}
 			http.Error(w, "the head cannot be reached: "+err.Error(), http.StatusBadGateway)
 		},
 	}
@@ -105,7 +110,7 @@ func (c Cluster) guardedDashboard(token string) http.Handler {
 		}
 		own, err := c.Token(r.Context())
 		if err != nil {
-			proxy.ErrorHandler(w, r, err)
+			proxy.ErrorHandler(w, r, apiError{err})
 			return
 		}
 		r.Header.Del("X-Ray-Authorization")

@@ -45,6 +45,8 @@ func (f KillFolder) Outcome() string { return filepath.Join(string(f), "outcome.
 type RecoveryJob struct {
 	Folder Folder    `json:"folder"`
 	Kill   wire.Kill `json:"kill"`
+	// Replacement is created once the victim is gone.
+	Replacement *corev1.Pod `json:"replacement,omitempty"`
 }
 
 func init() {
@@ -68,7 +70,7 @@ func awaitRecovery(folder KillFolder) error {
 		if found, err := disk.ReadJSON(folder.Sent(), &sent); !found {
 			return false, errors.Join(err, os.RemoveAll(folder.Unwatched()))
 		}
-		lack, gone, err := c.lackAfter(ctx, kill, disk.Exists(job.Folder.Deployed()))
+		lack, gone, err := c.lackAfter(ctx, job)
 		after := time.Since(sent)
 		if err != nil {
 			lack.Reason = "Kubernetes does not answer: " + err.Error()
@@ -150,8 +152,8 @@ func (c Cluster) blame(ctx context.Context, lack Lack, unanswered error) (code i
 }
 
 // lackAfter also says whether the victim's deletion has begun.
-func (c Cluster) lackAfter(ctx context.Context, kill wire.Kill, appsWanted bool) (lack Lack, deleted bool, err error) {
-	victim := kill.Victim
+func (c Cluster) lackAfter(ctx context.Context, job RecoveryJob) (lack Lack, deleted bool, err error) {
+	kill, victim := job.Kill, job.Kill.Victim
 	pod, err := c.Core.Pods(victim.Namespace).Get(ctx, victim.Name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return lack, false, err
@@ -160,6 +162,10 @@ func (c Cluster) lackAfter(ctx context.Context, kill wire.Kill, appsWanted bool)
 		// The timestamp is the end of its grace. From then on, ending it is the kubelet's job.
 		graceful := pod.DeletionTimestamp == nil || time.Now().Before(pod.DeletionTimestamp.Time)
 		return Lack{Reason: "the pod " + victim.Name + " has not ended", InRay: graceful}, pod.DeletionTimestamp != nil, nil
+	}
+	if err != nil && job.Replacement != nil {
+		_, err := c.Core.Pods(victim.Namespace).Create(ctx, job.Replacement, metav1.CreateOptions{})
+		return Lack{Reason: "the pod " + victim.Name + " is being replaced"}, true, err
 	}
 	if selector := kill.Config.Selector; selector != nil {
 		pods, err := c.ListPods(ctx, victim.Namespace, string(*selector))
@@ -172,6 +178,6 @@ func (c Cluster) lackAfter(ctx context.Context, kill wire.Kill, appsWanted bool)
 	if c.Ray == nil {
 		return Lack{}, true, nil
 	}
-	lack, err = c.Lack(ctx, appsWanted)
+	lack, err = c.Lack(ctx, disk.Exists(job.Folder.Deployed()))
 	return lack, true, err
 }

@@ -36,12 +36,17 @@ const (
 	findWithin = time.Minute
 	// linePrefix marks, in the job's log, what the helper on a node printed.
 	linePrefix = "longhaul-node "
+	// lostPrefix marks why the job has lost a node.
+	lostPrefix = "longhaul-lost "
 )
 
 // Sending is the arguments of the program longhaul_nodes.py.
 type Sending struct {
 	Nodes       []series.Node `json:"nodes"`
 	ReserveCPUs float64       `json:"reserve_cpus"`
+	PlacedAt    time.Time     `json:"placed_at,omitzero"`
+	// ReportLosses has the job go on without a node that it has lost, and leave the verdict to its follower.
+	ReportLosses bool `json:"report_losses"`
 	// Binary is longhaul's path on a node or, with its Size, in the job's package. Tool is
 	// a program that must be on the node.
 	Size   int64  `json:"size"`
@@ -85,7 +90,7 @@ func (s *Sending) Place(ctx context.Context, access rayjob.Access, r *step.Reque
 		withProxy := len(nodes)
 		nodes = slices.DeleteFunc(nodes, func(n rayapi.Node) bool { return needsProxy && status.Proxies[n.ID].Status != "HEALTHY" })
 		if wanted := cmp.Or(spread.Nodes, min(max(len(nodes), 1), step.MostSenders)); len(nodes) >= wanted {
-			s.Nodes = choose(nodes, wanted)
+			s.Nodes, s.PlacedAt = choose(nodes, wanted), time.Now()
 			request.Locate(r, step.Env{ServeURL: "http://" + net.JoinHostPort("127.0.0.1", strconv.Itoa(status.HTTP.Port))})
 			return true, nil
 		} else if time.Since(began) > findWithin && withProxy >= wanted {

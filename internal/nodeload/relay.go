@@ -2,6 +2,7 @@ package nodeload
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,10 +10,13 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/generator"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/self"
 	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 )
 
 // Helper names the relay: the process on the worker's machine that stands in for a
@@ -44,15 +48,29 @@ func relay(ctx context.Context, folder generator.Folder) error {
 	if err := folder.Write(series.Sample{Kind: series.Nodes, Nodes: sending.Nodes}); err != nil {
 		return err
 	}
+	var load generator.Job
+	if _, err := disk.ReadJSON(folder.Job(), &load); err != nil {
+		return err
+	}
+	losses := &losses{folder, kuberay.Folder(filepath.Dir(load.Site)), sending, map[string]bool{}}
 	follower.Divert = func(line string) (bool, error) {
-		rest, marked := strings.CutPrefix(line, linePrefix)
-		node, text, _ := strings.Cut(rest, " ")
-		if !marked {
+		prefix, rest, _ := strings.Cut(line, " ")
+		switch node, text, _ := strings.Cut(rest, " "); prefix + " " {
+		case linePrefix:
+			return true, losses.take(node, text)
+		case lostPrefix:
+			return true, losses.lose(node, rayapi.Gist(text))
+		default:
 			return false, disk.Append(folder.Log(), []byte(line+"\n"))
 		}
-		return true, folder.TakeFrom(node, text)
 	}
 	end := follower.Run(ctx)
+	// A job that has given its own reason did not die with the head.
+	if end.Code == result.ExitStepFailed && !disk.Exists(follower.Folder.Event("end")) {
+		if killed, err := losses.loseJob(); killed {
+			return errors.Join(err, folder.Write(series.Sample{Kind: series.Over, Start: time.Now().UTC(), Final: true}))
+		}
+	}
 	if end.Code != 0 {
 		return end.Err()
 	}
@@ -79,7 +97,7 @@ func prepare(ctx context.Context, folder generator.Folder, dir string, job *rayj
 		return nil, err
 	}
 	config := load.Config
-	*sending = Sending{Helper: generator.PodHelper, JobFile: filepath.Base(folder.Job()), Grace: wire.FinishGrace(config)}
+	*sending = Sending{Helper: generator.PodHelper, JobFile: filepath.Base(folder.Job()), Grace: wire.FinishGrace(config), ReportLosses: true}
 	if config.Tool != "builtin" {
 		sending.Tool = config.Tool
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -35,7 +36,20 @@ type StatusError struct {
 }
 
 func (e *StatusError) Error() string {
+	if LostKubernetes(e) {
+		return Gist(e.Body)
+	}
 	return fmt.Sprintf("Ray's dashboard answered %d: %s", e.Status, Gist(e.Body))
+}
+
+// NoKubernetes starts the body of the 503 by which longhaul's gateway says that it
+// cannot ask Ray, since the API server fails.
+const NoKubernetes = "Kubernetes does not answer: "
+
+// LostKubernetes says whether err is that reply.
+func LostKubernetes(err error) bool {
+	refusal, ok := errors.AsType[*StatusError](err)
+	return ok && refusal.Status == http.StatusServiceUnavailable && strings.HasPrefix(refusal.Body, NoKubernetes)
 }
 
 func (c Client) client() *http.Client { return cmp.Or(c.HTTP, direct) }

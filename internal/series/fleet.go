@@ -1,6 +1,7 @@
 package series
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -33,6 +34,8 @@ type Member struct {
 	// Line is that of its last sample, and BeganMS how long after the common start it began.
 	Line    int   `json:"line"`
 	BeganMS int64 `json:"began_ms"`
+	// Killed says that the run itself took the sender. The time since then is unmeasured.
+	Killed bool `json:"killed,omitempty"`
 }
 
 // Add folds in a sample, and says whether it was new.
@@ -45,7 +48,13 @@ func (f *Fleet) Add(config step.Load, s Sample) bool {
 		}
 	case s.Kind == Over:
 		f.Over, f.Aborted = true, !s.Final
-	case i < 0 || s.Line <= f.Members[i].Line:
+	case i < 0 || f.Members[i].Killed:
+		return false
+	case s.Kind == Lost:
+		if member := &f.Members[i]; !member.Tally.Ended {
+			member.Killed, member.Tally.Fatal = s.Fatal == "", cmp.Or(member.Tally.Fatal, s.Fatal)
+		}
+	case s.Line <= f.Members[i].Line:
 		return false
 	default:
 		member := &f.Members[i]
@@ -55,7 +64,21 @@ func (f *Fleet) Add(config step.Load, s Sample) bool {
 		member.Tally.CutMS = f.CutMS
 		member.Tally.Add(config, s)
 	}
+	f.keepTimeForTheKilled()
 	return true
+}
+
+// keepTimeForTheKilled lets the window of a killed sender go on with the others'.
+func (f *Fleet) keepTimeForTheKilled() {
+	var horizonMS int64
+	for i := range f.Members {
+		horizonMS = max(horizonMS, f.Members[i].Tally.HorizonMS)
+	}
+	for i := range f.Members {
+		if member := &f.Members[i]; member.Killed {
+			member.Tally.HorizonMS, member.Tally.Ended = horizonMS, f.Over
+		}
+	}
 }
 
 // Total adds up the requests. Its outage and saturation are the worst node's, and its measured time the least.
@@ -88,9 +111,14 @@ func (f *Fleet) Total() Tally {
 // Verdict fails the load for any one node, so that a node which did not do its part
 // never just lowers the total. What was seen of the service comes first.
 func (f *Fleet) Verdict(config step.Load) (code int, reason string) {
+	allKilled := !slices.ContainsFunc(f.Members, func(m Member) bool { return !m.Killed })
 	for _, member := range f.Members {
 		own, why := member.Tally.Verdict(config)
 		switch {
+		case member.Killed && own == result.ExitUnmeasured:
+			why = "a kill took the sender: " + why
+		case allKilled && own == 0:
+			own, why = result.ExitUnmeasured, "a kill took the sender, and no other was left"
 		case own != 0 || !f.Over || member.Tally.Ended:
 		case f.Aborted && member.Line == 0:
 			own, why = result.ExitUnmeasured, "it ended before anything was sent"

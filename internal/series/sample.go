@@ -25,6 +25,8 @@ const (
 	// them each node has lines of the other kinds, with its id as their Source.
 	Nodes Kind = "nodes"
 	Over  Kind = "over"
+	// Lost ends a node's lines early. Without a Fatal, one of the run's own kills took it.
+	Lost Kind = "lost"
 )
 
 // ShortestOutage is the wait for a good reply from which outages are added up.

@@ -126,6 +126,9 @@ type Victim struct {
 	Name      string `json:"name"`
 	UID       string `json:"uid"`
 	Node      string `json:"node,omitempty"`
+	IP        string `json:"ip,omitempty"`
+	// Part is set for the head, and for the Redis that longhaul made.
+	Part string `json:"part,omitempty"`
 	// Peers is how many pods of the step's selector were ready, with the victim.
 	Peers int `json:"peers,omitempty"`
 }

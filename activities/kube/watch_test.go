@@ -1,0 +1,25 @@
+package kube
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/wire"
+)
+
+func TestARedisIsNotLostWhileTheRunsOwnKillIsOpen(t *testing.T) {
+	s := site{folder: kuberay.Folder(t.TempDir()), Cluster: kuberay.Cluster{Client: &kube.Client{Site: kube.Site{OwnRedis: true}}}}
+	kill := kuberay.KillFolder(t.TempDir())
+	require.NoError(t, s.folder.NoteVictim(wire.Victim{Part: kuberay.Redis}, kill))
+	assert.True(t, s.lostRedis(nil), "no delete has been sent")
+	require.NoError(t, disk.WriteJSON(kill.Sent(), time.Now()))
+	assert.False(t, s.lostRedis(nil))
+	require.NoError(t, disk.WriteJSON(kill.Outcome(), wire.Recovery{}))
+	assert.True(t, s.lostRedis(nil), "its replacement was deleted")
+}

@@ -1,0 +1,43 @@
+package kuberay
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+func TestTheGatewayTellsALostAPIServerFromALostHead(t *testing.T) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"kind": "PodList", "apiVersion": "v1"}`)
+	}))
+	defer api.Close()
+	kubeconfig := filepath.Join(t.TempDir(), "config")
+	const settings = "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]"
+	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, settings, api.URL), 0o600))
+	pin, err := kube.Pin(step.Kubernetes{Kubeconfig: kubeconfig})
+	require.NoError(t, err)
+	client, err := kube.Connect(kube.Site{Pin: pin})
+	require.NoError(t, err)
+	gateway := httptest.NewServer(Cluster{client}.guardedDashboard("token"))
+	defer gateway.Close()
+	dashboard := rayapi.Client{URL: gateway.URL, Token: "token"}
+
+	_, err = dashboard.Job(t.Context(), "job")
+	require.ErrorContains(t, err, "no head pod is running")
+	assert.False(t, rayapi.LostKubernetes(err))
+	api.Close()
+	_, err = dashboard.Job(t.Context(), "job")
+	assert.True(t, rayapi.LostKubernetes(err), err)
+}
