@@ -186,6 +186,11 @@ func (h *hosted) ownApp(t *testing.T) {
 	g.write("app/serve.yaml", helloConfig+"    deployments: [{name: Hello, num_replicas: 2}]\n")
 	file := g.write("test.yaml", "steps:\n  - serve: {config: app/serve.yaml}\n  - check: {url: /hello, body: hello}\n  - check: /echo\ngates: [serve.replicas == 2]")
 	assert.Empty(t, g.verdict(0, "run", file, "--ray-address", g.url).CleanupError)
+
+	g.write("app/serve.yaml", helloConfig+"    deployments: [{name: Hello, ray_actor_options: {resources: {accelerator: 1}}}]\n")
+	record := g.verdict(33, "run", file, "--ray-address", g.url)
+	assert.Contains(t, record.Reason, "a replica of Hello needs 1 accelerator, which no node has")
+	assert.Empty(t, record.CleanupError)
 }
 
 func (h *hosted) refusals(t *testing.T) {

@@ -148,6 +148,9 @@ func (h *hosted) jobsThatEndBadly(t *testing.T) {
 	assert.Equal(t, "job: the job exited with 1: ZeroDivisionError: division by zero", record.Reason)
 	assert.EqualValues(t, 1, metric(t, record, "job", "n"))
 	assert.Equal(t, "job: the job was silent for the stall_timeout of 1s", g.expect(40, args("{run: sleep 600, stall_timeout: 1s}")...).record().Reason)
+	const closedIndex = `{run: "true", runtime_env: {pip: ["--index-url http://127.0.0.1:1", leftpad], env_vars: {PIP_RETRIES: 1, PIP_CONFIG_FILE: /dev/null, PIP_EXTRA_INDEX_URL: ""}}}`
+	assert.Regexp(t, "index cannot be reached: .*Connection refused", g.expect(14, args(closedIndex)...).record().Reason)
+	assert.Contains(t, g.expect(11, "validate", args("{run: x, runtime_env: {pip: requirements.txt}}")[1]).stderr.String(), "must be a list of packages")
 
 	// The head forgets the job, as after a restart with no Redis.
 	hook := func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
@@ -159,6 +162,16 @@ func (h *hosted) jobsThatEndBadly(t *testing.T) {
 	g.hook.Store(&hook)
 	assert.Contains(t, g.expect(40, args("echo 1 > "+g.dir+"/began; sleep 600")...).record().Reason, "job: the job vanished")
 }
+
+// lastCheck takes longer than Ray waits by default.
+const lastCheck = `
+steps:
+  - job:
+      duration: forever
+      run: |
+        trap 'sleep 4; echo it leaked; exit 1' TERM
+        while sleep 0.2 & wait; do echo '{"n": 1}' > $TEST_OUTPUT_JSON; done
+`
 
 func (h *hosted) endlessJobs(t *testing.T) {
 	g := h.newGuest(t)
@@ -174,4 +187,8 @@ func (h *hosted) endlessJobs(t *testing.T) {
 	g.expect(0, "run", file, "--ray-address", g.url, "--set", "duration=forever", "--id", "forever", "--detach")
 	eventually(t, "its output is in the result", func() bool { return stepOf(g.stored("forever"), "job").Metrics["n"] != nil })
 	require.Positive(t, metric(t, g.verdict(0, "finish", "forever"), "job", "n"))
+
+	g.expect(0, "run", g.write("checked.yaml", lastCheck), "--ray-address", g.url, "--id", "checked", "--detach")
+	eventually(t, "it has set its trap", func() bool { return stepOf(g.stored("checked"), "job").Metrics["n"] != nil })
+	assert.Regexp(t, "^job: on SIGTERM, the job exited with 1: .*it leaked", g.verdict(40, "finish", "checked").Reason)
 }

@@ -33,6 +33,12 @@ func (c *Job) Outline(o *Outline) {
 	if dir, given := c.RuntimeEnv["working_dir"].(string); given {
 		o.Require(c.WorkingDir == "" && strings.Contains(dir, "://"), "runtime_env", "its working_dir must be a URL: a folder is the step's own working_dir")
 	}
+	// Ray would look for the file on the head, where the working_dir is not unpacked yet.
+	for _, installer := range []string{"pip", "uv"} {
+		file, isFile := c.RuntimeEnv[installer].(string)
+		o.Require(!isFile || strings.HasPrefix(file, "/"), "runtime_env",
+			`its %s must be a list of packages: for a file in the working_dir, write ["-r ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/%s"]`, installer, file)
+	}
 	_, variables := c.RuntimeEnv["env_vars"].(map[string]any)
 	o.Require(variables || c.RuntimeEnv["env_vars"] == nil, "runtime_env", "env_vars must be a mapping")
 	o.Require(c.StallTimeout != Forever, "stall_timeout", "cannot be forever")

@@ -23,6 +23,8 @@ func job(ctx workflow.Context, h step.Handle, config step.Job) (step.Output, err
 			return sofar, err
 		}
 		switch sofar, in.Seen = followed.Output, followed.Digest; {
+		case followed.Unreachable != "" && ctx.Err() != nil:
+			return sofar, unfinished{code: result.ExitLost, lacking: "the cluster could not be reached: " + followed.Unreachable, cause: ctx.Err()}
 		case followed.Stopped && ctx.Err() != nil:
 			return sofar, unfinishedIfCancelled(ctx, ctx.Err(), "the job was still running")
 		case followed.Unheard:

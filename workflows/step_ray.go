@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"cmp"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/longhaul-tests/longhaul/internal/wire"
@@ -33,7 +35,7 @@ func waitFor[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Ca
 		err = interrupted{error: workflow.ErrCanceled, since: waited.Since}
 	}
 	if err != nil && ctx.Err() != nil {
-		err = unfinished{code: timeoutCode, lacking: waited.Lacking, cause: err}
+		err = unfinished{code: cmp.Or(waited.Code, timeoutCode), lacking: waited.Lacking, cause: err}
 	}
 	return waited, err
 }

@@ -108,7 +108,7 @@ func (c attachedCluster) build(s step.Serve) (serveapp.App, error) {
 func (attachedCluster) lacking(context.Context) (string, error) { return "", nil }
 
 // deploy runs a job for each app, because Serve's REST call would delete other people's.
-func (c attachedCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error {
+func (c attachedCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App, check func() error) error {
 	status, err := client.Serve(ctx)
 	if err != nil {
 		return err
@@ -143,15 +143,36 @@ func (c attachedCluster) deploy(ctx context.Context, client rayapi.Client, app s
 			})
 		}
 		if err == nil {
-			err = job.Run(ctx)
+			err = awaitDeployment(ctx, job, check)
 		}
-		if code, reason := verdict.Of(err); verdict.Has(err) {
-			return verdict.Newf(code, "the app %s did not deploy: %s", wanted.Name(), reason)
+		// Only Serve's status says why the replicas failed.
+		if code, _ := verdict.Of(err); code == result.ExitStepFailed {
+			status, _ := client.Serve(ctx) // Without it, the job's own words stand.
+			err = cmp.Or(runtimeEnvFailure(status.Applications[wanted.Name()]), err)
+		}
+		if verdict.Has(err) {
+			return notDeployed(wanted.Name(), err)
 		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// awaitDeployment waits for the job, unless check gives a verdict first.
+func awaitDeployment(ctx context.Context, job rayjob.Handle, check func() error) error {
+	var cause error
+	checkedAt := time.Now()
+	end, err := job.Await(ctx, func() bool {
+		if time.Since(checkedAt) > time.Second {
+			cause, checkedAt = check(), time.Now()
+		}
+		return cause != nil
+	})
+	if end == nil || err != nil {
+		return cmp.Or(cause, err)
+	}
+	return end.Err()
 }
 
 // claim refuses an app that would replace somebody else's, or take its route.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 	scriptSuffix = ".script"
 	// reportEvery keeps a script that writes all the time from filling its step's history.
 	reportEvery = 5 * time.Second
+	// stopGrace is a script's time for its last check, after SIGTERM.
+	stopGrace = 30 * time.Second
 )
 
 // followJob returns when the script's output has changed, or it has ended. A second
@@ -52,9 +55,10 @@ func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Fo
 		return followed, nil // Only the last output has to be readable.
 	}
 	followed.Ended, followed.Stopped, followed.Unheard, followed.Output.EndedAt = true, end.Stopped, end.Unheard, end.At
+	followed.Unreachable, followed.Output.Note = end.Unreachable, end.Note
 	if end.Code != 0 {
 		return followed, verdict.New(end.Code, end.Reason, followed.Output)
-	} else if err != nil {
+	} else if err != nil && !end.Cancelled {
 		return followed, outputjson.Verdict(err, followed.Output)
 	}
 	return followed, nil
@@ -65,7 +69,12 @@ func defineScript(job rayjob.Handle, run host.Run, config step.Job) error {
 	if maps.Copy(env, config.Env); *config.SmokeTest {
 		script, env["IS_SMOKE_TEST"] = strings.TrimSpace(script)+" --smoke-test", step.Header{Text: "1"}
 	}
-	args := map[string]any{"run": script, "duration_s": 0, "stall_timeout_s": config.StallTimeout.Std().Seconds(), "stall_timeout": config.StallTimeout}
+	// Ray would kill the job 3 s after it asked it to stop.
+	env["RAY_JOB_STOP_WAIT_TIME_S"] = step.Header{Text: strconv.Itoa(int(stopGrace.Seconds()) + 10)}
+	args := map[string]any{
+		"run": script, "grace_s": stopGrace.Seconds(), "duration_s": 0, "duration": config.Duration,
+		"stall_timeout_s": config.StallTimeout.Std().Seconds(), "stall_timeout": config.StallTimeout,
+	}
 	if config.Duration != step.Forever {
 		args["duration_s"] = config.Duration.Std().Seconds()
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -49,7 +50,9 @@ func await(ctx context.Context, look func() (wire.Waited, error)) (wire.Waited, 
 		case verdict.Has(err):
 			return false, err
 		case err != nil:
-			last.Lacking = err.Error()
+			if last.Lacking, last.Code = err.Error(), 0; rayapi.LostKubernetes(err) {
+				last.Code = result.ExitLost
+			}
 		default:
 			last = waited
 		}

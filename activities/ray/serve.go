@@ -1,6 +1,7 @@
 package ray
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,13 +9,16 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/rayapi"
 	"github.com/longhaul-tests/longhaul/internal/serveapp"
 	"github.com/longhaul-tests/longhaul/internal/serveconfig"
+	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -30,13 +34,24 @@ func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.W
 		return wire.Waited{}, err
 	}
 	config, deployed := app.Config, false
-	return await(ctx, func() (waited wire.Waited, err error) {
+	room := placement{cluster: cluster, client: client}
+	check := func() error {
+		status, err := client.Serve(ctx)
+		if err == nil {
+			err = room.check(ctx, status, config, time.Now())
+		}
+		if verdict.Has(err) {
+			return err
+		}
+		return nil
+	}
+	waited, err := await(ctx, func() (waited wire.Waited, err error) {
 		if service, ok := cluster.(kubeRayCluster); ok && in.Config.App == "manifest" && !deployed {
 			if config, err = service.declared(ctx); err == nil && len(config.Applications) == 0 {
 				err = step.Failed("the RayService's serveConfigV2 has no applications")
 			}
 		} else if !deployed {
-			err = deploy(ctx, run, cluster, client, in.Config, app)
+			err = deploy(ctx, run, cluster, client, in.Config, app, check)
 		}
 		if deployed = err == nil; !deployed {
 			return waited, err
@@ -45,15 +60,22 @@ func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.W
 		if err != nil {
 			return waited, err
 		}
-		if waited, err = readiness(status, config); err == nil && waited.Lacking == "" {
+		if waited, err = readiness(status, config); err == nil {
+			err = room.check(ctx, status, config, time.Now())
+		}
+		if err == nil && waited.Lacking == "" {
 			waited.Lacking, err = cluster.lacking(ctx)
 		}
 		return waited, err
 	})
+	if waited.Lacking != "" && waited.Code == 0 && room.lack != "" {
+		waited.Lacking, waited.Code = room.lack, result.ExitNodesTimeout
+	}
+	return waited, err
 }
 
 // deploy spreads a built-in app evenly over the nodes.
-func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Client, s step.Serve, app serveapp.App) error {
+func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Client, s step.Serve, app serveapp.App, check func() error) error {
 	if s.Config == "" {
 		nodes, err := client.LiveNodes(ctx)
 		if err != nil {
@@ -71,7 +93,7 @@ func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Cli
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	return cluster.deploy(ctx, client, app)
+	return cluster.deploy(ctx, client, app, check)
 }
 
 // replaceApps deploys on a cluster of the run's own. It keeps the applications of other
@@ -102,7 +124,7 @@ func replaceApps(ctx context.Context, client rayapi.Client, config serveconfig.C
 	// makes sure that the status read next is of the new config.
 	err = client.Deploy(ctx, listed(body))
 	if refusal, ok := errors.AsType[*rayapi.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
-		return step.Failed("Serve refused the config: %s", rayapi.Gist(refusal.Body))
+		return cmp.Or(rayapi.RuntimeEnvFailure(refusal.Body), step.Failed("Serve refused the config: %s", rayapi.Gist(refusal.Body)))
 	}
 	return err
 }
@@ -112,6 +134,20 @@ func listed(body map[string]any) map[string]any {
 	apps := body["applications"].(map[string]serveconfig.App)
 	body["applications"] = slices.SortedFunc(maps.Values(apps), func(a, b serveconfig.App) int { return strings.Compare(a.Name(), b.Name()) })
 	return body
+}
+
+func notDeployed(app string, cause error) error {
+	code, reason := verdict.Of(cause)
+	return verdict.Newf(code, "the app %s did not deploy: %s", app, reason)
+}
+
+// runtimeEnvFailure is nil unless the app, or one of its deployments, has failed for its runtime_env.
+func runtimeEnvFailure(app rayapi.Application) error {
+	err := rayapi.RuntimeEnvFailure(app.Message)
+	for _, name := range slices.Sorted(maps.Keys(app.Deployments)) {
+		err = cmp.Or(err, rayapi.RuntimeEnvFailure(app.Deployments[name].Message))
+	}
+	return err
 }
 
 // readiness says what the applications in config still lack, or why they failed.
@@ -135,7 +171,7 @@ func readiness(status rayapi.ServeStatus, config serveconfig.Config) (wire.Waite
 			}
 		}
 		if app.Status == "DEPLOY_FAILED" {
-			return waited, step.Failed("the app %s did not deploy: %s", wanted.Name(), rayapi.Gist(message))
+			return waited, notDeployed(wanted.Name(), cmp.Or(runtimeEnvFailure(app), step.Failed("%s", rayapi.Gist(message))))
 		}
 		if app.Status != "RUNNING" {
 			waited.Lacking = "the app " + wanted.Name() + " is being built"

@@ -33,7 +33,10 @@ type target interface {
 	scale.Cluster
 	// build gives a step's app, with its code where the nodes find it.
 	build(step.Serve) (serveapp.App, error)
-	deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error
+	// deploy calls check now and then if it has to wait, and ends with any error of that.
+	deploy(ctx context.Context, client rayapi.Client, app serveapp.App, check func() error) error
+	// mayGain says whether a node with so much of a resource could join.
+	mayGain(ctx context.Context, client rayapi.Client, resource string, amount float64) (bool, error)
 	// lacking says what, beside Serve itself, keeps requests from the apps.
 	lacking(ctx context.Context) (string, error)
 }
@@ -74,7 +77,7 @@ func (c localCluster) build(s step.Serve) (serveapp.App, error) {
 	return app, err
 }
 
-func (c localCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error {
+func (c localCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App, _ func() error) error {
 	return replaceApps(ctx, client, app.Config, c.declare)
 }
 
@@ -102,7 +105,7 @@ func (c kubeRayCluster) build(s step.Serve) (serveapp.App, error) {
 	return serveapp.Build(s, c.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
 }
 
-func (c kubeRayCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App) error {
+func (c kubeRayCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App, _ func() error) error {
 	return replaceApps(ctx, client, app.Config, c.declare)
 }
 

@@ -38,6 +38,30 @@ type Deployment struct {
 	Message  string    `json:"message"`
 	Target   int       `json:"target_num_replicas"`
 	Replicas []Replica `json:"replicas"`
+	Config   struct {
+		Actor struct {
+			CPUs        float64            `json:"num_cpus"`
+			GPUs        float64            `json:"num_gpus"`
+			Memory      float64            `json:"memory"`
+			Accelerator string             `json:"accelerator_type"`
+			Resources   map[string]float64 `json:"resources"`
+		} `json:"ray_actor_options"`
+		Bundles []map[string]float64 `json:"placement_group_bundles"`
+	} `json:"deployment_config"`
+}
+
+// Needs gives, for each resource, the most that a replica needs on one node.
+func (d Deployment) Needs() map[string]float64 {
+	actor, needs := d.Config.Actor, map[string]float64{}
+	for _, bundle := range append([]map[string]float64{{"CPU": actor.CPUs, "GPU": actor.GPUs, "memory": actor.Memory}, actor.Resources}, d.Config.Bundles...) {
+		for resource, amount := range bundle {
+			needs[resource] = max(needs[resource], amount)
+		}
+	}
+	if actor.Accelerator != "" {
+		needs["accelerator_type:"+actor.Accelerator] = 0.001
+	}
+	return needs
 }
 
 // Replica is one replica of a deployment.

@@ -36,11 +36,18 @@ type End struct {
 	Reason string `json:"reason,omitempty"`
 	// QuoteLog asks for the gist of its log in the reason.
 	QuoteLog bool `json:"quote_log,omitempty"`
+	// Mistake is the shell's complaint about a script that it could not run.
+	Mistake string `json:"mistake,omitempty"`
+	Note    string `json:"note,omitempty"`
 	// Stopped says that it was stopped through Ray, and Cut that it did not end by itself.
 	Stopped bool `json:"stopped,omitempty"`
 	Cut     bool `json:"cut,omitempty"`
 	// Unheard says that it was stopped before the program could say how it stood, or had begun.
 	Unheard bool `json:"unheard,omitempty"`
+	// Cancelled says that it was stopped by a cancel or a timeout, and is not to be judged.
+	Cancelled bool `json:"cancelled,omitempty"`
+	// Unreachable is, beside Unheard, how the way to the cluster was lost.
+	Unreachable string `json:"unreachable,omitempty"`
 	// At is when the follower saw the end.
 	At time.Time `json:"at,omitzero"`
 }
@@ -80,6 +87,9 @@ type Follower struct {
 // log is in the folder. A successor goes on from where the log was read.
 func (f *Follower) Run(ctx context.Context) End {
 	end, err := f.follow(ctx)
+	if err == nil && end.Mistake != "" {
+		err = verdict.OfTest("the shell could not run the job: " + end.Mistake)
+	}
 	if err != nil {
 		end.Code, end.Reason = verdict.Of(err)
 	}
@@ -88,6 +98,8 @@ func (f *Follower) Run(ctx context.Context) End {
 	}
 	if end.Stopped && !disk.Exists(f.StopFile) {
 		end.Code, end.Reason = result.ExitLost, "the job was stopped from outside the run, or at its deadline"
+	} else if end.Stopped && f.cancelled() {
+		end.Code, end.Reason, end.Cancelled = 0, "", true
 	}
 	end.At = time.Now()
 	return end
@@ -108,7 +120,10 @@ func (f *Follower) follow(ctx context.Context) (end End, err error) {
 		case err == nil:
 			heardAt = time.Now()
 		case away > stopPatience && f.cancelled():
-			return unheard, nil
+			if end = unheard; f.Job.Access.lostTheWay(err) {
+				end.Unreachable = rayapi.Gist(err.Error())
+			}
+			return end, nil
 		case away > Patience:
 			return end, f.Job.Access.Unanswered(err)
 		default:
@@ -128,17 +143,28 @@ func (f *Follower) cancelled() bool {
 }
 
 // Unanswered is the verdict on a dashboard that has failed for too long. It is Ray's
-// failure, unless the way to an attached cluster is what was lost. Of a cluster that
-// is the run's own, a watch would have reported any cause outside Ray.
+// failure, unless the way to the cluster is what was lost.
 func (a Access) Unanswered(err error) error {
-	refusal, answered := errors.AsType[*rayapi.StatusError](err)
-	_, notConnected := errors.AsType[*net.OpError](err)
-	raysOwn := answered && refusal.Status == http.StatusInternalServerError || !notConnected && errors.Is(err, context.DeadlineExceeded)
 	code := result.ExitStepFailed
-	if a.Attached != nil && !raysOwn {
+	if a.lostTheWay(err) {
 		code = result.ExitLost
 	}
 	return verdict.Newf(code, "Ray's dashboard has not answered for %s: %v", step.Duration(Patience), err)
+}
+
+func (a Access) lostTheWay(err error) bool {
+	refusal, answered := errors.AsType[*rayapi.StatusError](err)
+	_, notConnected := errors.AsType[*net.OpError](err)
+	switch {
+	case a.Local:
+		return false
+	case a.Attached == nil:
+		// The connection is to longhaul's gateway, which answers for a head that does not.
+		return notConnected || rayapi.LostKubernetes(err)
+	default:
+		raysOwn := answered && refusal.Status == http.StatusInternalServerError || !notConnected && errors.Is(err, context.DeadlineExceeded)
+		return !raysOwn
+	}
 }
 
 func (f *Follower) look(ctx context.Context, end *End) (ended bool, err error) {
@@ -215,7 +241,7 @@ func (f *Follower) conclude(ctx context.Context, job rayapi.Job, end *End) (bool
 		*end = End{Code: result.ExitStepFailed, Reason: "the job failed", QuoteLog: true}
 	default:
 		message, _, _ := strings.Cut(job.Message, "last available logs")
-		*end = End{Code: result.ExitStepFailed, Reason: "the job ended as " + job.Status + " with no result: " + rayapi.Gist(message)}
+		end.Code, end.Reason = verdict.Of(cmp.Or(rayapi.RuntimeEnvFailure(message), step.Failed("the job ended as %s with no result: %s", job.Status, rayapi.Gist(message))))
 	}
 	return true, nil
 }

@@ -66,7 +66,7 @@ func (f Folder) keepEvent(kind string, content []byte) error {
 }
 
 // Metrics gives the last output that was whole, and an error if the very last one is
-// not. A script that is still running, or was cut, gets a few seconds for a write.
+// not. A script that was cut may just have emptied the file for its next write.
 func (f Folder) Metrics(endedByItself bool) (step.Output, error) {
 	const name, writeS = "what the job wrote to $" + outputjson.Variable, 5
 	var last, readable, spoiled Output
@@ -82,7 +82,7 @@ func (f Folder) Metrics(endedByItself bool) (step.Output, error) {
 	if updated, ok := out.Metrics["last_update"].(float64); ok {
 		out.Metrics["last_update_diff"] = last.Now - updated
 	}
-	if last.Text == readable.Text || !endedByItself && last.Now-spoiled.Now < writeS {
+	if last.Text == readable.Text || !endedByItself && last.Text == "" && last.Now-spoiled.Now < writeS {
 		return out, failure
 	}
 	_, err := outputjson.Read(name, []byte(last.Text))

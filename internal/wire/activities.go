@@ -159,6 +159,8 @@ type Waited struct {
 	Output step.Output `json:"output"`
 	// Lacking says what had not happened yet. It is empty if the wait is over.
 	Lacking string `json:"lacking,omitempty"`
+	// Code is, beside Lacking, the exit code of a timeout, if its cause lies outside Ray.
+	Code int `json:"code,omitempty"`
 	// Since is, beside Lacking, when this attempt at the wait began.
 	Since time.Time `json:"since,omitzero"`
 }

@@ -59,4 +59,6 @@ type Followed struct {
 	Stopped bool `json:"stopped,omitempty"`
 	// Unheard says that nothing is known of how it stood then.
 	Unheard bool `json:"unheard,omitempty"`
+	// Unreachable is how the way to the cluster was lost, if that is why.
+	Unreachable string `json:"unreachable,omitempty"`
 }
