@@ -40,7 +40,7 @@ func TestWhoIsToBlameForAScript(t *testing.T) {
 		{"false | tee log", 40, "the command exited with 1"},
 		{`echo '{"success": false}' > $TEST_OUTPUT_JSON`, 40, `has "success": false`},
 		{"./upgarde.sh", 11, "the test is at fault: the shell could not run the command: line 1: ./upgarde.sh"},
-		{"trap 'echo bye' EXIT; upgarde | tee log", 11, "upgarde"},
+		{"trap 'echo bye' EXIT; no-such-tool | tee log", 11, "no-such-tool"},
 		{"./product.sh", 11, "./product.sh"},
 		{"echo 'open", 11, "line 1"},
 		{"if true; then fi", 11, "fi"},
