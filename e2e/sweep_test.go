@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -98,7 +101,10 @@ func TestAWorkerSweepsItsOwnClosedRuns(t *testing.T) {
 	worker := k.start("worker")
 	k.write("mine.yaml", headOnly, *rayImage, `args: ["sleep 1000"]`)
 	k.expect(0, "run", "--id=open", "--detach", k.write("open.yaml", "steps: [command: sleep 1002]"))
-	k.expect(result.ExitStepFailed, "run", "--id=kept", "--keep=1h", k.write("kept.yaml", "steps: [command: exit 1]"))
+	dashboard := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") }))
+	defer dashboard.Close()
+	kept := k.write("kept.yaml", "cluster: {attach: %q}\nsteps: [command: exit 1]", dashboard.URL)
+	require.NotNil(t, k.verdict(result.ExitStepFailed, "run", "--id=kept", "--keep=1h", kept).Kept)
 	k.expect(0, "run", "--id=cut", "--detach", k.write("cut.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]"))
 	k.awaitHeads(1)
 	require.NoError(t, c.TerminateWorkflow(t.Context(), "cut", "", "test"))

@@ -42,7 +42,10 @@ func Register[In, Out any](r Registry, a wire.Activity[In, Out], run func(contex
 		learnSecrets(in)
 		shown, stop := beat(ctx)
 		defer stop()
-		defer func() { out, err = secret.MaskValue(out), maskError(err) }()
+		defer func() {
+			learnSecrets(in) // It may have made a cluster's token.
+			out, err = secret.MaskValue(out), maskError(err)
+		}()
 		defer func() {
 			if cause := recover(); cause != nil {
 				activity.GetLogger(ctx).Error("panic", "stack", string(debug.Stack()))

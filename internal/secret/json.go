@@ -11,7 +11,7 @@ import (
 // as short as "1", and a variable can hold the user's name.
 var prose = []string{
 	"reason", "note", "message", "metrics", "perf_metric_name", "perf_metric_names", "errors",
-	"examples", "error_examples", "last_error", "fatal", "left", "lacking", "cleanup_error", "problems", "answer",
+	"examples", "error_examples", "last_error", "fatal", "left", "lacking", "unreachable", "cleanup_error", "problems", "answer",
 }
 
 // given are the keys of what the user wrote, which must come back as it was.
