@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -61,4 +62,15 @@ func (b *bucket) chunks(prefix, extension string) (all []string) {
 		}
 		all = append(all, chunk)
 	}
+}
+
+func (b *bucket) keys() (keys []string) {
+	for pages := s3.NewListObjectsV2Paginator(b.server.Client, &s3.ListObjectsV2Input{Bucket: &b.name}); pages.HasMorePages(); {
+		page, err := pages.NextPage(context.Background())
+		require.NoError(b.t, err)
+		for _, object := range page.Contents {
+			keys = append(keys, strings.TrimPrefix(*object.Key, "nightly/"))
+		}
+	}
+	return keys
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/longhaul-tests/longhaul/internal/series"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -21,7 +22,7 @@ func (r *trial) audit() {
 	last := r.verdicts[len(r.verdicts)-1]
 	r.checkStored(r.id+"/result.json", last)
 	r.check(last.CleanupError == "", leaked, "the cleanup failed: %s", last.CleanupError)
-	r.check(last.Flaky == (len(r.codes) > 1), wrongVerdict, "flaky is %t", last.Flaky)
+	r.check(last.Flaky == slices.Equal(r.codes, []int{result.ExitStepFailed, result.ExitPassed}), wrongVerdict, "flaky is %t", last.Flaky)
 
 	var requests, failures int
 	// A step that was cut short may or may not have started its script.
@@ -50,7 +51,7 @@ func (r *trial) audit() {
 	}
 	for _, s := range last.Steps {
 		starts := strings.Count(r.pipeline.read(r.id+"."+s.ID), "\n")
-		r.check(starts <= atMost[s.ID] && passes[s.ID] <= 1, doubled, "%s started %d times in %d attempts, and passed in %d", s.ID, starts, atMost[s.ID], passes[s.ID])
+		r.check(starts <= atMost[s.ID] && (passes[s.ID] <= 1 || len(r.verdicts) > 1 && r.name == "sick"), doubled, "%s started %d times in %d attempts, and passed in %d", s.ID, starts, atMost[s.ID], passes[s.ID])
 		r.check(starts >= atLeast[s.ID], wrongVerdict, "%s has a verdict, and never ran", s.ID)
 	}
 	served, failed := r.service.of("/" + r.id)
@@ -77,20 +78,23 @@ func (r *trial) checkLog(prefix string, s result.Step) {
 	r.check(slices.Equal(want, got) && s.Metrics["lines"] == float64(r.lines), lost, "%s printed %d lines, reports %v, and has stored %q", s.ID, r.lines, s.Metrics["lines"], got)
 }
 
-// checkSeries gives the figures that a load reports, which its stored seconds must add up to.
+// checkSeries gives the sum of a load's stored seconds, which its figures must agree with.
 func (r *trial) checkSeries(prefix string, s result.Step) (requests, failures int) {
 	number := func(name string) int { value, _ := s.Metrics[name].(float64); return int(value) }
-	sum := 0
+	var sum series.Counts
 	for line := range strings.Lines(strings.Join(r.bucket.chunks(prefix+"series/", ".jsonl"), "")) {
-		var sample struct{ Requests int }
+		var sample series.Counts
 		if json.Unmarshal([]byte(line), &sample) == nil {
-			sum += sample.Requests
+			sum.Requests, sum.Failures = sum.Requests+sample.Requests, sum.Failures+sample.Failures
 		}
 	}
 	rounds := len(r.bucket.chunks(prefix+"rounds/", ".json"))
-	r.check(sum == number("requests") && rounds == number("rounds"), lost, "it reports %d requests in %d rounds; the store has %d in %d",
-		number("requests"), number("rounds"), sum, rounds)
-	return number("requests"), number("failures")
+	agrees := int(sum.Requests) == number("requests") && int(sum.Failures) == number("failures") && rounds == number("rounds")
+	if strings.Contains(s.Note, "which is left out") { // Only the series has what came after its sibling's end.
+		agrees = int(sum.Requests) > number("requests") && rounds >= number("rounds")
+	}
+	r.check(agrees, lost, "it reports %d requests in %d rounds; the store has %d in %d", number("requests"), number("rounds"), sum.Requests, rounds)
+	return int(sum.Requests), int(sum.Failures)
 }
 
 func (r *trial) addFigures() {
@@ -143,12 +147,13 @@ func (c *campaign) checkForLeaks() {
 }
 
 func (c *campaign) leftOver() (left []string) {
-	for _, worker := range c.workers {
+	workers := append(slices.Clone(c.workers), c.lone.worker)
+	for _, worker := range workers {
 		worker.supervised()
 	}
-	for _, machine := range c.machines {
+	for _, machine := range append(slices.Clone(c.machines), c.lone.user) {
 		for pid, line := range machine.processes("") {
-			if !slices.ContainsFunc(c.workers, func(w *daemon) bool { return w.cmd.Process.Pid == pid }) {
+			if !slices.ContainsFunc(workers, func(w *daemon) bool { return w.cmd.Process.Pid == pid }) {
 				left = append(left, "the process "+line)
 			}
 		}

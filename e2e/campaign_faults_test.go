@@ -40,6 +40,7 @@ func (c *campaign) unleash(ctx context.Context, wg *sync.WaitGroup, endless bool
 			for _, worker := range c.workers {
 				worker.supervised()
 			}
+			c.lone.worker.supervised()
 		}
 	})
 	c.bucket.Intercept(c.unreliable(ctx, wg, "S3", stream(2), endless))

@@ -5,10 +5,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -67,6 +69,7 @@ type fleet struct {
 	binary   string
 	pipeline *user
 	machines []*user
+	lone     *loneMachine
 	server   *daemon
 	workers  []*daemon
 	temporal client.Client
@@ -81,12 +84,12 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T, binary string, clusters bool) *fleet {
-	f := &fleet{binary: binary, bucket: newBucket(t), service: newTally(t)}
+	f := &fleet{binary: binary, bucket: newBucket(t)}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	address := listener.Addr().(*net.TCPAddr)
 	// A hold may be silent for a tenth of the patience, which a pause must outlast.
-	settings := append(f.bucket.env(), "TEMPORAL_ADDRESS="+address.String(), "LONGHAUL_PATIENCE=100s")
+	settings := append(f.bucket.env(), "TEMPORAL_ADDRESS="+address.String(), "LONGHAUL_PATIENCE=100s", "PLANTED="+planted)
 	if clusters {
 		settings = append(settings, f.addClusters(t)...)
 	}
@@ -94,6 +97,7 @@ func newFleet(t *testing.T, binary string, clusters bool) *fleet {
 	for _, u := range append(f.machines, f.pipeline) {
 		u.setenv(settings...)
 	}
+	f.service = newTally(t, f.pipeline)
 
 	require.NoError(t, listener.Close())
 	f.server = newDaemon(f.pipeline, "temporal", need(t, temporalCLI), "server", "start-dev", "--headless", "--ip", "127.0.0.1",
@@ -108,6 +112,7 @@ func newFleet(t *testing.T, binary string, clusters bool) *fleet {
 	for i, machine := range []*user{f.machines[0], f.machines[0], f.machines[1]} {
 		f.workers = append(f.workers, newDaemon(machine, fmt.Sprint("worker-", i+1), binary, "worker"))
 	}
+	f.lone = newLoneMachine(t, binary, settings)
 	return f
 }
 
@@ -136,23 +141,33 @@ spec:
 	return []string{"KUBECONFIG=" + filepath.Join(f.kube.dir, "kubeconfig"), "RAY_AUTH_TOKEN=" + f.ray.direct.Token, `RAY_JOB_HEADERS={"Tenant": "guest"}`}
 }
 
-// tally is the service under test. It counts by path, and fails every tenth request to each.
+// tally is the service under test. It counts by path, and fails every tenth request to each
+// with a reply that has the request's key. A run's /health fails once the run has sent
+// load since its script `a` last started.
 type tally struct {
 	*httptest.Server
 	mu     sync.Mutex
 	served map[string]int
+	// loadedAfter has the starts of that script at a path's last request.
+	loadedAfter map[string]string
 }
 
-func newTally(t *testing.T) *tally {
-	s := &tally{served: map[string]int{}}
+func newTally(t *testing.T, pipeline *user) *tally {
+	s := &tally{served: map[string]int{}, loadedAfter: map[string]string{}}
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if r.URL.Path == "/" {
-			return
-		}
-		if s.served[r.URL.Path]++; s.served[r.URL.Path]%10 == 0 {
-			w.WriteHeader(http.StatusServiceUnavailable)
+		path, health := strings.CutPrefix(r.URL.Path, "/health")
+		switch starts := pipeline.read(path + ".a"); {
+		case path == "/":
+		case health && s.loadedAfter[path] == starts:
+			w.WriteHeader(http.StatusInternalServerError)
+		case !health:
+			s.loadedAfter[path] = starts
+			if s.served[path]++; s.served[path]%10 == 0 {
+				key := r.Header.Get("Key")
+				http.Error(w, key+" "+url.QueryEscape(key), http.StatusServiceUnavailable)
+			}
 		}
 	}))
 	t.Cleanup(s.Close)

@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/poll"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -25,26 +29,30 @@ type scenario struct {
 	codes []int
 	// excused are the infrastructure errors that the faults may rightly cause. Each is retried.
 	excused []int
+	// strike, if set, is a fault of its own, made once its script has said <ready>.
+	strike func(*trial)
+	// alone has it run on the lone machine, and no other run there meanwhile.
+	alone bool
 }
 
 // A <script> notes its start, prints its lines over a second or two, and reports their number.
 const (
 	script = `echo >> <dir>/<id>.%[1]s; for n in $(seq <lines>); do echo line $n; sleep 0.3; done; echo '{"lines": <lines>}' > $TEST_OUTPUT_JSON`
 	// The machine is full, so the load's guards against a slow generator and service are out of the way.
-	traffic = `url: "<service>/<id>", rate: 20, request_timeout: 2m, max_unmeasured: 5m`
-	lenient = `load.outage_s < 300`
+	traffic = `url: "<service>/<id>", headers: {Key: {env: PLANTED}}, rate: 20, request_timeout: 2m, max_unmeasured: 5m`
+	lenient = `load.outage_s < 300, load.outage_at_end_s < 300, load.availability > 0.8`
+	// firstTime begins what a script does only at its first start.
+	firstTime = `; [ $(wc -l < <dir>/<id>.a) -gt 1 ] || `
 )
 
-func scripted(kind, id, then string) string {
-	return fmt.Sprintf("{id: %s, %s: %q}", id, kind, fmt.Sprintf(script, id)+then)
+func command(id, then string) string {
+	return fmt.Sprintf("{id: %s, command: %q}", id, fmt.Sprintf(script, id)+then)
 }
-
-func command(id, then string) string { return scripted("command", id, then) }
 
 var (
 	plainScenarios = []scenario{
 		{name: "commands", codes: []int{0}, text: `{steps: [` + command("a", "") + `, {check: "<service>/"}, ` + command("b", "") + `], gates: [a.lines == b.lines]}`},
-		{name: "load", codes: []int{0}, text: `{steps: [load: {` + traffic + `, duration: <lines>s, round: 2s}], gates: [load.availability > 0.8, ` + lenient + `]}`},
+		{name: "load", codes: []int{0}, text: `{steps: [load: {` + traffic + `, duration: <lines>s, round: 2s}], gates: [` + lenient + `]}`},
 		{name: "parallel", codes: []int{0}, text: `{steps: [parallel: [load: {` + traffic + `, round: 5s, until: a}, ` + command("a", "; <await-load>") + `]], gates: [` + lenient + `]}`},
 		{name: "bad-step", codes: []int{40}, text: `{steps: [` + command("a", "; exit 3") + `, ` + command("b", "") + `]}`},
 		{name: "bad-gate", codes: []int{41}, text: `{steps: [load: {` + traffic + `, duration: <lines>s}], gates: [load.availability > 0.99, ` + lenient + `]}`},
@@ -52,7 +60,19 @@ var (
 		{name: "cancelled", codes: []int{130}, text: `{steps: [parallel: [load: {` + traffic + `, duration: 20m}, ` + command("a", "; sleep 1000") + `]]}`},
 		{name: "retried", codes: []int{40, 0}, text: `{steps: [` + command("a", "") + `, ` + command("b", "; [ $(wc -l < <dir>/<id>.b) -gt 1 ]") + `]}`},
 	}
-	jobScenario  = scenario{name: "job", codes: []int{0}, text: `{cluster: {attach: {address: "<ray>"}}, steps: [` + scripted("job", "a", "") + `]}`}
+	// These need no fault but their own to go wrong.
+	trapScenarios = []scenario{
+		{name: "sick", codes: []int{40, 40}, text: `{steps: [` + strings.Replace(command("a", ""), "{", "{setup: true, ", 1) +
+			`, load: {` + traffic + `, duration: <lines>s}, check: "<service>/health/<id>"], gates: [` + lenient + `]}`},
+		{name: "shutdown", codes: []int{16, 0}, strike: (*trial).shutDown,
+			text: `{steps: [` + command("a", firstTime+"{ trap 'exit 0' TERM; <ready>; sleep 1000 & wait; }") + `]}`},
+		{name: "full-disk", codes: []int{12, 0}, strike: (*trial).fillDisk, alone: true,
+			text: `{steps: [` + command("a", firstTime+"{ <ready>; for n in $(seq 200); do seq 2000; sleep 0.1; done; }") + `]}`},
+		{name: "absence", codes: []int{0}, excused: []int{30}, strike: (*trial).stayAway, alone: true,
+			text: `{timeout: 40s, steps: [` + command("a", "; <ready>; sleep 2") + `, ` + command("b", "") + `]}`},
+	}
+	jobScenario = scenario{name: "job", codes: []int{0},
+		text: `{cluster: {attach: {address: "<ray>"}}, steps: [{id: a, job: {env: {T: {env: PLANTED}}, run: ` + strconv.Quote(fmt.Sprintf(script, "a")+"; echo $T") + `}}]}`}
 	killScenario = scenario{name: "kills", codes: []int{0}, excused: []int{17},
 		text: `{steps: [kill_pods: {selector: {app: <victims>}, namespace: <namespace>, every: 20s, duration: 21s}]}`}
 )
@@ -87,6 +107,7 @@ func (r *trial) check(ok bool, promise, format string, args ...any) bool {
 
 func (r *trial) writeTest(victims string) string {
 	fill := []string{"<dir>", r.pipeline.dir, "<id>", r.id, "<lines>", fmt.Sprint(r.lines), "<service>", r.service.URL, "<victims>", victims,
+		"<ready>", "touch " + r.pipeline.dir + "/" + r.id + ".ready",
 		"<await-load>", "until [ -e " + r.pipeline.dir + "/" + r.id + ".loaded ]; do sleep 0.5; done"}
 	if r.kube != nil {
 		fill = append(fill, "<ray>", r.guest.url, "<namespace>", r.kube.namespace)
@@ -99,7 +120,11 @@ func (r *trial) longhaul(ctx context.Context, args ...string) (record result.Rec
 	var stdout, errors bytes.Buffer
 	cmd := exec.CommandContext(ctx, r.binary, append(args, "--results", r.bucket.location, "--json")...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.pipeline.dir, r.pipeline.env, &stdout, &errors
+	if r.alone {
+		cmd.Env = append(slices.Clone(cmd.Env), "LONGHAUL_TASK_QUEUE="+loneQueue)
+	}
 	_ = cmd.Run()
+	r.checkForSecrets(r.id+": what "+args[0]+" printed", stdout.String()+errors.String())
 	_ = json.Unmarshal(stdout.Bytes(), &record)
 	return record, cmd.ProcessState.ExitCode(), errors.String()
 }
@@ -107,14 +132,20 @@ func (r *trial) longhaul(ctx context.Context, args ...string) (record result.Rec
 // drive takes the run through its planned verdicts.
 func (r *trial) drive() {
 	ctx, stop := context.WithCancel(r.t.Context())
-	defer stop()
 	victims := ""
 	if r.name == killScenario.name {
 		victims = <-r.victims
 		defer func() { r.victims <- victims }()
 	}
+	var interfering sync.WaitGroup
+	if r.alone {
+		r.lone.turn.Lock()
+		defer r.lone.turn.Unlock()
+	}
 	start := []string{"run", r.writeTest(victims), "--id", r.id}
-	go r.interfere(ctx)
+	interfering.Go(func() { r.interfere(ctx) })
+	defer interfering.Wait()
+	defer stop()
 
 	var previous result.Record
 	for planned, tries := r.codes, 1; len(planned) > 0; tries++ {
@@ -177,9 +208,16 @@ func (r *trial) attempt(ctx context.Context, start []string, previous result.Rec
 	}
 }
 
-// interfere does what the scenario needs from outside, once the run's load has begun.
+// interfere does what the scenario needs from outside, once the run's script or load has begun.
 func (r *trial) interfere(ctx context.Context) {
-	if poll.Until(ctx, 200*time.Millisecond, func() (bool, error) { served, _ := r.service.of("/" + r.id); return served >= 20, nil }) != nil {
+	if r.strike != nil {
+		if poll.Until(ctx, 200*time.Millisecond, func() (bool, error) { return disk.Exists(filepath.Join(r.pipeline.dir, r.id+".ready")), nil }) == nil {
+			r.count("fault: "+r.name, 1)
+			r.strike(r)
+		}
+		return
+	}
+	if poll.Until(ctx, 200*time.Millisecond, func() (bool, error) { served, _ := r.service.of("/" + r.id); return served >= 60, nil }) != nil {
 		return
 	}
 	r.pipeline.write(r.id+".loaded", "")

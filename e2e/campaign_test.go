@@ -35,6 +35,7 @@ const (
 	lost         = "count lost"
 	leaked       = "leaked"
 	hung         = "hang"
+	exposed      = "secret exposed"
 )
 
 // campaign is many runs on one fleet, while faults strike all that they depend on.
@@ -88,7 +89,7 @@ func TestCampaign(t *testing.T) {
 	whole := *campaignRuns > 0
 	c := &campaign{t: t, figures: map[string]int{}, broken: map[string]int{}}
 	c.fleet = newFleet(t, buildWithout(t, *campaignBreak), whole && *campaignClusters)
-	scenarios := slices.Concat(plainScenarios, plainScenarios)
+	scenarios := slices.Concat(plainScenarios, plainScenarios, trapScenarios)
 	size := len(scenarios)
 	if whole {
 		size = *campaignRuns
@@ -126,6 +127,7 @@ func TestCampaign(t *testing.T) {
 		r.addFigures()
 	}
 	c.checkKills(trials)
+	c.searchForSecrets()
 	t.Logf("seed %d, %d runs in %s\n%s", *campaignSeed, size, took.Round(time.Second), c.summary())
 }
 
@@ -136,7 +138,7 @@ func (c *campaign) summary() string {
 	for _, what := range slices.Sorted(maps.Keys(c.figures)) {
 		lines = append(lines, fmt.Sprintf("%7d  %s", c.figures[what], what))
 	}
-	for _, promise := range []string{wrongVerdict, doubled, lost, leaked, hung} {
+	for _, promise := range []string{wrongVerdict, doubled, lost, leaked, hung, exposed} {
 		lines = append(lines, fmt.Sprintf("%7d  broken: %s", c.broken[promise], promise))
 	}
 	return strings.Join(lines, "\n")

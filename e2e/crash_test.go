@@ -3,6 +3,7 @@ package e2e
 import (
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -131,7 +132,8 @@ func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
 		defer light(t)()
 		u, s := newUser(t), newService(t, 0)
 		s.frozen.Lock()
-		defer s.frozen.Unlock()
+		thaw := sync.OnceFunc(s.frozen.Unlock)
+		defer thaw()
 		file := u.write("test.yaml", "steps:\n  - {check: {url: %q, request_timeout: 1h}, timeout: 10s}\n", s.URL)
 		assert.Equal(t, "check: it ran past its timeout of 10s", u.verdict(40, "run", file).Reason, "with a worker, it is")
 
@@ -139,7 +141,8 @@ func TestATimeoutThatPassesWithNoWorker(t *testing.T) {
 		eventually(t, "the check waits", func() bool { return s.inFlight.Load() == 2 })
 		u.signal("--embedded-run=away", syscall.SIGKILL)
 		eventually(t, "the server stops, 12 s later", func() bool { return len(u.processes("")) == 0 })
-		assert.Equal(t, result.InfraError, u.verdict(30, "watch", "away").Status)
+		thaw()
+		assert.Equal(t, result.Passed, u.verdict(0, "watch", "away").Status)
 	})
 }
 
