@@ -17,12 +17,7 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-func TestTheGatewayTellsALostAPIServerFromALostHead(t *testing.T) {
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"kind": "PodList", "apiVersion": "v1"}`)
-	}))
-	defer api.Close()
+func clusterAt(t *testing.T, api *httptest.Server) Cluster {
 	kubeconfig := filepath.Join(t.TempDir(), "config")
 	const settings = "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]"
 	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, settings, api.URL), 0o600))
@@ -30,11 +25,20 @@ func TestTheGatewayTellsALostAPIServerFromALostHead(t *testing.T) {
 	require.NoError(t, err)
 	client, err := kube.Connect(kube.Site{Pin: pin})
 	require.NoError(t, err)
-	gateway := httptest.NewServer(Cluster{client}.guardedDashboard("token"))
+	return Cluster{client}
+}
+
+func TestTheGatewayTellsALostAPIServerFromALostHead(t *testing.T) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"kind": "PodList", "apiVersion": "v1"}`)
+	}))
+	defer api.Close()
+	gateway := httptest.NewServer(clusterAt(t, api).guardedDashboard("token"))
 	defer gateway.Close()
 	dashboard := rayapi.Client{URL: gateway.URL, Token: "token"}
 
-	_, err = dashboard.Job(t.Context(), "job")
+	_, err := dashboard.Job(t.Context(), "job")
 	require.ErrorContains(t, err, "no head pod is running")
 	assert.False(t, rayapi.LostKubernetes(err))
 	api.Close()
