@@ -23,9 +23,9 @@ func TestTheScaleTestsAreAsSpecified(t *testing.T) {
 
 	plan := planOf(t, "serve-scale")
 	load := wire.ConfigsOf[step.Load](plan, "load")[0]
-	assert.Equal(t, []any{"wrk", 6, 20, 2, "20s", 1.0}, []any{load.Tool, load.Nodes, load.Connections, load.Threads, load.Duration.String(), *load.ReserveCPUs})
+	assert.Equal(t, []any{"builtin", 6, 20, 2, "20s", 1.0}, []any{load.Tool, load.Nodes, load.Connections, load.Threads, load.Duration.String(), *load.ReserveCPUs})
 	assert.Equal(t, 11, wire.ConfigsOf[step.Serve](plan, "serve")[0].Replicas)
-	assert.Empty(t, plan.Tools, "wrk is needed on the nodes, not on the worker")
+	assert.Empty(t, planOf(t, "serve-scale", "--set", "tool=wrk").Tools, "wrk is needed on the nodes, not on the worker")
 }
 
 func TestAClusterIsReplacedFromTheCommandLine(t *testing.T) {
