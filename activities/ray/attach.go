@@ -59,11 +59,12 @@ func (a activities) attach(ctx context.Context, in wire.ClusterInput) (wire.Clus
 		}
 		return err == nil || isDenial(err), nil
 	})
-	if isDenial(err) && len(run.Withheld) > 0 {
+	switch {
+	case isDenial(err) && len(run.Withheld) > 0:
 		return info, verdict.Newf(result.ExitCluster, "%s refuses the run; the worker has --refuse-code, and sends its RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or RAY_JOB_HEADERS only if --allow-env names that: %v", config.Address, err)
-	} else if isDenial(err) {
+	case isDenial(err):
 		return info, verdict.Newf(result.ExitCluster, "%s refuses the run; check RAY_AUTH_TOKEN and the headers: %v", config.Address, err)
-	} else if err != nil {
+	case err != nil:
 		return info, verdict.Newf(result.ExitCluster, "Ray's dashboard at %s cannot be reached: %v", config.Address, err)
 	}
 	if info.ServeURL == "" {
