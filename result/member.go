@@ -23,10 +23,12 @@ type Member struct {
 	// Unstable marks a run that reports and does not block.
 	Unstable bool `json:"unstable,omitempty"`
 
-	Status    Status    `json:"status"`
-	ExitCode  *int      `json:"exit_code"`
-	Reason    string    `json:"reason,omitempty"`
-	Flaky     bool      `json:"flaky,omitempty"`
+	Status   Status `json:"status"`
+	ExitCode *int   `json:"exit_code"`
+	Reason   string `json:"reason,omitempty"`
+	Flaky    bool   `json:"flaky,omitempty"`
+	// NoWorkerS is that of its record.
+	NoWorkerS float64   `json:"no_worker_s,omitempty"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 }

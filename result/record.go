@@ -32,6 +32,8 @@ type Record struct {
 
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// NoWorkerS is the time between them for which the run's machine had no worker.
+	NoWorkerS float64 `json:"no_worker_s,omitempty"`
 
 	Params map[string]any `json:"params"`
 	// UnderTest names the params that say which version is being judged.

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,10 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 		end = t.keepCluster(ctx, note)
 	}
 	if t.record.Kept == nil {
+		// The machine keeps its answer for later, when stopping the clusters has ended the run's processes.
+		if !t.machineGone && slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Background }) {
+			_, _ = call(ctx, wire.Examine, t.env, t.onMachine()) // CleanUp meets the same error.
+		}
 		whileSlow := func() {
 			if last && !t.machineGone {
 				t.settle(ctx)
@@ -48,6 +53,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 	}
 	if t.record.Kept == nil {
 		onMachine, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
+		t.record.NoWorkerS = onMachine.Absent.Round(time.Second).Seconds()
 		if note(err); end.Code == 0 {
 			t.explain(onMachine)
 		}
@@ -97,6 +103,9 @@ func (t *testRun) settle(ctx workflow.Context) {
 	}
 	t.collectFaults(ctx)
 	t.judge(ctx)
+	if t.retries(ctx) {
+		return // A gate was inconclusive.
+	}
 	t.showGates(ctx)
 	t.closed, t.settled = true, true
 	t.stopPublishing()

@@ -20,7 +20,9 @@ const lateAfter = 5 * time.Second
 type deadline struct {
 	timeout   step.Duration
 	start, at time.Time
-	passed    bool
+	// queued is how long after start a worker took the workflow up.
+	queued time.Duration
+	passed bool
 	// unseen says that Temporal or the worker was away when it passed, so that the
 	// product may not be to blame.
 	unseen bool
@@ -39,12 +41,12 @@ func withDeadline(ctx workflow.Context, env step.Env, start time.Time, timeout s
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for ; timer.Get(ctx, nil) == nil; timer = d.timer(ctx) {
 			firedAt := workflow.Now(ctx)
-			extended := d.extend(ctx, env)
-			if ctx.Err() != nil {
-				return
-			}
-			if !extended || !d.at.After(firedAt) {
+			if workflow.GetVersion(ctx, "absence", workflow.DefaultVersion, 1) != 1 {
+				d.passed, d.unseen = true, firedAt.Sub(d.at) > time.Minute
+			} else if extended := d.extend(ctx, env); ctx.Err() == nil && (!extended || !d.at.After(firedAt)) {
 				d.passed, d.unseen = true, firedAt.Sub(d.at) > lateAfter
+			}
+			if d.passed || ctx.Err() != nil {
 				cancel()
 				return
 			}
@@ -60,14 +62,14 @@ func (d *deadline) timer(ctx workflow.Context) workflow.Future {
 
 // extend adds the time without a worker, and says whether there was more. A suite has no machine to ask.
 func (d *deadline) extend(ctx workflow.Context, env step.Env) bool {
-	if env.Workspace == "" || workflow.GetVersion(ctx, "absence", workflow.DefaultVersion, 1) != 1 {
-		return false
-	}
 	var absent time.Duration
-	absent, d.lost = call(ctx, wire.Absence, wire.AbsenceInput{Env: env, Since: d.start}, limits{queue: env.MachineQueue, attempt: time.Minute})
+	if env.Workspace != "" {
+		in := wire.AbsenceInput{Env: env, Since: d.start.Add(d.queued)}
+		absent, d.lost = call(ctx, wire.Absence, in, limits{queue: env.MachineQueue, attempt: time.Minute})
+	}
 	before := d.at
-	d.at = d.start.Add(d.timeout.Std() + absent)
-	return d.at.After(before)
+	d.at = d.start.Add(d.queued + d.timeout.Std() + absent)
+	return d.lost == nil && d.at.After(before)
 }
 
 // failure is the error for work that the deadline cut short. Detail, if any,
@@ -77,7 +79,7 @@ func (d *deadline) failure(code int, what, detail string) error {
 		return verdict.Bare(d.lost)
 	}
 	if d.unseen {
-		return verdict.Newf(result.ExitInfraTimeout, "the timeout of %s passed while Temporal or the worker was away", d.timeout)
+		return verdict.Newf(result.ExitInfraTimeout, "the timeout of %s ran while Temporal or the worker was away", d.timeout)
 	}
 	if detail != "" {
 		detail = ": " + detail

@@ -76,6 +76,6 @@ func isOpenAlready(err error) bool {
 func memberOf(r result.Record) result.Member {
 	return result.Member{
 		ID: r.ID, Test: r.Test, Team: r.Team, Size: r.Size, Attempt: r.Attempt, Status: r.Status, ExitCode: r.ExitCode,
-		Reason: r.Reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+		Reason: r.Reason, Flaky: r.Flaky, NoWorkerS: r.NoWorkerS, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 	}
 }

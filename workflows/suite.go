@@ -48,13 +48,18 @@ func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	s.listMembers()
 	workflow.Go(detached(ctx), s.passOnFinish)
 
-	bounded, deadline, release := withDeadline(ctx, step.Env{}, workflow.Now(ctx), plan.Plan.Timeout)
+	bounded, deadline, release := withDeadline(ctx, step.Env{}, s.record.StartedAt, plan.Plan.Timeout)
+	deadline.queued = workflow.Now(ctx).Sub(s.record.StartedAt)
 	s.runMembers(bounded)
 	release()
 	var cut error
 	if ctx.Err() != nil {
 		cut = verdict.New(result.ExitCancelled, "cancelled")
 	} else if deadline.passed {
+		// Only its runs know that they had no worker, and they say so too late to extend it.
+		deadline.unseen = deadline.unseen || slices.ContainsFunc(s.record.Runs, func(m result.Member) bool {
+			return m.NoWorkerS > 0 && m.EndedAt.After(s.record.StartedAt)
+		})
 		cut = deadline.failure(result.ExitTimeout, "the suite", "")
 	}
 	return s.end(ctx, suiteVerdict(deciders(ctx, s.record.Runs), cut))

@@ -49,7 +49,7 @@ func TestTheGravestStableRunDecidesASuitesVerdict(t *testing.T) {
 
 // runSuite runs a test with one `act` step for each config. Those that fail are unstable.
 // It is finished after an hour.
-func runSuite(t *testing.T, maxParallel int, timeout time.Duration, acts ...act) (record result.Record, err error) {
+func (h *harness) runSuite(maxParallel int, timeout time.Duration, acts ...act) (record result.Record, err error) {
 	plan := wire.SuitePlan{Plan: wire.Plan{Test: "suite", Kind: result.KindSuite, Timeout: step.Duration(timeout)}, MaxParallel: maxParallel}
 	for i, a := range acts {
 		source := fmt.Sprintf("steps: [{id: s%d, act: {lasts: %s, fails: %q}}]", i, a.Lasts, a.Fails)
@@ -58,7 +58,6 @@ func runSuite(t *testing.T, maxParallel int, timeout time.Duration, acts ...act)
 		}
 		plan.Add(wire.SuiteMember{Name: fmt.Sprint("t", i), Unstable: a.Fails != "", Request: wire.Request{Test: "t.yaml", Source: source}})
 	}
-	h := newHarness(t)
 	fake(h, wire.PlanSuite, func(wire.Request) (wire.SuitePlan, error) { return plan, nil })
 	fake(h, wire.ClaimGroup, func(in wire.GroupInput) (wire.Resolved, error) {
 		return wire.Resolved{Plan: in.Plan, Env: step.Env{RunID: "suite", Attempt: 1, MachineQueue: "machine"}}, nil
@@ -72,7 +71,7 @@ func runSuite(t *testing.T, maxParallel int, timeout time.Duration, acts ...act)
 func minutes(n time.Duration) step.Duration { return step.Duration(n * time.Minute) }
 
 func TestASuiteFillsItsPlacesAndOutlastsFailures(t *testing.T) {
-	record, err := runSuite(t, 2, 0, act{Lasts: minutes(5)}, act{Lasts: minutes(1), Fails: "product"}, act{Lasts: minutes(2), Fails: "infra"}, act{Lasts: minutes(1)})
+	record, err := newHarness(t).runSuite(2, 0, act{Lasts: minutes(5)}, act{Lasts: minutes(1), Fails: "product"}, act{Lasts: minutes(2), Fails: "infra"}, act{Lasts: minutes(1)})
 	require.NoError(t, err)
 	var timeline []string
 	for _, m := range record.Runs {
@@ -82,20 +81,28 @@ func TestASuiteFillsItsPlacesAndOutlastsFailures(t *testing.T) {
 }
 
 func TestASuitesTimeoutCancelsOneRunAndSkipsTheRest(t *testing.T) {
-	_, err := runSuite(t, 1, 150*time.Second, act{Lasts: minutes(1)}, act{Lasts: minutes(5)}, act{Lasts: minutes(1)})
+	_, err := newHarness(t).runSuite(1, 150*time.Second, act{Lasts: minutes(1)}, act{Lasts: minutes(5)}, act{Lasts: minutes(1)})
 	code, reason := verdict.Of(err)
 	assert.Equal(t, result.ExitTimeout, code)
 	assert.Regexp(t, `^the suite ran past its timeout of 2m30s: t1 cancelled.*; t2 skipped$`, reason)
 }
 
 func TestAFinishHoldsForTheTestsThatBeginLater(t *testing.T) {
-	record, err := runSuite(t, 1, 9*time.Hour, act{Lasts: step.Forever}, act{Lasts: minutes(5)}, act{Lasts: step.Forever})
+	record, err := newHarness(t).runSuite(1, 9*time.Hour, act{Lasts: step.Forever}, act{Lasts: minutes(5)}, act{Lasts: step.Forever})
 	require.NoError(t, err)
 	assert.Equal(t, 65*time.Minute, record.EndedAt.Sub(record.StartedAt).Round(time.Minute))
 }
 
 func TestUnstableTestsDecideASuiteThatHasNoOthers(t *testing.T) {
-	_, err := runSuite(t, 1, 0, act{Fails: "infra"}, act{Fails: "product"})
+	_, err := newHarness(t).runSuite(1, 0, act{Fails: "infra"}, act{Fails: "product"})
 	code, _ := verdict.Of(err)
 	assert.Equal(t, result.ExitGateFailed, code)
+}
+
+func TestASuitesTimeoutIsNotTheProductsIfARunHadNoWorker(t *testing.T) {
+	h := newHarness(t)
+	h.absent = time.Minute
+	_, err := h.runSuite(1, 150*time.Second, act{Lasts: minutes(1)}, act{Lasts: minutes(2)})
+	code, _ := verdict.Of(err)
+	assert.Equal(t, result.ExitInfraTimeout, code)
 }

@@ -78,7 +78,8 @@ func (t *testRun) listen(ctx workflow.Context) {
 
 // perform makes the cluster and runs the steps, within the test's timeout.
 func (t *testRun) perform(parent workflow.Context) {
-	ctx, deadline, abort := withDeadline(parent, t.env, workflow.Now(parent), t.plan.Timeout)
+	ctx, deadline, abort := withDeadline(parent, t.env, t.record.StartedAt, t.plan.Timeout)
+	deadline.queued = workflow.Now(ctx).Sub(t.record.StartedAt)
 	defer abort()
 	err := t.prepare(ctx, abort)
 	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {

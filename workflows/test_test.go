@@ -120,7 +120,7 @@ func newHarness(t *testing.T) *harness {
 	fake(h, wire.Ping, nil)
 	fake(h, wire.Hold, nil)
 	fake(h, wire.Absence, func(wire.AbsenceInput) (time.Duration, error) { return h.absent, nil })
-	fake(h, wire.CleanUp, nil)
+	fake(h, wire.CleanUp, func(step.Env) (wire.ClusterEnd, error) { return wire.ClusterEnd{Absent: h.absent}, nil })
 	fake(h, wire.Check, nil)
 	fake(h, wire.StartCluster, nil)
 	fake(h, wire.StopCluster, func(step.Env) (wire.ClusterEnd, error) { return h.end, nil })

@@ -20,7 +20,7 @@ func dueEndFile(run host.Run, stepID string) string { return run.Path("steps", s
 func (c *collector) cutBack(ctx context.Context, end checkpoint, lastChunk int) (checkpoint, error) {
 	var due time.Time
 	_, err := disk.ReadJSON(dueEndFile(c.run, c.stepID), &due)
-	cutMS := end.Tally.CutAt(due)
+	cutMS := end.Tally.CutAt(c.config, due)
 	if err != nil || cutMS == 0 {
 		return end, err
 	}

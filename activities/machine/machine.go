@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"go.temporal.io/sdk/activity"
 
@@ -82,6 +83,7 @@ func (m machine) cleanUp(ctx context.Context, env step.Env) (wire.ClusterEnd, er
 		return wire.ClusterEnd{}, err
 	}
 	end := m.examineBackground(ctx, workspace, env)
+	end.Absent = workspace.AbsentSince(time.Time{})
 	return end, workspace.Remove(ctx)
 }
 

@@ -97,14 +97,19 @@ func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) 
 	return choice
 }
 
-// lacksOnlyTheVerdict is asked of an attempt whose steps all passed. With a cluster that
-// takes a pass which was not saved: any other end may have hidden the cluster's death.
+// lacksOnlyTheVerdict is asked of an attempt whose steps all passed. With a cluster or a
+// service of its own, that takes a pass which was not saved: any other end may have hidden their death.
 func (c *chooser) lacksOnlyTheVerdict() bool {
 	r := c.previous
-	if r.Status == result.Failed || r.Status == result.Timeout || slices.ContainsFunc(r.Gates, func(g result.Gate) bool { return !g.Passed }) {
+	if r.Status == result.Failed || r.Status == result.Timeout || c.gateFailed() {
 		return false
 	}
-	return c.plan.Cluster == nil || r.ExitCode != nil && *r.ExitCode == result.ExitStore
+	ownService := c.plan.Cluster != nil || slices.ContainsFunc(r.Steps, func(s result.Step) bool { return s.Background })
+	return !ownService || r.ExitCode != nil && *r.ExitCode == result.ExitStore
+}
+
+func (c *chooser) gateFailed() bool {
+	return slices.ContainsFunc(c.previous.Gates, func(g result.Gate) bool { return !g.Passed })
 }
 
 // prepares says whether a step has made something that is gone, unless it is among the ready ones.
@@ -135,8 +140,8 @@ func (c *chooser) repeatWhatStressed(newCluster bool, ready []string) {
 	}
 }
 
-// doubt repeats the steps that the failed gates read. If the failure names none, it
-// repeats every measurement but the scripts that gave no figure.
+// doubt repeats the steps that the failed gates read. If they name none, it repeats
+// every measurement but the scripts that gave no figure; if no gate failed, those too.
 func (c *chooser) doubt() {
 	ids, read, named := map[string]string{}, map[string]bool{}, true
 	for id := range c.before {
@@ -155,7 +160,7 @@ func (c *chooser) doubt() {
 	}
 	for _, suspect := range []func(wire.Step) bool{
 		func(s wire.Step) bool {
-			silent := (s.Kind == "command" || s.Kind == "job") && len(c.before[s.ID].Metrics)+len(c.before[s.ID].PerfMetricNames) == 0
+			silent := c.gateFailed() && (s.Kind == "command" || s.Kind == "job") && len(c.before[s.ID].Metrics)+len(c.before[s.ID].PerfMetricNames) == 0
 			return read[s.ID] || (!named || len(read) == 0) && !s.Setup && !silent
 		},
 		func(wire.Step) bool { return true },

@@ -69,6 +69,7 @@ func TestWhatARetryRuns(t *testing.T) {
 		"unless another cause gave the verdict":     {steps: "load1 load2 job=cancelled", bare: true, code: 16, gate: "load1.x > 1", run: "job"},
 		"a failure that names no step":              {steps: "serve command load job", bare: true, code: 41, gate: "no_regression: x", run: "serve load job"},
 		"a cluster that was found dead at the end":  {steps: "command", code: 40, run: "command"},
+		"a service that was found lost at the end":  {steps: "command1& load command2", bare: true, code: 16, run: "command1 load command2"},
 		"a cluster whose end nobody saw":            {steps: "serve load", code: 1, run: "serve load"},
 		"a gate that the generator may have failed": {steps: "load1 load2", code: 17, gate: "load1.x > 1", run: "load1"},
 		"a pass that was not saved":                 {steps: "serve load", code: 18},

@@ -73,9 +73,13 @@ func maskString(literal []byte, path []string, isKey bool) []byte {
 		return nil
 	}
 	var spans []span
-	if isKey || path[outermost] == "perf_metric_name" || path[outermost] == "perf_metric_names" {
+	switch key := path[outermost]; {
+	case isKey || key == "perf_metric_name" || key == "perf_metric_names":
 		spans = slices.DeleteFunc(find(text, shortestInName), func(s span) bool { return s.to-s.from < shortestInName })
-	} else {
+	case key == "metrics":
+		// Gates read these, and nothing has cut them: one that ends as a secret begins is no piece of it.
+		spans = find(text+"\x00", 0)
+	default:
 		spans = find(text, 0)
 	}
 	if len(spans) == 0 {

@@ -94,3 +94,8 @@ func FuzzMaskKeepsJSONValid(f *testing.F) {
 		assert.True(t, json.Valid(MaskJSON(encoded)))
 	})
 }
+
+func TestAMetricThatEndsAsASecretBeginsIsLeftAlone(t *testing.T) {
+	knowOnly(t, "password123")
+	assert.JSONEq(t, `{"metrics": {"result": "pass", "key": "***"}}`, string(MaskJSON([]byte(`{"metrics": {"result": "pass", "key": "password123"}}`))))
+}

@@ -99,8 +99,8 @@ func TestACutWindowIsNotDiluted(t *testing.T) {
 	config := step.Load{Tool: "builtin", Until: "chaos"}
 	cut := func(config step.Load, parts ...[]Sample) *Tally {
 		whole, _ := fold(config, 28, parts...)
-		assert.Zero(t, whole.CutAt(whole.Start.Add(27500*time.Millisecond)), "the usual delay")
-		tally := &Tally{CutMS: whole.CutAt(whole.Start.Add(3800 * time.Millisecond))}
+		assert.Zero(t, whole.CutAt(config, whole.Start.Add(27500*time.Millisecond)), "the usual delay")
+		tally := &Tally{CutMS: whole.CutAt(config, whole.Start.Add(3800*time.Millisecond))}
 		for _, part := range append(parts, []Sample{{Kind: End, From: 28_000, To: 28_000}}) {
 			for _, s := range part {
 				tally.Add(config, s)
@@ -114,7 +114,16 @@ func TestACutWindowIsNotDiluted(t *testing.T) {
 	frozen := []Sample{{Kind: Second, From: 13_000, To: 14_000, TrailingFailures: 10, FailingSinceMS: 3500}}
 	assert.Equal(t, 0.5, cut(config, steady(0, 4, 50, 1), frozen).Metrics(config)["outage_at_end_s"])
 
+	config.RequestTimeout = secs(10)
+	hanging := steady(0, 28, 25, 1)
+	for i := 10; i < len(hanging); i++ {
+		hanging[i].Counts = Counts{Requests: 50, Failures: 25, Errors: map[string]int64{"timeout": 25}}
+	}
+	assert.Equal(t, 0.5, cut(config, hanging).Metrics(config)["availability"], "requests from before the cut time out after it")
+
 	config.Tool = "hey"
+	late, _ := fold(config, 28, probe(0, 28), slice(0, 28, 1000, true))
+	assert.Zero(t, late.CutAt(config, late.Start.Add(26*time.Second)), "a worker that is only slow costs no slice")
 	code, _ := cut(config, probe(0, 28), slice(0, 28, 1000, true)).Verdict(config)
 	assert.Equal(t, 17, code, "a slice cannot be cut")
 }

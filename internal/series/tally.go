@@ -49,7 +49,7 @@ type Tally struct {
 // Add folds in the next sample, and returns the rounds that it ended.
 func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 	t.Fatal = cmp.Or(t.Fatal, s.Fatal)
-	s, counts := t.beforeTheCut(s)
+	s, counts := t.beforeTheCut(config, s)
 	if !counts {
 		return nil
 	}

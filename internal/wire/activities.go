@@ -136,6 +136,8 @@ type ClusterEnd struct {
 	Left   string `json:"left,omitempty"`
 	Code   int    `json:"code,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Absent comes from CleanUp: the time for which the attempt had no worker.
+	Absent time.Duration `json:"absent,omitempty"`
 }
 
 // And joins the ends of two parts of a run's cluster. The first death stands.
