@@ -23,6 +23,9 @@ func joinShell(texts, values []string) (script string, err error) {
 		if shell.IsPlain(values[i]) {
 			return values[i]
 		}
+		if activeSubscript.MatchString(values[i]) && arithmetic.MatchString(strings.Join(texts, "")) {
+			err = fmt.Errorf("the value %.40q could run as a command in the arithmetic of this script", values[i])
+		}
 		name := fmt.Sprintf("longhaul_value_%d", i+1)
 		fmt.Fprintf(&assignments, "%s=%s; ", name, shell.Word(values[i]))
 		switch quoting.innermost() {
@@ -41,6 +44,13 @@ func joinShell(texts, values []string) (script string, err error) {
 	})
 	return assignments.String() + script, err
 }
+
+// There is one exception: where bash takes a value as a number or a variable's name, it
+// runs the commands in a subscript, as in a[$(date)].
+var (
+	activeSubscript = regexp.MustCompile("(?s)\\w\\[.*[$`(]")
+	arithmetic      = regexp.MustCompile(`\(\(|[$\w\[]\[|\$\{(!|\w+:[^-=?+])|=\(|\s-v\s|\b(let|declare|typeset|local|read|unset)\s`)
+)
 
 const heredoc = '<'
 

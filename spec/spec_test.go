@@ -285,3 +285,15 @@ steps:
 		assert.Equal(t, "<"+text, *check.Body)
 	})
 }
+
+func TestAValueThatBashsArithmeticWouldRunIsRefused(t *testing.T) {
+	for script, refused := range map[string]bool{
+		"echo $(( ${{ n }} + 1 ))": true, "n=${{ n }}; [[ $n -gt 1 ]]": true, "echo ${PATH:${{ n }}}": true, "echo ${{ n }}": false,
+	} {
+		source := fmt.Sprintf("params: {n: x}\nsteps: [command: %q]", script)
+		_, err := resolve(source, "", "n=a[$(touch ran)]")
+		assert.Equal(t, refused, err != nil && strings.Contains(err.Error(), "could run as a command"), script)
+		_, err = resolve(source, "", "n=[1, 2] cost $3")
+		assert.NoError(t, err, script)
+	}
+}
