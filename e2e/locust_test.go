@@ -84,7 +84,7 @@ gates: [load.outage_s < 1]`, s.URL)
 	assert.GreaterOrEqual(t, metric(t, record, "load", "outage_s"), 1.0)
 
 	u.write("load/paths.py", `import no_such_module`)
-	assert.Contains(t, u.verdict(40, "run", file).Reason, "No module named 'no_such_module'")
+	assert.Contains(t, u.verdict(11, "run", file).Reason, "No module named 'no_such_module'")
 }
 
 func TestALocustThatIsKilledIsReplaced(t *testing.T) {

@@ -51,7 +51,7 @@ func TestServeSoakSmoke(t *testing.T) {
 	assert.EqualValues(t, 4, metric(t, record, "serve", "replicas"))
 	assert.EqualValues(t, 3, metric(t, record, "traffic", "rounds"))
 	assert.Greater(t, metric(t, record, "batching", "mean_batch_size"), 1.0)
-	assert.Len(t, record.Gates, 4)
+	assert.Len(t, record.Gates, 5)
 	assert.NotEmpty(t, record.Environment["ray_version"])
 	assert.NotEmpty(t, record.Environment["ray_commit"])
 	logs := u.expect(0, "logs", "smoke", "--cluster").stdout.String()
