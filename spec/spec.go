@@ -66,20 +66,38 @@ type problem struct {
 	message string
 }
 
-// testFile gives the top-level fields their names and, in the schema, their types.
+// testFile is the top level of a test file.
 type testFile struct {
-	Name         string                    `json:"name"`
-	Description  string                    `json:"description"`
-	Team         string                    `json:"team"`
-	Params       map[string]any            `json:"params"`
-	UnderTest    []string                  `json:"under_test"`
-	Sizes        map[string]map[string]any `json:"sizes"`
-	Timeout      step.Duration             `json:"timeout"`
-	Cluster      clusterKinds              `json:"cluster"`
-	Steps        []any                     `json:"steps"`
-	Gates        []any                     `json:"gates"`
-	InfraRetries int                       `json:"infra_retries"`
-	NoRegression wire.NoRegression         `json:"no_regression"`
+	// Name names the test in results. Default: the file's name.
+	Name string `json:"name"`
+	// Description says in a sentence what must hold.
+	Description string `json:"description"`
+	// Team is the team that owns the test. A suite's `--team` selects by it.
+	Team string `json:"team"`
+	// Params are the test's settings, each with its default. `--set` changes them, and `${{ name }}`
+	// reads them.
+	Params map[string]any `json:"params"`
+	// UnderTest lists the params that name the version being tested. Runs that differ only in these
+	// are compared with each other.
+	UnderTest []string `json:"under_test"`
+	// Sizes are named sets of param values, which `--size` chooses from. A size may also set
+	// `timeout`.
+	Sizes map[string]map[string]any `json:"sizes"`
+	// Timeout limits the whole test, which then exits 42. Without it, only each step's own timeout
+	// applies.
+	Timeout step.Duration `json:"timeout"`
+	// Cluster is one of `local`, `attach` and `kuberay`. Leave it out to test a URL without Ray.
+	Cluster clusterKinds `json:"cluster"`
+	// Steps run in order. The first that fails ends the run.
+	Steps []any `json:"steps"`
+	// Gates are the expressions that must be true for the run to pass.
+	Gates []any `json:"gates"`
+	// InfraRetries is how many more attempts follow an infrastructure error, at most 10. The pause
+	// before them starts at 2 s and doubles, and each has the whole `timeout`. None follows `longhaul
+	// finish`. Default: 0.
+	InfraRetries int `json:"infra_retries"`
+	// NoRegression compares the run with earlier ones. It may also stand as an item of `gates`.
+	NoRegression wire.NoRegression `json:"no_regression"`
 }
 
 var (

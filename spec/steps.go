@@ -15,11 +15,16 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// besideKind has the fields that every step takes.
+// besideKind has the fields that stand beside any step's kind.
 type besideKind struct {
-	ID      string        `json:"id"`
+	// ID names the step in gates and results. Default: the kind, as in `check`, then `check_2`.
+	ID string `json:"id"`
+	// Timeout fails the step if it takes longer. The default is what the step needs plus 5 minutes,
+	// unless its kind says otherwise. A step that runs `forever` has none.
 	Timeout step.Duration `json:"timeout"`
-	Setup   bool          `json:"setup"`
+	// Setup marks a step that prepares for later ones, so that a retry runs it again. Default: true
+	// for `scale`, `wait_nodes`, `serve` and `warm_up`.
+	Setup bool `json:"setup"`
 }
 
 var (

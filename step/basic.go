@@ -8,8 +8,9 @@ import (
 // margin is added to the time that a step needs, to give its default timeout.
 const margin = 5 * time.Minute
 
-// Sleep is the config of `sleep`.
+// Sleep is the config of `sleep`, which waits.
 type Sleep struct {
+	// Duration is how long. `forever` waits until `longhaul finish`.
 	Duration Duration `json:"duration" step:"short"`
 }
 
@@ -22,13 +23,28 @@ func (c *Sleep) Outline(o *Outline) {
 	}
 }
 
-// Command is the config of `command`: a script on the worker's machine. What it
-// writes to $TEST_OUTPUT_JSON becomes its metrics.
+// Command is the config of `command`, which runs a script on the worker's machine, exactly once.
+// Its default timeout is 24 hours. On a cancel it gets SIGTERM, and SIGKILL 10 s later. What it
+// starts in the background runs until the run ends.
+//
+// The script sees `LONGHAUL_RUN_ID` and `LONGHAUL_ATTEMPT`. With a cluster it also sees
+// `LONGHAUL_SERVE_URL`, and `ray job` uses that cluster. With a `local` one, so do `python` and
+// `ray.init()`. With `kuberay` it also sees `LONGHAUL_KUBE_CONTEXT`, `LONGHAUL_KUBE_NAMESPACE` and
+// `LONGHAUL_KUBE_NAME`.
+//
+// Metrics of `command`:
+//   - `KEY`: Each key of the JSON object that the script writes to the file `$TEST_OUTPUT_JSON`. A
+//     gate reads a nested one as `step.a.b`. NaN counts as not measured. The step fails if a key is
+//     given twice, or if `success` is false or 0.
 type Command struct {
+	// Run is the script. It runs under `bash -eo pipefail`, or `sh -e` if there is no bash, so the
+	// first command that fails also fails the step. Write `|| true` after one that may fail.
 	Run Shell `json:"run" step:"short"`
-	// WorkingDir is shipped, and the script runs in the copy.
-	WorkingDir Path              `json:"working_dir,omitempty"`
-	Env        map[string]string `json:"env,omitempty"`
+	// WorkingDir is a folder to ship, and the script runs in the copy. Without it, the script runs in
+	// the test file's folder, or in a scratch folder if the worker is on another machine.
+	WorkingDir Path `json:"working_dir,omitempty"`
+	// Env has more variables for the script.
+	Env map[string]string `json:"env,omitempty"`
 }
 
 // Outline implements [Outliner].

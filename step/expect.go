@@ -9,12 +9,27 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/assertion"
 )
 
-// Expect says, with a step's Body, which replies are good. All that is given must hold.
+// Expect says which replies are good, together with the step's `body`. Every rule that you give
+// must hold.
+//
+// longhaul asks for no compression unless you send `Accept-Encoding`. It decodes `gzip` and
+// `deflate` before it compares a body, and any other encoding then fails.
+//
+// A 2xx reply of the type `text/event-stream` is also read event by event. It fails if it has an
+// error event, ends in the middle of an event, or has no event. An error event is `event: error`,
+// or JSON data with a non-empty `error`, or with the `type` or `object` "error". Comments, `[DONE]`
+// and keep-alive events do not count as events. While an uncompressed stream delivers events, a
+// load has no outage. The rules below see the stream's raw text.
 type Expect struct {
+	// Statuses is a status, a class or a list of them, such as `302` or `[2xx, 429]`. A redirect is
+	// good only if it is listed. Default: 2xx.
 	Statuses Statuses `json:"status,omitempty"`
-	// Contains is a text within the body.
+	// Contains is a text that the body must contain.
 	Contains string `json:"contains,omitempty"`
-	// Assert is an expression over status, headers, body and json.
+	// Assert is an expression that must be true, such as `json.label == "cat"`. It can read `status`,
+	// `headers`, `body` and `json`. A missing header or key is `nil`, so `json.error == nil` also
+	// holds for `{}`: assert something that only a right answer has. A reply fails if the expression
+	// cannot be evaluated, or names `json` and the body is not JSON.
 	Assert string `json:"assert,omitempty"`
 }
 

@@ -8,11 +8,15 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Header is a header's value: Text, followed by the content of the worker's
-// environment variable Env. A secret given that way is masked in all that a run stores.
+// Header is the value of a header, a query parameter or a job's variable. Write plain text, or
+// `{text: "Bearer ", env: TOKEN}` to add a secret from the worker's environment. A header with a
+// list of values is sent once for each.
 type Header struct {
+	// Text is the value, or its start.
 	Text string `json:"text,omitempty" step:"short"`
-	Env  string `json:"env,omitempty"`
+	// Env names a variable of the worker's, whose content follows the text. It is masked in all that
+	// the run stores.
+	Env string `json:"env,omitempty"`
 	// Next is a further value, sent on a line of its own. A test file gives them as a list.
 	Next *Header `json:"next,omitempty" step:"-"`
 }

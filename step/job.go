@@ -9,18 +9,39 @@ import (
 // jobStart is how long Ray lets a job wait for its runtime environment.
 const jobStart = 15 * time.Minute
 
-// Job is the config of `job`: a script that runs as a Ray job. What it writes to
-// $TEST_OUTPUT_JSON becomes its metrics.
+// Job is the config of `job`, which runs a script as a Ray job on the head, exactly once. The step
+// fails if the script exits with another code than 0, or if Ray loses the job. Without `duration`,
+// its default timeout is 24 hours.
+//
+// The cluster needs Python 3.9 or later on its `PATH`. The dashboard may be unreachable for 15
+// minutes with nothing lost.
+//
+// Metrics of `job`:
+//   - `KEY`: Each key that the script writes to `$TEST_OUTPUT_JSON`, as for a `command`. The file
+//     is collected whenever it changes.
+//   - `last_update_diff`: If the output has a Unix time as `last_update`, the seconds since then.
 type Job struct {
-	Run        Shell             `json:"run" step:"short"`
-	WorkingDir Path              `json:"working_dir,omitempty"`
-	RuntimeEnv map[string]any    `json:"runtime_env,omitempty"`
-	Env        map[string]Header `json:"env,omitempty"`
-	// Duration, if set, is when a script that is still running is stopped, and judged.
+	// Run is the shell command. It runs under `bash -eo pipefail`, or `sh -e` if there is no bash.
+	Run Shell `json:"run" step:"short"`
+	// WorkingDir is a folder to ship, in which the script runs.
+	WorkingDir Path `json:"working_dir,omitempty"`
+	// RuntimeEnv is the job's runtime environment as Ray's REST API takes it, so `pip` is a list and
+	// not a file.
+	RuntimeEnv map[string]any `json:"runtime_env,omitempty"`
+	// Env has more variables for the script. One that is taken from the worker shows in Ray's own
+	// record of the job. A value with `${NAME}` is refused, because Ray would erase that.
+	Env map[string]Header `json:"env,omitempty"`
+	// Duration is when a script that is still running gets SIGTERM. `forever` waits for `longhaul
+	// finish`. The script must then end within 30 s, with the code 0, 15 or 143, and leave a whole
+	// output file. A wrapper script must `exec` its program, or that code is lost.
 	Duration Duration `json:"duration,omitempty"`
-	// StallTimeout is how long it may neither print nor change its output.
+	// StallTimeout fails a script that neither prints nor changes its output for this long. Without
+	// it, a script that had to be stopped still fails if it had ceased to update its output. It may
+	// pause for a quarter of its running time (2 s to 10 minutes), or three times its longest earlier
+	// pause.
 	StallTimeout Duration `json:"stall_timeout,omitempty"`
-	// SmokeTest adds --smoke-test and IS_SMOKE_TEST=1. It defaults to whether the size is smoke.
+	// SmokeTest adds `--smoke-test` to the end of `run` and sets `IS_SMOKE_TEST=1`, as Ray's release
+	// tooling does. Default: true at the size `smoke`.
 	SmokeTest *bool `json:"smoke_test"`
 }
 

@@ -13,29 +13,60 @@ import (
 // mapping of labels.
 type Selector string
 
-// KillPods is the config of `kill_pods`: delete a pod at each tick of a schedule,
-// and time the recovery.
+// KillPods is the config of `kill_pods`, which deletes one pod at each tick of a schedule and times
+// the recovery. Each victim is chosen first and deleted by its UID, so a crash of the worker never
+// costs a second pod.
+//
+// The cluster has recovered when the victim is gone, every pod is a live node of Ray, every replica
+// runs and every proxy's pod is ready. With a `selector`, as many pods must be ready as before.
+// Kills do not wait for recovery, so a cluster that heals more slowly than `every` never recovers.
+//
+// A kill is missed if it has no eligible victim or is more than half an interval late, so none come
+// in a burst after an outage. A pass needs 90% of the planned kills, and one of the head if that
+// was planned. Short of that, the run exits 17 if outages of the infrastructure were the only
+// cause, and otherwise 40.
+//
+// Metrics of `kill_pods`:
+//   - `kills`, `head_kills`: The pods that were deleted, and how many of them were the head.
+//   - `planned`, `missed`: The kills that were due, and those that did not happen.
+//   - `recovery_p50_s`, `recovery_max_s`: The median and the longest time from a kill until the
+//     cluster had recovered.
+//   - `seed`: The seed that chose the victims.
 type KillPods struct {
+	// Every is the time between two kills. Default: 60s.
 	Every Duration `json:"every"`
-	// HeadEvery makes every so many kills the head's. Zero spares it.
-	HeadEvery int      `json:"head_every,omitempty"`
-	Duration  Duration `json:"duration"`
-	// Continuous is as in [Load].
+	// HeadEvery makes every so many kills take the head. The others take a random running worker.
+	// Default: never.
+	HeadEvery int `json:"head_every,omitempty"`
+	// Duration is how long to go on, or `forever`. The first kill is at the start. The step ends when
+	// the time is over and the cluster has recovered.
+	Duration Duration `json:"duration"`
+	// Continuous is as for a `load`. With `false`, a retry goes on with the next kill. Default: true.
 	Continuous *bool `json:"continuous,omitempty"`
-	// Seed repeats the choice of victims. Zero takes one from the run's id.
+	// Seed repeats the choice of victims: the same seed takes the same places in the list of pods,
+	// oldest first. Default: from the run's id.
 	Seed int64 `json:"seed,omitempty"`
 
-	// Selector and Namespace choose pods other than the run's own Ray cluster.
-	Selector  *Selector `json:"selector,omitempty"`
+	// Selector chooses other victims than the run's Ray pods, as `app=redis` or a map of labels. It
+	// needs `namespace`, and works with any cluster or none. `longhaul/role=redis` takes the Redis of
+	// `fault_tolerance`, which longhaul replaces by an empty one. Ray 2.54's head exits when that
+	// happens.
+	Selector *Selector `json:"selector,omitempty"`
+	// Namespace is where the `selector` looks.
 	Namespace Namespace `json:"namespace,omitempty"`
 
-	// Grace, if set, replaces the pod's own time between SIGTERM and SIGKILL.
+	// Grace is the time from SIGTERM to SIGKILL. Default: the pod's own, which is 5s in a generated
+	// cluster.
 	Grace *Duration `json:"grace,omitempty"`
-	// MinHealthy is how many of the workers, or selected pods, a kill must leave.
-	MinHealthy    int      `json:"min_healthy,omitempty"`
+	// MinHealthy is how many live workers, or ready pods of a `selector`, a kill must leave. Otherwise
+	// it is missed. Default: 0.
+	MinHealthy int `json:"min_healthy,omitempty"`
+	// RecoverWithin fails the test if the cluster has not recovered so long after a kill. That is an
+	// infrastructure error only if a pod was missing, or Kubernetes did not answer, for the whole
+	// second half of the time. Default: 5m.
 	RecoverWithin Duration `json:"recover_within"`
-	// After names the loads that must be measuring before the first kill. It
-	// defaults to those in the same parallel.
+	// After names the loads that must be past their `skip` before the first kill. Default: those in
+	// the same `parallel`.
 	After []string `json:"after,omitempty"`
 }
 

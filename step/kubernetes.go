@@ -27,19 +27,29 @@ type Kubernetes struct {
 
 // Pod is what a pod asks of Kubernetes' scheduler.
 type Pod struct {
-	Requests     map[string]string `json:"requests,omitempty"`
-	Limits       map[string]string `json:"limits,omitempty"`
+	// Requests are the container's resource requests, such as `{cpu: 2, memory: 4Gi}`.
+	Requests map[string]string `json:"requests,omitempty"`
+	// Limits are its resource limits.
+	Limits map[string]string `json:"limits,omitempty"`
+	// NodeSelector has the labels that the pod's node must have. Redis and a load's pods take the
+	// cluster's.
 	NodeSelector map[string]string `json:"node_selector,omitempty"`
-	Tolerations  []Toleration      `json:"tolerations,omitempty"`
+	// Tolerations are the taints that the pod accepts. Redis and a load's pods take the cluster's.
+	Tolerations []Toleration `json:"tolerations,omitempty"`
 }
 
 // Toleration is spelled as in Kubernetes.
 type Toleration struct {
-	Key      string `json:"key,omitempty"`
+	// Key is the taint's key.
+	Key string `json:"key,omitempty"`
+	// Operator is `Equal` or `Exists`.
 	Operator string `json:"operator,omitempty"`
-	Value    string `json:"value,omitempty"`
-	Effect   string `json:"effect,omitempty"`
-	Seconds  *int64 `json:"tolerationSeconds,omitempty"`
+	// Value is the taint's value.
+	Value string `json:"value,omitempty"`
+	// Effect is `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+	Effect string `json:"effect,omitempty"`
+	// Seconds is how long the pod stays on a node with a `NoExecute` taint.
+	Seconds *int64 `json:"tolerationSeconds,omitempty"`
 }
 
 // Problems lists what Kubernetes would refuse.

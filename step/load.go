@@ -6,55 +6,89 @@ import (
 	"time"
 )
 
-// Load is the config of `load`: measured traffic against a URL.
+// Load is the config of `load`, which sends measured traffic to a URL.
+//
+// The generator is a process of its own, and keeps going while the worker or Temporal is down. At
+// the end it waits for the requests in flight, and counts them.
 type Load struct {
-	// Tool is "builtin", "hey", "wrk" or "locust".
+	// Tool is `builtin`, `hey`, `wrk` or `locust`. Default: builtin.
 	Tool string `json:"tool"`
 	Request
 	Expect
-	// Body is the reply expected, compared without the white space around it.
+	// Body is what the whole reply must be, apart from white space around it.
 	Body *string `json:"body,omitempty"`
 
+	// Duration is how long to send. `forever` sends until `longhaul finish`.
 	Duration Duration `json:"duration,omitempty"`
-	// Until names a sibling in the same parallel.
-	Until string   `json:"until,omitempty"`
+	// Until is the id of another step in the same `parallel`. The load ends when that step does,
+	// instead of after a `duration`. The clocks of Temporal and the worker must agree.
+	Until string `json:"until,omitempty"`
+	// Round also gives figures for each stretch of this length, so that a gate can compare the last
+	// with the first. A last round of less than half the length joins the one before. With a single
+	// round, the first and last thirds of the window stand in.
 	Round Duration `json:"round,omitempty"`
-	Skip  Duration `json:"skip,omitempty"`
-	// Continuous, the default, has a retry start the load over if it was cut short.
-	// Otherwise it goes on for the time that remains.
+	// Skip is the time at the start that is left out of the figures, in whole seconds.
+	Skip Duration `json:"skip,omitempty"`
+	// Continuous makes a retry start the load over, because a leak that shows in hour 20 never shows
+	// in two halves. With `false`, a retry sends for the time that remains, and the metrics cover all
+	// segments. Such a load gives no perf metrics. It still starts over if it failed, if the test has
+	// `no_regression`, or unless every load and kill schedule in its `parallel` has `false`. Default:
+	// true.
 	Continuous *bool `json:"continuous,omitempty"`
 
-	// Connections is the size of a closed loop. With Rate, it caps the pool.
-	Connections int     `json:"connections,omitempty"`
-	Threads     int     `json:"threads,omitempty"`
-	Rate        float64 `json:"rate,omitempty"`
-	Users       int     `json:"users,omitempty"`
+	// Connections is the size of a closed loop: each connection sends its next request when the last
+	// has ended. Beside `rate`, it caps the pool, by default at 10,000. Default: 10.
+	Connections int `json:"connections,omitempty"`
+	// Threads is how many cores the generator uses. For wrk it is 2 by default, and must divide
+	// `connections`. Default: up to all.
+	Threads int `json:"threads,omitempty"`
+	// Rate is the number of requests a second in an open loop, which sends whether or not the service
+	// keeps up. Latency counts from when a request was due.
+	Rate float64 `json:"rate,omitempty"`
+	// Users is the size of a closed loop that `rate_per_user` can pace. Default: 10 for Locust.
+	Users int `json:"users,omitempty"`
+	// RatePerUser is the most requests that each user sends in a second.
 	RatePerUser float64 `json:"rate_per_user,omitempty"`
 
+	// Retries is how many more times a failed request is tried. It still counts as one request.
+	// Default: 0.
 	Retries int `json:"retries,omitempty"`
-	// RetryOn lists causes: timeout, connection, body, stream, a status or a class like 5xx.
-	// Empty means all.
-	RetryOn      []string `json:"retry_on,omitempty"`
+	// RetryOn lists the causes to retry: `timeout`, `connection`, `body`, `stream`, a status, or a
+	// class such as `5xx`. Default: all.
+	RetryOn []string `json:"retry_on,omitempty"`
+	// RetryBackoff is the pause before each retry.
 	RetryBackoff Duration `json:"retry_backoff,omitempty"`
 
-	// Locustfile replaces the request by the user's own tasks, with URL as their
-	// host. WorkingDir holds it together with the files that it needs.
+	// Locustfile is a file with your own Locust users, which then decides the requests and their pace.
+	// `url` is the users' host. `status` judges the replies that the file does not judge itself. An
+	// exception in a task is one failed request. A `LoadTestShape` decides the number of users, and
+	// may end the load early.
 	Locustfile Path `json:"locustfile,omitempty"`
+	// WorkingDir is a folder to ship, with the locustfile and what it imports or reads.
 	WorkingDir Path `json:"working_dir,omitempty"`
-	// Args are the locustfile's own options.
+	// Args are the locustfile's own options, or Locust's such as `--tags`. Those that longhaul sets,
+	// such as `--users`, are refused.
 	Args []string `json:"args,omitempty"`
 
-	// On is "worker", "every_node" or "pod". Spread applies to the second, and the
-	// fields from there to Pod to the last.
+	// On is where the load comes from: `worker`, `every_node` of Ray, or a `pod` in Kubernetes. Pods
+	// go on without the worker, and their figures are read from their logs, as far as the kubelet
+	// still has those (by default some hours). If one pod is lost, all are replaced, and the gap is
+	// unmeasured. The nodes' clocks must agree with the worker's. Default: worker.
 	On string `json:"on,omitempty"`
 	Spread
+	// Image is the image for `on: pod`, whose entry point is the tool. Without it, Locust uses
+	// `locustio/locust:2.43.3`, and the built-in generator is copied into the cluster's Ray image.
 	Image Image `json:"image,omitempty"`
-	// Workers is the number of Locust's pods beside its master.
+	// Workers is the number of Locust's worker pods, beside its master. Default: one for 20 users.
 	Workers int `json:"workers,omitempty"`
-	Pod     Pod `json:"pod,omitzero"`
+	// Pod is what the load's pods ask of Kubernetes.
+	Pod Pod `json:"pod,omitzero"`
 
+	// StallTimeout fails the step at once if no good reply comes for this long.
 	StallTimeout Duration `json:"stall_timeout,omitempty"`
-	// MaxUnmeasured, if zero, is 1% of the window and at least 5 s.
+	// MaxUnmeasured is how much of the window may pass with no generator running, before the run exits
+	// 17. The default is 1% of the window and at least 5 s, but never more than a quarter of the
+	// window.
 	MaxUnmeasured Duration `json:"max_unmeasured,omitempty"`
 }
 

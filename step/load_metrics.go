@@ -32,6 +32,47 @@ var evidenceGates = []DefaultGate{
 	{Expr: "this.requests >= 10", Reason: "it was ended after {value} requests, and a pass needs {limit}", Inconclusive: true},
 }
 
+// outlineMetrics names the metrics that every tool gives. The list below has those of single tools
+// too.
+//
+// Metrics of `load`:
+//   - `requests`: Requests that ended, well or badly. A connection error counts as one.
+//   - `failures`: Requests that got no good reply.
+//   - `availability`: 1 − failures / requests.
+//   - `rate`: Requests per second of `duration_s`.
+//   - `throughput`: Good replies per second that came within the window. Replies that an overloaded
+//     service sends afterwards are left out.
+//   - `duration_s`: The length of the window, from `skip` to the last moment of sending.
+//   - `latency_p50_ms`, `latency_p90_ms`, `latency_p99_ms`: Percentiles over the whole window, to
+//     three digits. Time-outs are included and connection errors are not. hey and wrk give them
+//     only for a load that fits in one slice.
+//   - `latency_max_ms`: The slowest request.
+//   - `outage_s`: The longest time for which requests were waiting and no good reply came.
+//   - `outage_total_s`: The sum of all such times that are longer than a second.
+//   - `outage_at_end_s`: How long the service had been down or frozen when the window ended, or 0.
+//     It is down if the last requests all failed and chance does not explain that. It is frozen if
+//     it gave no good reply for a second, and for three times as long as ever before.
+//   - `unmeasured_s`: Time for which no generator was running, as after a crash or a pause of its
+//     machine. It does not count as an outage.
+//   - `retries`, `first_try_availability`: The number of further tries, and the availability
+//     without them. hey, wrk and a locustfile do not give these.
+//   - `rounds`: With `round`, the number of rounds.
+//   - `first_round_throughput`, `last_round_throughput`: With `round`, the throughput over the time
+//     that was measured in that round.
+//   - `first_round_latency_p50_ms`, `last_round_latency_p50_ms`, `first_round_latency_p99_ms`,
+//     `last_round_latency_p99_ms`: With `round`, the latency in that round. With hey and wrk it is
+//     the probe's.
+//   - `generator_saturated_s`: Time for which the built-in generator's threads were 95% busy. From
+//     half the window on, the generator counts as the bottleneck.
+//   - `generator_lag_p99_ms`: With `rate`, how late the built-in generator started requests. From
+//     10 ms on, it counts as the bottleneck.
+//   - `generator_unsent`: With `rate`, requests that the built-in generator gave up because it was
+//     over a second behind. They are neither requests nor failures.
+//   - `probe_requests`, `probe_latency_p50_ms`, `probe_latency_p99_ms`: With hey or wrk, the
+//     figures of the probe that runs beside the tool. Its requests are part of `requests`.
+//   - `nodes`, `start_skew_s`: With `on: every_node`, the number of senders, and the time between
+//     the first one's start and the last one's. Counts are then totals, outages and unmeasured time
+//     are the worst node's, and there are no rounds.
 func (c *Load) outlineMetrics(o *Outline) {
 	o.Metrics = []string{
 		"requests", "failures", "availability", "rate", "throughput", "duration_s",

@@ -8,10 +8,16 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/serveconfig"
 )
 
-// WaitNodes is the config of `wait_nodes`: wait for so many live Ray nodes.
+// WaitNodes is the config of `wait_nodes`, which waits until Ray has enough live nodes. At its
+// timeout, by default 10 minutes, the run exits 33.
+//
+// Metrics of `wait_nodes`:
+//   - `nodes`: The live nodes that it found.
+//   - `duration_s`: How long it waited.
 type WaitNodes struct {
+	// Nodes is how many to wait for.
 	Nodes int `json:"nodes" step:"short"`
-	// CPUs leaves out the nodes that have fewer.
+	// CPUs counts only the nodes that have at least this many.
 	CPUs float64 `json:"cpus,omitempty"`
 }
 
@@ -24,20 +30,38 @@ func (c *WaitNodes) Outline(o *Outline) {
 	o.Timeout = 10 * time.Minute
 }
 
-// Serve is the config of `serve`: deploy a built-in app or a Serve config file,
-// and wait until every replica runs.
+// Serve is the config of `serve`, which deploys Serve apps and waits until every replica runs and
+// every proxy is healthy. The apps of earlier steps stay. Its default timeout is 15 minutes.
+//
+// If a replica needs a resource that no node has, such as a GPU, the run exits 33 after 15 s. If
+// the cluster could still add such a node, the step waits for its timeout first.
+//
+// Metrics of `serve`:
+//   - `duration_s`: How long the deployment took.
+//   - `replicas`, `proxies`: How many are running.
 type Serve struct {
-	// App is "echo", "hey" or "graph", and the fields up to Sleep are its settings. The app
-	// "manifest" is whatever the cluster's own RayService manifest deploys.
-	App      string `json:"app,omitempty" step:"short"`
-	Replicas int    `json:"replicas,omitempty"`
-	Batch    int    `json:"batch,omitempty"`
-	// BatchWait is how long a batch stays open for more requests.
+	// App is a built-in app, whose replicas take one CPU each and are spread over the nodes. `echo`
+	// answers `hi N` at `/echo`, where N is the request's place in its batch, and gives
+	// `mean_batch_size` and `batches` at `/echo/stats`. `hey` sleeps and answers `hey` at `/hey`.
+	// `graph` has three deployments that answer `/?val=N` with 3N + 6. `manifest` only waits for the
+	// apps of your own RayService.
+	App string `json:"app,omitempty" step:"short"`
+	// Replicas is the number of replicas of each deployment of a built-in app. Default: 1.
+	Replicas int `json:"replicas,omitempty"`
+	// Batch is the largest batch of `echo`. Default: 1.
+	Batch int `json:"batch,omitempty"`
+	// BatchWait is how long a batch of `echo` stays open. Ray 2.54 closes it then even if the replica
+	// is busy, so raise this to see full batches on a small machine. Default: 10ms.
 	BatchWait *Duration `json:"batch_wait,omitempty"`
-	Sleep     *Duration `json:"sleep,omitempty"`
+	// Sleep is how long `echo` and `hey` work on a request. Default: 10ms.
+	Sleep *Duration `json:"sleep,omitempty"`
 
+	// Config is your own Serve config file, instead of `app`. Its applications need distinct names.
+	// longhaul sets the HTTP host and port.
 	Config Path `json:"config,omitempty"`
-	// WorkingDir holds the code that Config imports. It defaults to Config's folder.
+	// WorkingDir is the folder with the code that the config imports. It is shipped, and becomes each
+	// application's `working_dir`. A relative `runtime_env.working_dir` in the config is a folder
+	// within it, and a remote one is left alone. Default: the config's folder.
 	WorkingDir Path `json:"working_dir,omitempty"`
 }
 

@@ -12,16 +12,25 @@ import (
 
 // Request is the HTTP request of a check, a warm-up or a load.
 type Request struct {
+	// URL is an HTTP or HTTPS address. One that starts with `/` is a path on the cluster's Serve
+	// endpoint. No proxy is used and no redirect is followed. What you have escaped stays as it is,
+	// and what HTTP does not allow is escaped for you.
 	URL URL `json:"url" step:"short"`
-	// Query is added to the URL's own. Its values are given as those of Headers are.
-	Query       map[string]Header `json:"query,omitempty"`
-	Method      string            `json:"method,omitempty"`
-	Headers     map[string]Header `json:"headers,omitempty"`
-	RequestBody string            `json:"request_body,omitempty"`
-	// RequestBodyFile holds the body instead, which may then be binary.
-	RequestBodyFile Path     `json:"request_body_file,omitempty"`
-	RequestTimeout  Duration `json:"request_timeout,omitempty"`
-	// Insecure accepts any TLS certificate.
+	// Query has values to add to the URL's query.
+	Query map[string]Header `json:"query,omitempty"`
+	// Method is the HTTP method. Default: GET.
+	Method string `json:"method,omitempty"`
+	// Headers are the request's headers.
+	Headers map[string]Header `json:"headers,omitempty"`
+	// RequestBody is the text to send.
+	RequestBody string `json:"request_body,omitempty"`
+	// RequestBodyFile is a file to send instead, which may be binary. With `on: pod` it can have 1,000
+	// KiB.
+	RequestBodyFile Path `json:"request_body_file,omitempty"`
+	// RequestTimeout limits the wait for the whole reply, also if that is a stream. Default: 10s.
+	RequestTimeout Duration `json:"request_timeout,omitempty"`
+	// Insecure accepts any TLS certificate. To trust your own CA instead, set `SSL_CERT_FILE` for the
+	// worker.
 	Insecure bool `json:"insecure,omitempty"`
 }
 
@@ -50,15 +59,16 @@ func (r *Request) outline(o *Outline, on string) {
 	}
 }
 
-// Check is the config of `check`: one request, and what its reply must be.
+// Check is the config of `check`, which sends one request and fails unless the reply is good. After
+// a crash of the worker, the request may be sent again.
 type Check struct {
 	Request
 	Expect
 	// Status is short for Statuses with one code.
 	Status int `json:"-"`
-	// Body is compared without the white space around it.
+	// Body is what the whole reply must be, apart from white space around it.
 	Body *string `json:"body,omitempty"`
-	// Metrics takes the reply, a JSON object, as the step's metrics.
+	// Metrics takes the reply, which must be a JSON object, as the step's metrics.
 	Metrics bool `json:"metrics,omitempty"`
 }
 
@@ -70,33 +80,47 @@ func (c *Check) Outline(o *Outline) {
 	o.Timeout = c.RequestTimeout.Std() + margin
 }
 
-// WarmUp is the config of `warm_up`: a few requests that are not measured.
+// WarmUp is the config of `warm_up`, which sends requests that are not measured.
 type WarmUp struct {
 	Request
 	Expect
-	// Body is the reply expected, compared without the white space around it.
+	// Body is what the whole reply must be, apart from white space around it.
 	Body *string `json:"body,omitempty"`
 
-	Requests int      `json:"requests"`
+	// Requests is how many to send. Default: 1.
+	Requests int `json:"requests"`
+	// Interval is the pause between two requests.
 	Interval Duration `json:"interval,omitempty"`
-	// Blocking, the default, awaits each reply. Without it the step ends when
-	// the last request is sent, and no reply is judged.
-	Blocking     *bool  `json:"blocking,omitempty"`
-	On           string `json:"on,omitempty"`
-	IgnoreErrors bool   `json:"ignore_errors,omitempty"`
+	// Blocking waits for each reply, and fails on one that is not good. With `false`, the step ends
+	// when the last request is sent, and no reply is judged. Default: true.
+	Blocking *bool `json:"blocking,omitempty"`
+	// On is `worker`, or `every_node` to have each of Ray's nodes send all the requests. Default:
+	// worker.
+	On string `json:"on,omitempty"`
+	// IgnoreErrors lets the step pass although requests fail.
+	IgnoreErrors bool `json:"ignore_errors,omitempty"`
 	Spread
 }
 
 // MostSenders bounds the nodes of a load, whose figures each travel in its result.
 const MostSenders = 256
 
-// Spread says from which of Ray's nodes a step with `on: every_node` sends.
+// Spread says which of Ray's nodes send a step with `on: every_node`. Each sends the whole load,
+// and a `url` that starts with `/` is that node's own proxy.
+//
+// longhaul's binary, about 40 MB, is uploaded to the nodes. wrk or hey must already be on each
+// node's `PATH`. A node that does not report, or that would not pass by itself, fails the step. If
+// `kill_pods` takes a sender, the rest of its window is unmeasured. If it takes the head, every
+// sender ends and the run exits 17.
 type Spread struct {
-	// Nodes is how many distinct ones. Zero takes all that qualify.
+	// Nodes is how many nodes send, at most 256. A node qualifies if it has the CPUs and, for a `url`
+	// that starts with `/`, a healthy proxy. With too few, the run exits 33. Default: all that
+	// qualify.
 	Nodes int `json:"nodes,omitempty"`
-	// ReserveCPUs are taken from Ray on each.
+	// ReserveCPUs is how many CPUs the sender takes from Ray on each node. Default: 1.
 	ReserveCPUs *float64 `json:"reserve_cpus,omitempty"`
-	// Binary is the path on the worker's machine of a longhaul that runs on the nodes, or in a pod.
+	// Binary is the path, on the worker's machine, of a longhaul that is built for the nodes or pods.
+	// Default: the worker's own.
 	Binary string `json:"binary,omitempty"`
 }
 

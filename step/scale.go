@@ -6,13 +6,25 @@ import (
 	"time"
 )
 
-// Scale is the config of `scale`: grow the cluster to so many CPUs or live nodes.
+// Scale is the config of `scale`, which grows the cluster and never shrinks it. Its default timeout
+// is 2 hours.
+//
+// A `local` cluster gets more nodes. An attached cluster, and a `kuberay` one with an autoscaler,
+// get a resource request that stands until the run ends. Otherwise the worker groups are raised,
+// one after the other.
+//
+// Metrics of `scale`:
+//   - `cpus`, `nodes`: What the live nodes add up to at the end.
+//   - `duration_s`: How long the cluster took to grow.
 type Scale struct {
-	CPUs  float64 `json:"cpus,omitempty"`
-	Nodes int     `json:"nodes,omitempty"`
-	// Step is the most CPUs, or nodes, that are asked for at a time.
+	// CPUs is the number of CPUs to reach.
+	CPUs float64 `json:"cpus,omitempty"`
+	// Nodes is the number of live nodes to reach, instead of `cpus`.
+	Nodes int `json:"nodes,omitempty"`
+	// Step is the most CPUs, or nodes, that are asked for at a time. Default: 1000.
 	Step int `json:"step"`
-	// StallTimeout is how long the cluster may go without growing.
+	// StallTimeout is how long the cluster may go without growing. Then, or at the cluster's maximum,
+	// the run exits 33. Default: 5m.
 	StallTimeout Duration `json:"stall_timeout"`
 }
 
@@ -33,17 +45,35 @@ func (c *Scale) Outline(o *Outline) {
 	o.Timeout = 2 * time.Hour
 }
 
-// Actors is the config of `actors`: for each count, grow the cluster to hold so
-// many actors, and time their start.
+// Actors is the config of `actors`, which times the launch of many actors. For each count, it grows
+// the cluster to hold them beside the head's CPUs. A driver then launches them with
+// `max_restarts=-1`, and calls each once. An actor that fails ends the test, and the earlier counts
+// stay in the result. The default timeout is 2 hours for each count.
+//
+// Metrics of `actors`:
+//   - `many_nodes_actor_tests_N`: For the count N, an object with `actor_launch_time`,
+//     `actor_ready_time`, `total_time`, `num_actors` and `throughput`. The names are those of Ray's
+//     own release test. The throughput is also a perf metric.
+//   - `dashboard_p50_latency_ms`, `dashboard_p95_latency_ms`, `dashboard_p99_latency_ms`: How fast
+//     eight of the dashboard's endpoints answered while actors were launched. They are perf metrics
+//     too.
+//   - `_dashboard_test_success`: Whether each of those requests was answered within 30 s, with no
+//     error but a 404 or that of a missing Prometheus. No gate reads it unless you add one.
+//   - `_dashboard_memory_usage_mb`: The unshared memory of the dashboard's processes after the last
+//     count.
 type Actors struct {
-	Counts       []int    `json:"counts" step:"short"`
+	// Counts are the numbers of actors to launch. They are taken in ascending order.
+	Counts []int `json:"counts" step:"short"`
+	// CPUsPerActor is what each actor asks of Ray. Default: 0.2.
 	CPUsPerActor *float64 `json:"cpus_per_actor"`
-	// ProgressEvery is the time between two reports. Zero waits in one call.
+	// ProgressEvery is the time between two reports of ready actors. 0 waits for all in one call.
+	// Default: 30s.
 	ProgressEvery *Duration `json:"progress_every"`
-	// CoolDown bounds the wait, after each count, until its actors are gone.
+	// CoolDown is the longest wait, after each count, until its actors are gone. Default: 60s.
 	CoolDown *Duration `json:"cool_down"`
-	// ScaleStep and StallTimeout are as in [Scale].
-	ScaleStep    int      `json:"scale_step"`
+	// ScaleStep is as `step` of `scale`. Default: 1000.
+	ScaleStep int `json:"scale_step"`
+	// StallTimeout is as for `scale`. Default: 5m.
 	StallTimeout Duration `json:"stall_timeout"`
 }
 

@@ -14,33 +14,54 @@ import (
 // JudgeRegression is an activity of the run's machine, since it reads its store.
 var JudgeRegression = Activity[RegressionInput, RegressionOutcome]{"longhaul.compare.Judge"}
 
-// NoRegression says what a run is compared with, and how strictly.
+// NoRegression is the config of `no_regression`, which fails a run whose perf metrics are worse
+// than those of earlier runs. `no_regression: true` takes every default.
+//
+// With no earlier run the gate passes, and the verdict says `not compared`. A run with no perf
+// metrics fails it. A run that fails is no baseline for later ones.
+//
+// A metric is `missing`, and fails the gate, if it is negative or not a number, has changed its
+// type, or is absent although the latest baseline run or half of them have it. If a run gives a
+// metric twice, the worse value counts.
 type NoRegression struct {
-	// Last is how many of the latest passing runs are the baseline, unless Baseline pins their ids.
-	Last     int      `json:"last,omitempty" step:"short"`
+	// Last is how many of the latest passing runs are the baseline, up to 200. They have the same
+	// test, size and params, except for those in `under_test`. Default: 10.
+	Last int `json:"last,omitempty" step:"short"`
+	// Baseline pins the ids of the baseline runs, instead of `last`. This catches a decline of any
+	// pace. Runs of another size are left out, so one list serves every size. The gate fails if a run
+	// is not in the store, or if none has the right size.
 	Baseline []string `json:"baseline,omitempty"`
-	Accept   []Accept `json:"accept,omitempty"`
+	// Accept lists changes that were meant.
+	Accept []Accept `json:"accept,omitempty"`
 	Limits
-	// Metrics overrides Limits, by a metric's name or a pattern in which * stands for any text.
+	// Metrics sets `min_effect` and `threshold` for single metrics. In a name, `*` stands for any
+	// text. A plain name overrides a pattern, and a longer pattern a shorter one.
 	Metrics map[string]Limits `json:"metrics,omitempty"`
-	// Ignore has the names or patterns of the metrics that are not compared.
+	// Ignore has the names or patterns of metrics that are not compared.
 	Ignore []string `json:"ignore,omitempty"`
-	// Per names the params that are meant to have a history for each value, however many new ones come.
+	// Per lists params that are meant to have a separate history for each value, such as
+	// `connections`.
 	Per []string `json:"per,omitempty"`
 }
 
 // Limits say how large a change must be to count. Nil leaves the default.
 type Limits struct {
+	// MinEffect is the smallest change that counts when there are five baseline runs or more. Write
+	// `5%` or `0.05`. Default: 5%.
 	MinEffect *Share `json:"min_effect,omitempty"`
+	// Threshold is the change that counts when there are fewer. Default: 15%.
 	Threshold *Share `json:"threshold,omitempty"`
 }
 
-// Accept starts the baseline afresh at a run whose change was meant.
+// Accept starts the baseline afresh at a run whose change was meant, although that run failed. A
+// further change fails again. A metric that you removed is accepted in the same way.
 type Accept struct {
+	// Run is the id of the run that first showed the change.
 	Run string `json:"run" step:"short"`
-	// Metrics has names or patterns. Empty means all.
+	// Metrics has the names or patterns of the metrics that changed. Default: all.
 	Metrics []string `json:"metrics,omitempty"`
-	Reason  string   `json:"reason,omitempty"`
+	// Reason says why, for later readers.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Share is written as 5% or 0.05.

@@ -41,54 +41,107 @@ type KubeRayCluster struct {
 	Serves bool `json:"serves,omitempty"`
 }
 
-// KubeRayFields are the fields of `kuberay` in a test file.
+// KubeRayFields is the config of `kuberay`, which makes a RayService on Kubernetes, or a RayCluster
+// if the test has no `serve` step. It needs no `kubectl` or `helm`. `longhaul validate` prints the
+// manifests.
+//
+// A run stays with the context, server and certificate authority that it began with, so you can
+// switch contexts meanwhile. It checks its permissions before it makes anything.
+//
+// A node pulls each image first, and later pods name it by that digest, so a replaced pod runs the
+// same build even if the tag has moved. `latest` and `nightly` tags are always pulled afresh. An
+// image that was loaded into a node by hand has no digest: a pod that starts with another build is
+// then an infrastructure error.
+//
+// Pod logs and events are saved every 30 s. Before the cleanup, so are the process lists and the
+// ends of Ray's log files, from the head and up to 31 workers. Ray's usage report and its queries
+// to cloud metadata addresses are turned off.
 type KubeRayFields struct {
-	Kubeconfig string         `json:"kubeconfig,omitempty"`
-	Context    string         `json:"context,omitempty"`
-	Namespace  step.Namespace `json:"namespace,omitempty"`
+	// Kubeconfig is a path on the worker's machine. A worker in a pod that has none uses its service
+	// account. Default: the worker's.
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+	// Context is the kubeconfig's context to use. Default: the current one.
+	Context string `json:"context,omitempty"`
+	// Namespace must exist already. Default: the manifest's, else the context's.
+	Namespace step.Namespace `json:"namespace,omitempty"`
 
-	Image       step.Image `json:"image,omitempty"`
-	RayVersion  string     `json:"ray_version,omitempty"`
-	RayCommit   string     `json:"ray_commit,omitempty"`
-	PullPolicy  string     `json:"image_pull_policy,omitempty"`
-	PullSecrets []string   `json:"image_pull_secrets,omitempty"`
+	// Image is Ray's image. Without it, longhaul takes `RAY_IMAGE` from where the run is started, and
+	// else `rayproject/ray` by `ray_version` or `ray_commit`. Default: `rayproject/ray:nightly`.
+	Image step.Image `json:"image,omitempty"`
+	// RayVersion is a tag of `rayproject/ray`, such as 2.54.0.
+	RayVersion string `json:"ray_version,omitempty"`
+	// RayCommit is a commit of Ray, whose first six characters are used as the tag.
+	RayCommit string `json:"ray_commit,omitempty"`
+	// PullPolicy is `Always`, `IfNotPresent` or `Never`, for all the run's pods.
+	PullPolicy string `json:"image_pull_policy,omitempty"`
+	// PullSecrets name the Secrets with which the run's pods pull images.
+	PullSecrets []string `json:"image_pull_secrets,omitempty"`
 
+	// Manifest is a file with your own RayService or RayCluster, which longhaul uses instead of making
+	// one. `${{ }}` works in it. The Ray object gets the run's name, and an image that you choose
+	// replaces that of each group's first container. Other objects in the file keep their names, so
+	// the run refuses to start if one exists. Secrets are refused, because the file is stored with the
+	// run. A head with its own command must create `~/ray_bootstrap_config.yaml`, or Ray queries the
+	// cloud metadata addresses.
 	Manifest step.Path `json:"manifest,omitempty"`
-	// Workers, MaxWorkers and the RayNode describe the one worker group of a cluster that lists
-	// none. Otherwise the RayNode holds the groups' defaults.
-	Workers    *int `json:"workers,omitempty"`
+	// Workers is the number of worker pods at the start. Default: 1.
+	Workers *int `json:"workers,omitempty"`
+	// MaxWorkers is where scaling stops. Default: 10000.
 	MaxWorkers *int `json:"max_workers,omitempty"`
+	// Autoscaler runs Ray's autoscaler, which then does the scaling.
 	Autoscaler bool `json:"autoscaler,omitempty"`
 	RayNode
-	WorkerGroups   []WorkerGroup     `json:"worker_groups,omitempty"`
-	Head           RayNode           `json:"head,omitzero"`
-	Env            map[string]string `json:"env,omitempty"`
-	ServiceAccount string            `json:"service_account,omitempty"`
-	FaultTolerance bool              `json:"fault_tolerance,omitempty"`
-	RedisImage     step.Image        `json:"redis_image,omitempty"`
+	// WorkerGroups replace `workers` when the workers are not all alike. The cluster's own node fields
+	// are then the groups' defaults.
+	WorkerGroups []WorkerGroup `json:"worker_groups,omitempty"`
+	// Head describes the head, which has no CPUs unless you give it some.
+	Head RayNode `json:"head,omitzero"`
+	// Env has variables for Ray's pods.
+	Env map[string]string `json:"env,omitempty"`
+	// ServiceAccount is the account of Ray's pods.
+	ServiceAccount string `json:"service_account,omitempty"`
+	// FaultTolerance turns on GCS fault tolerance, with a Redis of the run's own, so that Serve
+	// survives the loss of its head. It replaces Serve's former `checkpoint_path`.
+	FaultTolerance bool `json:"fault_tolerance,omitempty"`
+	// RedisImage is the image of that Redis. Default: `redis:7`.
+	RedisImage step.Image `json:"redis_image,omitempty"`
 
-	// InstallOperator is empty, "true", a URL or a path.
-	InstallOperator string     `json:"install_operator,omitempty"`
-	OperatorImage   step.Image `json:"operator_image,omitempty"`
+	// InstallOperator installs KubeRay if its CRDs or its operator are missing. `true` takes v1.8.0,
+	// with Go or else git. You can also give a manifest or a kustomize folder, by path or URL. Only
+	// missing objects are created, with the label `longhaul/operator`. They are removed at the end
+	// unless another run or Ray object needs them.
+	InstallOperator string `json:"install_operator,omitempty"`
+	// OperatorImage replaces the image in the operator's manifest.
+	OperatorImage step.Image `json:"operator_image,omitempty"`
 
-	PullTimeout     step.Duration `json:"pull_timeout"`
+	// PullTimeout is how long a pod may fail to get its image. Default: 90s.
+	PullTimeout step.Duration `json:"pull_timeout"`
+	// ScheduleTimeout is how long a pod may wait for a node. If a node autoscaler has announced one,
+	// the wait is 10 minutes. Default: 2m.
 	ScheduleTimeout step.Duration `json:"schedule_timeout"`
-	StartTimeout    step.Duration `json:"start_timeout"`
+	// StartTimeout applies to each of the operator, the images and the cluster. It is at most 45m.
+	// Default: 10m.
+	StartTimeout step.Duration `json:"start_timeout"`
 }
 
 // RayNode is what a node offers to Ray, and what its pod asks of Kubernetes.
 type RayNode struct {
-	CPUs          *int               `json:"cpus,omitempty"`
-	Resources     map[string]float64 `json:"resources,omitempty"`
-	ObjectStoreMB int                `json:"object_store_mb,omitempty"`
+	// CPUs are the logical CPUs that Ray schedules by. Default: 4 for a worker.
+	CPUs *int `json:"cpus,omitempty"`
+	// Resources are custom resources that the node offers to Ray.
+	Resources map[string]float64 `json:"resources,omitempty"`
+	// ObjectStoreMB is the size of the object store. Default: 100.
+	ObjectStoreMB int `json:"object_store_mb,omitempty"`
 	step.Pod
 }
 
-// WorkerGroup is so many nodes that are alike.
+// WorkerGroup is a set of workers that are alike.
 type WorkerGroup struct {
-	Name    string `json:"name"`
-	Workers *int   `json:"workers"`
-	// MaxWorkers, if set, bounds scaling.
+	// Name names the group.
+	Name string `json:"name"`
+	// Workers is the number of its pods at the start.
+	Workers *int `json:"workers"`
+	// MaxWorkers is where its scaling stops.
 	MaxWorkers *int `json:"max_workers,omitempty"`
 	RayNode
 }

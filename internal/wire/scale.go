@@ -19,16 +19,36 @@ var (
 // ActorsKind is the kind of step whose finished counts stand although a later one fails.
 const ActorsKind = "actors"
 
-// AttachCluster is a Ray that somebody else runs.
+// AttachCluster is the config of `attach`, which uses a Ray that is already running, through its
+// dashboard alone.
+//
+// Other people's apps and jobs keep running. A `serve` step refuses a name or a route that another
+// app has, and applies only the `applications` of a Serve config.
+//
+// At the end, longhaul deletes the run's apps and jobs, and the placement groups and named detached
+// actors that its scripts left. It shuts Serve down only if the run started it and no app remains.
+// If a script of yours deploys an app, you must delete that app, and also the script's placement
+// groups if it started Serve.
 type AttachCluster struct {
-	Address  string                 `json:"address" step:"short"`
-	ServeURL string                 `json:"serve_url,omitempty"`
-	Headers  map[string]step.Header `json:"headers,omitempty"`
-	// TokenEnv names the worker's variable that has the token, if that is not Ray's own.
-	TokenEnv     string        `json:"token_env,omitempty"`
-	Insecure     bool          `json:"insecure,omitempty"`
-	AllowScaling bool          `json:"allow_scaling,omitempty"`
-	CoolDown     step.Duration `json:"cool_down"`
+	// Address is the URL of the dashboard.
+	Address string `json:"address" step:"short"`
+	// ServeURL is where Serve listens. Default: the dashboard's host, with Serve's port or 8000.
+	ServeURL string `json:"serve_url,omitempty"`
+	// Headers are sent to the dashboard only, beside those in `RAY_JOB_HEADERS`. A hosted Ray may need
+	// them.
+	Headers map[string]step.Header `json:"headers,omitempty"`
+	// TokenEnv names the worker's variable that holds the cluster's token. Without it, longhaul looks
+	// where Ray's client does: `RAY_AUTH_TOKEN`, `RAY_AUTH_TOKEN_PATH`, or with `RAY_AUTH_MODE=token`
+	// Ray's default file.
+	TokenEnv string `json:"token_env,omitempty"`
+	// Insecure accepts any TLS certificate.
+	Insecure bool `json:"insecure,omitempty"`
+	// AllowScaling lets steps ask the autoscaler for CPUs. Without it, a cluster that is too small
+	// exits 33. The autoscaler keeps one request for all users: longhaul adds to it and takes its part
+	// out at the end, and other people's bundles lose their label selectors.
+	AllowScaling bool `json:"allow_scaling,omitempty"`
+	// CoolDown is the longest wait, at the end, until the run's actors are gone. Default: 60s.
+	CoolDown step.Duration `json:"cool_down"`
 }
 
 // ScaleGoal is a size to grow to.
