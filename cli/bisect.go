@@ -28,12 +28,16 @@ func (a *app) bisectCommand() *cobra.Command {
 	var flags bisectFlags
 	command := &cobra.Command{
 		Use:   "bisect TEST|FILE --param NAME --values GOOD,...,BAD",
-		Short: "Find the first value of a param with which a test fails, or is slower",
-		Long: `Run a test with values of a param, from a good one to a bad one, to find the first bad one.
-It checks both ends first, repeats a run whose answer is within noise, skips a value that
-cannot be tested, and reuses stored runs. It outlives the terminal, as a run does.
+		Short: "Find the first value of a param that makes a test fail or slow down",
+		Long: `Find the first bad value of a param, such as the first Ray version that fails a test. List
+the values in order, from a good one to a bad one.
 
-It exits 0 with a value or, if skips leave no other way, a range, and 41 if the ends do not differ.`,
+The bisect tests the first and the last value, and then halves the range. It repeats a
+run whose result could be noise, skips a value that cannot be tested, and reuses stored
+runs. Like a run, it goes on if you close the terminal.
+
+It exits 0 when it has found the value, or a range if it had to skip values. It exits 41
+if the first and the last value give the same result.`,
 		Example: `  longhaul bisect serve-soak --size smoke --param ray_version --values 2.51.0,2.52.0,2.53.0,2.54.0 --metric traffic_throughput
   git rev-list --reverse --first-parent v1^..v2 | longhaul bisect my-test.yaml --param commit --values-file -`,
 		Args: cobra.ExactArgs(1),
@@ -41,17 +45,17 @@ It exits 0 with a value or, if skips leave no other way, a range, and 41 if the 
 	}
 	set := command.Flags()
 	set.StringVar(&flags.Param, "param", "", "the `name` of the param to vary")
-	set.StringSliceVar(&flags.Values, "values", nil, "its values in order, as a `list` with commas")
-	set.StringVar(&flags.valuesFile, "values-file", "", "or a `file` with one on each line; - is standard input")
-	set.StringVar(&flags.Metric, "metric", "", "follow this perf `metric` instead of the verdict")
-	set.StringVar(&flags.minEffect, "min-effect", "5%", "the `share` by which the metric must be worse at the last value")
-	set.BoolVar(&flags.AnyFailure, "any-failure", false, "a value is bad also if it fails elsewhere than the last one does")
-	set.BoolVar(&flags.Fresh, "fresh", false, "reuse no stored run")
-	set.BoolVar(&flags.TrustTags, "trust-tags", false, "reuse the stored runs of tags and branches too, since none has moved")
-	set.IntVar(&flags.Confirm, "confirm", wire.DefaultConfirm, "so many runs must agree on each side of the answer")
-	set.IntVar(&flags.MaxRepeats, "max-repeats", 0, fmt.Sprintf("run a value at most so often (default %d, or twice --confirm)", wire.DefaultMaxRepeats))
-	set.IntVar(&flags.MaxRuns, "max-runs", wire.DefaultMaxRuns, "start at most so many runs, and then give the range")
-	set.IntVar(&flags.Retries, "retries", 2, "further attempts of a run after infrastructure errors, before its value is skipped")
+	set.StringSliceVar(&flags.Values, "values", nil, "the values to try, from good to bad, as a comma-separated `list`")
+	set.StringVar(&flags.valuesFile, "values-file", "", "read the values from this `file`, one on each line; - is standard input")
+	set.StringVar(&flags.Metric, "metric", "", "judge each value by this perf `metric` instead of by the verdict")
+	set.StringVar(&flags.minEffect, "min-effect", "5%", "the metric must be worse by this `percentage` at the last value than at the first")
+	set.BoolVar(&flags.AnyFailure, "any-failure", false, "count any failure as bad, not only one at the step or gate where the last value fails")
+	set.BoolVar(&flags.Fresh, "fresh", false, "do not reuse stored runs")
+	set.BoolVar(&flags.TrustTags, "trust-tags", false, "also reuse stored runs of tags and branches; use this only if none has moved")
+	set.IntVar(&flags.Confirm, "confirm", wire.DefaultConfirm, "the `number` of runs that must agree, for both the last good and the first bad value")
+	set.IntVar(&flags.MaxRepeats, "max-repeats", 0, fmt.Sprintf("the largest `number` of runs of one value (default %d, or twice --confirm)", wire.DefaultMaxRepeats))
+	set.IntVar(&flags.MaxRuns, "max-runs", wire.DefaultMaxRuns, "stop after this `number` of runs, and print the range that is left")
+	set.IntVar(&flags.Retries, "retries", 2, "the `number` of retries after infrastructure errors, before a value is skipped")
 	_ = command.MarkFlagRequired("param") // The flag exists.
 	command.MarkFlagsMutuallyExclusive("values", "values-file")
 	command.MarkFlagsMutuallyExclusive("metric", "any-failure")

@@ -99,14 +99,18 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "longhaul",
 		Short: "Run release tests that take hours against Ray and Ray Serve",
 		Long: `longhaul runs release tests that take hours against Ray and Ray Serve, as Temporal
-workflows. A run outlives the terminal, the worker and the Temporal server, and its
-exit code says whether the product or the infrastructure failed:
+workflows. A run goes on if you close the terminal, or if the worker or the Temporal
+server restarts. Its exit code says what went wrong:
 
-  0 passed    40-41 failed    42 timeout    12-19, 30-33 infrastructure
-  130 cancelled    10 wrong command line    11 invalid file    1 unknown
+  0             the test passed
+  40, 41, 42    the test failed: a step failed, a gate failed, or time ran out
+  12-19, 30-33  the infrastructure failed, so a retry may help
+  10, 11        the command line is wrong, or a file is invalid
+  130           the run was cancelled
+  1             the cause is unknown
 
-With TEMPORAL_ADDRESS or a Temporal profile it uses that server, and "longhaul worker"
-does the work. Otherwise it runs its own server and workers in the background.`,
+By default longhaul starts its own Temporal server and workers in the background. To use
+your own server, set TEMPORAL_ADDRESS or a Temporal profile, and start "longhaul worker".`,
 		Example:       "  longhaul run serve-soak --size smoke",
 		Version:       self.Version(),
 		SilenceErrors: true,
@@ -121,13 +125,13 @@ does the work. Otherwise it runs its own server and workers in the background.`,
 	}
 	group("Runs:", a.runCommand(), a.watchCommand(), a.statusCommand(), a.listCommand(), a.logsCommand(), a.cancelCommand(), a.finishCommand(), a.retryCommand())
 	group("Results:", a.reportCommand(), a.compareCommand(), a.historyCommand(), a.bisectCommand())
-	group("Without a server:", a.testsCommand(), a.validateCommand(), a.schemaCommand(), a.statsCommand(), a.loadCommand())
+	group("Tools that need no server:", a.testsCommand(), a.validateCommand(), a.schemaCommand(), a.statsCommand(), a.loadCommand())
 	group("Services:", a.workerCommand(), a.scheduleCommand(), a.sweepCommand(), a.uiCommand(), a.doctorCommand())
 	return root
 }
 
 func (a *app) jsonFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	command.Flags().BoolVar(&a.json, "json", false, "print the output as JSON")
 }
 
 func (a *app) resultsFlag(command *cobra.Command) {
@@ -137,7 +141,7 @@ func (a *app) resultsFlag(command *cobra.Command) {
 
 func (a *app) taskQueueFlag(command *cobra.Command) {
 	command.Flags().StringVar(&a.taskQueue, "task-queue", os.Getenv("LONGHAUL_TASK_QUEUE"),
-		"the `queue` on your own Temporal server (default $LONGHAUL_TASK_QUEUE, or longhaul)")
+		"the task `queue` on your own Temporal server (default $LONGHAUL_TASK_QUEUE, or longhaul)")
 }
 
 // say writes a line of progress to standard error.

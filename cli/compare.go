@@ -26,13 +26,14 @@ func (a *app) compareCommand() *cobra.Command {
 	var flags compareFlags
 	command := &cobra.Command{
 		Use:   "compare NEW (--baseline OLD... | --last N)",
-		Short: "Say which perf metrics of a run are worse than a baseline's",
-		Long: `Compare the perf metrics of NEW with those of baseline runs. Each is a run's id, a
-result.json, a result file of Ray's release tests, or a folder of them. Files need no server.
+		Short: "Show which perf metrics of a run are worse than in baseline runs",
+		Long: `Compare the perf metrics of the run NEW with those of baseline runs. NEW and OLD can each
+be a run's id, a result.json, a result file of Ray's release tests, or a folder of such
+files. Comparing files needs no server.
 
-With five baseline runs or more, a change counts if it is outside their noise and over the
-minimum effect. With fewer, it counts if it is over the threshold. The command exits 41
-if a metric regressed or is missing.`,
+With five or more baseline runs, a change counts if it is larger than both their noise and
+--min-effect. With fewer, it counts if it is larger than --threshold. The command exits 41
+if a metric got worse or is missing.`,
 		Example: `  longhaul compare nightly-412 --last 10
   longhaul compare release_logs/2.9.0 --baseline release_logs/2.8.0 --threshold 'dashboard_*=50%'`,
 		Args: cobra.ExactArgs(1),
@@ -47,10 +48,10 @@ if a metric regressed or is missing.`,
 	}
 	command.Flags().StringArrayVar(&flags.baselines, "baseline", nil, "a `run`, file or folder to compare with (repeatable)")
 	command.Flags().IntVar(&flags.last, "last", 0, "compare with the latest `N` passing runs of the same test, size and params")
-	command.Flags().StringArrayVar(&flags.minEffects, "min-effect", nil, "the least change that counts, as `[metric=]share` (default 5%, repeatable)")
-	command.Flags().StringArrayVar(&flags.thresholds, "threshold", nil, "the same with under five baseline runs, as `[metric=]share` (default 15%, repeatable)")
-	command.Flags().StringArrayVar(&flags.ignore, "ignore", nil, "leave out this `metric`; in any metric's name, * stands for any text (repeatable)")
-	command.Flags().StringArrayVar(&flags.accept, "accept", nil, "start the baseline at a run whose change was meant, as `[metric=]id` (repeatable)")
+	command.Flags().StringArrayVar(&flags.minEffects, "min-effect", nil, "the smallest change that counts, as `[metric=]percentage` (default 5%, repeatable)")
+	command.Flags().StringArrayVar(&flags.thresholds, "threshold", nil, "the smallest change that counts with fewer than five baseline runs, as `[metric=]percentage` (default 15%, repeatable)")
+	command.Flags().StringArrayVar(&flags.ignore, "ignore", nil, "leave out this `metric`; here and in the other flags, * in a name matches any text (repeatable)")
+	command.Flags().StringArrayVar(&flags.accept, "accept", nil, "accept the change that a run made, and drop older runs from the baseline, as `[metric=]id` (repeatable)")
 	a.resultsFlag(command)
 	a.jsonFlag(command)
 	return command

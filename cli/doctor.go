@@ -32,8 +32,8 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "doctor",
 		Short:   "Check that this machine can run tests",
-		Long:    "Check the folders, the programs and Temporal. It exits 12 if it finds a problem.",
-		Example: "  longhaul doctor\n  longhaul doctor --install    # in a CI image, so that no run has to",
+		Long:    "Check longhaul's folders, the programs that it needs, and the connection to Temporal.\nThe command exits 12 if it finds a problem.",
+		Example: "  longhaul doctor\n  longhaul doctor --install    # when you build a CI image",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), installNow) },
 	}

@@ -83,9 +83,13 @@ func completeTests(_ *cobra.Command, args []string, typed string) ([]string, cob
 func (a *app) validateCommand() *cobra.Command {
 	var flags testFlags
 	command := &cobra.Command{
-		Use:     "validate TEST|SUITE|FILE",
-		Short:   "Check a test or a suite, and print its plan",
-		Long:    "Print the plan of a test, with its params and defaults filled in, or each of its errors\nwith file and line. The manifests of a kuberay cluster follow the plan. Of a suite,\nit checks every test and lists the runs. It needs no server.",
+		Use:   "validate TEST|SUITE|FILE",
+		Short: "Check a test or a suite, and print its plan",
+		Long: `Check a test without running it. If it is valid, print its plan: the test with all params
+and defaults filled in, followed by the manifests of a kuberay cluster. If not, print each
+error with its file and line.
+
+For a suite, check every test and list the runs that it would start.`,
 		Example: "  longhaul validate my-test.yaml\n  longhaul validate serve-soak --size smoke --set tool=hey",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {

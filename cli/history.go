@@ -33,9 +33,11 @@ func (a *app) historyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "history TEST|FILE",
 		Short: "Show a test's perf metrics over its runs",
-		Long: `Show each perf metric of a test's latest run, and of the earlier runs with the same size
-and params, but for those under test. The brackets are the band in which the latest run
-counts as unchanged. It reads the store, and needs no server.`,
+		Long: `Show each perf metric for a test's latest run and for the earlier runs like it. Those have
+the same size and params, apart from the params that under_test lists. The brackets mark
+the range in which the latest run counts as unchanged.
+
+The command reads the stored results, and needs no server.`,
 		Example:           "  longhaul history serve-soak\n  longhaul history serve-soak --size smoke --metric traffic_throughput --json",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeTests,
@@ -46,10 +48,10 @@ counts as unchanged. It reads the store, and needs no server.`,
 			return a.history(cmd.Context(), args[0], flags)
 		},
 	}
-	command.Flags().StringVar(&size, "size", "", "end at the latest run of this `size`; \"\" is the full one")
+	command.Flags().StringVar(&size, "size", "", "show runs of this `size`; \"\" is the full size")
 	command.Flags().StringArrayVar(&flags.set, "set", nil, "end at the latest run with this param, as `name=value` (repeatable)")
 	command.Flags().StringArrayVar(&flags.metrics, "metric", nil, "show only this `metric` (repeatable)")
-	command.Flags().IntVar(&flags.limit, "limit", 20, "show at most so many runs")
+	command.Flags().IntVar(&flags.limit, "limit", 20, "the largest `number` of runs to show")
 	a.resultsFlag(command)
 	a.jsonFlag(command)
 	return command

@@ -20,13 +20,13 @@ func (a *app) listCommand() *cobra.Command {
 	var limit int
 	command := &cobra.Command{
 		Use:     "list",
-		Short:   "List the runs in Temporal and in the store",
-		Long:    "List open runs, and then the latest of those that have ended.",
+		Short:   "List open and recent runs",
+		Long:    "List the runs that are still going, and then the latest runs that have ended. They come\nfrom Temporal and from the stored results.",
 		Example: "  longhaul list\n  longhaul list --limit 500 --json",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.list(cmd.Context(), limit) },
 	}
-	command.Flags().IntVar(&limit, "limit", 50, "list at most so many runs")
+	command.Flags().IntVar(&limit, "limit", 50, "the largest `number` of runs to list")
 	a.resultsFlag(command)
 	a.jsonFlag(command)
 	return command

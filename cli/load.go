@@ -43,13 +43,17 @@ func (a *app) loadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "load URL",
 		Short: "Send load to a URL with the built-in generator, and print its metrics",
-		Long: `Run the generator of the load step by itself, for a quick look. It needs no server and
-stores nothing. Each second's figures go to standard error, and the metrics to standard
-output: with --json as one flat object. Ctrl-C ends the load and prints what was measured.
+		Long: `Send load to a URL without a test file, for a quick look. The command needs no server and
+stores nothing. It prints a line each second to standard error, and at the end the metrics
+to standard output. Ctrl-C ends the load early and prints what was measured.
 
-It exits 40 if no request was good, 41 if more than 1% failed or the service had a long
-outage or was down at the end, 17 if the generator could not keep to --rate, and 14 if
-this machine has too few files or ports.`,
+The exit code is 0, or one of these:
+
+  40  no request got a good reply
+  41  more than 1% of the requests failed, or the service had a long outage or was
+      down at the end
+  17  the generator could not keep up with --rate
+  14  this machine allows too few open files or ports`,
 		Example: `  longhaul load http://127.0.0.1:8000/ --connections 64 --duration 30s
   longhaul load http://127.0.0.1:8000/ --rate 500 --body ok --json`,
 		Args: cobra.ExactArgs(1),
@@ -63,24 +67,24 @@ this machine has too few files or ports.`,
 	}
 	c, flags := &f.config, command.Flags()
 	c.Duration, c.RequestTimeout = step.Duration(10*time.Second), step.Duration(10*time.Second)
-	flags.IntVarP(&c.Connections, "connections", "c", 0, "the `number` of connections (default 10); with --rate, the most")
+	flags.IntVarP(&c.Connections, "connections", "c", 0, "the `number` of connections (default 10); with --rate, the upper limit")
 	flags.IntVarP(&c.Threads, "threads", "t", 0, "the `number` of cores to use (default: up to all)")
-	flags.Float64Var(&c.Rate, "rate", 0, "send this `number` of requests a second, whatever the service does")
+	flags.Float64Var(&c.Rate, "rate", 0, "send this `number` of requests a second, however slow the replies are")
 	flags.IntVar(&c.Users, "users", 0, "the `number` of users, each with a connection")
-	flags.Float64Var(&c.RatePerUser, "rate-per-user", 0, "the highest `number` of requests a second from each user")
-	flags.VarP(stepDurationFlag{&c.Duration}, "duration", "d", "how long to send, or forever")
-	flags.Var(stepDurationFlag{&c.Skip}, "skip", "the start to leave out of the metrics")
-	flags.StringSliceVar((*[]string)(&c.Statuses), "status", nil, "the `statuses` that are good, as 302 or 2xx,429 (default 2xx)")
-	flags.StringVar(&c.Contains, "contains", "", "a `text` that each reply's body must have")
+	flags.Float64Var(&c.RatePerUser, "rate-per-user", 0, "each user sends at most this `number` of requests a second")
+	flags.VarP(stepDurationFlag{&c.Duration}, "duration", "d", "how long to send load, such as 30s, 2h or forever")
+	flags.Var(stepDurationFlag{&c.Skip}, "skip", "leave this much time at the start out of the metrics")
+	flags.StringSliceVar((*[]string)(&c.Statuses), "status", nil, "the HTTP `statuses` that count as good, such as 302 or 2xx,429 (default 2xx)")
+	flags.StringVar(&c.Contains, "contains", "", "a `text` that each reply's body must contain")
 	flags.StringVar(&c.Assert, "assert", "", "an `expression` over status, headers, body and json that must be true of each reply")
-	flags.StringVar(&f.body, "body", "", "the `text` that each reply must be; any other is a failure")
+	flags.StringVar(&f.body, "body", "", "the exact `text` that each reply's body must be")
 	flags.StringVar(&c.Method, "method", "GET", "the request's `method`")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'` (repeatable)")
-	flags.StringVar(&c.RequestBody, "request-body", "", "the `text` to send")
-	flags.StringVar((*string)(&c.RequestBodyFile), "request-body-file", "", "the `file` to send")
+	flags.StringVar(&c.RequestBody, "request-body", "", "send this `text` as the request's body")
+	flags.StringVar((*string)(&c.RequestBodyFile), "request-body-file", "", "send this `file` as the request's body")
 	flags.Var(stepDurationFlag{&c.RequestTimeout}, "request-timeout", "how long to wait for a reply")
 	flags.BoolVar(&c.Insecure, "insecure", false, "accept any TLS certificate")
-	flags.BoolVar(&f.portable, "portable", false, "do without the fast path for plain HTTP on Linux")
+	flags.BoolVar(&f.portable, "portable", false, "turn off the faster code for plain HTTP on Linux")
 	a.jsonFlag(command)
 	return command
 }

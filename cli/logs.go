@@ -33,12 +33,12 @@ func (a *app) logsCommand() *cobra.Command {
 	command := a.aboutRun(&cobra.Command{
 		Use:     "logs ID",
 		Short:   "Print the logs of a run",
-		Long:    "Print Ray's logs, and then each step's: what a command printed, a tool's reports, a load's errors.\nWith --json, each piece is an object on a line of its own.",
+		Long:    "Print Ray's logs, and then the log of each step. A step's log has what its script printed,\nor the errors and reports of its load. With --json, each line of output is a JSON object\nwith a source and a piece of text.",
 		Example: "  longhaul logs nightly-412 --step traffic\n  longhaul logs nightly-412 --cluster | grep Traceback\n  longhaul logs nightly-412 -f",
 	}, func(ctx context.Context, b *backend, status starter.Status) error {
 		return a.logs(ctx, b, status, flags)
 	})
-	command.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on until the run ends; Ctrl-C leaves the run going")
+	command.Flags().BoolVarP(&flags.follow, "follow", "f", false, "keep printing until the run ends; Ctrl-C does not cancel the run")
 	command.Flags().StringVar(&flags.step, "step", "", "print only the log of the step with this `id`")
 	command.Flags().BoolVar(&flags.cluster, "cluster", false, "print only Ray's logs")
 	command.Flags().IntVar(&flags.attempt, "attempt", 0, "print the logs of the earlier attempt with this `number`")

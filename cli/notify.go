@@ -16,7 +16,7 @@ import (
 type notifyFlags struct{ wire.Webhook }
 
 func (f *notifyFlags) addTo(command *cobra.Command) {
-	command.Flags().StringVar(&f.Env, "webhook-env", "", "post the verdict to the URL in the worker's `variable` of this name")
+	command.Flags().StringVar(&f.Env, "webhook-env", "", "post the verdict to a webhook, whose URL is in this environment `variable` of the worker")
 	command.Flags().StringVar(&f.Format, "webhook-format", "", "the webhook's `format`: slack or json (default: slack for Slack's own URLs)")
 	completeFlag(command, "webhook-format", "slack", "json")
 }

@@ -26,8 +26,9 @@ func (a *app) reportCommand() *cobra.Command {
 	command := a.aboutRun(&cobra.Command{
 		Use:   "report ID",
 		Short: "Write a run's report as HTML, Markdown or JUnit",
-		Long: `Write the report of a run, a suite or a bisect, also of one that is still going. It exits 0
-whatever the verdict. All three formats are also saved beside result.json when a run ends.`,
+		Long: `Write the report of a run, a suite or a bisect, even if it is still going. The command
+exits 0 whatever the verdict. When a run ends, longhaul also saves the report in all three
+formats beside result.json.`,
 		Example: `  longhaul report nightly-412 --output report.html
   longhaul report nightly-412 --format markdown >> "$GITHUB_STEP_SUMMARY"
   longhaul report nightly-412 --format junit --output junit.xml`,
@@ -38,7 +39,7 @@ whatever the verdict. All three formats are also saved beside result.json when a
 	}, func(ctx context.Context, b *backend, status starter.Status) error {
 		return a.writeReport(ctx, b, status, format, flags)
 	})
-	command.Flags().StringVar(&flags.format, "format", "", "the `format`: html, markdown or junit (default: by the name of the output, or else markdown)")
+	command.Flags().StringVar(&flags.format, "format", "", "the `format`: html, markdown or junit (default: from the extension of --output, or else markdown)")
 	command.Flags().StringVarP(&flags.output, "output", "o", "", "write to this `file` instead of standard output")
 	command.Flags().IntVar(&flags.attempt, "attempt", 0, "report the attempt with this `number` (default: the latest)")
 	completeFlag(command, "format", "html", "markdown", "junit")

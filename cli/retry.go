@@ -25,7 +25,7 @@ const defaultKeep = "1h"
 type keepFlag struct{ step.Duration }
 
 func (f *keepFlag) addTo(command *cobra.Command) {
-	command.Flags().Var(f, "keep", "if the run does not pass, leave its cluster for this long, written --keep=4h")
+	command.Flags().Var(f, "keep", "if the run does not pass, keep its cluster running for this long; write it as --keep=4h")
 	command.Flags().Lookup("keep").NoOptDefVal = defaultKeep
 }
 
@@ -45,9 +45,12 @@ func (a *app) retryCommand() *cobra.Command {
 	command := a.aboutRun(a.reportFlag(&cobra.Command{
 		Use:   "retry ID",
 		Short: "Start the next attempt of a run that did not pass",
-		Long: `Run again what did not pass, and exit with the verdict. Finished measurements are kept,
-and the set-up that the rest needs is made again unless --keep has left it. Of a suite, it
-retries the runs that did not pass. A run that is open is joined.`,
+		Long: `Run the steps that did not pass again, and exit with the verdict. Measurements that
+finished are kept. The cluster and the set-up steps are started again, unless --keep left
+them running. A retry uses the files that the run started with: to test a change, start a
+new run.
+
+For a suite, retry the runs that did not pass. If the run is still going, follow it.`,
 		Example: "  longhaul retry nightly-412\n  longhaul retry nightly-412 --from traffic --keep=4h",
 	}), func(ctx context.Context, b *backend, status starter.Status) (err error) {
 		if status.Record.ExitCode == nil && !status.Open && !force {
@@ -59,9 +62,9 @@ retries the runs that did not pass. A run that is open is joined.`,
 		}
 		return a.awaitUnlessDetached(ctx, b, status, detach)
 	})
-	command.Flags().StringVar(&from, "from", "", "also run again everything from the step with this `id` on")
-	command.Flags().BoolVar(&detach, "detach", false, "print the id and return; the run goes on")
-	command.Flags().BoolVar(&force, "force", false, "retry a run that has no verdict, although this Temporal does not hold it")
+	command.Flags().StringVar(&from, "from", "", "also repeat the step with this `id` and all later steps")
+	command.Flags().BoolVar(&detach, "detach", false, "print the run's id and return at once; the run goes on")
+	command.Flags().BoolVar(&force, "force", false, "retry a run that has no verdict and that this Temporal server does not know")
 	keep.addTo(command)
 	a.taskQueueFlag(command)
 	return command

@@ -25,11 +25,11 @@ type testFlags struct {
 }
 
 func (f *testFlags) addTo(command *cobra.Command) {
-	command.Flags().StringVar(&f.size, "size", "", "one of the test's `sizes`, such as smoke")
+	command.Flags().StringVar(&f.size, "size", "", "use the test's size with this `name`, such as smoke")
 	command.Flags().StringArrayVar(&f.set, "set", nil, "set a param, as `name=value` (repeatable)")
 	command.Flags().StringVar(&f.cluster, "cluster", "", "run on the cluster that this `file` describes, instead of the test's")
 	command.Flags().StringVar(&f.rayAddress, "ray-address", "", "run on the Ray whose dashboard has this `URL`, instead of the test's cluster")
-	command.Flags().BoolVar(&f.allowScaling, "allow-scaling", false, "let the test ask that Ray's autoscaler for more CPUs")
+	command.Flags().BoolVar(&f.allowScaling, "allow-scaling", false, "with --ray-address, let the test ask the autoscaler for more CPUs")
 	f.suite.addTo(command)
 	command.ValidArgsFunction = completeTests
 }
@@ -67,7 +67,7 @@ type startFlags struct {
 func (a *app) addStartFlags(command *cobra.Command, f *startFlags) {
 	command.Flags().StringVar(&f.id, "id", "", "the run's `id` (default: the test's name and the time)")
 	command.Flags().StringArrayVar(&f.labels, "label", nil, "add `name=value` to the result (repeatable)")
-	command.Flags().BoolVar(&f.detach, "detach", false, "print the id and return; the run goes on")
+	command.Flags().BoolVar(&f.detach, "detach", false, "print the run's id and return at once; the run goes on")
 	command.Flags().BoolVar(&f.retryInfra, "retry-infra", false, "if the run with this --id has ended with an infrastructure error, retry it")
 	f.keep.addTo(command)
 	f.notify.addTo(command)
@@ -97,14 +97,17 @@ type runFlags struct {
 func (a *app) runCommand() *cobra.Command {
 	var flags runFlags
 	command := &cobra.Command{
-		Use:   "run TEST|FILE",
+		Use:   "run TEST|SUITE|FILE",
 		Short: "Run a test and wait for its verdict",
-		Long: `Run a built-in test or a test file, and exit with its verdict.
+		Long: `Run a built-in test, a test file or a suite. The exit code is the verdict.
 
-Ctrl-C cancels the run and cleans up. Ctrl-\, SIGTERM, SIGHUP or a lost terminal leaves
-it going. With an --id that exists, no second run starts: the command joins the first,
-or prints its verdict.
-If TEST_OUTPUT_JSON is set, the metrics are also written to the file that it names.`,
+Ctrl-C cancels the run and cleans up. The run goes on after Ctrl-\, SIGTERM, SIGHUP or a
+closed terminal, and "longhaul watch" follows it again.
+
+If a run with this --id already exists, no second run starts. The command follows the
+existing run, or prints its verdict if it has ended.
+
+If $TEST_OUTPUT_JSON names a file, the command also writes the metrics there.`,
 		Example: `  longhaul run serve-soak --size smoke
   longhaul run serve-soak --set ray_version=2.54.0 --set duration=2h --set round=20m
   longhaul run my-test.yaml --id "nightly-$BUILD" --label branch=main --json`,

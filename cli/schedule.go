@@ -16,8 +16,8 @@ func (a *app) scheduleCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "schedule",
 		Short: "Start a test, a suite or the sweep at set times",
-		Long: `Manage Temporal Schedules on your own server. A run never starts while the one before
-is open, and after an outage at most one late run starts.`,
+		Long: `Manage Temporal Schedules. This needs your own Temporal server. A schedule starts no run
+while its previous run is still going. After an outage it makes up for at most one run.`,
 		Example: "  longhaul schedule add nightly release --cron '0 2 * * *'\n  longhaul schedule list",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -25,7 +25,7 @@ is open, and after an outage at most one late run starts.`,
 	command.AddCommand(a.addScheduleCommand(), a.listSchedulesCommand(), a.triggerCommand(),
 		a.changeScheduleCommand("pause", "Start no runs until the schedule is resumed", "Paused", starter.Starter.PauseSchedule),
 		a.changeScheduleCommand("resume", "Start runs again, from the next time on", "Resumed", starter.Starter.ResumeSchedule),
-		a.changeScheduleCommand("remove", "Delete a schedule; a run that is open goes on", "Removed", starter.Starter.RemoveSchedule))
+		a.changeScheduleCommand("remove", "Delete a schedule; a run that it has started goes on", "Removed", starter.Starter.RemoveSchedule))
 	return command
 }
 
@@ -60,7 +60,7 @@ func (a *app) addScheduleCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "add NAME [TEST|SUITE|FILE]",
 		Short: "Add a schedule",
-		Long:  "Add a schedule. It keeps a copy of the test's files: after a change to them, add it again\nwith --replace. The id of each run is the schedule's name and the time.",
+		Long:  "Add a schedule. It keeps a copy of the test's files, so after you change them, add it again\nwith --replace. Each run's id is the schedule's name followed by the time.",
 		Example: `  longhaul schedule add nightly release --cron '0 2 * * *' --timezone Europe/Berlin
   longhaul schedule add canary serve-soak --size smoke --every 4h
   longhaul schedule add sweeper --sweep --every 1h`,
@@ -88,9 +88,9 @@ func (a *app) addScheduleCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.schedule.Cron, "cron", "", "start at the times of this cron `line`")
 	command.Flags().StringVar(&flags.schedule.TimeZone, "timezone", "", "the `zone` of the cron line, like Europe/Berlin (default UTC)")
 	command.Flags().StringVar(&flags.every, "every", "", "start at this `interval`, like 6h or 1d")
-	command.Flags().BoolVar(&flags.schedule.Paused, "paused", false, "add it paused")
+	command.Flags().BoolVar(&flags.schedule.Paused, "paused", false, "add the schedule in the paused state")
 	command.Flags().BoolVar(&flags.schedule.Replace, "replace", false, "replace the schedule of that name, if there is one")
-	command.Flags().BoolVar(&flags.sweep, "sweep", false, "remove what closed runs left behind, instead of running a test")
+	command.Flags().BoolVar(&flags.sweep, "sweep", false, "schedule \"longhaul sweep\" instead of a test")
 	command.Flags().StringArrayVar(&flags.start.labels, "label", nil, "add `name=value` to each result (repeatable)")
 	a.resultsFlag(command)
 	a.taskQueueFlag(command)

@@ -11,8 +11,8 @@ func (a *app) schemaCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "schema",
 		Short: "Print the JSON Schema of test files, for completion in an editor",
-		Long: "Print the JSON Schema of test files, with every kind of step that this binary knows. An editor\n" +
-			"finds it by this first line of a test file:\n\n  # yaml-language-server: $schema=longhaul.schema.json",
+		Long: "Print the JSON Schema of test files, with every kind of step that this binary knows.\n" +
+			"To have your editor use it, start a test file with this line:\n\n  # yaml-language-server: $schema=longhaul.schema.json",
 		Example: "  longhaul schema > longhaul.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -21,7 +21,7 @@ func (a *app) statsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "stats FILE",
 		Short:   "Print the load metrics of a Locust history, or of wrk's or hey's output",
-		Long:    "Read Locust's _stats_history.csv, or the reports of wrk, wrk2 and hey, from a file or with -\nfrom standard input. The format is recognised from the content. It needs no server.\nWith --json it prints one flat object, or a list of them for several reports.",
+		Long:    "Read Locust's _stats_history.csv, or the reports of wrk, wrk2 and hey, and print the\nload metrics. Give - as FILE to read standard input. The format is recognised from the\ncontent. With --json the output is one object, or a list if the file has several reports.",
 		Example: "  longhaul stats run_stats_history.csv --skip 5m\n  wrk --latency -d 10s http://127.0.0.1:8000/ | longhaul stats - --json",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(_ *cobra.Command, args []string) error { return a.stats(args[0], skip) },

@@ -21,9 +21,10 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	return a.aboutRun(&cobra.Command{
-		Use:     "status ID",
-		Short:   "Print where a run stands, or its result",
-		Long:    `Print a run's result so far. It exits 0 whatever the verdict; "watch" exits with that.`,
+		Use:   "status ID",
+		Short: "Print the progress or the result of a run",
+		Long: `Print a run's result so far, without waiting. The command exits 0 whatever the verdict.
+To get the verdict as an exit code, use "longhaul watch".`,
 		Example: "  longhaul status nightly-412\n  longhaul status nightly-412 --json | jq .steps",
 	}, func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open && !a.json {

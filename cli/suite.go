@@ -26,9 +26,9 @@ type suiteFlags struct {
 
 func (f *suiteFlags) addTo(command *cobra.Command) {
 	f.command = command
-	command.Flags().StringSliceVar(&f.only, "only", nil, "of a suite, only the tests with these `names` or globs (repeatable)")
-	command.Flags().StringSliceVar(&f.teams, "team", nil, "of a suite, only the tests of these `teams` (repeatable)")
-	command.Flags().IntVar(&f.maxParallel, "max-parallel", 0, "of a suite, run so many tests at once (default: what the suite says)")
+	command.Flags().StringSliceVar(&f.only, "only", nil, "in a suite, run only the tests with these `names` or globs (repeatable)")
+	command.Flags().StringSliceVar(&f.teams, "team", nil, "in a suite, run only the tests of these `teams` (repeatable)")
+	command.Flags().IntVar(&f.maxParallel, "max-parallel", 0, "in a suite, the `number` of tests to run at once (default: what the suite says)")
 }
 
 func (f *suiteFlags) apply(test *starter.Test) error {

@@ -20,11 +20,13 @@ func (a *app) sweepCommand() *cobra.Command {
 	var request wire.SweepRequest
 	command := &cobra.Command{
 		Use:   "sweep [ID]",
-		Short: "Remove what closed runs have left behind",
+		Short: "Remove what ended runs have left behind",
 		Long: `Remove the processes, clusters and Kubernetes objects of runs that were terminated or
-whose cleanup failed, and mark their results as ended. Nothing of an open run or of another
-installation is touched. With an ID it sweeps that run alone, and also takes a cluster that
---keep has left. It exits 12 if something could not be removed.`,
+whose cleanup failed, and mark their results as ended. By default the sweep leaves alone
+runs that are still going, and the runs of other installations.
+
+With an ID, sweep only that run, and also remove a cluster that --keep left running. The
+command exits 12 if it could not remove something.`,
 		Example:           "  longhaul sweep --dry-run\n  longhaul sweep nightly-412\n  longhaul sweep --expired --namespace release-tests",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeRuns,
@@ -36,7 +38,7 @@ installation is touched. With an ID it sweeps that run alone, and also takes a c
 		},
 	}
 	command.Flags().BoolVar(&request.DryRun, "dry-run", false, "only list what would be removed")
-	command.Flags().BoolVar(&request.Expired, "expired", false, "also take what is past its expiry, whoever made it")
+	command.Flags().BoolVar(&request.Expired, "expired", false, "also remove what is past its expiry time, even if another installation made it")
 	command.Flags().StringVar(&request.Context, "context", "", "also look in this `context` of the kubeconfig")
 	command.Flags().StringArrayVar(&request.Namespaces, "namespace", nil, "also look in this Kubernetes `namespace` (repeatable)")
 	a.resultsFlag(command)

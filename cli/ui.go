@@ -11,9 +11,10 @@ import (
 func (a *app) uiCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "ui [ID]",
-		Short: "Print the address of the Temporal UI, and keep it up",
-		Long: `Print the address of the Temporal UI, or of one run in it. The embedded server is kept
-running until Ctrl-C. For your own server, the address comes from LONGHAUL_UI_URL.`,
+		Short: "Print the address of the Temporal UI, and keep it running",
+		Long: `Print the address of the Temporal UI, or of one run's page in it. The command keeps the
+embedded server running until you press Ctrl-C. If you use your own server, set
+LONGHAUL_UI_URL to the address of its UI.`,
 		Example:           "  longhaul ui\n  longhaul ui nightly-412",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeRuns,

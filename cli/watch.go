@@ -50,9 +50,10 @@ func (a *app) aboutRun(command *cobra.Command, act runAction) *cobra.Command {
 
 func (a *app) watchCommand() *cobra.Command {
 	return a.aboutRun(a.reportFlag(&cobra.Command{
-		Use:     "watch ID",
-		Short:   "Wait for a run, and exit with its verdict",
-		Long:    `Follow a run as "run" does. Ctrl-C cancels the run; Ctrl-\ leaves it going.`,
+		Use:   "watch ID",
+		Short: "Wait for a run, and exit with its verdict",
+		Long: `Show a run's progress until it ends. The exit code is the verdict. Ctrl-C cancels the run.
+Ctrl-\ stops watching, and the run goes on.`,
 		Example: "  longhaul watch nightly-412",
 	}), func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open {
@@ -65,8 +66,8 @@ func (a *app) watchCommand() *cobra.Command {
 func (a *app) finishCommand() *cobra.Command {
 	return a.aboutRun(a.reportFlag(&cobra.Command{
 		Use:     "finish ID",
-		Short:   "End a run's open-ended steps, and exit with its verdict",
-		Long:    "End the steps with the duration forever. What they measured is judged by the gates.",
+		Short:   "End the steps that run forever, and exit with the verdict",
+		Long:    "End a run's steps that have \"duration: forever\". The run then goes on with its other steps,\nand the gates judge what was measured. The exit code is the verdict.",
 		Example: "  longhaul run serve-soak --set duration=forever --id soak --detach\n  longhaul finish soak",
 	}), func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open {
@@ -82,7 +83,7 @@ func (a *app) cancelCommand() *cobra.Command {
 	return a.aboutRun(&cobra.Command{
 		Use:     "cancel ID",
 		Short:   "Cancel a run, and wait until it has cleaned up",
-		Long:    "Cancel a run. The figures so far are saved. The command exits 0 once the run has ended.",
+		Long:    "Cancel a run. What it measured so far is saved. The command exits 0 once the run has ended.",
 		Example: "  longhaul cancel nightly-412",
 	}, func(ctx context.Context, b *backend, status starter.Status) (err error) {
 		if status.Open {
@@ -141,7 +142,7 @@ func (a *app) awaitVerdict(ctx context.Context, b *backend, status starter.Statu
 
 // reportFlag is for the commands that wait for a verdict.
 func (a *app) reportFlag(command *cobra.Command) *cobra.Command {
-	command.Flags().BoolVar(&a.noReport, "no-report", false, "do not write the file that $"+outputjson.Variable+" names")
+	command.Flags().BoolVar(&a.noReport, "no-report", false, "do not write the metrics to the file that $"+outputjson.Variable+" names")
 	command.Flags().BoolVar(&a.cancelOnTerm, "cancel-on-term", false, "cancel the run on SIGTERM, as on Ctrl-C")
 	return command
 }

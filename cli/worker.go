@@ -32,11 +32,13 @@ func (a *app) workerCommand() *cobra.Command {
 	var f workerFlags
 	command := &cobra.Command{
 		Use:   "worker",
-		Short: "Do the work of the runs on your own Temporal server",
-		Long: `Poll a task queue on the server that Temporal's settings name, until SIGTERM or Ctrl-C.
-Clusters, loads and commands go on while the worker is down, and a worker with the same
-LONGHAUL_HOME takes them over. Whoever can start a workflow on the queue can run
-commands on this machine, unless you give --refuse-code.`,
+		Short: "Start a worker for your own Temporal server",
+		Long: `Run tests for the Temporal server that TEMPORAL_ADDRESS or a Temporal profile names, until
+SIGTERM or Ctrl-C. Clusters, loads and commands go on while the worker is down. The next
+worker with the same LONGHAUL_HOME takes them over.
+
+Anyone who can start a workflow on the task queue can run commands on this machine, unless
+you give --refuse-code.`,
 		Example: `  TEMPORAL_ADDRESS=temporal.internal:7233 longhaul worker
   longhaul worker --listen :9090 --log-format json --refuse-code --allow-namespace ray-tests`,
 		Args: cobra.NoArgs,
@@ -48,10 +50,10 @@ commands on this machine, unless you give --refuse-code.`,
 	flags.StringVar(&f.listen, "listen", "", "serve /healthz, /readyz and /metrics on this `host:port`")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of the log: text or json")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the lowest `level` that is logged: debug, info, warn or error")
-	flags.BoolVar(&f.policy.RefuseCode, "refuse-code", false, "refuse command steps, local clusters, and all else that gives a test this worker's rights")
-	flags.StringSliceVar(&f.policy.Variables, "allow-env", nil, "with --refuse-code, a `variable` that tests may still name")
+	flags.BoolVar(&f.policy.RefuseCode, "refuse-code", false, "refuse command steps, local clusters, and anything else that lets a test act with this worker's permissions")
+	flags.StringSliceVar(&f.policy.Variables, "allow-env", nil, "with --refuse-code, an environment `variable` that tests may still read")
 	flags.StringSliceVar(&f.policy.Namespaces, "allow-namespace", nil, "a Kubernetes `namespace` that tests may use; all others are then refused")
-	flags.StringArrayVar(&f.policy.Stores, "allow-store", nil, "a `store` that requests may name; all others but --results are then refused")
+	flags.StringArrayVar(&f.policy.Stores, "allow-store", nil, "a results `location` that runs may use; all others except --results are then refused")
 	a.resultsFlag(command)
 	flags.Lookup("results").Usage = "the `store` of the requests that name none: a folder or an s3:// URL (default $LONGHAUL_HOME/results)"
 	a.taskQueueFlag(command)
