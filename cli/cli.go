@@ -111,7 +111,7 @@ server restarts. Its exit code says what went wrong:
 
 By default longhaul starts its own Temporal server and workers in the background. To use
 your own server, set TEMPORAL_ADDRESS or a Temporal profile, and start "longhaul worker".`,
-		Example:       "  longhaul run serve-soak --size smoke",
+		Example:       "  longhaul run serve-soak --size smoke\n  longhaul init serve.yaml    # write a test of your own",
 		Version:       self.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -125,7 +125,7 @@ your own server, set TEMPORAL_ADDRESS or a Temporal profile, and start "longhaul
 	}
 	group("Runs:", a.runCommand(), a.watchCommand(), a.statusCommand(), a.listCommand(), a.logsCommand(), a.cancelCommand(), a.finishCommand(), a.retryCommand())
 	group("Results:", a.reportCommand(), a.compareCommand(), a.historyCommand(), a.bisectCommand())
-	group("Tools that need no server:", a.testsCommand(), a.validateCommand(), a.schemaCommand(), a.statsCommand(), a.loadCommand())
+	group("Tools that need no server:", a.initCommand(), a.testsCommand(), a.validateCommand(), a.schemaCommand(), a.statsCommand(), a.loadCommand())
 	group("Services:", a.workerCommand(), a.scheduleCommand(), a.sweepCommand(), a.uiCommand(), a.doctorCommand())
 	return root
 }
