@@ -9,7 +9,7 @@ type Env struct {
 	// Execution is Temporal's run id of the workflow that began the attempt.
 	Execution string `json:"execution,omitempty"`
 	// Results is the location of the store.
-	Results string `json:"results"`
+	Results string `json:"results" policy:"store"`
 	// MachineQueue is the task queue of the machine that holds the run's
 	// processes and its Workspace.
 	MachineQueue string `json:"machine_queue"`

@@ -16,7 +16,7 @@ type Header struct {
 	Text string `json:"text,omitempty" step:"short"`
 	// Env names a variable of the worker's, whose content follows the text. It is masked in all that
 	// the run stores.
-	Env string `json:"env,omitempty"`
+	Env string `json:"env,omitempty" policy:"variable"`
 	// Next is a further value, sent on a line of its own. A test file gives them as a list.
 	Next *Header `json:"next,omitempty" step:"-"`
 }
@@ -42,7 +42,7 @@ func (h Header) With(value Header) Header {
 type HeaderLine struct {
 	Name string `json:"name"`
 	Text string `json:"text,omitempty"`
-	Env  string `json:"env,omitempty"`
+	Env  string `json:"env,omitempty" policy:"variable"`
 }
 
 // HeaderLines gives a line for each value in Headers, in the order of sending: by name, then as listed.

@@ -67,7 +67,7 @@ type KillPods struct {
 	RecoverWithin Duration `json:"recover_within"`
 	// After names the loads that must be past their `skip` before the first kill. Default: those in
 	// the same `parallel`.
-	After []string `json:"after,omitempty"`
+	After []string `json:"after,omitempty" policy:"step"`
 }
 
 // Outline implements [Outliner].

@@ -14,13 +14,13 @@ import (
 type Kubernetes struct {
 	// Kubeconfig is empty for the worker's default files, and Context also for the
 	// service account of the worker's pod.
-	Kubeconfig string `json:"kubeconfig,omitempty"`
+	Kubeconfig string `json:"kubeconfig,omitempty" policy:"kubeconfig"`
 	Context    string `json:"context,omitempty"`
 	// Server and Authority, a digest of its CA, identify the cluster. Server is empty
 	// if the worker knew of none.
 	Server    string `json:"server"`
 	Authority string `json:"authority,omitempty"`
-	Namespace string `json:"namespace"`
+	Namespace string `json:"namespace" policy:"namespace"`
 	// Name starts the names of the run's objects, and is their label longhaul/run.
 	Name string `json:"name"`
 }

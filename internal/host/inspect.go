@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 
@@ -14,26 +15,19 @@ type (
 	stepID        string
 	kubeconfig    string
 	variable      string
+	// unchecked is a part of an input that the policy cannot judge, and so refuses.
+	unchecked string
 )
 
-// meanings go by the name of a field in longhaul's own types, so the input of a new
-// activity is covered if it uses the same words. A key with a type's name is for that alone.
+// meanings are the values of the struct tag `policy`, with which a field says what its strings name.
 var meanings = map[string]func(string) any{
-	"Results":           func(s string) any { return storeLocation(s) },
-	"Namespace":         func(s string) any { return step.Namespace(s) },
-	"Namespaces":        func(s string) any { return step.Namespace(s) },
-	"Kubeconfig":        func(s string) any { return kubeconfig(s) },
-	"OperatorFile":      func(s string) any { return step.Path(s) },
-	"StepID":            func(s string) any { return stepID(s) },
-	"Step.ID":           func(s string) any { return stepID(s) },
-	"KillPods.After":    func(s string) any { return stepID(s) },
-	"FaultsInput.Steps": func(s string) any { return stepID(s) },
-	"FaultsInput.Loads": func(s string) any { return stepID(s) },
-	"TokenEnv":          func(s string) any { return variable(s) },
-	"Header.Env":        func(s string) any { return variable(s) },
+	"store":      func(s string) any { return storeLocation(s) },
+	"namespace":  func(s string) any { return step.Namespace(s) },
+	"kubeconfig": func(s string) any { return kubeconfig(s) },
+	"path":       func(s string) any { return step.Path(s) },
+	"step":       func(s string) any { return stepID(s) },
+	"variable":   func(s string) any { return variable(s) },
 }
-
-var ownPackages = map[string]bool{reflect.TypeFor[step.Env]().PkgPath(): true, reflect.TypeFor[wire.Plan]().PkgPath(): true}
 
 // inspect visits every struct and string in a value, those in the configs of a plan's
 // steps too, with the id of the step that it is in.
@@ -79,12 +73,10 @@ func (in inspector) walkStruct(v reflect.Value) {
 		}
 	}
 	for field, value := range v.Fields() {
-		meaning := meanings[v.Type().Name()+"."+field.Name]
-		if meaning == nil {
-			meaning = meanings[field.Name]
-		}
-		if !ownPackages[v.Type().PkgPath()] {
-			meaning = nil
+		tag, tagged := field.Tag.Lookup("policy")
+		meaning, known := meanings[tag]
+		if tagged && !known {
+			in.visit(in.stepID, unchecked("the field "+field.Name+", whose policy tag it does not know"))
 		}
 		if field.IsExported() || field.Anonymous {
 			in.walk(value, meaning)
@@ -93,15 +85,18 @@ func (in inspector) walkStruct(v reflect.Value) {
 }
 
 func (in inspector) walkConfig(s wire.Step) {
-	if in.kinds == nil {
+	if s.Kind == wire.ParallelKind {
 		return
 	}
-	for _, kind := range in.kinds.Kinds() {
-		if kind.Name() == s.Kind {
-			config := kind.NewConfig()
-			_ = json.Unmarshal(s.Config, config) // No activity acts on a config that it cannot read.
-			in.stepID = s.ID
-			in.walk(reflect.ValueOf(config), nil)
-		}
+	in.stepID = s.ID
+	kind, known := cmp.Or(in.kinds, new(step.Registry)).Lookup(s.Kind)
+	if !known {
+		in.visit(s.ID, unchecked("the unknown kind "+s.Kind))
+		return
 	}
+	config := kind.NewConfig()
+	if len(s.Config) > 0 && json.Unmarshal(s.Config, config) != nil {
+		in.visit(s.ID, unchecked("a config that it cannot read"))
+	}
+	in.walk(reflect.ValueOf(config), nil)
 }

@@ -58,6 +58,9 @@ func (p Policy) withheld() []string {
 
 // objection names what is refused in one part of an input, or is empty.
 func (p Policy) objection(part any) string {
+	if what, ok := part.(unchecked); ok {
+		return string(what)
+	}
 	if reason := wayOut(part); reason != "" {
 		return reason
 	}
@@ -97,8 +100,11 @@ func (p Policy) ownRights(part any) string {
 	switch v := part.(type) {
 	case step.Command:
 		return "a command"
-	case wire.LocalCluster:
-		return "a local cluster"
+	case wire.Cluster:
+		// Only the kinds that are known to run elsewhere are let through.
+		if v.KubeRay, v.Attach = nil, nil; v != (wire.Cluster{}) {
+			return "a local cluster"
+		}
 	case step.Load:
 		if v.On != "pod" && (v.Locustfile != "" || v.WorkingDir != "") {
 			return "a locustfile without `on: pod`"

@@ -51,7 +51,7 @@ func TestEachLimitRefusesItsOwnAndNothingElse(t *testing.T) {
 		what   string
 	}{
 		{code, input(t, wire.RunCommand, `{}`), "a command"},
-		{code, input(t, wire.PrepareKubernetes, `{"plan": {"steps": [{"members": [{"id": "a", "kind": "command"}]}]}}`), "a command, in the step a"},
+		{code, input(t, wire.PrepareKubernetes, `{"plan": {"steps": [{"kind": "parallel", "members": [{"id": "a", "kind": "command"}]}]}}`), "a command, in the step a"},
 		{code, input(t, wire.StartCluster, `{"cluster": {"local": {}}}`), "a local cluster"},
 		{code, input(t, wire.CollectLoad, `{"config": {"locustfile": "a.py", "on": "worker"}}`), "a locustfile"},
 		{code, input(t, wire.CollectLoad, `{"config": {"working_dir": "code", "on": "Pod"}}`), "a locustfile"},
@@ -101,6 +101,23 @@ func TestNoPolicyAllowsAWayOutOfTheRunsFolder(t *testing.T) {
 		"the path ../d":             input(t, wire.StartKubeRay, `{"plan": {"steps": [{"kind": "own", "config": {"Data": ["../d"]}}]}}`),
 		"the workspace /w/.machine": input(t, wire.CleanUp, `{"workspace": "/w/.machine"}`),
 		"the workspace /w/a/../b":   input(t, wire.CleanUp, `{"workspace": "/w/a/../b"}`),
+	} {
+		assertRefused(t, Policy{Kinds: testKinds(t)}, in, what)
+	}
+}
+
+func TestWhatThePolicyCannotJudgeIsRefused(t *testing.T) {
+	type misspelt struct {
+		Target string `policy:"namspace"`
+	}
+	type renamed struct {
+		AnyName string `policy:"step"`
+	}
+	for what, in := range map[string]any{
+		"the unknown kind shell, in the step a":       input(t, wire.StartKubeRay, `{"plan": {"steps": [{"id": "a", "kind": "shell"}]}}`),
+		"a config that it cannot read, in the step a": input(t, wire.StartKubeRay, `{"plan": {"steps": [{"id": "a", "kind": "load", "config": {"on": 1}}]}}`),
+		"the field Target, whose policy tag":          misspelt{},
+		"the step id ../a":                            renamed{"../a"},
 	} {
 		assertRefused(t, Policy{Kinds: testKinds(t)}, in, what)
 	}

@@ -151,7 +151,7 @@ func (e ClusterEnd) And(other ClusterEnd) ClusterEnd {
 // Call is the input of an activity that does the work of one step.
 type Call[C any] struct {
 	Env     step.Env      `json:"env"`
-	StepID  string        `json:"step_id"`
+	StepID  string        `json:"step_id" policy:"step"`
 	Timeout step.Duration `json:"timeout,omitempty"`
 	Config  C             `json:"config"`
 }
@@ -188,7 +188,7 @@ type Collected struct {
 // StopInput asks a step's process to end. After Grace it is killed.
 type StopInput struct {
 	Env    step.Env      `json:"env"`
-	StepID string        `json:"step_id"`
+	StepID string        `json:"step_id" policy:"step"`
 	Grace  time.Duration `json:"grace"`
 	// At is when it should have ended, if that is known.
 	At time.Time `json:"at,omitzero"`

@@ -36,7 +36,7 @@ type KubeRayCluster struct {
 	// Objects are the documents of Manifest.
 	Objects []map[string]any `json:"objects,omitempty"`
 	// OperatorFile is the shipped manifest that InstallOperator names.
-	OperatorFile string `json:"operator_file,omitempty"`
+	OperatorFile string `json:"operator_file,omitempty" policy:"path"`
 	// Serves says that the test deploys apps, so the generated cluster is a RayService.
 	Serves bool `json:"serves,omitempty"`
 }
@@ -59,7 +59,7 @@ type KubeRayCluster struct {
 type KubeRayFields struct {
 	// Kubeconfig is a path on the worker's machine. A worker in a pod that has none uses its service
 	// account. Default: the worker's.
-	Kubeconfig string `json:"kubeconfig,omitempty"`
+	Kubeconfig string `json:"kubeconfig,omitempty" policy:"kubeconfig"`
 	// Context is the kubeconfig's context to use. Default: the current one.
 	Context string `json:"context,omitempty"`
 	// Namespace must exist already. Default: the manifest's, else the context's.
@@ -175,7 +175,7 @@ func (k Kill) Late(now time.Time) bool { return now.Sub(k.Due) > k.Config.Every.
 
 // Victim is one pod, not its replacement of the same name.
 type Victim struct {
-	Namespace string `json:"namespace"`
+	Namespace string `json:"namespace" policy:"namespace"`
 	Name      string `json:"name"`
 	UID       string `json:"uid"`
 	Node      string `json:"node,omitempty"`
@@ -221,8 +221,8 @@ type Recovery struct {
 // FaultsInput names the steps whose faults are wanted, and the loads that saw them.
 type FaultsInput struct {
 	Env   step.Env `json:"env"`
-	Steps []string `json:"steps"`
-	Loads []string `json:"loads"`
+	Steps []string `json:"steps" policy:"step"`
+	Loads []string `json:"loads" policy:"step"`
 	// Skipped is, by step, how many kills earlier attempts have dealt with.
 	Skipped map[string]int `json:"skipped,omitempty"`
 }

@@ -69,7 +69,7 @@ func GuardsOf(stepID string, gates []step.DefaultGate) (guards []Guard) {
 
 // Step is a step of a plan, or with Members a parallel group.
 type Step struct {
-	ID      string          `json:"id"`
+	ID      string          `json:"id" policy:"step"`
 	Kind    string          `json:"kind"`
 	Config  json.RawMessage `json:"config,omitempty"`
 	Members []Step          `json:"members,omitempty"`

@@ -40,7 +40,7 @@ type AttachCluster struct {
 	// TokenEnv names the worker's variable that holds the cluster's token. Without it, longhaul looks
 	// where Ray's client does: `RAY_AUTH_TOKEN`, `RAY_AUTH_TOKEN_PATH`, or with `RAY_AUTH_MODE=token`
 	// Ray's default file.
-	TokenEnv string `json:"token_env,omitempty"`
+	TokenEnv string `json:"token_env,omitempty" policy:"variable"`
 	// Insecure accepts any TLS certificate.
 	Insecure bool `json:"insecure,omitempty"`
 	// AllowScaling lets steps ask the autoscaler for CPUs. Without it, a cluster that is too small

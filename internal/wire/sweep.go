@@ -9,9 +9,9 @@ type SweepRequest struct {
 	Expired bool `json:"expired,omitempty"`
 	// Context and Namespaces say where in Kubernetes to look, beside where closed runs were.
 	Context    string   `json:"context,omitempty"`
-	Namespaces []string `json:"namespaces,omitempty"`
+	Namespaces []string `json:"namespaces,omitempty" policy:"namespace"`
 	// Results is the store in which Expired looks for results that never ended.
-	Results string `json:"results,omitempty"`
+	Results string `json:"results,omitempty" policy:"store"`
 }
 
 // Sweep runs on any worker, and then on each machine that this one names.

@@ -85,7 +85,7 @@ type Request struct {
 	// Params are JSON values. A string is read as `--set` reads it.
 	Params  map[string]json.RawMessage `json:"params,omitempty"`
 	Labels  map[string]string          `json:"labels,omitempty"`
-	Results string                     `json:"results,omitempty"`
+	Results string                     `json:"results,omitempty" policy:"store"`
 	// Cluster replaces the test's.
 	Cluster *ClusterFile `json:"cluster,omitempty"`
 	// RayImage is the starter's $RAY_IMAGE.
