@@ -105,22 +105,6 @@ exec %q "$@"
 	u.expect(0, "run", test)
 }
 
-func TestAnOpenRunGoesOnInADatabaseWithNoWriteAheadLog(t *testing.T) {
-	defer light(t)()
-	u := newUser(t)
-	journalMode := func(set string) string {
-		const query = "import sqlite3, sys; print(sqlite3.connect(sys.argv[1]).execute('pragma journal_mode' + sys.argv[2]).fetchone()[0])"
-		return u.spawn(need(t, rayPython), "-c", query, filepath.Join(u.home, "embedded", "temporal.db"), set).exits(0).stdout.String()
-	}
-	u.expect(0, "run", u.write("test.yaml", "steps:\n  - sleep: forever\n"), "--id", "old", "--detach")
-	u.signal("--embedded-run", syscall.SIGKILL)
-	u.signal("start-dev", syscall.SIGKILL)
-	require.Equal(t, "delete\n", journalMode("=delete"), "as earlier releases left it")
-
-	u.expect(0, "finish", "old")
-	assert.Equal(t, "wal\n", journalMode(""))
-}
-
 func TestUIAndDoctor(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)

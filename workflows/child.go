@@ -88,7 +88,7 @@ func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	}
 	gap := max(now.Sub(h.in.StartedAt)/50, 2*time.Second)
 	const usualSize = 16 << 10
-	if encoded, _ := json.Marshal(sofar); len(encoded) > 2*usualSize && workflow.GetVersion(ctx, "large-reports", workflow.DefaultVersion, 1) == 1 {
+	if encoded, _ := json.Marshal(sofar); len(encoded) > 2*usualSize {
 		gap *= time.Duration(len(encoded) / usualSize)
 	}
 	h.nextReport = now.Add(gap)

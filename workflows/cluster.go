@@ -14,11 +14,9 @@ import (
 // prepare readies the machine and starts the cluster. If the cluster dies
 // later, it calls abort.
 func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
-	if t.env.Deadline.IsZero() || !t.ofFirstRelease() {
-		// Every open run has a hold, and nothing about it is urgent. Frequent heartbeats
-		// would make each run dearer the more runs there are.
-		t.watch(ctx, wire.Hold, min(wire.PatienceOf(t.env)/10, time.Minute), abort)
-	}
+	// Every open run has a hold, and nothing about it is urgent. Frequent heartbeats
+	// would make each run dearer the more runs there are.
+	t.watch(ctx, wire.Hold, min(wire.PatienceOf(t.env)/10, time.Minute), abort)
 	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
 	t.setProgress("preparing the machine")
 	environment, err := call(ctx, wire.Prepare, wire.PrepareInput{Env: t.env, Tools: t.plan.Tools}, slow)

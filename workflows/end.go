@@ -22,10 +22,8 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 	record := l.record.Ended(code, reason, workflow.Now(ctx))
 	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
 	// The save may wait for half an hour, in which the memo must not show an ended step as running.
-	if workflow.GetVersion(ctx, "saving", workflow.DefaultVersion, 1) == 1 {
-		l.progress = "saving the result"
-		l.writeMemo(ctx)
-	}
+	l.progress = "saving the result"
+	l.writeMemo(ctx)
 	err := l.save(ctx, wire.SaveInput{Record: record})
 	if l.wasReset {
 		return
@@ -35,12 +33,10 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 	}
 	l.record, l.progress = record, "ended"
 	l.writeMemo(ctx)
-	if workflow.GetVersion(ctx, "announce", workflow.DefaultVersion, 1) == 1 {
-		if err == nil {
-			l.saveReports(ctx)
-		}
-		l.notify(ctx)
+	if err == nil {
+		l.saveReports(ctx)
 	}
+	l.notify(ctx)
 }
 
 // saveElsewhere gives the record of a verdict that its machine could not save. If that
@@ -55,7 +51,7 @@ func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failu
 	if record.Status == result.Passed {
 		record = unsaved
 	}
-	if isMachineGone(failure) && !l.ofFirstRelease() {
+	if isMachineGone(failure) {
 		if _, err := call(ctx, wire.SaveElsewhere, wire.SaveInput{Env: l.env, Record: record}, limits{attempt: time.Minute}); err == nil {
 			return record
 		}

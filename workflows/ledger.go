@@ -100,7 +100,7 @@ func (l *ledger) startPublishing(ctx workflow.Context) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		var pace publishPace
 		for workflow.Await(ctx, func() bool { return l.changed }) == nil && !l.closed {
-			if wait := pace.take(workflow.Now(ctx)); wait > 0 && workflow.GetVersion(ctx, "paced", workflow.DefaultVersion, 1) == 1 {
+			if wait := pace.take(workflow.Now(ctx)); wait > 0 {
 				if pause(ctx, wait, "Pause between saves of quick steps") != nil || l.closed {
 					return
 				}
@@ -156,9 +156,6 @@ func (l *ledger) noteReset(err error) {
 		l.wasReset = true
 	}
 }
-
-// ofFirstRelease says that the run began under a release whose workflow had fewer commands.
-func (l *ledger) ofFirstRelease() bool { return l.env.Execution == "" }
 
 func (l *ledger) writeMemo(ctx workflow.Context) {
 	r := l.record

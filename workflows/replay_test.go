@@ -21,8 +21,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Each folder holds the histories of one release, and stays for good: a run that
-// was open under that release must go on under this one.
+// A folder holds the histories of the release that it is named after: a run that was
+// open under that release must go on under this code.
 func TestRecordedHistoriesReplay(t *testing.T) {
 	paths, err := filepath.Glob("testdata/histories/*/*.json.gz")
 	require.NoError(t, err)

@@ -68,13 +68,6 @@ func (t *testRun) takePerfMetrics(entry *result.Step, metrics []result.PerfMetri
 	for _, metric := range metrics {
 		entry.PerfMetricNames = append(entry.PerfMetricNames, metric.Name)
 	}
-	// A record of the first release does not say whose a metric is, so a retry has kept them all.
-	if t.resolved.Start != nil {
-		t.record.PerfMetrics = slices.DeleteFunc(t.record.PerfMetrics, func(kept result.PerfMetric) bool {
-			return slices.Contains(entry.PerfMetricNames, kept.Name) &&
-				!slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.ID != entry.ID && slices.Contains(s.PerfMetricNames, kept.Name) })
-		})
-	}
 	t.record.PerfMetrics = append(t.record.PerfMetrics, metrics...)
 }
 

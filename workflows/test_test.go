@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,7 +33,6 @@ type harness struct {
 	// faults makes an activity fail so many times.
 	faults           map[string]fault
 	end              wire.ClusterEnd
-	deadline         time.Time
 	absent, patience time.Duration
 	// resumed is the schedule that the step kill_pods goes on with.
 	resumed *wire.Schedule
@@ -97,7 +95,7 @@ func runAct(ctx workflow.Context, h step.Handle, c act) (step.Output, error) {
 func newHarness(t *testing.T) *harness {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	h := &harness{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, calls: map[string]int{}, deadline: time.Now()}
+	h := &harness{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, calls: map[string]int{}}
 	h.SetTestTimeout(time.Minute)
 	kinds, err := Kinds(step.NewKind("act", runAct))
 	require.NoError(t, err)
@@ -108,7 +106,7 @@ func newHarness(t *testing.T) *harness {
 		if h.resumed != nil {
 			resumed[wire.KillPodsKind] = wire.Resumed{Config: plan.Steps[0].Config, Schedule: h.resumed}
 		}
-		return wire.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Workspace: "/w", Deadline: h.deadline, Patience: step.Duration(h.patience)}}, err
+		return wire.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Workspace: "/w", Patience: step.Duration(h.patience)}}, err
 	})
 	fake(h, wire.SaveRecord, func(in wire.SaveInput) (wire.None, error) {
 		if in.Record.Revision > h.saved.Revision {
@@ -118,7 +116,7 @@ func newHarness(t *testing.T) *harness {
 	})
 	fake(h, wire.Prepare, nil)
 	fake(h, wire.Ping, nil)
-	fake(h, wire.Hold, nil)
+	h.pending(wire.Hold)
 	fake(h, wire.Absence, func(wire.AbsenceInput) (time.Duration, error) { return h.absent, nil })
 	fake(h, wire.CleanUp, func(step.Env) (wire.ClusterEnd, error) { return wire.ClusterEnd{Absent: h.absent}, nil })
 	fake(h, wire.Check, nil)
@@ -130,7 +128,7 @@ func newHarness(t *testing.T) *harness {
 
 // pending makes a watch last until it is cancelled.
 func (h *harness) pending(a wire.Activity[step.Env, wire.None]) {
-	h.RegisterActivityWithOptions(func(context.Context, json.RawMessage) error { return activity.ErrResultPending }, activity.RegisterOptions{Name: a.Name})
+	fake(h, a, func(step.Env) (wire.None, error) { return wire.None{}, activity.ErrResultPending })
 }
 
 // run requires an exit code, and gives the saved record's statuses by step.
@@ -245,7 +243,6 @@ func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
 
 func TestAnOpenEndedRunHoldsItsProcessesWhateverItsStepsDo(t *testing.T) {
 	h := newHarness(t)
-	h.deadline = time.Time{}
 	h.faults = map[string]fault{wire.Hold.Name: {verdict.New(16, "the workspace is gone"), 1}}
 	assert.NotEqual(t, result.Passed, h.run("steps: [sleep: forever]", 16)["sleep"])
 	assert.Equal(t, "the workspace is gone", h.saved.Reason)
@@ -297,7 +294,6 @@ func TestQuickStepsShareTheirSavesAndNoneIsLeftOut(t *testing.T) {
 		source += fmt.Sprintf("  - {id: s%d, sleep: 100ms}\n", i)
 	}
 	h := newHarness(t)
-	h.pending(wire.Hold)
 	h.RegisterDelayedCallback(func() {
 		assert.Equal(t, result.Passed, h.saved.Steps[99].Status)
 		assert.Equal(t, result.Running, h.saved.Steps[100].Status)

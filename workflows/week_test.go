@@ -33,7 +33,7 @@ func TestAWeekWithTenThousandKills(t *testing.T) {
 	week.Plan, err = catalog.Resolve(wire.Request{Test: "week.yaml", Source: weektest.Source}, kinds)
 	require.NoError(t, err)
 	week.Register(env)
-	h := &harness{TestWorkflowEnvironment: env}
+	h := &harness{TestWorkflowEnvironment: env, calls: map[string]int{}}
 	h.pending(wire.Hold)
 	h.pending(wire.WatchKubeRay)
 	env.OnActivity(wire.CollectLoad.Name, mock.Anything, mock.Anything).After(time.Minute).Return(func(context.Context, wire.CollectInput) (wire.Collected, error) {

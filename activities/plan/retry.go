@@ -120,8 +120,7 @@ func machineOf(env step.Env) string {
 	return env.MachineQueue[strings.LastIndex(env.MachineQueue, "@")+1:]
 }
 
-// closeEarlier saves the attempt before as its own record, which a terminated one or
-// one of the first release has not done.
+// closeEarlier saves the attempt before as its own record, which a terminated one has not done.
 func (a *attempt) closeEarlier(ctx context.Context, past history) error {
 	record := *past.base
 	if _, err := a.store.Get(ctx, store.AttemptOf(record.ID, record.Attempt).Record()); !errors.Is(err, fs.ErrNotExist) {

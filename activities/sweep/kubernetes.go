@@ -99,7 +99,6 @@ func (s *sweep) isAbandoned(ctx context.Context, anchor kube.Anchor) (bool, erro
 		kept := run.Record.Kept
 		return kept == nil || time.Now().After(kept.Until) || s.request.Run != "", nil
 	}
-	// The first release's workspaces have no claim, and may be another Temporal's.
-	mine := anchor.Owner == manifest.Digest(name) && (run != nil || !s.Host.HasWorkspaceOf(anchor.RunID))
+	mine := anchor.Owner == manifest.Digest(name)
 	return mine || s.pinned[anchor.Name] || s.request.Expired && !anchor.Expires.IsZero() && time.Now().After(anchor.Expires), nil
 }

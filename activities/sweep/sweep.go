@@ -14,7 +14,6 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/longhaul-tests/longhaul/activities/machine"
-	"github.com/longhaul-tests/longhaul/internal/disk"
 	"github.com/longhaul-tests/longhaul/internal/host"
 	"github.com/longhaul-tests/longhaul/internal/memo"
 	"github.com/longhaul-tests/longhaul/internal/verdict"
@@ -67,7 +66,7 @@ func (sw Sweeper) begin(req wire.SweepRequest) *sweep {
 func (sw Sweeper) Sweep(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
 	s := sw.begin(req)
 	s.namespaceID = memo.Namespace(ctx, s.Client, s.Namespace)
-	return s.run(ctx, s.findClosed, s.claimOldWorkspaces, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
+	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
 }
 
 // SweepOwn is what a worker does unasked. It takes only the runs that were on this machine
@@ -175,7 +174,7 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 			return err
 		}
 		ours := claim.Namespace != "" && claim.Namespace == s.namespaceID || run != nil && run.Info.GetExecution().GetRunId() == claim.Env.Execution
-		if s.own && !ours && run != nil && !run.Open && claim.Env.Execution != "" {
+		if s.own && !ours && run != nil && !run.Open {
 			_, err := s.Client.DescribeWorkflow(ctx, id, claim.Env.Execution) // It may be of an earlier attempt.
 			ours = err == nil
 		}
@@ -191,23 +190,6 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 		}
 		host.Show(ctx, wire.Live{Message: "cleaning up after " + id})
 		s.act(wire.SweptItem{Run: id, Kind: "workspace", Name: claim.Env.Workspace}, func() error { return machine.Dismantle(ctx, s.Host, claim) })
-	}
-	return nil
-}
-
-// claimOldWorkspaces gives those of the first release the claims that their plans imply.
-func (s *sweep) claimOldWorkspaces(ctx context.Context) error {
-	for _, run := range s.closed {
-		plan, _, ok := s.planOf(ctx, run)
-		if !ok || plan.Env.Execution != "" {
-			continue
-		}
-		if w, err := s.Host.Workspace(plan.Env); err == nil && disk.Exists(string(w)) {
-			_ = w.ChangeClaim(ctx, func(claim *host.Claim) error { // The next sweep tries again.
-				*claim = host.NewClaim(plan.Env, plan.Plan.Cluster, s.namespaceID)
-				return nil
-			})
-		}
 	}
 	return nil
 }

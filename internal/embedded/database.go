@@ -17,9 +17,7 @@ const (
 // readyDatabase comes before a start. The server makes its tables only in a new file, so
 // one that it was killed over would fail every later start. Such a file is removed.
 func (e *Installation) readyDatabase() (err error) {
-	// An earlier release leaves the mark alone, but takes the lock before it starts a run.
-	unfinished := disk.Exists(e.path(unfinishedFile)) && surelyAbsent(e.path(startsLock))
-	if !unfinished && !surelyAbsent(e.path(databaseFile)) {
+	if !disk.Exists(e.path(unfinishedFile)) && !surelyAbsent(e.path(databaseFile)) {
 		return nil
 	}
 	for _, suffix := range []string{"-wal", "-shm", "-journal", ""} {

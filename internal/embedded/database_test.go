@@ -15,10 +15,9 @@ func TestOnlyADatabaseThatCanHoldNoRunIsRemoved(t *testing.T) {
 		beside []string
 		stays  bool
 	}{
-		"unfinished":                      {[]string{unfinishedFile}, false},
-		"then used by an earlier release": {[]string{unfinishedFile, startsLock}, true},
-		"in use":                          {[]string{startsLock}, true},
-		"copied from another home":        {nil, true},
+		"unfinished":               {[]string{unfinishedFile}, false},
+		"in use":                   {[]string{startsLock}, true},
+		"copied from another home": {nil, true},
 	} {
 		e := &Installation{dir: t.TempDir()}
 		for _, file := range append(c.beside, databaseFile, databaseFile+"-wal") {

@@ -62,7 +62,7 @@ func (c Claim) Expired() bool {
 // OpenEndedExpiry is how long the things of a run with no deadline last without a worker.
 const OpenEndedExpiry = 24 * time.Hour
 
-// Claim says whether the workspace has one. Those of the first release have none.
+// Claim says whether the workspace has one.
 func (w Workspace) Claim() (claim Claim, found bool, err error) {
 	found, err = disk.ReadJSON(w.Path("claim.json"), &claim)
 	return claim, found, err
@@ -111,7 +111,7 @@ func Superseded(env step.Env) bool {
 
 // CheckExecution is for the activities of a run's own workflow. It refuses one that was reset.
 func CheckExecution(ctx context.Context, env step.Env) error {
-	if env.Execution != "" && env.Execution != activity.GetInfo(ctx).WorkflowExecution.RunID {
+	if env.Execution != activity.GetInfo(ctx).WorkflowExecution.RunID {
 		return verdict.New(result.ExitLost, wire.WasReset)
 	}
 	return nil
@@ -154,7 +154,7 @@ func (w Workspace) ForgetSteps(ctx context.Context, spared []string) error {
 	return err
 }
 
-// HasWorkspaceOf says whether any attempt of a run with that id has one here, claimed or not.
+// HasWorkspaceOf says whether any attempt of a run with that id has one here.
 func (h Host) HasWorkspaceOf(runID string) bool {
 	root, _ := h.Home.Workspaces() // If it cannot be read, it holds none.
 	entries, _ := os.ReadDir(root)

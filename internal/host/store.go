@@ -25,10 +25,9 @@ const (
 
 // spoolLabel is all that is needed to send what a spool holds.
 type spoolLabel struct {
-	RunID   string   `json:"run_id"`
-	Attempt int      `json:"attempt"`
-	Results string   `json:"results"`
-	Bypass  []string `json:"bypass,omitempty"`
+	RunID   string `json:"run_id"`
+	Attempt int    `json:"attempt"`
+	Results string `json:"results"`
 }
 
 func (h Host) spoolDir(env step.Env) string {
@@ -47,7 +46,7 @@ func openSpool(dir string) (*store.Spool, spoolLabel, error) {
 	if err != nil {
 		return nil, label, err
 	}
-	return &store.Spool{Store: behind, Dir: dir, Attempt: store.AttemptOf(label.RunID, label.Attempt), Bypass: label.Bypass}, label, nil
+	return &store.Spool{Store: behind, Dir: dir, Attempt: store.AttemptOf(label.RunID, label.Attempt)}, label, nil
 }
 
 // Store gives the store as the activities of an open attempt use it: what they create
@@ -70,11 +69,6 @@ func (h Host) Store(env step.Env) (store.Store, error) {
 
 func (h Host) makeSpool(env step.Env, dir string) error {
 	label := spoolLabel{RunID: env.RunID, Attempt: env.Attempt, Results: env.Results}
-	// A step that has a folder by now was begun by a worker from before an upgrade.
-	begun, _ := os.ReadDir(Workspace(env.Workspace).Path("steps"))
-	for _, entry := range begun {
-		label.Bypass = append(label.Bypass, entry.Name())
-	}
 	content, err := store.Encode(label)
 	if err == nil {
 		_, err = h.Home.Private(spoolsDir)

@@ -53,23 +53,6 @@ func TestWhatWasNotSavedOutlivesItsRun(t *testing.T) {
 	assert.Empty(t, spools(h))
 }
 
-func TestAStepThatBeganWithNoSpoolFindsItsChunks(t *testing.T) {
-	h, ctx := Host{Home: home.Home{Dir: t.TempDir()}}, t.Context()
-	env := attemptOn(t, h, "soak")
-	require.NoError(t, os.Mkdir(Workspace(env.Workspace).Path("steps", "load"), 0o700))
-	direct, err := store.Open(env.Results)
-	require.NoError(t, err)
-	key := store.AttemptOf("soak", 1).Series("load").Key(1)
-	require.NoError(t, direct.Create(ctx, key, nil))
-
-	run, err := h.Open(env)
-	require.NoError(t, err)
-	_, err = run.Store.Get(ctx, key)
-	assert.NoError(t, err)
-	require.NoError(t, h.Release(env))
-	assert.Empty(t, spools(h))
-}
-
 func TestNoSpoolIsLeftByAWorkerThatWasKilledOrPaused(t *testing.T) {
 	h := Host{Home: home.Home{Dir: t.TempDir()}}
 	for name, interrupt := range map[string]func(dir string) error{

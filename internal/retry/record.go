@@ -3,7 +3,6 @@ package retry
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -17,10 +16,8 @@ func (c Choice) Carry(record *result.Record, previous result.Record) {
 			record.Steps[i] = before
 			continue
 		}
-		for _, metric := range previous.PerfMetrics {
-			// A record of the first release does not say whose a metric is.
-			stale[metric.Name] = stale[metric.Name] || slices.Contains(before.PerfMetricNames, metric.Name) ||
-				before.PerfMetricNames == nil && before.Kind == "load" && strings.HasPrefix(metric.Name, before.ID+"_")
+		for _, name := range before.PerfMetricNames {
+			stale[name] = true
 		}
 	}
 	for _, metric := range previous.PerfMetrics {

@@ -97,7 +97,7 @@ func TestWhatARetryRuns(t *testing.T) {
 
 func TestOnlyTheFiguresOfKeptStepsAreCarried(t *testing.T) {
 	plan, previous := history("load1+kill_pods1 load2+kill_pods2=failed")
-	previous.Steps[0].PerfMetricNames = []string{"load1_throughput"} // The other is as in the first release.
+	previous.Steps[0].PerfMetricNames, previous.Steps[2].PerfMetricNames = []string{"load1_throughput"}, []string{"load2_throughput"}
 	previous.PerfMetrics = []result.PerfMetric{{Name: "load1_throughput"}, {Name: "load2_throughput"}}
 	previous.Faults = []result.Fault{{Step: "kill_pods1"}, {Step: "kill_pods2"}}
 	plan.Cluster = nil

@@ -30,8 +30,6 @@ type Spool struct {
 	// Dir must exist. Once it is gone, writes are refused.
 	Dir     string
 	Attempt Attempt
-	// Bypass has the steps that began without the spool, and so go on without it.
-	Bypass []string
 }
 
 // shelf is the folder of the objects whose keys differ only in their last part.
@@ -45,7 +43,7 @@ const droppedDir = ".dropped"
 // place gives no shelf for a key that is not the spool's.
 func (s Spool) place(key string) (sh shelf, name string) {
 	rest, ours := strings.CutPrefix(key, string(s.Attempt)+"/")
-	if !ours || slices.ContainsFunc(s.Bypass, func(id string) bool { return strings.HasPrefix(rest, "steps/"+id+"/") }) {
+	if !ours {
 		return "", ""
 	}
 	dir, name := path.Split(rest)

@@ -139,8 +139,7 @@ func TestWorkersShareASpool(t *testing.T) {
 
 func TestWhatASpoolLeavesToTheStore(t *testing.T) {
 	s, behind := newSpool(t, func() bool { return false })
-	s.Bypass = []string{"old"}
-	for _, key := range []string{s.Attempt.Plan(), s.Attempt.Carried("load"), s.Attempt.Series("old").Key(1), AttemptOf("run", 10).Series("load").Key(1)} {
+	for _, key := range []string{s.Attempt.Plan(), s.Attempt.Carried("load"), AttemptOf("run", 10).Series("load").Key(1)} {
 		require.NoError(t, behind.Create(t.Context(), key, []byte("there")))
 		assert.Equal(t, "there", text(t, s, key))
 	}
