@@ -11,8 +11,8 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/embedded"
-	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
 )
 
 const steps = 50

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
 )
 
 // loadArguments are those of a `longhaul load` on one thread that checks each body.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
 )
 
 const planSeconds = 5

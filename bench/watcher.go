@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
 // awaitWatching returns once a soak's collector has sent a heartbeat after a time.
 func (b *bench) awaitWatching(s *standing, id string, after time.Time) error {
 	return b.until("the load is watched", 20*time.Millisecond, func() bool {
-		description, err := s.runs.Client.DescribeWorkflow(b.ctx, wire.StepWorkflowID(id, 1, "load"), "")
+		description, err := s.runs.Client.DescribeWorkflow(b.ctx, protocol.StepWorkflowID(id, 1, "load"), "")
 		if err != nil {
 			return false
 		}

@@ -1,5 +1,5 @@
-// Package catalog holds the built-in tests and suites, which are ordinary files, and
-// the Ray programs that they need. It resolves either by name or from a file.
+// Package catalog holds the built-in tests and suites, which are ordinary files.
+// It resolves either by name or from a file.
 //
 // It serves longhaul's other packages; its signatures use internal types.
 package catalog
@@ -14,16 +14,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/suggest"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/spec"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-//go:embed tests/*.yaml suites/*.yaml programs/*.py
+//go:embed tests/*.yaml suites/*.yaml
 var embedded embed.FS
 
 // Names lists the built-in tests.
@@ -53,7 +53,7 @@ func Source(name string) (string, error) {
 	return "", verdict.Newf(result.ExitUsage, "there is no built-in test %s: %s", name, suggest.Hint(name, append(Names(), SuiteNames()...)))
 }
 
-func sourceOf(req wire.Request) (string, error) {
+func sourceOf(req protocol.Request) (string, error) {
 	if req.Source != "" {
 		return req.Source, nil
 	}
@@ -61,16 +61,16 @@ func sourceOf(req wire.Request) (string, error) {
 }
 
 // checkInput refuses a request that was typed by hand, and wrongly.
-func checkInput(req wire.Request, workflow string) error {
+func checkInput(req protocol.Request, workflow string) error {
 	example := `{"test": "serve-soak", "size": "smoke"}`
-	if workflow == wire.SuiteWorkflow {
+	if workflow == protocol.SuiteWorkflow {
 		example = `{"suite": "release", "size": "smoke"}`
 	}
 	problem := req.Invalid
 	switch {
 	case problem != "":
-	case req.Suite != nil && workflow != wire.SuiteWorkflow:
-		problem = "a suite is run by the workflow " + wire.SuiteWorkflow
+	case req.Suite != nil && workflow != protocol.SuiteWorkflow:
+		problem = "a suite is run by the workflow " + protocol.SuiteWorkflow
 	case req.Test == "" && req.Source == "":
 		problem = "it names nothing to run"
 	default:
@@ -79,24 +79,18 @@ func checkInput(req wire.Request, workflow string) error {
 	return verdict.Newf(result.ExitUsage, "the input of %s is wrong (%s). A good one is %s", workflow, problem, example)
 }
 
-// Programs is the folder of the Python programs.
-func Programs() fs.FS {
-	programs, _ := fs.Sub(embedded, "programs") // It fails only on a malformed name.
-	return programs
-}
-
 // Resolve gives the plan of a request as a worker gets it.
-func Resolve(req wire.Request, kinds *step.Registry) (wire.Plan, error) {
-	if err := checkInput(req, wire.TestWorkflow); err != nil {
-		return wire.Plan{}, err
+func Resolve(req protocol.Request, kinds *step.Registry) (protocol.Plan, error) {
+	if err := checkInput(req, protocol.TestWorkflow); err != nil {
+		return protocol.Plan{}, err
 	}
 	if source, _ := sourceOf(req); spec.IsSuite(source) {
-		return wire.Plan{}, verdict.Newf(result.ExitUsage, "%s is a suite, which the workflow %s runs", req.Test, wire.SuiteWorkflow)
+		return protocol.Plan{}, verdict.Newf(result.ExitUsage, "%s is a suite, which the workflow %s runs", req.Test, protocol.SuiteWorkflow)
 	}
 	req.Test = cmp.Or(req.Test, "test")
 	shipped, err := bundle.Open(req.Files)
 	if err != nil {
-		return wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
+		return protocol.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
 	}
 	plan, err := resolve(req, func(written string) (fs.File, error) { return shipped.Open(bundle.Name(written)) }, kinds)
 	if req.Cluster != nil {
@@ -107,7 +101,7 @@ func Resolve(req wire.Request, kinds *step.Registry) (wire.Plan, error) {
 	return plan, err
 }
 
-func resolve(req wire.Request, files wire.Files, kinds *step.Registry) (plan wire.Plan, err error) {
+func resolve(req protocol.Request, files protocol.Files, kinds *step.Registry) (plan protocol.Plan, err error) {
 	if req.Source, err = sourceOf(req); err != nil {
 		return plan, err
 	}

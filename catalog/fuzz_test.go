@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/spec"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
@@ -25,7 +25,7 @@ func FuzzResolveSuite(f *testing.F) {
 		if !spec.IsSuite(source) {
 			return
 		}
-		plan, err := catalog.ResolveSuite(wire.Request{Test: "suite.yaml", Source: source}, kinds)
+		plan, err := catalog.ResolveSuite(protocol.Request{Test: "suite.yaml", Source: source}, kinds)
 		if code, reason := verdict.Of(err); err != nil {
 			require.Equal(t, result.ExitInvalidInput, code, reason)
 			require.Regexp(t, `(?s)^suite\.yaml:[1-9]\d*: `, reason)

@@ -11,14 +11,14 @@ import (
 	"strings"
 	"testing/fstest"
 
-	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/kustomize"
-	"github.com/longhaul-tests/longhaul/internal/suggest"
-	"github.com/longhaul-tests/longhaul/internal/textfile"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/kube/kustomize"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/spec"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -28,12 +28,12 @@ const maxSource = 256 << 10
 // Load resolves req.Test, the name of a built-in test or suite or a file's path, on
 // the starter's machine. It returns the request with all that a worker needs to
 // reach the same plan. The plan of a suite has that Kind.
-func Load(req wire.Request, kinds *step.Registry) (_ wire.Request, _ wire.Plan, err error) {
+func Load(req protocol.Request, kinds *step.Registry) (_ protocol.Request, _ protocol.Plan, err error) {
 	dir := "."
 	req.RayImage = strings.TrimSpace(os.Getenv("RAY_IMAGE"))
 	if !isBuiltIn(req.Test) {
 		if req.Source, err = readNamed(req.Test, req.Test, append(Names(), SuiteNames()...)); err != nil {
-			return req, wire.Plan{}, err
+			return req, protocol.Plan{}, err
 		}
 		dir = filepath.Dir(req.Test)
 	}
@@ -41,14 +41,14 @@ func Load(req wire.Request, kinds *step.Registry) (_ wire.Request, _ wire.Plan, 
 		req.Source = source
 		return loadSuite(req, dir, kinds)
 	} else if req.Suite != nil {
-		return req, wire.Plan{}, verdict.Newf(result.ExitUsage, "--only, --team and --max-parallel apply to a suite, and %s is a test", req.Test)
+		return req, protocol.Plan{}, verdict.Newf(result.ExitUsage, "--only, --team and --max-parallel apply to a suite, and %s is a test", req.Test)
 	}
 	if file := req.Cluster; file != nil && file.Source == "" {
 		source, err := readSource(file.Name)
 		if err != nil {
-			return req, wire.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
+			return req, protocol.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
 		}
-		req.Cluster = &wire.ClusterFile{Name: file.Name, Source: source, Dir: relativeTo(dir, filepath.Dir(file.Name))}
+		req.Cluster = &protocol.ClusterFile{Name: file.Name, Source: source, Dir: relativeTo(dir, filepath.Dir(file.Name))}
 	}
 	// A kustomize folder draws on the folders around it, so what is shipped is its product.
 	built := fstest.MapFS{}

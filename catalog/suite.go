@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/spec"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -24,28 +24,28 @@ const (
 )
 
 // ResolveSuite gives the runs of a suite as a worker gets it.
-func ResolveSuite(req wire.Request, kinds *step.Registry) (_ wire.SuitePlan, err error) {
-	req.Suite = cmp.Or(req.Suite, &wire.SuiteRequest{})
+func ResolveSuite(req protocol.Request, kinds *step.Registry) (_ protocol.SuitePlan, err error) {
+	req.Suite = cmp.Or(req.Suite, &protocol.SuiteRequest{})
 	req.Test = cmp.Or(req.Test, req.Suite.Name)
-	if err := checkInput(req, wire.SuiteWorkflow); err != nil {
-		return wire.SuitePlan{}, err
+	if err := checkInput(req, protocol.SuiteWorkflow); err != nil {
+		return protocol.SuitePlan{}, err
 	}
 	if plan := req.Suite.Plan; plan != nil {
 		return *plan, checkPlan(*plan, kinds)
 	}
 	req.Test = cmp.Or(req.Test, "suite")
 	if req.Source, err = sourceOf(req); err != nil {
-		return wire.SuitePlan{}, err
+		return protocol.SuitePlan{}, err
 	}
 	if !spec.IsSuite(req.Source) {
-		return wire.SuitePlan{}, verdict.Newf(result.ExitUsage, "%s is not a suite: a test is run by the workflow %s", req.Test, wire.TestWorkflow)
+		return protocol.SuitePlan{}, verdict.Newf(result.ExitUsage, "%s is not a suite: a test is run by the workflow %s", req.Test, protocol.TestWorkflow)
 	}
 	return resolveSuite(req, suiteTests{suite: req, kinds: kinds})
 }
 
 // checkPlan finds a run that this worker cannot do, as for a kind of step that it
 // lacks, before the hours of those ahead of it are spent.
-func checkPlan(plan wire.SuitePlan, kinds *step.Registry) error {
+func checkPlan(plan protocol.SuitePlan, kinds *step.Registry) error {
 	if len(plan.Members) == 0 || len(plan.Members) > spec.MaxMembers || plan.MaxParallel < 1 || plan.Plan.Kind != result.KindSuite {
 		return verdict.New(result.ExitUsage, "the input's suite.plan is not one that longhaul made")
 	}
@@ -58,11 +58,11 @@ func checkPlan(plan wire.SuitePlan, kinds *step.Registry) error {
 }
 
 // loadSuite puts the plan into the request, since only this machine has the tests' files.
-func loadSuite(req wire.Request, dir string, kinds *step.Registry) (wire.Request, wire.Plan, error) {
-	req.Suite = new(*cmp.Or(req.Suite, &wire.SuiteRequest{})) // The caller's stays as it is.
+func loadSuite(req protocol.Request, dir string, kinds *step.Registry) (protocol.Request, protocol.Plan, error) {
+	req.Suite = new(*cmp.Or(req.Suite, &protocol.SuiteRequest{})) // The caller's stays as it is.
 	plan, err := resolveSuite(req, suiteTests{suite: req, dir: dir, kinds: kinds})
 	if err != nil {
-		return req, wire.Plan{}, err
+		return req, protocol.Plan{}, err
 	}
 	req.Suite.Plan = &plan
 	whole, starts := sizeOf(req), 0
@@ -76,12 +76,12 @@ func loadSuite(req wire.Request, dir string, kinds *step.Registry) (wire.Request
 	return req, plan.Plan, err
 }
 
-func sizeOf(req wire.Request) int {
+func sizeOf(req protocol.Request) int {
 	encoded, _ := json.Marshal(req) // Its params are JSON already.
 	return len(encoded)
 }
 
-func resolveSuite(req wire.Request, tests suiteTests) (wire.SuitePlan, error) {
+func resolveSuite(req protocol.Request, tests suiteTests) (protocol.SuitePlan, error) {
 	plan, err := spec.ResolveSuite(req, tests)
 	// The digest leaves out paths, which differ between two checkouts of one commit.
 	sum := sha256.New()
@@ -94,7 +94,7 @@ func resolveSuite(req wire.Request, tests suiteTests) (wire.SuitePlan, error) {
 
 // suiteTests implements spec.Tests.
 type suiteTests struct {
-	suite wire.Request
+	suite protocol.Request
 	// dir is the folder of the suite's file. It is empty on a worker, which must not
 	// read its own files for whoever starts a workflow.
 	dir   string
@@ -116,7 +116,7 @@ func (t suiteTests) Source(test string) (string, error) {
 	return readNamed(test, t.locate(test), Names())
 }
 
-func (t suiteTests) Resolve(req wire.Request) (_ wire.Request, plan wire.Plan, err error) {
+func (t suiteTests) Resolve(req protocol.Request) (_ protocol.Request, plan protocol.Plan, err error) {
 	if t.dir == "" {
 		if req.Cluster != nil && t.suite.Cluster == nil {
 			return req, plan, verdict.Newf(result.ExitUsage, "%s is a file, which only the longhaul command can send", req.Cluster.Name)

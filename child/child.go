@@ -18,9 +18,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/markdown"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -55,20 +55,20 @@ type Options struct {
 
 // Test runs a built-in test, or under that name the one in options.Source.
 func Test(ctx workflow.Context, name string, options Options) (result.Record, error) {
-	return run(ctx, wire.TestWorkflow, wire.Request{Test: name, Source: options.Source}, options)
+	return run(ctx, protocol.TestWorkflow, protocol.Request{Test: name, Source: options.Source}, options)
 }
 
 // Suite runs a built-in suite, or under that name the one in options.Source.
 func Suite(ctx workflow.Context, name string, options Options) (result.Record, error) {
-	return run(ctx, wire.SuiteWorkflow, wire.Request{Test: name, Source: options.Source}, options)
+	return run(ctx, protocol.SuiteWorkflow, protocol.Request{Test: name, Source: options.Source}, options)
 }
 
-func run(ctx workflow.Context, workflowType string, req wire.Request, options Options) (record result.Record, err error) {
+func run(ctx workflow.Context, workflowType string, req protocol.Request, options Options) (record result.Record, err error) {
 	id := options.ID
 	if id == "" {
 		var suffix string
 		_ = workflow.SideEffect(ctx, func(workflow.Context) any { return strings.ToLower(rand.Text()[:6]) }).Get(&suffix) // It is only text.
-		id = wire.MemberID(workflow.GetInfo(ctx).WorkflowExecution.ID, strings.TrimSuffix(req.Test, path.Ext(req.Test))+"-"+suffix)
+		id = protocol.MemberID(workflow.GetInfo(ctx).WorkflowExecution.ID, strings.TrimSuffix(req.Test, path.Ext(req.Test))+"-"+suffix)
 	}
 	if err := options.apply(&req); err != nil {
 		return ended(ctx, id, req, err), err
@@ -93,7 +93,7 @@ func run(ctx workflow.Context, workflowType string, req wire.Request, options Op
 			TaskQueue: options.queue(ctx), StartToCloseTimeout: time.Minute, ScheduleToCloseTimeout: 10 * time.Minute,
 			RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 5}, Summary: "read the record of " + id,
 		})
-		_ = workflow.ExecuteActivity(read, wire.ReadRecord.Name, wire.Execution{WorkflowID: execution.ID, RunID: execution.RunID}).Get(read, &record)
+		_ = workflow.ExecuteActivity(read, protocol.ReadRecord.Name, protocol.Execution{WorkflowID: execution.ID, RunID: execution.RunID}).Get(read, &record)
 	}
 	if record.ExitCode == nil {
 		record = ended(ctx, id, req, err)
@@ -105,7 +105,7 @@ func (o Options) queue(ctx workflow.Context) string {
 	return cmp.Or(o.TaskQueue, workflow.GetInfo(ctx).TaskQueueName)
 }
 
-func (o Options) apply(req *wire.Request) (err error) {
+func (o Options) apply(req *protocol.Request) (err error) {
 	req.Size, req.Labels, req.Results, req.Params = o.Size, o.Labels, o.Results, map[string]json.RawMessage{}
 	for _, name := range workflow.DeterministicKeys(o.Params) {
 		if req.Params[name], err = json.Marshal(o.Params[name]); err != nil {
@@ -113,18 +113,18 @@ func (o Options) apply(req *wire.Request) (err error) {
 		}
 	}
 	if o.Cluster != "" {
-		req.Cluster = &wire.ClusterFile{Name: "Options.Cluster", Source: o.Cluster}
+		req.Cluster = &protocol.ClusterFile{Name: "Options.Cluster", Source: o.Cluster}
 	}
 	if len(o.Only)+len(o.Teams) > 0 {
-		req.Suite = &wire.SuiteRequest{Only: o.Only, Teams: o.Teams}
+		req.Suite = &protocol.SuiteRequest{Only: o.Only, Teams: o.Teams}
 	}
 	return nil
 }
 
 // ended gives the record of a run that left none with a verdict.
-func ended(ctx workflow.Context, id string, req wire.Request, cause error) result.Record {
+func ended(ctx workflow.Context, id string, req protocol.Request, cause error) result.Record {
 	code, reason := verdict.Of(cause)
-	record := wire.Plan{Test: req.Test, Size: req.Size}.NewRecord(id, 1, req.Labels, workflow.Now(ctx))
+	record := protocol.Plan{Test: req.Test, Size: req.Size}.NewRecord(id, 1, req.Labels, workflow.Now(ctx))
 	record.Status, record.ExitCode, record.Reason, record.EndedAt = result.StatusOf(code), &code, reason, record.StartedAt
 	return record
 }

@@ -12,8 +12,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
@@ -39,11 +39,11 @@ func Steps(ctx workflow.Context, configs []any, options Options) (result.Record,
 	if err != nil {
 		return ended(ctx, options.ID, req, err), err
 	}
-	return run(ctx, wire.TestWorkflow, req, options)
+	return run(ctx, protocol.TestWorkflow, req, options)
 }
 
-func requestOf(configs []any, own []step.Kind) (wire.Request, error) {
-	req := wire.Request{Test: "steps"}
+func requestOf(configs []any, own []step.Kind) (protocol.Request, error) {
+	req := protocol.Request{Test: "steps"}
 	kinds, err := workflows.Kinds(own...)
 	if err != nil {
 		return req, verdict.New(result.ExitUsage, err.Error())

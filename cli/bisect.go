@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/textfile"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -52,9 +52,9 @@ if the first and the last value give the same result.`,
 	set.BoolVar(&flags.AnyFailure, "any-failure", false, "count any failure as bad, not only one at the step or gate where the last value fails")
 	set.BoolVar(&flags.Fresh, "fresh", false, "do not reuse stored runs")
 	set.BoolVar(&flags.TrustTags, "trust-tags", false, "also reuse stored runs of tags and branches; use this only if none has moved")
-	set.IntVar(&flags.Confirm, "confirm", wire.DefaultConfirm, "the `number` of runs that must agree, for both the last good and the first bad value")
-	set.IntVar(&flags.MaxRepeats, "max-repeats", 0, fmt.Sprintf("the largest `number` of runs of one value (default %d, or twice --confirm)", wire.DefaultMaxRepeats))
-	set.IntVar(&flags.MaxRuns, "max-runs", wire.DefaultMaxRuns, "stop after this `number` of runs, and print the range that is left")
+	set.IntVar(&flags.Confirm, "confirm", protocol.DefaultConfirm, "the `number` of runs that must agree, for both the last good and the first bad value")
+	set.IntVar(&flags.MaxRepeats, "max-repeats", 0, fmt.Sprintf("the largest `number` of runs of one value (default %d, or twice --confirm)", protocol.DefaultMaxRepeats))
+	set.IntVar(&flags.MaxRuns, "max-runs", protocol.DefaultMaxRuns, "stop after this `number` of runs, and print the range that is left")
 	set.IntVar(&flags.Retries, "retries", 2, "the `number` of retries after infrastructure errors, before a value is skipped")
 	_ = command.MarkFlagRequired("param") // The flag exists.
 	command.MarkFlagsMutuallyExclusive("values", "values-file")
@@ -70,7 +70,7 @@ func (a *app) bisect(ctx context.Context, name string, flags bisectFlags) error 
 	if err != nil {
 		return err
 	}
-	var minEffect wire.Share
+	var minEffect protocol.Share
 	if err := minEffect.UnmarshalText([]byte(flags.minEffect)); err != nil {
 		return verdict.Newf(result.ExitUsage, "--min-effect: %v", err)
 	}

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/secret"
-	"github.com/longhaul-tests/longhaul/internal/self"
+	"github.com/longhaul-tests/longhaul/internal/base/secret"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -112,7 +112,7 @@ server restarts. Its exit code says what went wrong:
 By default longhaul starts its own Temporal server and workers in the background. To use
 your own server, set TEMPORAL_ADDRESS or a Temporal profile, and start "longhaul worker".`,
 		Example:       "  longhaul run serve-soak --size smoke\n  longhaul init serve.yaml    # write a test of your own",
-		Version:       self.Version(),
+		Version:       reexec.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
@@ -28,7 +28,7 @@ func invoke(t *testing.T, code int, stdin string, args ...string) (stdout, stder
 	return out.String(), errs.String()
 }
 
-func planOf(t *testing.T, args ...string) (plan wire.Plan) {
+func planOf(t *testing.T, args ...string) (plan protocol.Plan) {
 	out, _ := invoke(t, 0, "", append([]string{"validate", "--json"}, args...)...)
 	require.NoError(t, json.Unmarshal([]byte(out), &plan))
 	return plan
@@ -36,7 +36,7 @@ func planOf(t *testing.T, args ...string) (plan wire.Plan) {
 
 func TestServeSoakIsAsSpecified(t *testing.T) {
 	plan := planOf(t, "serve-soak")
-	assert.Equal(t, &wire.LocalCluster{Nodes: 5, CPUs: 8, ObjectStoreMB: 100}, plan.Cluster.Local)
+	assert.Equal(t, &protocol.LocalCluster{Nodes: 5, CPUs: 8, ObjectStoreMB: 100}, plan.Cluster.Local)
 	assert.JSONEq(t, `{"app": "echo", "replicas": 30, "batch": 16, "batch_wait": "10ms", "sleep": "10ms"}`, string(plan.Steps[1].Config))
 	var load step.Load
 	require.NoError(t, json.Unmarshal(plan.Steps[4].Config, &load))
@@ -86,8 +86,8 @@ func TestTheScreenFitsTheTerminalAndTextStaysText(t *testing.T) {
 	status.Record.Steps = make([]result.Step, 50)
 	status.Record.Steps[30] = result.Step{ID: "traffic", Status: result.Running, StartedAt: time.Now()}
 	var out strings.Builder
-	view := &screenView{out: &out, live: map[string]wire.Live{}, size: func() (int, int) { return 60, 12 }}
-	view.show(status, map[string]wire.Live{"traffic": {Load: &wire.LiveLoad{ElapsedS: 900, PlannedS: 3600, Requests: 900, Failures: 2, Rate: 104.5, P99MS: 81}}})
+	view := &screenView{out: &out, live: map[string]protocol.Live{}, size: func() (int, int) { return 60, 12 }}
+	view.show(status, map[string]protocol.Live{"traffic": {Load: &protocol.LiveLoad{ElapsedS: 900, PlannedS: 3600, Requests: 900, Failures: 2, Rate: 104.5, P99MS: 81}}})
 
 	screen := strings.TrimPrefix(out.String(), "\r\x1b[J")
 	assert.NotContains(t, screen, "\x1b")

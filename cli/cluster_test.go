@@ -6,25 +6,25 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 func TestTheScaleTestsAreAsSpecified(t *testing.T) {
-	actors := wire.ConfigsOf[step.Actors](planOf(t, "many-actors"), "actors")[0]
+	actors := protocol.ConfigsOf[step.Actors](planOf(t, "many-actors"), "actors")[0]
 	assert.Equal(t, []any{[]int{10_000, 20_000}, 0.2, 1000, "30s", "1m"},
 		[]any{actors.Counts, *actors.CPUsPerActor, actors.ScaleStep, actors.ProgressEvery.String(), actors.CoolDown.String()})
-	actors = wire.ConfigsOf[step.Actors](planOf(t, "many-actors", "--set", "total_actors=30,10", "--set", "progress_every=0"), "actors")[0]
+	actors = protocol.ConfigsOf[step.Actors](planOf(t, "many-actors", "--set", "total_actors=30,10", "--set", "progress_every=0"), "actors")[0]
 	assert.Equal(t, []int{10, 30}, actors.Counts)
 	assert.Zero(t, *actors.ProgressEvery)
 
 	short := planOf(t, writeFiles(t, map[string]string{"test.yaml": "cluster: local\nsteps: [actors: [2, 1]]"}))
-	assert.Equal(t, []int{1, 2}, wire.ConfigsOf[step.Actors](short, "actors")[0].Counts)
+	assert.Equal(t, []int{1, 2}, protocol.ConfigsOf[step.Actors](short, "actors")[0].Counts)
 
 	plan := planOf(t, "serve-scale")
-	load := wire.ConfigsOf[step.Load](plan, "load")[0]
+	load := protocol.ConfigsOf[step.Load](plan, "load")[0]
 	assert.Equal(t, []any{"builtin", 6, 20, 2, "20s", 1.0}, []any{load.Tool, load.Nodes, load.Connections, load.Threads, load.Duration.String(), *load.ReserveCPUs})
-	assert.Equal(t, 11, wire.ConfigsOf[step.Serve](plan, "serve")[0].Replicas)
+	assert.Equal(t, 11, protocol.ConfigsOf[step.Serve](plan, "serve")[0].Replicas)
 	assert.Empty(t, planOf(t, "serve-scale", "--set", "tool=wrk").Tools, "wrk is needed on the nodes, not on the worker")
 }
 

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/compare"
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -63,26 +63,26 @@ func forMetric(text string) (metric, value string) {
 	return text[:max(i, 0)], text[i+1:]
 }
 
-func (f compareFlags) settings() (wire.NoRegression, error) {
-	limits := map[string]wire.Limits{}
+func (f compareFlags) settings() (protocol.NoRegression, error) {
+	limits := map[string]protocol.Limits{}
 	for i, text := range slices.Concat(f.minEffects, f.thresholds) {
 		metric, value := forMetric(text)
-		flag, share, set := "--min-effect", new(wire.Share), limits[metric]
+		flag, share, set := "--min-effect", new(protocol.Share), limits[metric]
 		if i < len(f.minEffects) {
 			set.MinEffect = share
 		} else {
 			flag, set.Threshold = "--threshold", share
 		}
 		if err := share.UnmarshalText([]byte(value)); err != nil {
-			return wire.NoRegression{}, verdict.Newf(result.ExitUsage, "%s: %v", flag, err)
+			return protocol.NoRegression{}, verdict.Newf(result.ExitUsage, "%s: %v", flag, err)
 		}
 		limits[metric] = set
 	}
-	settings := wire.NoRegression{Limits: limits[""], Metrics: limits, Ignore: f.ignore}
+	settings := protocol.NoRegression{Limits: limits[""], Metrics: limits, Ignore: f.ignore}
 	delete(limits, "")
 	for _, text := range f.accept {
 		metric, id := forMetric(text)
-		accept := wire.Accept{Run: id}
+		accept := protocol.Accept{Run: id}
 		if metric != "" {
 			accept.Metrics = []string{metric}
 		}

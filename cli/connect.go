@@ -16,14 +16,14 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
 
-	"github.com/longhaul-tests/longhaul/internal/embedded"
-	"github.com/longhaul-tests/longhaul/internal/home"
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/resourceid"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/resourceid"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -99,7 +99,7 @@ func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	b.options.Logger = log.NewStructuredLogger(logger)
-	b.options.PayloadLimits.MemoSizeWarning = wire.MemoSizeWarning
+	b.options.PayloadLimits.MemoSizeWarning = protocol.MemoSizeWarning
 	resourceid.Escape(&b.options)
 	c, err := client.DialContext(ctx, b.options)
 	if err != nil {
@@ -179,9 +179,9 @@ func (b *backend) mustFind(ctx context.Context, id string) (starter.Status, erro
 // uiLink is empty if the address of the user's own Temporal UI is not known.
 func (b *backend) uiLink(id string) string {
 	if b.embedded != nil {
-		return memo.Link(b.embedded.Ports().UIURL(), "", id)
+		return runinfo.Link(b.embedded.Ports().UIURL(), "", id)
 	}
-	return memo.Link(os.Getenv("LONGHAUL_UI_URL"), b.options.Namespace, id)
+	return runinfo.Link(os.Getenv("LONGHAUL_UI_URL"), b.options.Namespace, id)
 }
 
 func temporalError(err error) error {

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/install"
-	"github.com/longhaul-tests/longhaul/internal/shell"
+	"github.com/longhaul-tests/longhaul/internal/base/shell"
+	"github.com/longhaul-tests/longhaul/internal/machine/install"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -139,7 +139,7 @@ func (b *backend) checkTemporal(ctx context.Context) []finding {
 		}
 		return findings
 	}
-	queue := cmp.Or(b.TaskQueue, wire.DefaultTaskQueue)
+	queue := cmp.Or(b.TaskQueue, protocol.DefaultTaskQueue)
 	if err := b.connect(ctx); err != nil {
 		_, reason := verdict.Of(err)
 		return []finding{{"server", "problem", reason}}

@@ -8,8 +8,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
@@ -46,7 +46,7 @@ func (a *app) listTests() error {
 	var tests []map[string]any
 	rows := [][]string{{"NAME", "TEAM", "DESCRIPTION"}}
 	for _, name := range catalog.Names() {
-		plan, err := catalog.Resolve(wire.Request{Test: name}, kinds)
+		plan, err := catalog.Resolve(protocol.Request{Test: name}, kinds)
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func (a *app) listTests() error {
 	}
 	suiteRows := [][]string{{"SUITE", "DESCRIPTION"}}
 	for _, name := range catalog.SuiteNames() {
-		suite, err := catalog.ResolveSuite(wire.Request{Test: name}, kinds)
+		suite, err := catalog.ResolveSuite(protocol.Request{Test: name}, kinds)
 		if err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ For a suite, check every test and list the runs that it would start.`,
 // printPlan passes the plan through a YAML tree, which keeps the order of its
 // fields and undoes the escapes of < and >.
 func (a *app) printPlan(encoded json.RawMessage) error {
-	var plan wire.Plan
+	var plan protocol.Plan
 	var tree yaml.Node
 	if err := json.Unmarshal(encoded, &plan); err != nil {
 		return err
@@ -142,7 +142,7 @@ func (a *app) printPlan(encoded json.RawMessage) error {
 		return err
 	}
 	printed := struct {
-		wire.Plan
+		protocol.Plan
 		Manifests []map[string]any `json:"manifests,omitempty"`
 	}{plan, manifestsOf(plan)}
 	for _, object := range printed.Manifests {
@@ -154,7 +154,7 @@ func (a *app) printPlan(encoded json.RawMessage) error {
 }
 
 // manifestsOf gives the objects of a kuberay cluster, under a name that stands for a run's.
-func manifestsOf(plan wire.Plan) (objects []map[string]any) {
+func manifestsOf(plan protocol.Plan) (objects []map[string]any) {
 	cluster := plan.KubeRay()
 	if cluster == nil {
 		return nil

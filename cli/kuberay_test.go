@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -46,8 +46,8 @@ func TestServeChaosIsAsSpecified(t *testing.T) {
 
 	plan := planOf(t, "serve-chaos")
 	assert.Equal(t, 90*time.Second, plan.KubeRay().PullTimeout.Std())
-	assert.Equal(t, 6, wire.ConfigsOf[step.Serve](plan, "serve")[0].Replicas)
-	load, kills := wire.ConfigsOf[step.Load](plan, "load")[0], wire.ConfigsOf[step.KillPods](plan, "kill_pods")[0]
+	assert.Equal(t, 6, protocol.ConfigsOf[step.Serve](plan, "serve")[0].Replicas)
+	load, kills := protocol.ConfigsOf[step.Load](plan, "load")[0], protocol.ConfigsOf[step.KillPods](plan, "kill_pods")[0]
 	assert.Equal(t, []any{60, 10.0, 3, 3, time.Second, 5 * time.Minute}, []any{load.Users, load.RatePerUser, load.Workers, load.Retries, load.RequestTimeout.Std(), load.Skip.Std()})
 	assert.Equal(t, []any{time.Minute, 6, 5 * time.Hour, []string{"traffic"}}, []any{kills.Every.Std(), kills.HeadEvery, kills.Duration.Std(), kills.After})
 

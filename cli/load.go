@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/gate"
-	"github.com/longhaul-tests/longhaul/internal/generator"
-	"github.com/longhaul-tests/longhaul/internal/request"
-	"github.com/longhaul-tests/longhaul/internal/series"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -177,7 +177,7 @@ func judgeAlone(config step.Load, tally series.Tally, metrics map[string]float64
 	for name, value := range metrics {
 		load.Metrics[name] = value
 	}
-	gates, err := gate.Judge(wire.JudgeInput{Guards: wire.GuardsOf(load.ID, outline.DefaultGates), Steps: []result.Step{load}})
+	gates, err := gate.Judge(protocol.JudgeInput{Guards: protocol.GuardsOf(load.ID, outline.DefaultGates), Steps: []result.Step{load}})
 	return cmp.Or(err, verdict.OfGates(gates))
 }
 

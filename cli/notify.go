@@ -5,15 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/webhook"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/analysis/webhook"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
 // notifyFlags name the webhook that gets a run's verdict.
-type notifyFlags struct{ wire.Webhook }
+type notifyFlags struct{ protocol.Webhook }
 
 func (f *notifyFlags) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&f.Env, "webhook-env", "", "post the verdict to a webhook, whose URL is in this environment `variable` of the worker")
@@ -22,7 +22,7 @@ func (f *notifyFlags) addTo(command *cobra.Command) {
 }
 
 func (f *notifyFlags) apply(test *starter.Test) error {
-	if f.Webhook == (wire.Webhook{}) {
+	if f.Webhook == (protocol.Webhook{}) {
 		return nil
 	}
 	if err := webhook.Check(f.Webhook); err != nil {
@@ -43,7 +43,7 @@ func (a *app) warnOfWebhook(ctx context.Context, b *backend, id string) {
 		return // The verdict is known, and matters more.
 	}
 	var outcome string
-	if description.GetMemoValue(wire.MemoWebhook, &outcome) == nil && outcome != wire.Delivered {
+	if description.GetMemoValue(protocol.MemoWebhook, &outcome) == nil && outcome != protocol.Delivered {
 		a.say("Webhook: %s", outcome)
 	}
 }

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/spec"
+	"github.com/longhaul-tests/longhaul/internal/spec"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 

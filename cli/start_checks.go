@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/compare"
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/stats"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/load/toolparse"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -47,7 +47,7 @@ func (a *app) stats(name, skipText string) error {
 		defer func() { _ = f.Close() }()
 		input = f
 	}
-	reports, err := stats.ReadAfter(name, input, time.Duration(skip))
+	reports, err := toolparse.ReadAfter(name, input, time.Duration(skip))
 	if err != nil {
 		return verdict.New(result.ExitInvalidInput, err.Error())
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -36,12 +36,12 @@ To get the verdict as an exit code, use "longhaul watch".`,
 	})
 }
 
-func (a *app) printStatus(status starter.Status, live map[string]wire.Live) error {
+func (a *app) printStatus(status starter.Status, live map[string]protocol.Live) error {
 	return a.print(status.Record, func() string { return statusText(status, live) })
 }
 
 // statusText ends with the verdict, where the end of a CI log shows it.
-func statusText(status starter.Status, live map[string]wire.Live) string {
+func statusText(status starter.Status, live map[string]protocol.Live) string {
 	record := status.Record
 	var rows [][]string
 	for _, s := range record.Steps {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -62,7 +62,7 @@ func suiteText(record result.Record) string {
 		}
 		rows = append(rows, []string{m.Name, m.Team, status, stepTime(asStep(m)), m.Reason})
 	}
-	return table(rows) + "\nEach test is a run of its own, with the id " + wire.MemberID(record.ID, "TEST") + "\n"
+	return table(rows) + "\nEach test is a run of its own, with the id " + protocol.MemberID(record.ID, "TEST") + "\n"
 }
 
 // asStep lets a view show a run of a suite or a bisect as it shows a step.
@@ -84,7 +84,7 @@ func partsOf(record result.Record) []result.Step {
 }
 
 // lookAtMembers adds where the first few open runs of a suite or a bisect stand.
-func (b *backend) lookAtMembers(ctx context.Context, record result.Record, live map[string]wire.Live) {
+func (b *backend) lookAtMembers(ctx context.Context, record result.Record, live map[string]protocol.Live) {
 	const most = 8
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -93,7 +93,7 @@ func (b *backend) lookAtMembers(ctx context.Context, record result.Record, live 
 			continue
 		}
 		if status, err := b.Status(ctx, m.ID); err == nil && status.Open {
-			live[asStep(m).ID] = wire.Live{Message: status.Progress}
+			live[asStep(m).ID] = protocol.Live{Message: status.Progress}
 		}
 	}
 }

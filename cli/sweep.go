@@ -9,15 +9,15 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/longhaul-tests/longhaul/activities/sweep"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 func (a *app) sweepCommand() *cobra.Command {
-	var request wire.SweepRequest
+	var request protocol.SweepRequest
 	command := &cobra.Command{
 		Use:   "sweep [ID]",
 		Short: "Remove what ended runs have left behind",
@@ -47,7 +47,7 @@ command exits 12 if it could not remove something.`,
 	return command
 }
 
-func (a *app) sweep(ctx context.Context, request wire.SweepRequest) error {
+func (a *app) sweep(ctx context.Context, request protocol.SweepRequest) error {
 	b, err := a.open()
 	if err != nil {
 		return err
@@ -64,9 +64,9 @@ func (a *app) sweep(ctx context.Context, request wire.SweepRequest) error {
 	if b.chosen {
 		request.Results = b.results
 	}
-	var swept wire.Swept
+	var swept protocol.Swept
 	if b.embedded != nil {
-		swept, err = sweep.Sweeper{Host: host.Host{Home: b.home}, Client: b.Client}.Sweep(ctx, request)
+		swept, err = sweep.Sweeper{Host: machine.Host{Home: b.home}, Client: b.Client}.Sweep(ctx, request)
 	} else {
 		swept, err = a.sweepOnWorkers(ctx, b, request)
 	}
@@ -80,11 +80,11 @@ func (a *app) sweep(ctx context.Context, request wire.SweepRequest) error {
 	return exitWith(result.ExitInfra)
 }
 
-func (a *app) sweepOnWorkers(ctx context.Context, b *backend, request wire.SweepRequest) (swept wire.Swept, err error) {
-	queue := cmp.Or(b.TaskQueue, wire.DefaultTaskQueue)
+func (a *app) sweepOnWorkers(ctx context.Context, b *backend, request protocol.SweepRequest) (swept protocol.Swept, err error) {
+	queue := cmp.Or(b.TaskQueue, protocol.DefaultTaskQueue)
 	run, err := b.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: newID("sweep"), TaskQueue: queue, WorkflowExecutionTimeout: 24 * time.Hour, StaticSummary: "Remove what closed runs have left",
-	}, wire.SweepWorkflow, request)
+	}, protocol.SweepWorkflow, request)
 	if err != nil {
 		return swept, temporalError(err)
 	}
@@ -97,7 +97,7 @@ func (a *app) sweepOnWorkers(ctx context.Context, b *backend, request wire.Sweep
 	return swept, temporalError(err)
 }
 
-func sweptText(swept wire.Swept, dryRun bool) string {
+func sweptText(swept protocol.Swept, dryRun bool) string {
 	var rows [][]string
 	for _, item := range swept.Items {
 		verbs := map[bool]string{false: "removed", true: "would remove"}

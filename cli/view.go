@@ -9,22 +9,22 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
 // view shows the progress of a run on standard error.
 type view interface {
-	show(status starter.Status, live map[string]wire.Live)
+	show(status starter.Status, live map[string]protocol.Live)
 	close()
 }
 
 func (a *app) newView(status starter.Status) view {
 	f, isFile := a.stderr.(*os.File)
 	if isFile && term.IsTerminal(int(f.Fd())) && os.Getenv("CI") == "" && os.Getenv("TERM") != "dumb" {
-		return &screenView{out: f, live: map[string]wire.Live{}, size: func() (int, int) {
+		return &screenView{out: f, live: map[string]protocol.Live{}, size: func() (int, int) {
 			width, height, err := term.GetSize(int(f.Fd()))
 			if err != nil || width == 0 {
 				return 80, 24
@@ -53,7 +53,7 @@ type liveLine struct {
 	at   time.Time
 }
 
-func (v *lineView) show(status starter.Status, live map[string]wire.Live) {
+func (v *lineView) show(status starter.Status, live map[string]protocol.Live) {
 	line := func(text string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), words.OneLine(text)) }
 	if status.Open { // The verdict has them all.
 		for _, text := range v.unsaid(faultLines(status.Record)) {
@@ -110,12 +110,12 @@ type screenView struct {
 	size  func() (width, height int)
 	drawn int
 	// live keeps the last heartbeat, since a load has none just after each chunk.
-	live map[string]wire.Live
+	live map[string]protocol.Live
 }
 
 var marks = map[result.Status]string{result.Pending: " ", result.Skipped: " ", result.Running: "▸", result.Passed: "✓", result.Cancelled: "–"}
 
-func (v *screenView) show(status starter.Status, live map[string]wire.Live) {
+func (v *screenView) show(status starter.Status, live map[string]protocol.Live) {
 	width, height := v.size()
 	lines := []string{fmt.Sprintf("%s · %s · %s", status.Record.Test, words.Duration(time.Since(status.Record.StartedAt)), status.Progress)}
 	if text := liveText(live[""], true); text != "" {
@@ -134,7 +134,7 @@ func (v *screenView) show(status starter.Status, live map[string]wire.Live) {
 		if s.Status != result.Running {
 			continue
 		}
-		if beat := live[s.ID]; beat != (wire.Live{}) {
+		if beat := live[s.ID]; beat != (protocol.Live{}) {
 			v.live[s.ID] = beat
 		}
 		for line := range strings.Lines(liveText(v.live[s.ID], true)) {
@@ -166,7 +166,7 @@ func (v *screenView) draw(lines []string) {
 func (v *screenView) close() { v.draw(nil) }
 
 // liveText words a heartbeat: on one line, or with a bar on two.
-func liveText(live wire.Live, withBar bool) string {
+func liveText(live protocol.Live, withBar bool) string {
 	load := live.Load
 	if load == nil {
 		return words.OneLine(live.Message)

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/outputjson"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/shell"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/shell"
+	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -211,17 +211,17 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 
 // look gives a run's status and its heartbeats, by step id. Those of the run
 // itself are under "".
-func (b *backend) look(ctx context.Context, id string) (starter.Status, map[string]wire.Live, error) {
+func (b *backend) look(ctx context.Context, id string) (starter.Status, map[string]protocol.Live, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	status, err := b.Status(ctx, id)
 	if err != nil || !status.Open {
 		return status, nil, err
 	}
-	live := map[string]wire.Live{}
+	live := map[string]protocol.Live{}
 	for _, s := range status.Record.Steps {
 		if s.Status == result.Running {
-			live[s.ID] = b.heartbeat(ctx, wire.StepWorkflowID(id, status.Record.Attempt, s.ID))
+			live[s.ID] = b.heartbeat(ctx, protocol.StepWorkflowID(id, status.Record.Attempt, s.ID))
 		}
 	}
 	b.lookAtMembers(ctx, status.Record, live)
@@ -230,16 +230,16 @@ func (b *backend) look(ctx context.Context, id string) (starter.Status, map[stri
 }
 
 // heartbeat gives nothing if it cannot be read: the display does without.
-func (b *backend) heartbeat(ctx context.Context, workflowID string) wire.Live {
+func (b *backend) heartbeat(ctx context.Context, workflowID string) protocol.Live {
 	description, err := b.Client.DescribeWorkflow(ctx, workflowID, "")
 	if err != nil {
-		return wire.Live{}
+		return protocol.Live{}
 	}
 	for _, pending := range description.RawResponse.GetPendingActivities() {
-		var live wire.Live
-		if b.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &live) == nil && live != (wire.Live{}) {
+		var live protocol.Live
+		if b.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &live) == nil && live != (protocol.Live{}) {
 			return live
 		}
 	}
-	return wire.Live{}
+	return protocol.Live{}
 }

@@ -13,11 +13,11 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 	"k8s.io/klog/v2"
 
-	"github.com/longhaul-tests/longhaul/internal/embedded"
-	"github.com/longhaul-tests/longhaul/internal/monitor"
-	"github.com/longhaul-tests/longhaul/internal/secret"
-	"github.com/longhaul-tests/longhaul/internal/self"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/base/secret"
+	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/machine/telemetry"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/worker"
 )
@@ -83,7 +83,7 @@ func maskAttr(_ []string, attr slog.Attr) slog.Attr {
 
 func (a *app) work(ctx context.Context, f workerFlags) error {
 	if f.runID != "" {
-		self.HoldLock()
+		reexec.HoldLock()
 	}
 	logger, err := f.logger(a.stderr)
 	if err != nil {
@@ -115,7 +115,7 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 	klog.SetSlogLogger(logger)
 	setReadiness := func(func(context.Context) error) {}
 	if f.listen != "" {
-		m, err := monitor.Listen(f.listen, b.home)
+		m, err := telemetry.Listen(f.listen, b.home)
 		if err != nil {
 			return verdict.Newf(result.ExitInfra, "--listen cannot be used: %v", err)
 		}
@@ -141,7 +141,7 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 			}
 			return nil
 		})
-		logger.Info("The worker is ready.", "version", self.Version(), "task_queue", queue, "results", b.results, "listen", f.listen,
+		logger.Info("The worker is ready.", "version", reexec.Version(), "task_queue", queue, "results", b.results, "listen", f.listen,
 			"refuse_code", f.policy.RefuseCode, "namespaces", f.policy.Namespaces, "stores", f.policy.Stores)
 	})
 }
@@ -164,7 +164,7 @@ func (p poller) run(ctx context.Context, started func()) error {
 		return verdict.New(result.ExitUsage, reason)
 	}
 	// Left to itself the SDK hashes the whole binary, which is most of a worker's start.
-	sdkworker.SetBinaryChecksum(self.Digest())
+	sdkworker.SetBinaryChecksum(reexec.Digest())
 	fatal := make(chan error, 1)
 	w := sdkworker.New(p.client, p.queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: func(err error) {
 		select {

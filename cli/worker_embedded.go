@@ -9,13 +9,13 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/longhaul-tests/longhaul/activities/sweep"
-	"github.com/longhaul-tests/longhaul/internal/embedded"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
@@ -61,20 +61,20 @@ func discharged(ctx context.Context, b *backend, w *embedded.Worker, wrappedUp b
 // wrapUp saves the worker's log, and does what a terminated workflow could not: the
 // cleanup, and a result with an end.
 func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.Status) (problem error) {
-	run, err := memo.Describe(ctx, b.Client, w.RunID())
+	run, err := runinfo.Describe(ctx, b.Client, w.RunID())
 	if err != nil || run.Open {
 		return err
 	}
 	if run.Abandoned && run.Resolved {
 		terminateChildren(ctx, b.Client, w.RunID())
-		swept, err := sweep.Sweeper{Host: host.Host{Home: b.home}, Client: b.Client, Queue: w.TaskQueue()}.Sweep(ctx, wire.SweepRequest{})
+		swept, err := sweep.Sweeper{Host: machine.Host{Home: b.home}, Client: b.Client, Queue: w.TaskQueue()}.Sweep(ctx, protocol.SweepRequest{})
 		if problem = err; len(swept.Problems) > 0 {
 			problem = errors.New(strings.Join(swept.Problems, "; "))
 		}
 	}
 	s, err := store.Open(status.Results)
 	log, logErr := os.ReadFile(w.Log())
-	if err != nil || logErr != nil || !run.Resolved || strings.Contains(run.Record.Reason, wire.NotSaved) {
+	if err != nil || logErr != nil || !run.Resolved || strings.Contains(run.Record.Reason, protocol.NotSaved) {
 		return problem // There is no store to write to.
 	}
 	return errors.Join(problem, store.Put(ctx, s, store.AttemptOf(w.RunID(), status.Record.Attempt).WorkerLog(), log))

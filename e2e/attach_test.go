@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
+	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
 var outage = flag.Duration("outage", 8*time.Second, "how long the dashboard answers 502 in the middle of a job")
@@ -28,7 +28,7 @@ var outage = flag.Duration("outage", 8*time.Second, "how long the dashboard answ
 // a proxy that asks for a header.
 type hosted struct {
 	owner  *user
-	direct rayapi.Client
+	direct ray.Client
 }
 
 const ownersJob = `python -c "import ray, time; from ray.autoscaler.sdk import request_resources as r; ray.init(); r(bundles=[{'theirs': 1}]); print('asked'); time.sleep(3600)"`
@@ -52,8 +52,8 @@ steps:
 	})
 	eventually(t, "the cluster is up", func() bool { return strings.HasSuffix(h.owner.read("cluster"), "\n") })
 	words := strings.Fields(h.owner.read("cluster"))
-	h.direct = rayapi.Client{URL: words[0], Token: words[1]}
-	require.NoError(t, h.direct.Submit(t.Context(), rayapi.Submission{ID: "theirs", Entrypoint: ownersJob}))
+	h.direct = ray.Client{URL: words[0], Token: words[1]}
+	require.NoError(t, h.direct.Submit(t.Context(), ray.Submission{ID: "theirs", Entrypoint: ownersJob}))
 	eventually(t, "their job runs", func() bool {
 		text, _ := h.direct.JobLog(t.Context(), "theirs")
 		return strings.Contains(text, "\nasked")
@@ -112,7 +112,7 @@ func (h *hosted) assertUntouched(t *testing.T) {
 
 // python runs a program on the cluster, and gives what it prints after "=".
 func (h *hosted) python(t *testing.T, id, program string) string {
-	require.NoError(t, h.direct.Submit(t.Context(), rayapi.Submission{ID: id, Entrypoint: `python -c "import ray; ray.init(); ` + program + `"`}))
+	require.NoError(t, h.direct.Submit(t.Context(), ray.Submission{ID: id, Entrypoint: `python -c "import ray; ray.init(); ` + program + `"`}))
 	eventually(t, "the program ends", func() bool { job, _ := h.direct.Job(t.Context(), id); return job != nil && job.Ended() })
 	text, err := h.direct.JobLog(t.Context(), id)
 	require.NoError(t, err)

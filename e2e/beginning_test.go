@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 
-	"github.com/longhaul-tests/longhaul/internal/s3test"
+	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 )
 
 // beginning is a Temporal server, a pipeline and two machines, which reach S3 through a proxy of their own.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/s3test"
+	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 )
 
 // bucket is a store in a real S3 server. Runs reach it through a proxy, and the test reads it directly.

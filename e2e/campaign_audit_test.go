@@ -10,7 +10,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/result"
 )
 

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/s3test"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 )
 
 func between(random *rand.Rand, from, to float64) time.Duration {

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/result"
 )
 

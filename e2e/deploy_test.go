@@ -13,7 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/longhaul-tests/longhaul/internal/kustomize"
+	"github.com/longhaul-tests/longhaul/internal/kube/kustomize"
 )
 
 var workerPod = flag.Bool("worker-pod", false, "run serve-chaos from the worker in deploy/, on the testbed, and delete its pod; it takes minutes")

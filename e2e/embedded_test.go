@@ -15,8 +15,8 @@ import (
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/grpc"
 
-	"github.com/longhaul-tests/longhaul/internal/embedded"
-	"github.com/longhaul-tests/longhaul/internal/home"
+	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
 	"github.com/longhaul-tests/longhaul/result"
 )
 

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/longhaul-tests/longhaul/internal/s3test"
+	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 )
 
 // withVictims gives the user three pods that a Deployment replaces, and a test that kills them until it is finished.

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/generator"
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
 

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	_ "github.com/longhaul-tests/longhaul/cli" // A change to any of the product must void a cached pass.
-	"github.com/longhaul-tests/longhaul/internal/home"
-	"github.com/longhaul-tests/longhaul/internal/install"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/machine/install"
 )
 
 var (

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -60,15 +60,15 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 	}
 	refused := u.expect(10, "run", u.write("code.yaml", "cluster: local\nsteps: [command: touch %s]", marker))
 	assert.Contains(t, refused.stdout.String()+refused.stderr.String(), "the worker refuses a local cluster; a command, in the step command")
-	assert.ErrorContains(t, start(wire.TestWorkflow, wire.Request{Test: "a", Source: "steps: [sleep: 1ms]", Results: outside}), "refuses the store "+outside)
-	assert.ErrorContains(t, start(wire.TestWorkflow, wire.Request{Test: "a", Source: "steps: [kill_pods: {duration: 1s, selector: a=b, namespace: prod}]"}), "refuses the namespace prod")
+	assert.ErrorContains(t, start(protocol.TestWorkflow, protocol.Request{Test: "a", Source: "steps: [sleep: 1ms]", Results: outside}), "refuses the store "+outside)
+	assert.ErrorContains(t, start(protocol.TestWorkflow, protocol.Request{Test: "a", Source: "steps: [kill_pods: {duration: 1s, selector: a=b, namespace: prod}]"}), "refuses the namespace prod")
 	u.write("harmless.yaml", "steps: [sleep: 1ms]")
 	u.expect(10, "run", u.write("suite.yaml", "tests: [harmless.yaml, code.yaml]"))
 	assert.NoDirExists(t, filepath.Join(u.home, "results"), "not even the suite's first test has begun")
 
 	// An open run lends its workspace to steps that are started by themselves.
 	u.expect(0, "run", "--id=open", "--detach", "--results="+allowed, u.write("open.yaml", "steps: [sleep: forever]"))
-	var plan wire.StoredPlan
+	var plan protocol.StoredPlan
 	eventually(t, "the run has a plan", func() bool {
 		content, _ := os.ReadFile(filepath.Join(allowed, "open", "attempt-1", "plan.json"))
 		return json.Unmarshal(content, &plan) == nil
@@ -76,7 +76,7 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 	startStep := func(kind, id string, env step.Env, config any) error {
 		encoded, err := json.Marshal(config)
 		require.NoError(t, err)
-		return start(wire.StepWorkflowPrefix+kind, wire.StepInput{ID: id, Env: env, Config: encoded, StartedAt: time.Now()})
+		return start(protocol.StepWorkflowPrefix+kind, protocol.StepInput{ID: id, Env: env, Config: encoded, StartedAt: time.Now()})
 	}
 	touch, elsewhere := step.Command{Run: step.Shell("touch " + marker)}, plan.Env
 	elsewhere.Results = outside
@@ -110,7 +110,7 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 		_, err = archive.Create(name)
 		require.NoError(t, err)
 		require.NoError(t, archive.Close())
-		assert.ErrorContains(t, start(wire.TestWorkflow, wire.Request{Test: "a", Source: "steps: [sleep: 1ms]", Files: files.Bytes()}), "not a plain file inside")
+		assert.ErrorContains(t, start(protocol.TestWorkflow, protocol.Request{Test: "a", Source: "steps: [sleep: 1ms]", Files: files.Bytes()}), "not a plain file inside")
 	}
 	left, err := os.ReadDir(outside)
 	require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 
-	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -80,7 +80,7 @@ gates: ['"PRIVATE" != "" && command.speed > 0', command.speed > 5000]
 	other, err := client.NewLazyClient(client.Options{HostPort: u.embeddedAddress()})
 	require.NoError(t, err)
 	defer other.Close()
-	shown, err := memo.Describe(t.Context(), other, "r")
+	shown, err := runinfo.Describe(t.Context(), other, "r")
 	require.NoError(t, err)
 	assert.Equal(t, record.Reason, shown.Record.Reason)
 	assert.EqualValues(t, 4711, metric(t, shown.Record, "command", "speed"))

@@ -22,7 +22,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -132,7 +132,7 @@ func TestAHoldIsQuietAndEndsWithItsRun(t *testing.T) {
 	for events := c.GetWorkflowHistory(t.Context(), "held", "", false, 0); events.HasNext(); {
 		event, err := events.Next()
 		require.NoError(t, err)
-		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled.GetActivityType().GetName() == wire.Hold.Name {
+		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled.GetActivityType().GetName() == protocol.Hold.Name {
 			hold = event.GetEventId()
 			assert.Equal(t, time.Minute, scheduled.GetHeartbeatTimeout().AsDuration())
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/s3test"
+	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 	"github.com/longhaul-tests/longhaul/result"
 )
 

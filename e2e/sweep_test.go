@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -36,7 +36,7 @@ func newMachine(of *user, env ...string) *user {
 
 // sweep gives what it lists, as "run kind".
 func (u *user) sweep(args ...string) (items []string) {
-	var swept wire.Swept
+	var swept protocol.Swept
 	require.NoError(u.t, json.Unmarshal([]byte(u.expect(0, append([]string{"sweep", "--json"}, args...)...).stdout.String()), &swept))
 	for _, item := range swept.Items {
 		items = append(items, item.Run+" "+item.Kind)

@@ -14,9 +14,9 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/weektest"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/weektest"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
@@ -34,7 +34,7 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	kinds, err := workflows.Kinds()
 	require.NoError(t, err)
 	week := &weektest.Week{Queue: "week", Skipped: weektest.Kills - *weekKills}
-	week.Plan, err = catalog.Resolve(wire.Request{Test: "week.yaml", Source: weektest.Source}, kinds)
+	week.Plan, err = catalog.Resolve(protocol.Request{Test: "week.yaml", Source: weektest.Source}, kinds)
 	require.NoError(t, err)
 	kills := &week.Plan.Steps[0].Members[1]
 	kills.Config, err = json.Marshal(step.KillPods{Every: 1, HeadEvery: 6, Duration: weektest.Kills})
@@ -48,7 +48,7 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	w := sdkworker.New(c, week.Queue, sdkworker.Options{})
 	workflows.Register(w, kinds)
 	week.Register(w)
-	for _, watch := range []string{wire.Hold.Name, wire.WatchKubeRay.Name} {
+	for _, watch := range []string{protocol.Hold.Name, protocol.WatchKubeRay.Name} {
 		w.RegisterActivityWithOptions(func(ctx context.Context, _ step.Env) error {
 			for poll.Sleep(ctx, time.Second) {
 				activity.RecordHeartbeat(ctx)
@@ -58,22 +58,22 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	}
 	require.NoError(t, w.Start())
 	defer w.Stop()
-	run, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "week", TaskQueue: week.Queue}, wire.TestWorkflow, wire.Request{})
+	run, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "week", TaskQueue: week.Queue}, protocol.TestWorkflow, protocol.Request{})
 	require.NoError(t, err)
 
 	// Reports are thinned by the clock, so a fast run has fewer. These are a week's, on top.
 	const reportsOfAWeek = 1000
 	for i := range reportsOfAWeek {
-		report := wire.StepReport{ID: "load", Output: weektest.LoadOutput()}
+		report := protocol.StepReport{ID: "load", Output: weektest.LoadOutput()}
 		if i%2 == 1 {
-			report = wire.StepReport{ID: wire.KillPodsKind, Output: step.Output{Faults: weektest.Faults(20)}}
+			report = protocol.StepReport{ID: protocol.KillPodsKind, Output: step.Output{Faults: weektest.Faults(20)}}
 		}
 		eventually(t, "the kills go on", func() bool { return week.Kills.Load() >= int64(*weekKills*9/10*i/reportsOfAWeek) })
-		require.NoError(t, c.SignalWorkflow(t.Context(), "week", "", wire.ReportSignal, report))
+		require.NoError(t, c.SignalWorkflow(t.Context(), "week", "", protocol.ReportSignal, report))
 	}
 	var record result.Record
 	require.NoError(t, run.Get(t.Context(), &record))
-	assert.EqualValues(t, weektest.Kills, metric(t, record, wire.KillPodsKind, "kills"))
+	assert.EqualValues(t, weektest.Kills, metric(t, record, protocol.KillPodsKind, "kills"))
 
 	most := map[string][3]int64{}
 	for _, info := range listExecutions(t, c, "").GetExecutions() {

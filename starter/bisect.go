@@ -6,9 +6,9 @@ import (
 	"testing/fstest"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
@@ -37,8 +37,8 @@ type Bisect struct {
 // PrepareBisect is Prepare for a bisect, whose record has the kind "bisect". It checks
 // the test with every value.
 func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
-	request := wire.BisectRequest{Param: b.Param, Values: b.Values, Retries: b.Retries, Fresh: b.Fresh, TrustTags: b.TrustTags, Rules: wire.Rules{
-		Metric: b.Metric, MinEffect: (*wire.Share)(b.MinEffect), AnyFailure: b.AnyFailure, Confirm: b.Confirm, MaxRepeats: b.MaxRepeats, MaxRuns: b.MaxRuns,
+	request := protocol.BisectRequest{Param: b.Param, Values: b.Values, Retries: b.Retries, Fresh: b.Fresh, TrustTags: b.TrustTags, Rules: protocol.Rules{
+		Metric: b.Metric, MinEffect: (*protocol.Share)(b.MinEffect), AnyFailure: b.AnyFailure, Confirm: b.Confirm, MaxRepeats: b.MaxRepeats, MaxRuns: b.MaxRuns,
 	}}
 	if err := request.Check(); err != nil {
 		return nil, verdict.New(result.ExitUsage, err.Error())
@@ -68,7 +68,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 			}
 			plan = own.plan
 		}
-		if slices.ContainsFunc(wire.Leaves(plan.Steps), func(s wire.Step) bool { return s.OpenEnded }) {
+		if slices.ContainsFunc(protocol.Leaves(plan.Steps), func(s protocol.Step) bool { return s.OpenEnded }) {
 			return nil, verdict.Newf(result.ExitUsage, "%s has a step that runs forever, so a bisect would never get past its first run", test.Name)
 		}
 		for _, path := range plan.Files {
@@ -86,7 +86,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.plan = wire.BisectPlan(first, request)
+	p.plan = protocol.BisectPlan(first, request)
 	return p, nil
 }
 

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/webhook"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/analysis/webhook"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
@@ -40,8 +40,8 @@ type Test struct {
 
 // Prepared is a test that was found valid, with its files packed.
 type Prepared struct {
-	request wire.Request
-	plan    wire.Plan
+	request protocol.Request
+	plan    protocol.Plan
 	kinds   *step.Registry
 }
 
@@ -52,15 +52,15 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := wire.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Keep: step.Duration(test.Keep), Params: map[string]json.RawMessage{}}
+	request := protocol.Request{Test: test.Name, Size: test.Size, Labels: test.Labels, Results: test.Results, Keep: step.Duration(test.Keep), Params: map[string]json.RawMessage{}}
 	if test.Webhook != "" {
-		request.Webhook = wire.NewWebhook(test.Webhook, test.WebhookFormat)
+		request.Webhook = protocol.NewWebhook(test.Webhook, test.WebhookFormat)
 		if err := webhook.Check(*request.Webhook); err != nil {
 			return nil, verdict.New(result.ExitUsage, err.Error())
 		}
 	}
 	if len(test.Only)+len(test.Teams) > 0 || test.MaxParallel != 0 {
-		request.Suite = &wire.SuiteRequest{Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel}
+		request.Suite = &protocol.SuiteRequest{Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel}
 	}
 	for name, value := range test.Params {
 		if request.Params[name], err = json.Marshal(value); err != nil {
@@ -73,10 +73,10 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 	case test.AllowScaling && test.RayAddress == "":
 		return nil, verdict.New(result.ExitUsage, "--allow-scaling goes with --ray-address; in a file, it is attach.allow_scaling")
 	case test.ClusterFile != "":
-		request.Cluster = &wire.ClusterFile{Name: test.ClusterFile}
+		request.Cluster = &protocol.ClusterFile{Name: test.ClusterFile}
 	case test.RayAddress != "":
 		source, _ := json.Marshal(map[string]any{"attach": map[string]any{"address": test.RayAddress, "allow_scaling": test.AllowScaling}}) // It is only text.
-		request.Cluster = &wire.ClusterFile{Name: "--ray-address", Source: string(source)}
+		request.Cluster = &protocol.ClusterFile{Name: "--ray-address", Source: string(source)}
 	}
 	p := &Prepared{kinds: registry}
 	if p.request, p.plan, err = catalog.Load(request, registry); err != nil {
@@ -119,8 +119,8 @@ func (p *Prepared) Plan() (json.RawMessage, error) {
 		runs = append(runs, map[string]any{"name": m.Name, "test": m.Test, "team": m.Team, "size": m.Request.Size, "stable": !m.Unstable, "params": m.Request.Params})
 	}
 	return json.Marshal(struct {
-		wire.Plan
-		Steps       []wire.Step      `json:"steps,omitempty"`
+		protocol.Plan
+		Steps       []protocol.Step  `json:"steps,omitempty"`
 		MaxParallel int              `json:"max_parallel"`
 		Runs        []map[string]any `json:"runs"`
 	}{Plan: p.plan, MaxParallel: suite.MaxParallel, Runs: runs})

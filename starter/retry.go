@@ -11,10 +11,10 @@ import (
 
 	enumspb "go.temporal.io/api/enums/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/suggest"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -36,11 +36,11 @@ type RetryOptions struct {
 // Retry starts the next attempt of a run. The error is ErrExists if the run is open or
 // has passed, and ErrNotFound if neither Temporal nor the options have it.
 func (s Starter) Retry(ctx context.Context, id string, options RetryOptions) error {
-	var request wire.Request
-	retry := &wire.Retry{From: options.From}
-	run, err := memo.Describe(ctx, s.Client, id)
+	var request protocol.Request
+	retry := &protocol.Retry{From: options.From}
+	run, err := runinfo.Describe(ctx, s.Client, id)
 	switch {
-	case memo.IsNotFound(err) && options.Request != nil:
+	case runinfo.IsNotFound(err) && options.Request != nil:
 		run.Record, run.Resolved, err = options.Record, true, json.Unmarshal(options.Request, &request)
 	case err == nil:
 		request, err = s.requestOf(ctx, run)
@@ -51,7 +51,7 @@ func (s Starter) Retry(ctx context.Context, id string, options RetryOptions) err
 	if run.Open || run.Record.Status == result.Passed {
 		return ErrExists
 	}
-	queue := cmp.Or(s.TaskQueue, run.Queue, wire.DefaultTaskQueue)
+	queue := cmp.Or(s.TaskQueue, run.Queue, protocol.DefaultTaskQueue)
 	if run.Resolved {
 		retry.Previous, retry.Machine = &run.Record, run.Machine
 	} else if request.Retry != nil { // That retry never began, so this one takes its place.
@@ -69,7 +69,7 @@ func (s Starter) Retry(ctx context.Context, id string, options RetryOptions) err
 }
 
 // requestOf reads an execution's input.
-func (s Starter) requestOf(ctx context.Context, run memo.Run) (request wire.Request, err error) {
+func (s Starter) requestOf(ctx context.Context, run runinfo.Run) (request protocol.Request, err error) {
 	execution := run.Info.GetExecution()
 	events := s.Client.GetWorkflowHistory(ctx, execution.GetWorkflowId(), execution.GetRunId(), false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	if !events.HasNext() {
@@ -99,9 +99,9 @@ func checkFrom(record result.Record, from string) error {
 
 // nextRecord is what a retry shows until a worker has chosen the steps to keep.
 func nextRecord(last result.Record, previous *result.Record) result.Record {
-	plan := wire.Plan{Test: last.Test, Team: last.Team, Size: last.Size, Params: last.Params, UnderTest: last.UnderTest, TestDigest: last.TestDigest, Kind: last.Kind}
+	plan := protocol.Plan{Test: last.Test, Team: last.Team, Size: last.Size, Params: last.Params, UnderTest: last.UnderTest, TestDigest: last.TestDigest, Kind: last.Kind}
 	for _, s := range last.Steps {
-		plan.Steps = append(plan.Steps, wire.Step{ID: s.ID, Kind: s.Kind, Setup: s.Setup, OpenEnded: s.OpenEnded})
+		plan.Steps = append(plan.Steps, protocol.Step{ID: s.ID, Kind: s.Kind, Setup: s.Setup, OpenEnded: s.OpenEnded})
 	}
 	if previous == nil {
 		return plan.NewRecord(last.ID, 1, last.Labels, time.Now())

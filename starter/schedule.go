@@ -16,10 +16,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/longhaul-tests/longhaul/internal/markdown"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -72,7 +72,7 @@ func (s Starter) AddSchedule(ctx context.Context, schedule Schedule) error {
 	if err != nil {
 		return err
 	}
-	action := schedule.action(cmp.Or(s.TaskQueue, wire.DefaultTaskQueue), when)
+	action := schedule.action(cmp.Or(s.TaskQueue, protocol.DefaultTaskQueue), when)
 	policy := client.SchedulePolicies{Overlap: enumspb.SCHEDULE_OVERLAP_POLICY_SKIP, CatchupWindow: catchUp}
 	_, err = s.Client.ScheduleClient().Create(ctx, client.ScheduleOptions{
 		ID: schedule.Name, Spec: spec, Action: action, Paused: schedule.Paused, Overlap: policy.Overlap, CatchupWindow: policy.CatchupWindow,
@@ -111,14 +111,14 @@ func (s Schedule) times() (spec client.ScheduleSpec, when string, err error) {
 }
 
 func (s Schedule) action(queue, when string) *client.ScheduleWorkflowAction {
-	action := &client.ScheduleWorkflowAction{ID: s.Name, TaskQueue: queue, Workflow: wire.SweepWorkflow, Args: []any{wire.SweepRequest{}}, StaticSummary: "sweep"}
+	action := &client.ScheduleWorkflowAction{ID: s.Name, TaskQueue: queue, Workflow: protocol.SweepWorkflow, Args: []any{protocol.SweepRequest{}}, StaticSummary: "sweep"}
 	if s.Test != nil {
 		request := s.Test.request
 		request.Labels = map[string]string{"schedule": s.Name}
 		maps.Copy(request.Labels, s.Test.request.Labels)
-		action.Workflow, action.Args, action.StaticSummary = wire.WorkflowOf(s.Test.plan.Kind), []any{request}, s.Test.plan.Test
+		action.Workflow, action.Args, action.StaticSummary = protocol.WorkflowOf(s.Test.plan.Kind), []any{request}, s.Test.plan.Test
 	}
-	action.Memo = map[string]any{wire.MemoTest: action.StaticSummary, memoWhen: when}
+	action.Memo = map[string]any{protocol.MemoTest: action.StaticSummary, memoWhen: when}
 	action.StaticSummary = markdown.Text(action.StaticSummary)
 	return action
 }
@@ -164,7 +164,7 @@ func (s Starter) Schedule(ctx context.Context, name string) (ScheduleStatus, err
 		Name: name, Test: workflow, Paused: description.Schedule.State.Paused,
 		Runs: info.NumActions, Skipped: info.NumActionsSkippedOverlap + info.NumActionsMissedCatchupWindow,
 	}
-	for key, into := range map[string]*string{memoWhen: &status.When, wire.MemoTest: &status.Test} {
+	for key, into := range map[string]*string{memoWhen: &status.When, protocol.MemoTest: &status.Test} {
 		if payload, ok := action.Memo[key].(*commonpb.Payload); ok {
 			_ = s.converter().FromPayload(payload, into) // The listing does without.
 		}

@@ -18,10 +18,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/longhaul-tests/longhaul/internal/markdown"
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -47,11 +47,11 @@ func (s Starter) Start(ctx context.Context, id string, test *Prepared) error {
 		return verdict.Newf(result.ExitUsage, "%q cannot be a run's id: use 1 to 200 bytes of text on one line", id)
 	}
 	record := test.plan.NewRecord(id, 1, test.request.Labels, time.Now())
-	return s.execute(ctx, cmp.Or(s.TaskQueue, wire.DefaultTaskQueue), test.request, record)
+	return s.execute(ctx, cmp.Or(s.TaskQueue, protocol.DefaultTaskQueue), test.request, record)
 }
 
 // execute starts a workflow, with the record that its memo shows until a worker takes it.
-func (s Starter) execute(ctx context.Context, queue string, request wire.Request, record result.Record) error {
+func (s Starter) execute(ctx context.Context, queue string, request protocol.Request, record result.Record) error {
 	reuse := enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE
 	if request.Retry != nil {
 		reuse = enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
@@ -63,13 +63,13 @@ func (s Starter) execute(ctx context.Context, queue string, request wire.Request
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		StaticSummary:                            markdown.Text(strings.TrimSpace(record.Test + " " + record.Size)),
 		Memo: map[string]any{
-			wire.MemoTest:     record.Test,
-			wire.MemoStatus:   result.Running,
-			wire.MemoProgress: "waiting for a worker on the task queue " + queue,
-			wire.MemoResults:  request.Results,
-			wire.MemoRecord:   record,
+			protocol.MemoTest:     record.Test,
+			protocol.MemoStatus:   result.Running,
+			protocol.MemoProgress: "waiting for a worker on the task queue " + queue,
+			protocol.MemoResults:  request.Results,
+			protocol.MemoRecord:   record,
 		},
-	}, wire.WorkflowOf(record.Kind), request)
+	}, protocol.WorkflowOf(record.Kind), request)
 	if _, exists := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); exists {
 		return ErrExists
 	}
@@ -111,11 +111,11 @@ func (s Starter) Finish(ctx context.Context, id string) error {
 	if steps := status.Record.Steps; len(steps) > 0 && !slices.ContainsFunc(steps, func(s result.Step) bool { return s.OpenEnded }) {
 		return verdict.Newf(result.ExitUsage, "%s has no step that runs forever, so it ends by itself: cancel it to stop it now", id)
 	}
-	return unlessEnded(s.Client.SignalWorkflow(ctx, id, "", wire.FinishSignal, true))
+	return unlessEnded(s.Client.SignalWorkflow(ctx, id, "", protocol.FinishSignal, true))
 }
 
 func notFound(err error) error {
-	if memo.IsNotFound(err) {
+	if runinfo.IsNotFound(err) {
 		return fmt.Errorf("%w: %w", ErrNotFound, err)
 	}
 	return err

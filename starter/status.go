@@ -6,7 +6,7 @@ import (
 
 	"go.temporal.io/sdk/converter"
 
-	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -25,7 +25,7 @@ type Status struct {
 
 // Status fails with ErrNotFound if Temporal does not hold the run, or no longer.
 func (s Starter) Status(ctx context.Context, id string) (Status, error) {
-	run, err := memo.Describe(ctx, s.Client, id)
+	run, err := runinfo.Describe(ctx, s.Client, id)
 	if err != nil {
 		return Status{}, notFound(err)
 	}
@@ -38,7 +38,7 @@ func (s Starter) List(ctx context.Context, limit int) (runs []Status, err error)
 	// A run that was retried has an execution for each time, the latest first.
 	const executionsPerRun = 3
 	seen := map[string]bool{}
-	err = memo.List(ctx, s.Client, s.converter(), limit*executionsPerRun, func(run memo.Run, err error) {
+	err = runinfo.List(ctx, s.Client, s.converter(), limit*executionsPerRun, func(run runinfo.Run, err error) {
 		if err == nil && !seen[run.Record.ID] && len(runs) < limit {
 			seen[run.Record.ID], runs = true, append(runs, statusOf(run))
 		}
@@ -46,7 +46,7 @@ func (s Starter) List(ctx context.Context, limit int) (runs []Status, err error)
 	return runs, err
 }
 
-func statusOf(run memo.Run) Status {
+func statusOf(run runinfo.Run) Status {
 	return Status{Record: run.Record, Open: run.Open, Progress: run.Progress, Results: run.Results, TaskQueue: run.Queue}
 }
 

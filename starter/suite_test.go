@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
@@ -173,7 +173,7 @@ func TestShippedFilesTravelOnceAndWithinTemporalsLimits(t *testing.T) {
 	assert.Less(t, len(encoded), 1300<<10)
 
 	t.Chdir(t.TempDir()) // A worker has none of the files.
-	var received wire.Request
+	var received protocol.Request
 	require.NoError(t, json.Unmarshal(encoded, &received))
 	plan, err := catalog.ResolveSuite(received, kinds)
 	require.NoError(t, err)
@@ -206,22 +206,22 @@ func TestAnInputThatWasTypedByHand(t *testing.T) {
 	require.NoError(t, err)
 	inSuiteFolder(t, "")
 	resolve := func(workflow, input string) error {
-		var req wire.Request
+		var req protocol.Request
 		require.NoError(t, json.Unmarshal([]byte(input), &req), input)
 		passedOn, err := json.Marshal(req)
 		require.NoError(t, err)
-		req = wire.Request{}
+		req = protocol.Request{}
 		require.NoError(t, json.Unmarshal(passedOn, &req))
-		if workflow == wire.SuiteWorkflow {
+		if workflow == protocol.SuiteWorkflow {
 			_, err = catalog.ResolveSuite(req, kinds)
 		} else {
 			_, err = catalog.Resolve(req, kinds)
 		}
 		return err
 	}
-	assert.NoError(t, resolve(wire.TestWorkflow, `{"test": "serve-soak", "size": "smoke", "params": {"replicas": 2, "duration": "1m"}, "labels": {"a": "b"}}`))
-	assert.NoError(t, resolve(wire.SuiteWorkflow, `{"suite": "release", "size": "smoke"}`))
-	assert.NoError(t, resolve(wire.SuiteWorkflow, `{"suite": {"name": "release", "teams": ["core"], "max_parallel": 2}}`))
+	assert.NoError(t, resolve(protocol.TestWorkflow, `{"test": "serve-soak", "size": "smoke", "params": {"replicas": 2, "duration": "1m"}, "labels": {"a": "b"}}`))
+	assert.NoError(t, resolve(protocol.SuiteWorkflow, `{"suite": "release", "size": "smoke"}`))
+	assert.NoError(t, resolve(protocol.SuiteWorkflow, `{"suite": {"name": "release", "teams": ["core"], "max_parallel": 2}}`))
 	for input, want := range map[string]string{
 		`null`:                                   "names nothing to run",
 		`"serve-soak"`:                           "must be a JSON object",
@@ -234,7 +234,7 @@ func TestAnInputThatWasTypedByHand(t *testing.T) {
 		`{"test": "release"}`:                    "longhaul.Suite",
 		`{"suite": "release"}`:                   "longhaul.Suite",
 	} {
-		assert.ErrorContains(t, resolve(wire.TestWorkflow, input), want, input)
+		assert.ErrorContains(t, resolve(protocol.TestWorkflow, input), want, input)
 	}
 	for input, want := range map[string]string{
 		`{"suite": "serve-soak"}`:                       "longhaul.Test",
@@ -245,6 +245,6 @@ func TestAnInputThatWasTypedByHand(t *testing.T) {
 		`{"source": "tests: [plain.yaml]"}`:                             "there is no built-in test plain.yaml",
 		`{"source": "tests: [{test: many-actors, cluster: ray.yaml}]"}`: "only the longhaul command can send",
 	} {
-		assert.ErrorContains(t, resolve(wire.SuiteWorkflow, input), want, input)
+		assert.ErrorContains(t, resolve(protocol.SuiteWorkflow, input), want, input)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/longhaul-tests/longhaul/internal/assertion"
+	"github.com/longhaul-tests/longhaul/internal/load/assertion"
 )
 
 // Expect says which replies are good, together with the step's `body`. Every rule that you give

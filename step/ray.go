@@ -5,7 +5,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/serveconfig"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 )
 
 // WaitNodes is the config of `wait_nodes`, which waits until Ray has enough live nodes. At its

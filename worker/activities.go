@@ -5,21 +5,21 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/compare"
 	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/activities/load"
-	"github.com/longhaul-tests/longhaul/activities/machine"
 	"github.com/longhaul-tests/longhaul/activities/plan"
 	"github.com/longhaul-tests/longhaul/activities/ray"
 	"github.com/longhaul-tests/longhaul/activities/report"
 	"github.com/longhaul-tests/longhaul/activities/store"
 	"github.com/longhaul-tests/longhaul/activities/suite"
 	"github.com/longhaul-tests/longhaul/activities/sweep"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/activities/workspace"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // registerActivities gives `shared` what any worker can do, and `own` what is tied to this machine.
-func registerActivities(shared, own host.Registry, h host.Host, kinds *step.Registry) {
+func registerActivities(shared, own machine.Registry, h machine.Host, kinds *step.Registry) {
 	plan.Register(shared, own, h, kinds)
-	machine.Register(own, h)
+	workspace.Register(own, h)
 	store.Register(shared, own, h)
 	sweep.Register(shared, own, h)
 	ray.Register(own, h)

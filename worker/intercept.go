@@ -11,9 +11,9 @@ import (
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -24,7 +24,7 @@ const ownPrefix = "longhaul."
 type overseer struct {
 	interceptor.WorkerInterceptorBase
 	// host and attempts are set before the workers poll.
-	host     host.Host
+	host     machine.Host
 	attempts attempts
 	running  atomic.Int64
 }
@@ -40,7 +40,7 @@ func (o *overseer) InterceptWorkflow(_ workflow.Context, next interceptor.Workfl
 func (o *overseer) permit(input []any) error {
 	for _, arg := range input {
 		// The built-in activities check this as they open their run. A team's own takes the path as it comes.
-		if own, ok := arg.(wire.Call[json.RawMessage]); ok {
+		if own, ok := arg.(protocol.Call[json.RawMessage]); ok {
 			if _, err := o.host.Workspace(own.Env); err != nil {
 				return err
 			}
@@ -75,7 +75,7 @@ type countedWorkflow struct {
 
 // ExecuteWorkflow adds no command, and neither logs nor counts in a replay.
 func (c *countedWorkflow) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
-	if !slices.Contains(wire.RunWorkflows, workflow.GetInfo(ctx).WorkflowType.Name) {
+	if !slices.Contains(protocol.RunWorkflows, workflow.GetInfo(ctx).WorkflowType.Name) {
 		return c.Next.ExecuteWorkflow(ctx, in)
 	}
 	if workflow.GetInfo(ctx).ContinuedExecutionRunID == "" {

@@ -4,20 +4,20 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // registerKinds adds the activities of a team's own kinds of step. They all run on
 // the run's machine, where its files are.
-func registerKinds(_, machine host.Registry, kinds *step.Registry) {
+func registerKinds(_, own machine.Registry, kinds *step.Registry) {
 	for _, kind := range kinds.Kinds() {
 		for _, activity := range kind.Activities() {
-			host.Register(machine, wire.OwnActivity(wire.StepWorkflowPrefix+kind.Name(), activity.Name()),
-				func(ctx context.Context, in wire.Call[json.RawMessage]) (json.RawMessage, error) {
+			machine.Register(own, protocol.OwnActivity(protocol.StepWorkflowPrefix+kind.Name(), activity.Name()),
+				func(ctx context.Context, in protocol.Call[json.RawMessage]) (json.RawMessage, error) {
 					out, err := activity.Run(ctx, in.Env, in.Config)
 					if err == nil {
 						return json.Marshal(out)

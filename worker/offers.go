@@ -6,15 +6,15 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 )
 
 const withdrawEvery = 5 * time.Second
 
 // watchOffers removes the workspaces that were made for runs which never used them. It looks
 // a last time when it is stopped, since an embedded worker ends with its run.
-func watchOffers(c client.Client, h host.Host) (stop func()) {
+func watchOffers(c client.Client, h machine.Host) (stop func()) {
 	withdraw := func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, withdrawEvery)
 		defer cancel()

@@ -23,18 +23,18 @@ import (
 	"go.temporal.io/sdk/temporal"
 	sdkworker "go.temporal.io/sdk/worker"
 
-	"github.com/longhaul-tests/longhaul/internal/home"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/secret"
-	"github.com/longhaul-tests/longhaul/internal/self"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/secret"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
 // DefaultTaskQueue is where runs are started unless told otherwise.
-const DefaultTaskQueue = wire.DefaultTaskQueue
+const DefaultTaskQueue = protocol.DefaultTaskQueue
 
 // Options configure the plugin. Folders come from LONGHAUL_HOME and LONGHAUL_CACHE.
 type Options struct {
@@ -120,7 +120,7 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 
 	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{
 		DisableWorkflowWorker:        true,
-		MaxHeartbeatThrottleInterval: host.HeartbeatEvery / 2,
+		MaxHeartbeatThrottleInterval: machine.HeartbeatEvery / 2,
 		WorkerStopTimeout:            finishWithin,
 		Interceptors:                 []interceptor.WorkerInterceptor{&p.overseer},
 	})
@@ -146,15 +146,15 @@ func (p *plugin) stop(ctx context.Context, _ temporal.SimplePluginRunContextAfte
 	_ = poll.Until(ctx, 20*time.Millisecond, func() (bool, error) { return p.overseer.running.Load() == 0, nil })
 }
 
-func thisMachine(sharedQueue string) (host.Host, error) {
+func thisMachine(sharedQueue string) (machine.Host, error) {
 	folders, err := home.Find()
 	if err != nil {
-		return host.Host{}, err
+		return machine.Host{}, err
 	}
 	// The copy is made now, while the binary is sure to be there.
-	if _, err := self.Pin(folders.Cache); err != nil {
-		return host.Host{}, err
+	if _, err := reexec.Pin(folders.Cache); err != nil {
+		return machine.Host{}, err
 	}
 	name, err := folders.Machine()
-	return host.Host{Home: folders, Queue: sharedQueue + "@" + name}, err
+	return machine.Host{Home: folders, Queue: sharedQueue + "@" + name}, err
 }

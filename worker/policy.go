@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -45,11 +45,11 @@ func (p Policy) check() (Policy, error) {
 	return p, nil
 }
 
-func (p Policy) on(h host.Host, kinds *step.Registry) host.Policy {
+func (p Policy) on(h machine.Host, kinds *step.Registry) machine.Policy {
 	if own := cmp.Or(h.Results, h.Home.Results()); len(p.Stores) > 0 && !slices.Contains(p.Stores, own) {
 		p.Stores = append(p.Stores, own)
 	}
-	return host.Policy{RefuseCode: p.RefuseCode, Variables: p.Variables, Namespaces: p.Namespaces, Stores: p.Stores, Kinds: kinds}
+	return machine.Policy{RefuseCode: p.RefuseCode, Variables: p.Variables, Namespaces: p.Namespaces, Stores: p.Stores, Kinds: kinds}
 }
 
 // locate checks a store's location, and makes a folder's absolute.

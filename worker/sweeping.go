@@ -9,9 +9,9 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/longhaul-tests/longhaul/activities/sweep"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -22,7 +22,7 @@ const (
 )
 
 // sweepOwnRuns removes what the closed runs of this machine have left, until it is stopped.
-func sweepOwnRuns(c client.Client, h host.Host, queue string, logger *slog.Logger) (stop func()) {
+func sweepOwnRuns(c client.Client, h machine.Host, queue string, logger *slog.Logger) (stop func()) {
 	pause := max(machinePatience()/looksPerPatience, time.Second)
 	sweeper := sweep.Sweeper{Host: h, Client: c, Queue: queue}
 	look := func(ctx context.Context, thorough bool) {
@@ -53,5 +53,5 @@ func sweepOwnRuns(c client.Client, h host.Host, queue string, logger *slog.Logge
 func machinePatience() time.Duration {
 	var env step.Env
 	_ = env.Patience.UnmarshalText([]byte(os.Getenv("LONGHAUL_PATIENCE"))) // A run reports a wrong one.
-	return wire.PatienceOf(env)
+	return protocol.PatienceOf(env)
 }

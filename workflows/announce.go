@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 )
 
 // announcing gives the options of an activity that only passes a verdict on. It is tried
@@ -23,10 +23,10 @@ func announcing(l limits, summary string) workflow.ActivityOptions {
 // saveReports follows the save of an attempt's verdict.
 func (l *ledger) saveReports(ctx workflow.Context) {
 	ctx = workflow.WithActivityOptions(ctx, announcing(limits{queue: l.env.MachineQueue, attempt: 2 * time.Minute, impatient: true}, "Save the reports"))
-	err := workflow.ExecuteActivity(ctx, wire.SaveReports.Name, l.env).Get(ctx, nil)
+	err := workflow.ExecuteActivity(ctx, protocol.SaveReports.Name, l.env).Get(ctx, nil)
 	// The machine may have been away together with every workflow worker, and be back now.
 	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
-		err = workflow.ExecuteActivity(ctx, wire.SaveReports.Name, l.env).Get(ctx, nil)
+		err = workflow.ExecuteActivity(ctx, protocol.SaveReports.Name, l.env).Get(ctx, nil)
 	}
 	if err != nil {
 		workflow.GetLogger(ctx).Warn("The reports were not saved. `longhaul report` can still make them.", "error", err)
@@ -38,17 +38,17 @@ func (l *ledger) notify(ctx workflow.Context) {
 	if l.request.Webhook == nil {
 		return
 	}
-	in := wire.NotifyInput{
+	in := protocol.NotifyInput{
 		Webhook: *l.request.Webhook, Record: l.record,
-		Links: wire.Links{Report: l.resolved.ReportLink, Result: l.resolved.Link, Logs: l.resolved.LogsLink, UI: l.resolved.UILink},
+		Links: protocol.Links{Report: l.resolved.ReportLink, Result: l.resolved.Link, Logs: l.resolved.LogsLink, UI: l.resolved.UILink},
 	}
 	in.Record.Steps, in.Record.Faults, in.Record.MissedFaults = nil, nil, nil
 	ctx = workflow.WithActivityOptions(ctx, announcing(limits{attempt: time.Minute}, "Send the verdict to the webhook"))
-	outcome := wire.Delivered
-	if err := workflow.ExecuteActivity(ctx, wire.Notify.Name, in).Get(ctx, nil); err != nil {
+	outcome := protocol.Delivered
+	if err := workflow.ExecuteActivity(ctx, protocol.Notify.Name, in).Get(ctx, nil); err != nil {
 		_, why := verdict.Of(err)
 		outcome = "not delivered: " + why
 		workflow.GetLogger(ctx).Warn("The webhook did not get the verdict.", "error", why)
 	}
-	upsertMemo(ctx, map[string]any{wire.MemoWebhook: outcome})
+	upsertMemo(ctx, map[string]any{protocol.MemoWebhook: outcome})
 }

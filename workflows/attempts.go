@@ -6,8 +6,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -19,16 +19,16 @@ const (
 
 // test runs a test to a verdict, and cleans up whatever that is. It makes another attempt
 // after a reset, and after an infrastructure error if the test asks for that.
-func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
+func test(ctx workflow.Context, req protocol.Request) (result.Record, error) {
 	req = asRestarted(ctx, req)
-	resolved, err := begin(detached(ctx), wire.Resolve, req, req.Retry)
+	resolved, err := begin(detached(ctx), protocol.Resolve, req, req.Retry)
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
 	t := new(testRun)
 	// A retry of the run by itself has the same request, and no suite.
 	if req.Finishing && workflow.GetInfo(ctx).ParentWorkflowExecution != nil {
-		t.finishing = slices.ContainsFunc(wire.Leaves(resolved.Plan.Steps), func(s wire.Step) bool { return s.OpenEnded })
+		t.finishing = slices.ContainsFunc(protocol.Leaves(resolved.Plan.Steps), func(s protocol.Step) bool { return s.OpenEnded })
 	}
 	for first, retries := true, 0; resolved.Passed == nil; first = false {
 		ctx := withPatience(ctx, resolved.Env)
@@ -46,7 +46,7 @@ func test(ctx workflow.Context, req wire.Request) (result.Record, error) {
 		if t.close(steady, t.cause); !t.wasReset {
 			return t.outcome(ctx)
 		}
-		if resolved, err = t.beginNext(steady, &wire.Retry{Previous: &t.record, Reset: true}); err != nil {
+		if resolved, err = t.beginNext(steady, &protocol.Retry{Previous: &t.record, Reset: true}); err != nil {
 			return refuse(ctx, req, err)
 		}
 	}
@@ -63,16 +63,16 @@ func wasReset(ctx workflow.Context) bool {
 }
 
 // asRestarted makes a retry of a workflow that Temporal itself has begun again.
-func asRestarted(ctx workflow.Context, req wire.Request) wire.Request {
+func asRestarted(ctx workflow.Context, req protocol.Request) protocol.Request {
 	if req.Retry == nil && (wasReset(ctx) || workflow.GetInfo(ctx).Attempt > 1) {
-		req.Retry = &wire.Retry{Reset: wasReset(ctx)}
+		req.Retry = &protocol.Retry{Reset: wasReset(ctx)}
 	}
 	return req
 }
 
 // begin claims an attempt. A retry goes to the machine of the attempt before, which has
 // its folder store and whatever it left, and to any other if that is gone.
-func begin[In any](ctx workflow.Context, a wire.Activity[In, wire.Resolved], in In, retry *wire.Retry) (wire.Resolved, error) {
+func begin[In any](ctx workflow.Context, a protocol.Activity[In, protocol.Resolved], in In, retry *protocol.Retry) (protocol.Resolved, error) {
 	if retry != nil && retry.Machine != "" {
 		resolved, err := call(ctx, a, in, limits{queue: retry.Machine, attempt: 10 * time.Minute, impatient: true})
 		if !isMachineGone(err) {
@@ -82,12 +82,12 @@ func begin[In any](ctx workflow.Context, a wire.Activity[In, wire.Resolved], in 
 	return call(ctx, a, in, limits{attempt: 10 * time.Minute})
 }
 
-func (t *testRun) beginNext(ctx workflow.Context, retry *wire.Retry) (wire.Resolved, error) {
+func (t *testRun) beginNext(ctx workflow.Context, retry *protocol.Retry) (protocol.Resolved, error) {
 	req := t.request
 	if req.Retry = retry; !t.machineGone {
 		retry.Machine = t.env.MachineQueue
 	}
-	return begin(ctx, wire.Resolve, req.Fitted(), retry)
+	return begin(ctx, protocol.Resolve, req.Fitted(), retry)
 }
 
 // retries says whether another attempt follows the cause by itself. After a finish, its
@@ -101,7 +101,7 @@ func (t *testRun) retries(ctx workflow.Context) bool {
 }
 
 // retry saves the attempt's verdict as not the run's, and begins the next. If it cannot, the run ends.
-func (t *testRun) retry(ctx workflow.Context, retries int) (next wire.Resolved, ok bool) {
+func (t *testRun) retry(ctx workflow.Context, retries int) (next protocol.Resolved, ok bool) {
 	steady := detached(ctx)
 	code, reason := verdict.Of(t.cause)
 	t.setProgress("about to try again after: " + reason)
@@ -114,13 +114,13 @@ func (t *testRun) retry(ctx workflow.Context, retries int) (next wire.Resolved, 
 	ended := t.record.Ended(code, reason, workflow.Now(ctx))
 	t.record.Revision = ended.Revision
 	// The next attempt saves the record if this cannot, and a sweep what waits for the store.
-	if !t.machineGone && t.save(steady, wire.SaveInput{Record: ended, Superseded: true}) == nil {
+	if !t.machineGone && t.save(steady, protocol.SaveInput{Record: ended, Superseded: true}) == nil {
 		t.saveReports(steady)
 	}
 	if t.wasReset {
 		return next, false
 	}
-	next, err := t.beginNext(steady, &wire.Retry{Previous: &ended})
+	next, err := t.beginNext(steady, &protocol.Retry{Previous: &ended})
 	if _, why := verdict.Of(err); err != nil {
 		t.cause = verdict.New(code, reason+", and the next attempt could not begin: "+why)
 	}

@@ -6,8 +6,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -17,13 +17,13 @@ const bisectUpToBytes = 40 << 20
 // bisection is the state of the Bisect workflow.
 type bisection struct {
 	*ledger
-	search wire.Search
+	search protocol.Search
 }
 
 // bisect finds the first bad value of a param, by one run at a time. An activity
 // makes each decision, so the method can change under a bisect that is open.
-func bisect(ctx workflow.Context, req wire.Request) (result.Record, error) {
-	plan, err := call(detached(ctx), wire.PlanBisect, req, limits{attempt: 5 * time.Minute})
+func bisect(ctx workflow.Context, req protocol.Request) (result.Record, error) {
+	plan, err := call(detached(ctx), protocol.PlanBisect, req, limits{attempt: 5 * time.Minute})
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
@@ -31,7 +31,7 @@ func bisect(ctx workflow.Context, req wire.Request) (result.Record, error) {
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
-	b := bisection{l, wire.Search{Param: req.Bisect.Param, Values: req.Bisect.Values, Rules: req.Bisect.Rules}}
+	b := bisection{l, protocol.Search{Param: req.Bisect.Param, Values: req.Bisect.Values, Rules: req.Bisect.Rules}}
 	if err = b.find(ctx); err != nil && ctx.Err() != nil {
 		err = verdict.New(result.ExitCancelled, "cancelled at "+b.progress)
 	}
@@ -40,7 +40,7 @@ func bisect(ctx workflow.Context, req wire.Request) (result.Record, error) {
 
 func (b *bisection) find(ctx workflow.Context) (err error) {
 	if b.setProgress("looking for stored runs"); !b.request.Bisect.Fresh {
-		if b.search.Trials, err = call(ctx, wire.StoredTrials, wire.StoredTrialsInput{Env: b.env, Request: b.request}, b.onMachine()); err != nil {
+		if b.search.Trials, err = call(ctx, protocol.StoredTrials, protocol.StoredTrialsInput{Env: b.env, Request: b.request}, b.onMachine()); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func (b *bisection) find(ctx workflow.Context) (err error) {
 		if workflow.GetInfo(ctx).GetCurrentHistorySize() > bisectUpToBytes {
 			b.search.Rules.MaxRuns = len(b.record.Runs)
 		}
-		probe, err := call(ctx, wire.NextProbe, b.search, limits{attempt: time.Minute})
+		probe, err := call(ctx, protocol.NextProbe, b.search, limits{attempt: time.Minute})
 		if err != nil {
 			return err
 		}
@@ -69,13 +69,13 @@ func (b *bisection) find(ctx workflow.Context) (err error) {
 }
 
 // try runs a value, and again as the same run after an infrastructure error.
-func (b *bisection) try(ctx workflow.Context, probe wire.Probe) (wire.Trial, error) {
+func (b *bisection) try(ctx workflow.Context, probe protocol.Probe) (protocol.Trial, error) {
 	req, number := b.request.OfValue(probe.Next), len(b.record.Runs)+1
-	req.Labels = map[string]string{wire.BisectLabel: b.record.ID}
+	req.Labels = map[string]string{protocol.BisectLabel: b.record.ID}
 	for _, name := range workflow.DeterministicKeys(b.request.Labels) {
 		req.Labels[name] = b.request.Labels[name]
 	}
-	in := wire.TrialInput{Env: b.env, Index: probe.Next, Metric: b.search.Rules.Metric}
+	in := protocol.TrialInput{Env: b.env, Index: probe.Next, Metric: b.search.Rules.Metric}
 	id, name := fmt.Sprintf("%s.%d", b.record.ID, number), b.search.Param+"="+b.search.Values[probe.Next]
 	if b.record.Attempt > 1 {
 		id = fmt.Sprintf("%s.%d.%d", b.record.ID, b.record.Attempt, number) // The earlier attempts' runs are reused from the store.
@@ -88,14 +88,14 @@ func (b *bisection) try(ctx workflow.Context, probe wire.Probe) (wire.Trial, err
 		in.Run, in.PerfMetrics = runMember(ctx, id, req)
 		in.Run.Name = name
 		if b.record.Runs[number-1] = in.Run; ctx.Err() != nil {
-			return wire.Trial{}, ctx.Err()
+			return protocol.Trial{}, ctx.Err()
 		} else if in.Run.Status != result.InfraError || retry == b.request.Bisect.Retries {
-			return call(ctx, wire.ReadTrial, in, b.onMachine())
+			return call(ctx, protocol.ReadTrial, in, b.onMachine())
 		}
 		b.setProgress(fmt.Sprintf("run %s: %s, again after an infrastructure error: %s", id, name, in.Run.Reason))
 		if err := pause(ctx, min(firstRetryPause<<retry, longestRetryPause), "Pause before the next attempt"); err != nil {
-			return wire.Trial{}, err
+			return protocol.Trial{}, err
 		}
-		req.Retry = &wire.Retry{}
+		req.Retry = &protocol.Retry{}
 	}
 }

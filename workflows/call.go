@@ -10,8 +10,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -42,7 +42,7 @@ type patienceKey struct{}
 
 // withPatience has the calls under a context wait for the machine as the run's worker was set to.
 func withPatience(ctx workflow.Context, env step.Env) workflow.Context {
-	return workflow.WithValue(ctx, patienceKey{}, wire.PatienceOf(env))
+	return workflow.WithValue(ctx, patienceKey{}, protocol.PatienceOf(env))
 }
 
 // machineGone starts the verdict on a queue that nobody polls.
@@ -64,7 +64,7 @@ func (i interrupted) Unwrap() error { return i.error }
 
 // call runs an activity until it has an outcome. It is tried again for as long
 // as workers die under it; an error of its own comes with a verdict and is final.
-func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l limits) (out Out, err error) {
+func call[In, Out any](ctx workflow.Context, a protocol.Activity[In, Out], in In, l limits) (out Out, err error) {
 	l.patience, _ = ctx.Value(patienceKey{}).(time.Duration)
 	options := l.options()
 	options.Summary = summaryOf(a.Name, in)
@@ -74,7 +74,7 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 		cancelled, isCancel := errors.AsType[*temporal.CanceledError](err)
 		failure, failed := errors.AsType[*temporal.ApplicationError](err)
 		switch {
-		case ctx.Err() != nil && (timedOut || isCancel || failed && failure.Type() == wire.WorkerKilled):
+		case ctx.Err() != nil && (timedOut || isCancel || failed && failure.Type() == protocol.WorkerKilled):
 			cut := interrupted{error: ctx.Err()}
 			if isCancel && cancelled.HasDetails() {
 				_ = cancelled.Details(&cut.since) // Without it, no worker counts as there.
@@ -93,7 +93,7 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 		default:
 			// The machine may have been away together with every workflow worker, as in
 			// embedded mode, and be back now.
-			if _, err := call(ctx, wire.Ping, wire.None{}, limits{queue: l.queue, attempt: time.Minute, impatient: true}); err != nil {
+			if _, err := call(ctx, protocol.Ping, protocol.None{}, limits{queue: l.queue, attempt: time.Minute, impatient: true}); err != nil {
 				return out, err
 			}
 		}
@@ -101,7 +101,7 @@ func call[In, Out any](ctx workflow.Context, a wire.Activity[In, Out], in In, l 
 }
 
 func (l limits) options() workflow.ActivityOptions {
-	patience := cmp.Or(l.patience, wire.DefaultPatience)
+	patience := cmp.Or(l.patience, protocol.DefaultPatience)
 	options := workflow.ActivityOptions{
 		TaskQueue:           l.queue,
 		StartToCloseTimeout: 366 * 24 * time.Hour,
@@ -123,14 +123,14 @@ func (l limits) options() workflow.ActivityOptions {
 }
 
 // callStep runs the activity that does a step's work, on the run's machine.
-func callStep[C, Out any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], Out], config C) (Out, error) {
-	return call(ctx, a, wire.Call[C]{Env: h.Env(), StepID: h.ID(), Timeout: h.Timeout(), Config: config}, limits{queue: h.Env().MachineQueue})
+func callStep[C, Out any](ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.Call[C], Out], config C) (Out, error) {
+	return call(ctx, a, protocol.Call[C]{Env: h.Env(), StepID: h.ID(), Timeout: h.Timeout(), Config: config}, limits{queue: h.Env().MachineQueue})
 }
 
 // stopStep asks a step's process to end. A failure needs no answer here: the
 // activity that watches the process meets the same one, and the cleanup follows.
-func stopStep(ctx workflow.Context, h step.Handle, a wire.Activity[wire.StopInput, wire.None], grace time.Duration) {
-	in := wire.StopInput{Env: h.Env(), StepID: h.ID(), Grace: grace, At: h.(*handle).in.FinishAt}
+func stopStep(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.StopInput, protocol.None], grace time.Duration) {
+	in := protocol.StopInput{Env: h.Env(), StepID: h.ID(), Grace: grace, At: h.(*handle).in.FinishAt}
 	if _, err := call(ctx, a, in, limits{queue: h.Env().MachineQueue, attempt: 2 * time.Minute}); err != nil {
 		workflow.GetLogger(ctx).Warn("The step's process could not be told to stop.", "error", err)
 	}
@@ -138,7 +138,7 @@ func stopStep(ctx workflow.Context, h step.Handle, a wire.Activity[wire.StopInpu
 
 // stopWhenAsked passes a finish and a cancel on to a step's process, each with its
 // grace, until the function that it returns is called.
-func stopWhenAsked(ctx workflow.Context, h step.Handle, a wire.Activity[wire.StopInput, wire.None], finish, cancel time.Duration) func() {
+func stopWhenAsked(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.StopInput, protocol.None], finish, cancel time.Duration) func() {
 	ended := false
 	workflow.Go(detached(ctx), func(steady workflow.Context) {
 		if workflow.Await(steady, h.Finishing) == nil && !ended {

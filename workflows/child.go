@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -30,11 +30,11 @@ func (u unfinished) Unwrap() error { return u.cause }
 
 func (u unfinished) Error() string { return u.lacking }
 
-func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output, error) {
+func (w stepWorkflow) run(ctx workflow.Context, in protocol.StepInput) (step.Output, error) {
 	if in.ID == "" {
-		return step.Output{}, verdict.New(result.ExitUsage, "a step is started by "+wire.TestWorkflow)
+		return step.Output{}, verdict.New(result.ExitUsage, "a step is started by "+protocol.TestWorkflow)
 	}
-	h := &handle{in: in, name: wire.StepWorkflowPrefix + w.kind.Name(), finish: workflow.GetSignalChannel(ctx, wire.FinishSignal)}
+	h := &handle{in: in, name: protocol.StepWorkflowPrefix + w.kind.Name(), finish: workflow.GetSignalChannel(ctx, protocol.FinishSignal)}
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for workflow.Await(detached(ctx), func() bool { return h.finish.Len() > 0 }) == nil {
 			h.takeFinish()
@@ -68,7 +68,7 @@ func (w stepWorkflow) run(ctx workflow.Context, in wire.StepInput) (step.Output,
 
 // handle implements step.Handle.
 type handle struct {
-	in         wire.StepInput
+	in         protocol.StepInput
 	name       string
 	finish     workflow.ReceiveChannel
 	nextReport time.Time
@@ -93,13 +93,13 @@ func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	}
 	h.nextReport = now.Add(gap)
 	// A lost report needs no answer: the next one, or the step's end, replaces it.
-	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", wire.ReportSignal, wire.StepReport{ID: h.in.ID, Output: sofar})
+	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", protocol.ReportSignal, protocol.StepReport{ID: h.in.ID, Output: sofar})
 }
 
 // takeFinish never waits in Receive. That takes a signal off the channel before its
 // goroutine runs, so a continue-as-new in the same workflow task would lose it.
 func (h *handle) takeFinish() {
-	for finish := (wire.Finish{}); h.finish.ReceiveAsync(&finish); {
+	for finish := (protocol.Finish{}); h.finish.ReceiveAsync(&finish); {
 		if finish.Asked && !h.in.Finishing {
 			h.in.Finishing, h.in.FinishAt = true, finish.At
 		}

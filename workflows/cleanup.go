@@ -8,8 +8,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -28,14 +28,14 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 			problems = append(problems, reason)
 		}
 	}
-	var end wire.ClusterEnd
+	var end protocol.ClusterEnd
 	if keep && !t.machineGone {
 		end = t.keepCluster(ctx, note)
 	}
 	if t.record.Kept == nil {
 		// The machine keeps its answer for later, when stopping the clusters has ended the run's processes.
 		if !t.machineGone && slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Background }) {
-			_, _ = call(ctx, wire.Examine, t.env, t.onMachine()) // CleanUp meets the same error.
+			_, _ = call(ctx, protocol.Examine, t.env, t.onMachine()) // CleanUp meets the same error.
 		}
 		whileSlow := func() {
 			if last && !t.machineGone {
@@ -52,7 +52,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 		t.collectFaults(ctx)
 	}
 	if t.record.Kept == nil {
-		onMachine, err := call(ctx, wire.CleanUp, t.env, t.onMachine())
+		onMachine, err := call(ctx, protocol.CleanUp, t.env, t.onMachine())
 		t.record.NoWorkerS = onMachine.Absent.Round(time.Second).Seconds()
 		if note(err); end.Code == 0 {
 			t.explain(onMachine)
@@ -66,7 +66,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 
 // explain takes the death of a cluster or a service as the cause. A step or a gate may
 // have failed on it before anything had seen it.
-func (t *testRun) explain(end wire.ClusterEnd) {
+func (t *testRun) explain(end protocol.ClusterEnd) {
 	code, _ := verdict.Of(t.cause)
 	if end.Code != 0 && !t.settled && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
 		t.cause = verdict.New(end.Code, end.Reason)
@@ -75,14 +75,14 @@ func (t *testRun) explain(end wire.ClusterEnd) {
 
 // leave takes the run off an attached cluster, which may have stopped answering. It
 // calls whileSlow if that takes long.
-func (t *testRun) leave(ctx workflow.Context, patient limits, whileSlow func()) (end wire.ClusterEnd, err error) {
-	in := wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
+func (t *testRun) leave(ctx workflow.Context, patient limits, whileSlow func()) (end protocol.ClusterEnd, err error) {
+	in := protocol.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
 	if workflow.GetVersion(ctx, "verdict-first", workflow.DefaultVersion, 1) != 1 {
-		return call(ctx, wire.Leave, in, patient)
+		return call(ctx, protocol.Leave, in, patient)
 	}
 	left := false
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		end, err = call(ctx, wire.Leave, in, patient)
+		end, err = call(ctx, protocol.Leave, in, patient)
 		left = true
 	})
 	waiting, stopTimer := workflow.WithCancel(ctx)
@@ -97,7 +97,7 @@ func (t *testRun) leave(ctx workflow.Context, patient limits, whileSlow func()) 
 // settle gives the run its verdict while the cleanup goes on. If that cannot be saved,
 // it is left to the end.
 func (t *testRun) settle(ctx workflow.Context) {
-	onMachine, err := call(ctx, wire.Examine, t.env, t.onMachine())
+	onMachine, err := call(ctx, protocol.Examine, t.env, t.onMachine())
 	if err != nil || onMachine.Code != 0 {
 		return
 	}
@@ -111,7 +111,7 @@ func (t *testRun) settle(ctx workflow.Context) {
 	t.stopPublishing()
 	code, reason := verdict.Of(t.cause)
 	record := t.record.Ended(code, reason, workflow.Now(ctx))
-	if t.record.Revision = record.Revision; t.save(ctx, wire.SaveInput{Record: record}) != nil {
+	if t.record.Revision = record.Revision; t.save(ctx, protocol.SaveInput{Record: record}) != nil {
 		return
 	}
 	t.record = record

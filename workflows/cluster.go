@@ -6,7 +6,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -16,13 +16,13 @@ import (
 func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	// Every open run has a hold, and nothing about it is urgent. Frequent heartbeats
 	// would make each run dearer the more runs there are.
-	t.watch(ctx, wire.Hold, min(wire.PatienceOf(t.env)/10, time.Minute), abort)
+	t.watch(ctx, protocol.Hold, min(protocol.PatienceOf(t.env)/10, time.Minute), abort)
 	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
 	t.setProgress("preparing the machine")
-	environment, err := call(ctx, wire.Prepare, wire.PrepareInput{Env: t.env, Tools: t.plan.Tools}, slow)
+	environment, err := call(ctx, protocol.Prepare, protocol.PrepareInput{Env: t.env, Tools: t.plan.Tools}, slow)
 	if t.addEnvironment(environment); err == nil && t.env.Kubernetes != nil {
 		t.setProgress("preparing Kubernetes")
-		environment, err = call(ctx, wire.PrepareKubernetes, wire.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
+		environment, err = call(ctx, protocol.PrepareKubernetes, protocol.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
 		t.addEnvironment(environment)
 	}
 	if err != nil || t.plan.Cluster == nil {
@@ -30,16 +30,16 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	}
 	t.setProgress("starting the cluster")
 	t.madeCluster = true
-	var cluster wire.ClusterInfo
-	watcher, in := wire.WatchCluster, wire.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
+	var cluster protocol.ClusterInfo
+	watcher, in := protocol.WatchCluster, protocol.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
 	switch {
 	case in.Cluster.KubeRay != nil:
-		watcher = wire.WatchKubeRay
-		cluster, err = call(ctx, wire.StartKubeRay, wire.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
+		watcher = protocol.WatchKubeRay
+		cluster, err = call(ctx, protocol.StartKubeRay, protocol.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
 	case in.Cluster.Attach != nil:
-		cluster, err = call(ctx, wire.Attach, in, slow)
+		cluster, err = call(ctx, protocol.Attach, in, slow)
 	default:
-		cluster, err = call(ctx, wire.StartCluster, in, slow)
+		cluster, err = call(ctx, protocol.StartCluster, in, slow)
 	}
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 
 // watch runs an activity beside the steps. It ends only by a cancel or with an
 // error, which ends the run.
-func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.None], silence time.Duration, abort func()) {
+func (t *testRun) watch(ctx workflow.Context, a protocol.Activity[step.Env, protocol.None], silence time.Duration, abort func()) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue, silence: silence}); ctx.Err() == nil {
 			t.noteReset(err)
@@ -65,18 +65,18 @@ func (t *testRun) watch(ctx workflow.Context, a wire.Activity[step.Env, wire.Non
 
 // stopClusters removes the run's Ray and all that it has in Kubernetes. It says
 // whether the cluster had died before.
-func (t *testRun) stopClusters(ctx workflow.Context, note func(error), whileSlow func()) (end wire.ClusterEnd) {
+func (t *testRun) stopClusters(ctx workflow.Context, note func(error), whileSlow func()) (end protocol.ClusterEnd) {
 	// What lies beyond the machine has no deadline of its own, so its removal waits for
 	// the machine even after a loss.
 	patient := limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute}
 	var err error
 	if cluster := t.plan.Cluster; cluster != nil && cluster.Local != nil {
-		end, err = call(ctx, wire.StopCluster, t.env, t.onMachine())
+		end, err = call(ctx, protocol.StopCluster, t.env, t.onMachine())
 	} else if cluster != nil && cluster.Attach != nil {
 		end, err = t.leave(ctx, patient, whileSlow)
 	}
 	if note(err); t.env.Kubernetes != nil {
-		onKubernetes, err := call(ctx, wire.CleanUpKubernetes, t.env, patient)
+		onKubernetes, err := call(ctx, protocol.CleanUpKubernetes, t.env, patient)
 		note(err)
 		end = end.And(onKubernetes)
 	}
@@ -84,14 +84,14 @@ func (t *testRun) stopClusters(ctx workflow.Context, note func(error), whileSlow
 }
 
 // keepCluster sets the record's Kept, unless it fails.
-func (t *testRun) keepCluster(ctx workflow.Context, note func(error)) wire.ClusterEnd {
-	in := wire.KeepInput{Env: t.env, For: t.request.Keep}
+func (t *testRun) keepCluster(ctx workflow.Context, note func(error)) protocol.ClusterEnd {
+	in := protocol.KeepInput{Env: t.env, For: t.request.Keep}
 	for _, s := range t.record.Steps {
 		if s.Setup && s.Status == result.Passed && s.Attempt == t.env.Attempt {
 			in.Ready = append(in.Ready, s.ID)
 		}
 	}
-	outcome, err := call(ctx, wire.Keep, in, limits{queue: t.env.MachineQueue, attempt: 15 * time.Minute})
+	outcome, err := call(ctx, protocol.Keep, in, limits{queue: t.env.MachineQueue, attempt: 15 * time.Minute})
 	if note(err); err == nil {
 		t.record.Kept = &outcome.Kept
 	}
@@ -101,11 +101,11 @@ func (t *testRun) keepCluster(ctx workflow.Context, note func(error)) wire.Clust
 // collectFaults replaces the latest faults, which the steps reported, by all of
 // them with their cost.
 func (t *testRun) collectFaults(ctx workflow.Context) {
-	in := wire.FaultsInput{Env: t.env, Skipped: map[string]int{}}
+	in := protocol.FaultsInput{Env: t.env, Skipped: map[string]int{}}
 	for _, s := range t.record.Steps {
 		switch {
 		case s.Status == result.Pending || s.Attempt < t.env.Attempt:
-		case s.Kind == wire.KillPodsKind:
+		case s.Kind == protocol.KillPodsKind:
 			if in.Steps = append(in.Steps, s.ID); t.resolved.Resumed[s.ID].Schedule != nil {
 				in.Skipped[s.ID] = t.resolved.Resumed[s.ID].Schedule.Ticks
 			}
@@ -116,19 +116,19 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 	if len(in.Steps) == 0 {
 		return
 	}
-	all, err := call(ctx, wire.CollectFaults, in, t.waitingForTheStore())
+	all, err := call(ctx, protocol.CollectFaults, in, t.waitingForTheStore())
 	if t.blame(err); err != nil {
 		return
 	}
 	if carried := t.resolved.Start; carried != nil {
-		all = wire.Faults{
+		all = protocol.Faults{
 			Faults: slices.Concat(carried.Faults, all.Faults), Missed: slices.Concat(carried.MissedFaults, all.Missed), Omitted: carried.FaultsOmitted + all.Omitted,
 		}
 	}
 	// The store has none of the faults that other kinds report.
 	ofOtherKind := func(stepID string) bool {
 		s := t.step(stepID)
-		return s != nil && s.Attempt == t.env.Attempt && s.Kind != wire.KillPodsKind
+		return s != nil && s.Attempt == t.env.Attempt && s.Kind != protocol.KillPodsKind
 	}
 	for _, fault := range t.record.Faults {
 		if ofOtherKind(fault.Step) {

@@ -5,8 +5,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -64,8 +64,8 @@ func (d *deadline) timer(ctx workflow.Context) workflow.Future {
 func (d *deadline) extend(ctx workflow.Context, env step.Env) bool {
 	var absent time.Duration
 	if env.Workspace != "" {
-		in := wire.AbsenceInput{Env: env, Since: d.start.Add(d.queued)}
-		absent, d.lost = call(ctx, wire.Absence, in, limits{queue: env.MachineQueue, attempt: time.Minute})
+		in := protocol.AbsenceInput{Env: env, Since: d.start.Add(d.queued)}
+		absent, d.lost = call(ctx, protocol.Absence, in, limits{queue: env.MachineQueue, attempt: time.Minute})
 	}
 	before := d.at
 	d.at = d.start.Add(d.queued + d.timeout.Std() + absent)

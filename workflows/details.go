@@ -9,8 +9,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/markdown"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -78,8 +78,8 @@ func attributesOf(r result.Record) map[string]string {
 		}
 	}
 	return map[string]string{
-		wire.TestAttribute: r.Test, wire.StatusAttribute: string(r.Status), wire.TeamAttribute: r.Team,
-		wire.ReleaseAttribute: cmp.Or(r.Labels["release"], strings.Join(versions, " "), r.Environment["ray_version"]),
+		protocol.TestAttribute: r.Test, protocol.StatusAttribute: string(r.Status), protocol.TeamAttribute: r.Team,
+		protocol.ReleaseAttribute: cmp.Or(r.Labels["release"], strings.Join(versions, " "), r.Environment["ray_version"]),
 	}
 }
 

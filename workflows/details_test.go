@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -24,14 +24,14 @@ func TestTheUIShowsUsersTextAsText(t *testing.T) {
 Last kill: number 7, the head p at 03:04:05 UTC, not whole again yet
 
 As of 2026-01-02 03:04:05 UTC`, detailsOf(record, "step 2", at))
-	assert.Equal(t, "Start cluster", summaryOf(wire.StartCluster.Name, nil))
+	assert.Equal(t, "Start cluster", summaryOf(protocol.StartCluster.Name, nil))
 }
 
 func TestTheReleaseIsTheLabelOrElseWhatIsUnderTest(t *testing.T) {
 	record := result.Record{UnderTest: []string{"image"}, Params: map[string]any{"image": ""}, Environment: map[string]string{"ray_version": "2.54.0"}}
-	assert.Equal(t, "2.54.0", attributesOf(record)[wire.ReleaseAttribute])
+	assert.Equal(t, "2.54.0", attributesOf(record)[protocol.ReleaseAttribute])
 	record.Params["image"] = "ray:nightly"
-	assert.Equal(t, "ray:nightly", attributesOf(record)[wire.ReleaseAttribute])
+	assert.Equal(t, "ray:nightly", attributesOf(record)[protocol.ReleaseAttribute])
 	record.Labels = map[string]string{"release": "rc1"}
-	assert.Equal(t, "rc1", attributesOf(record)[wire.ReleaseAttribute])
+	assert.Equal(t, "rc1", attributesOf(record)[protocol.ReleaseAttribute])
 }

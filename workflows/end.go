@@ -6,8 +6,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -24,7 +24,7 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 	// The save may wait for half an hour, in which the memo must not show an ended step as running.
 	l.progress = "saving the result"
 	l.writeMemo(ctx)
-	err := l.save(ctx, wire.SaveInput{Record: record})
+	err := l.save(ctx, protocol.SaveInput{Record: record})
 	if l.wasReset {
 		return
 	}
@@ -47,12 +47,12 @@ func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failu
 	if code == result.ExitPassed {
 		code, reason = result.ExitStore, "the test passed"
 	}
-	unsaved := record.Ended(code, reason+wire.NotSaved+why, workflow.Now(ctx))
+	unsaved := record.Ended(code, reason+protocol.NotSaved+why, workflow.Now(ctx))
 	if record.Status == result.Passed {
 		record = unsaved
 	}
 	if isMachineGone(failure) {
-		if _, err := call(ctx, wire.SaveElsewhere, wire.SaveInput{Env: l.env, Record: record}, limits{attempt: time.Minute}); err == nil {
+		if _, err := call(ctx, protocol.SaveElsewhere, protocol.SaveInput{Env: l.env, Record: record}, limits{attempt: time.Minute}); err == nil {
 			return record
 		}
 	}
@@ -63,8 +63,8 @@ func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failu
 func (l *ledger) end(ctx workflow.Context, cause error) (result.Record, error) {
 	if l.close(withPatience(detached(ctx), l.env), cause); l.wasReset {
 		next := l.request
-		next.Retry = &wire.Retry{Reset: true, Machine: l.env.MachineQueue}
-		return result.Record{}, workflow.NewContinueAsNewError(ctx, wire.WorkflowOf(l.record.Kind), next)
+		next.Retry = &protocol.Retry{Reset: true, Machine: l.env.MachineQueue}
+		return result.Record{}, workflow.NewContinueAsNewError(ctx, protocol.WorkflowOf(l.record.Kind), next)
 	}
 	return l.outcome(ctx)
 }
@@ -83,12 +83,12 @@ func (l *ledger) outcome(ctx workflow.Context) (result.Record, error) {
 
 // refuse ends a workflow that has made nothing, and has no store to write to. The
 // starter's record stays in the memo.
-func refuse(ctx workflow.Context, req wire.Request, err error) (result.Record, error) {
+func refuse(ctx workflow.Context, req protocol.Request, err error) (result.Record, error) {
 	code, reason := verdict.Of(err)
-	upsertMemo(ctx, map[string]any{wire.MemoStatus: result.StatusOf(code), wire.MemoProgress: "ended", wire.MemoReason: reason, wire.MemoExitCode: code})
+	upsertMemo(ctx, map[string]any{protocol.MemoStatus: result.StatusOf(code), protocol.MemoProgress: "ended", protocol.MemoReason: reason, protocol.MemoExitCode: code})
 	if req.Webhook != nil {
 		info := workflow.GetInfo(ctx)
-		record := wire.Plan{Test: req.Test, Size: req.Size}.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
+		record := protocol.Plan{Test: req.Test, Size: req.Size}.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
 		(&ledger{request: req, record: record.Ended(code, reason, workflow.Now(ctx))}).notify(detached(ctx))
 	}
 	return result.Record{}, verdict.New(code, reason)

@@ -10,7 +10,7 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -21,14 +21,14 @@ func TestAFinishInTheTaskThatContinuesAsNewIsKept(t *testing.T) {
 	})
 	env := new(testsuite.WorkflowTestSuite).NewTestWorkflowEnvironment()
 	env.RegisterDelayedCallback(func() {
-		env.SignalWorkflowSkippingWorkflowTask(wire.FinishSignal, true)
+		env.SignalWorkflowSkippingWorkflowTask(protocol.FinishSignal, true)
 		env.SignalWorkflow("collected", nil)
 	}, time.Minute)
-	env.ExecuteWorkflow(stepWorkflow{kind}.run, wire.StepInput{ID: "endless", Config: []byte("{}")})
+	env.ExecuteWorkflow(stepWorkflow{kind}.run, protocol.StepInput{ID: "endless", Config: []byte("{}")})
 
 	next, ok := errors.AsType[*workflow.ContinueAsNewError](env.GetWorkflowError())
 	require.True(t, ok, env.GetWorkflowError())
-	var in wire.StepInput
+	var in protocol.StepInput
 	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(next.Input, &in))
 	require.True(t, in.Finishing)
 }

@@ -9,18 +9,18 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/markdown"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 // openGroup begins the record of a suite or a bisect, whose plan has a Kind and no steps.
 // The workflow then ends with the ledger's `end`, or after an error here with `refuse`.
-func openGroup(ctx workflow.Context, req wire.Request, plan wire.Plan) (*ledger, error) {
+func openGroup(ctx workflow.Context, req protocol.Request, plan protocol.Plan) (*ledger, error) {
 	steady := detached(ctx)
 	req = asRestarted(ctx, req)
-	resolved, err := begin(steady, wire.ClaimGroup, wire.GroupInput{Request: req, Plan: plan}, req.Retry)
+	resolved, err := begin(steady, protocol.ClaimGroup, protocol.GroupInput{Request: req, Plan: plan}, req.Retry)
 	if err != nil {
 		return nil, err
 	}
@@ -32,10 +32,10 @@ func openGroup(ctx workflow.Context, req wire.Request, plan wire.Plan) (*ledger,
 
 // runMember runs a test as a child, and waits for its cleanup also after a cancel. Only
 // a run that passed has its perf metrics given.
-func runMember(ctx workflow.Context, id string, req wire.Request) (result.Member, []result.PerfMetric) {
+func runMember(ctx workflow.Context, id string, req protocol.Request) (result.Member, []result.PerfMetric) {
 	began := workflow.Now(ctx).UTC()
 	if req.Retry == nil && wasReset(ctx) {
-		req.Retry = &wire.Retry{} // The execution before may have run it.
+		req.Retry = &protocol.Retry{} // The execution before may have run it.
 	}
 	var record result.Record
 	run := func() error {
@@ -44,7 +44,7 @@ func runMember(ctx workflow.Context, id string, req wire.Request) (result.Member
 			WaitForCancellation: true,
 			ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
 			StaticSummary:       markdown.Text(strings.TrimSpace(req.Test + " " + req.Size)),
-		}), wire.TestWorkflow, req).Get(ctx, &record)
+		}), protocol.TestWorkflow, req).Get(ctx, &record)
 	}
 	err := run()
 	// Somebody may be retrying it by itself. Its next attempt then takes that one's pass, if it is one.

@@ -6,8 +6,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -19,8 +19,8 @@ func (t *testRun) showGates(ctx workflow.Context) {
 		return
 	}
 	t.judged = true
-	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
-	t.record.Gates, _ = call(ctx, wire.Judge, in, limits{attempt: time.Minute}) // Without them, the cause stands alone.
+	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
+	t.record.Gates, _ = call(ctx, protocol.Judge, in, limits{attempt: time.Minute}) // Without them, the cause stands alone.
 	if t.record.Gates == nil {
 		t.record.Gates = []result.Gate{}
 	}
@@ -35,8 +35,8 @@ func (t *testRun) judge(ctx workflow.Context) {
 	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
 		return
 	}
-	in := wire.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
-	gates, err := call(ctx, wire.Judge, in, limits{attempt: time.Minute})
+	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
+	gates, err := call(ctx, protocol.Judge, in, limits{attempt: time.Minute})
 	if err == nil && t.plan.NoRegression != nil {
 		var compared []result.Gate
 		compared, err = t.compare(ctx)

@@ -7,9 +7,9 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/shell"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/shell"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -35,8 +35,8 @@ type ledger struct {
 	record   result.Record
 	progress string
 	// request is the workflow's input, and resolved has the links.
-	request  wire.Request
-	resolved wire.Resolved
+	request  protocol.Request
+	resolved protocol.Resolved
 	env      step.Env
 	// previous is the attempt before, in a retry of a suite or a bisect.
 	previous *result.Record
@@ -60,7 +60,7 @@ func (l *ledger) step(id string) *result.Step {
 func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress, true }
 
 // newLedger begins the record of an attempt, with what that keeps of the one before.
-func newLedger(ctx workflow.Context, req wire.Request, resolved wire.Resolved) *ledger {
+func newLedger(ctx workflow.Context, req protocol.Request, resolved protocol.Resolved) *ledger {
 	record := resolved.Plan.NewRecord(resolved.Env.RunID, resolved.Env.Attempt, req.Labels, workflow.GetInfo(ctx).WorkflowStartTime)
 	if resolved.Start != nil {
 		record = *resolved.Start
@@ -112,7 +112,7 @@ func (l *ledger) startPublishing(ctx workflow.Context) {
 			l.changed = false
 			l.record.Revision++
 			l.writeMemo(ctx)
-			if err := l.save(ctx, wire.SaveInput{Record: l.record}); err != nil && !l.closed {
+			if err := l.save(ctx, protocol.SaveInput{Record: l.record}); err != nil && !l.closed {
 				workflow.GetLogger(ctx).Warn("The result so far was not saved.", "error", err)
 			}
 			if info.GetCurrentHistorySize() > slowDownAtBytes {
@@ -134,12 +134,12 @@ func (p *publishPace) take(now time.Time) time.Duration {
 	return p.usedUntil.Sub(now)
 }
 
-func (l *ledger) save(ctx workflow.Context, in wire.SaveInput) error {
+func (l *ledger) save(ctx workflow.Context, in protocol.SaveInput) error {
 	bounds := l.onMachine()
 	if in.Env = l.env; in.Record.ExitCode != nil {
 		bounds = l.waitingForTheStore()
 	}
-	_, err := call(ctx, wire.SaveRecord, in, bounds)
+	_, err := call(ctx, protocol.SaveRecord, in, bounds)
 	l.noteReset(err)
 	return err
 }
@@ -147,12 +147,12 @@ func (l *ledger) save(ctx workflow.Context, in wire.SaveInput) error {
 // waitingForTheStore leaves it to the activity when to give up on that.
 func (l *ledger) waitingForTheStore() limits {
 	bounds := l.onMachine()
-	bounds.attempt += wire.LongestStoreWait
+	bounds.attempt += protocol.LongestStoreWait
 	return bounds
 }
 
 func (l *ledger) noteReset(err error) {
-	if _, reason := verdict.Of(err); reason == wire.WasReset {
+	if _, reason := verdict.Of(err); reason == protocol.WasReset {
 		l.wasReset = true
 	}
 }
@@ -160,15 +160,15 @@ func (l *ledger) noteReset(err error) {
 func (l *ledger) writeMemo(ctx workflow.Context) {
 	r := l.record
 	memo := map[string]any{
-		wire.MemoTest: r.Test, wire.MemoStatus: r.Status, wire.MemoProgress: l.progress, wire.MemoReason: r.Reason,
-		wire.MemoResults: l.env.Results, wire.MemoLink: l.resolved.Link, wire.MemoRecord: r, wire.MemoMachine: l.env.MachineQueue,
-		wire.MemoLogs: l.resolved.LogsLink,
+		protocol.MemoTest: r.Test, protocol.MemoStatus: r.Status, protocol.MemoProgress: l.progress, protocol.MemoReason: r.Reason,
+		protocol.MemoResults: l.env.Results, protocol.MemoLink: l.resolved.Link, protocol.MemoRecord: r, protocol.MemoMachine: l.env.MachineQueue,
+		protocol.MemoLogs: l.resolved.LogsLink,
 	}
 	if r.ExitCode != nil {
-		memo[wire.MemoReport] = l.resolved.ReportLink
+		memo[protocol.MemoReport] = l.resolved.ReportLink
 	}
 	if r.ExitCode != nil && r.Status != result.Passed {
-		memo[wire.MemoRetry] = "longhaul retry " + shell.Word(r.ID)
+		memo[protocol.MemoRetry] = "longhaul retry " + shell.Word(r.ID)
 	}
 	upsertMemo(ctx, memo)
 	l.index(ctx)

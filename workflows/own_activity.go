@@ -5,8 +5,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -15,7 +15,7 @@ func (h *handle) CallActivity(ctx workflow.Context, name string, in, out any) er
 	if err != nil {
 		return verdict.Newf(result.ExitError, "the input of the activity %s cannot be written as JSON: %v", name, err)
 	}
-	output, err := callStep(ctx, h, wire.OwnActivity(h.name, name), json.RawMessage(input))
+	output, err := callStep(ctx, h, protocol.OwnActivity(h.name, name), json.RawMessage(input))
 	if err != nil || len(output) == 0 {
 		return err
 	}

@@ -3,15 +3,15 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 // compare gives the gate no_regression, and puts its comparison in the record.
 func (t *testRun) compare(ctx workflow.Context) ([]result.Gate, error) {
-	in := wire.RegressionInput{Env: t.env, Record: t.record, Gate: *t.plan.NoRegression}
+	in := protocol.RegressionInput{Env: t.env, Record: t.record, Gate: *t.plan.NoRegression}
 	in.Record.Faults, in.Record.MissedFaults = nil, nil
-	out, err := call(ctx, wire.JudgeRegression, in, t.onMachine())
+	out, err := call(ctx, protocol.JudgeRegression, in, t.onMachine())
 	if err != nil {
 		return nil, err
 	}

@@ -92,6 +92,6 @@ func recordedOwnKinds() []step.Kind {
 func TestWorkflowsAndStarterLinkNoCodeThatDoesTheWork(t *testing.T) {
 	linked, err := exec.Command("go", "list", "-deps", ".", "../starter").Output()
 	require.NoError(t, err)
-	require.Contains(t, string(linked), "longhaul/internal/wire")
-	assert.NotRegexp(t, `k8s\.io/client-go|aws-sdk-go|longhaul/activities|longhaul/internal/(generator|proc|store)`, string(linked))
+	require.Contains(t, string(linked), "longhaul/internal/protocol")
+	assert.NotRegexp(t, `k8s\.io/client-go|aws-sdk-go|longhaul/activities|longhaul/internal/(load/generator|machine|store)`, string(linked))
 }

@@ -3,7 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -14,8 +14,8 @@ func command(ctx workflow.Context, h step.Handle, config step.Command) (step.Out
 	defer func() { ended = true }()
 	workflow.Go(detached(ctx), func(steady workflow.Context) {
 		if ctx.Done().Receive(steady, nil); !ended {
-			stopStep(steady, h, wire.StopCommand, wire.CommandGrace)
+			stopStep(steady, h, protocol.StopCommand, protocol.CommandGrace)
 		}
 	})
-	return callStep(detached(ctx), h, wire.RunCommand, config)
+	return callStep(detached(ctx), h, protocol.RunCommand, config)
 }

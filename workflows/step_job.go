@@ -5,8 +5,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -14,11 +14,11 @@ import (
 // job answers a finish or a cancel by stopping the Ray job, not its follower, so
 // the log and the metrics so far are still collected.
 func job(ctx workflow.Context, h step.Handle, config step.Job) (step.Output, error) {
-	defer stopWhenAsked(ctx, h, wire.StopJob, time.Minute, 0)()
-	in := wire.FollowInput{Call: wire.Call[step.Job]{Env: h.Env(), StepID: h.ID(), Config: config}}
+	defer stopWhenAsked(ctx, h, protocol.StopJob, time.Minute, 0)()
+	in := protocol.FollowInput{Call: protocol.Call[step.Job]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	var sofar step.Output
 	for {
-		followed, err := call(detached(ctx), wire.FollowJob, in, limits{queue: h.Env().MachineQueue})
+		followed, err := call(detached(ctx), protocol.FollowJob, in, limits{queue: h.Env().MachineQueue})
 		if err != nil {
 			return sofar, err
 		}

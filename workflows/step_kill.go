@@ -8,8 +8,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -19,8 +19,8 @@ const pickAhead = 3 * time.Second
 
 type killer struct {
 	h  step.Handle
-	in wire.Call[step.KillPods]
-	wire.Schedule
+	in protocol.Call[step.KillPods]
+	protocol.Schedule
 }
 
 // killPods ends when its duration has passed and the cluster has recovered from every kill.
@@ -28,7 +28,7 @@ func killPods(ctx workflow.Context, h step.Handle, config step.KillPods) (step.O
 	if config.Seed == 0 {
 		config.Seed = int64(crc32.ChecksumIEEE([]byte(h.Env().RunID+"/"+h.ID()))) + 1
 	}
-	k := &killer{h: h, in: wire.Call[step.KillPods]{Env: h.Env(), StepID: h.ID(), Config: config}}
+	k := &killer{h: h, in: protocol.Call[step.KillPods]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	err := h.Resume(&k.Schedule)
 	if slices.Sort(k.Recoveries); err == nil {
 		err = k.run(ctx)
@@ -48,7 +48,7 @@ func (k *killer) run(ctx workflow.Context) error {
 	config := k.in.Config
 	if k.Start.IsZero() {
 		if len(config.After) > 0 {
-			if _, err := callStep(ctx, k.h, wire.AwaitLoads, config); err != nil {
+			if _, err := callStep(ctx, k.h, protocol.AwaitLoads, config); err != nil {
 				return unfinishedIfCancelled(ctx, err, "the load was not being measured yet")
 			}
 		}
@@ -101,14 +101,14 @@ func (k *killer) waitUntil(ctx workflow.Context, until time.Time) error {
 
 // killOne picks first, so the victim is in the history and a retry spares its replacement.
 func (k *killer) killOne(ctx workflow.Context, due time.Time) error {
-	kill := wire.Kill{Call: k.in, Index: k.Ticks + 1, Role: wire.RoleWorker, Due: due}
+	kill := protocol.Kill{Call: k.in, Index: k.Ticks + 1, Role: protocol.RoleWorker, Due: due}
 	if config := k.in.Config; config.Selector != nil {
-		kill.Role = wire.RoleSelected
+		kill.Role = protocol.RoleSelected
 	} else if config.HeadEvery > 0 && kill.Index%config.HeadEvery == 0 {
-		kill.Role = wire.RoleHead
+		kill.Role = protocol.RoleHead
 	}
 	onMachine := limits{queue: k.in.Env.MachineQueue, attempt: 15 * time.Minute}
-	kill, err := call(ctx, wire.PickVictim, kill, onMachine)
+	kill, err := call(ctx, protocol.PickVictim, kill, onMachine)
 	if err == nil {
 		err = pause(ctx, due.Sub(workflow.Now(ctx)), "Wait until the kill is due")
 	}
@@ -116,7 +116,7 @@ func (k *killer) killOne(ctx workflow.Context, due time.Time) error {
 		return err
 	}
 	// No cancel reaches the delete, so a pod that was killed is always on record.
-	outcome, err := call(detached(ctx), wire.DeleteVictim, kill, onMachine)
+	outcome, err := call(detached(ctx), protocol.DeleteVictim, kill, onMachine)
 	if err != nil {
 		return err
 	}
@@ -126,8 +126,8 @@ func (k *killer) killOne(ctx workflow.Context, due time.Time) error {
 }
 
 func (k *killer) takeRecoveries(ctx workflow.Context, until time.Time) error {
-	in := wire.RecoveryInput{Call: k.in, Open: k.Open, Until: until}
-	recoveries, err := call(ctx, wire.AwaitRecovery, in, limits{queue: k.in.Env.MachineQueue})
+	in := protocol.RecoveryInput{Call: k.in, Open: k.Open, Until: until}
+	recoveries, err := call(ctx, protocol.AwaitRecovery, in, limits{queue: k.in.Env.MachineQueue})
 	if err != nil {
 		return unfinishedIfCancelled(ctx, err, fmt.Sprintf("the cluster had not recovered from kill %d", k.Open[0]))
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -14,30 +14,30 @@ import (
 // chaos fakes a cluster on which the kills in misses are missed, and kill n takes n seconds to heal.
 type chaos struct {
 	*harness
-	misses   map[int]wire.Miss
+	misses   map[int]protocol.Miss
 	neverFor int
-	kills    []wire.Kill
+	kills    []protocol.Kill
 }
 
 func newChaos(t *testing.T) *chaos {
 	c := &chaos{harness: newHarness(t)}
-	fake(c.harness, wire.PickVictim, func(kill wire.Kill) (wire.Kill, error) { return kill, nil })
-	fake(c.harness, wire.DeleteVictim, func(kill wire.Kill) (wire.KillOutcome, error) {
+	fake(c.harness, protocol.PickVictim, func(kill protocol.Kill) (protocol.Kill, error) { return kill, nil })
+	fake(c.harness, protocol.DeleteVictim, func(kill protocol.Kill) (protocol.KillOutcome, error) {
 		if miss, missed := c.misses[kill.Index]; missed {
-			return wire.KillOutcome{Missed: &result.MissedFault{Index: kill.Index, Role: kill.Role, Reason: miss.Reason}, Infra: miss.Infra}, nil
+			return protocol.KillOutcome{Missed: &result.MissedFault{Index: kill.Index, Role: kill.Role, Reason: miss.Reason}, Infra: miss.Infra}, nil
 		}
 		c.kills = append(c.kills, kill)
-		return wire.KillOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index, Role: kill.Role}}, nil
+		return protocol.KillOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index, Role: kill.Role}}, nil
 	})
-	fake(c.harness, wire.AwaitRecovery, func(in wire.RecoveryInput) ([]wire.Recovery, error) {
+	fake(c.harness, protocol.AwaitRecovery, func(in protocol.RecoveryInput) ([]protocol.Recovery, error) {
 		if in.Open[0] == c.neverFor {
-			return []wire.Recovery{{Index: c.neverFor, Code: 40, Reason: "never whole"}}, nil
+			return []protocol.Recovery{{Index: c.neverFor, Code: 40, Reason: "never whole"}}, nil
 		}
-		return []wire.Recovery{{Index: in.Open[0], AfterS: float64(in.Open[0])}}, nil
+		return []protocol.Recovery{{Index: in.Open[0], AfterS: float64(in.Open[0])}}, nil
 	})
-	fake(c.harness, wire.CollectFaults, nil)
-	fake(c.harness, wire.StartKubeRay, nil)
-	c.pending(wire.WatchKubeRay)
+	fake(c.harness, protocol.CollectFaults, nil)
+	fake(c.harness, protocol.StartKubeRay, nil)
+	c.pending(protocol.WatchKubeRay)
 	return c
 }
 
@@ -55,7 +55,7 @@ func TestTheScheduleDoesNotDrift(t *testing.T) {
 	}, metrics)
 	for i, kill := range c.kills {
 		assert.Equal(t, time.Duration(i)*time.Minute, kill.Due.Sub(c.kills[0].Due))
-		assert.Equal(t, i%6 == 5, kill.Role == wire.RoleHead)
+		assert.Equal(t, i%6 == 5, kill.Role == protocol.RoleHead)
 	}
 }
 
@@ -67,17 +67,17 @@ func TestAScheduleGoesOnInANewHistory(t *testing.T) {
 }
 
 func TestAPassNeedsNineKillsInTenAndTheHead(t *testing.T) {
-	away, none := wire.Miss{Reason: "away", Infra: true}, wire.Miss{Reason: "none"}
+	away, none := protocol.Miss{Reason: "away", Infra: true}, protocol.Miss{Reason: "none"}
 	for _, want := range []struct {
-		misses map[int]wire.Miss
+		misses map[int]protocol.Miss
 		code   int
 		reason string
 	}{
-		{map[int]wire.Miss{3: none}, 0, ""},
-		{map[int]wire.Miss{3: away, 4: away}, 17, "kill_pods: only 8 of the 10 planned kills happened, and a pass needs 90% (kill 4 was missed: away)"},
-		{map[int]wire.Miss{2: none, 3: none, 4: away}, 40, "kill_pods: only 7 of the 10 planned kills happened, and a pass needs 90% (kill 4 was missed: away)"},
-		{map[int]wire.Miss{6: away}, 17, "kill_pods: no planned kill of the head happened (kill 6 was missed: away)"},
-		{map[int]wire.Miss{6: none}, 40, "kill_pods: no planned kill of the head happened (kill 6 was missed: none)"},
+		{map[int]protocol.Miss{3: none}, 0, ""},
+		{map[int]protocol.Miss{3: away, 4: away}, 17, "kill_pods: only 8 of the 10 planned kills happened, and a pass needs 90% (kill 4 was missed: away)"},
+		{map[int]protocol.Miss{2: none, 3: none, 4: away}, 40, "kill_pods: only 7 of the 10 planned kills happened, and a pass needs 90% (kill 4 was missed: away)"},
+		{map[int]protocol.Miss{6: away}, 17, "kill_pods: no planned kill of the head happened (kill 6 was missed: away)"},
+		{map[int]protocol.Miss{6: none}, 40, "kill_pods: no planned kill of the head happened (kill 6 was missed: none)"},
 	} {
 		c := newChaos(t)
 		c.misses = want.misses
@@ -95,17 +95,17 @@ func TestNoKillFollowsOneThatNeverHeals(t *testing.T) {
 
 func TestAFinishEndsAnOpenEndedSchedule(t *testing.T) {
 	c := newChaos(t)
-	c.RegisterDelayedCallback(func() { c.SignalWorkflow(wire.FinishSignal, true) }, 150*time.Second)
+	c.RegisterDelayedCallback(func() { c.SignalWorkflow(protocol.FinishSignal, true) }, 150*time.Second)
 	assert.EqualValues(t, 3, c.runKills("duration: forever", 0)["planned"])
 }
 
 func TestKillsWaitForTheLoadBesideThem(t *testing.T) {
 	c := newChaos(t)
-	fake(c.harness, wire.AwaitLoads, func(in wire.Call[step.KillPods]) (wire.None, error) {
-		return wire.None{}, step.InfraError("asked for %v", in.Config.After)
+	fake(c.harness, protocol.AwaitLoads, func(in protocol.Call[step.KillPods]) (protocol.None, error) {
+		return protocol.None{}, step.InfraError("asked for %v", in.Config.After)
 	})
-	fake(c.harness, wire.CollectLoad, func(wire.CollectInput) (wire.Collected, error) { return wire.Collected{Ended: true}, nil })
-	fake(c.harness, wire.StopLoad, nil)
+	fake(c.harness, protocol.CollectLoad, func(protocol.CollectInput) (protocol.Collected, error) { return protocol.Collected{Ended: true}, nil })
+	fake(c.harness, protocol.StopLoad, nil)
 	c.run("{cluster: kuberay, steps: [parallel: [load: {url: /, duration: 1s}, kill_pods: {duration: 1m}]]}", 12)
 	assert.Equal(t, "kill_pods: asked for [load]", c.saved.Reason)
 	assert.Empty(t, c.kills)
@@ -113,11 +113,11 @@ func TestKillsWaitForTheLoadBesideThem(t *testing.T) {
 
 func TestAScheduleThatWasCutGoesOnForTheTimeThatRemains(t *testing.T) {
 	c := newChaos(t)
-	c.resumed = &wire.Schedule{Ticks: 6, Kills: 6, Recoveries: []float64{99, 1}}
+	c.resumed = &protocol.Schedule{Ticks: 6, Kills: 6, Recoveries: []float64{99, 1}}
 	c.resumed.Earlier = c.resumed.Segments(1, time.Time{}, time.Time{})
 	metrics := c.runKills("duration: 10m, head_every: 8, continuous: false", 0)
 	assert.Equal(t, []any{10.0, 1.0, 99.0}, []any{metrics["kills"], metrics["head_kills"], metrics["recovery_max_s"]})
-	assert.Equal(t, []any{4, 7, wire.RoleHead}, []any{len(c.kills), c.kills[0].Index, c.kills[1].Role})
+	assert.Equal(t, []any{4, 7, protocol.RoleHead}, []any{len(c.kills), c.kills[0].Index, c.kills[1].Role})
 	assert.Equal(t, 4*time.Minute, c.saved.EndedAt.Sub(c.saved.StartedAt).Round(time.Minute))
 	assert.Equal(t, map[string]float64{"planned": 4, "kills": 4}, c.saved.Steps[0].Segments[1].Metrics)
 	assert.Empty(t, c.saved.PerfMetrics)

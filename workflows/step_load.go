@@ -5,8 +5,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -22,13 +22,13 @@ func load(ctx workflow.Context, h step.Handle, config step.Load) (step.Output, e
 	if err := h.Resume(&state); err != nil {
 		return step.Output{}, err
 	}
-	defer stopWhenAsked(ctx, h, wire.StopLoad, wire.FinishGrace(config), wire.AbortGrace(config))()
+	defer stopWhenAsked(ctx, h, protocol.StopLoad, protocol.FinishGrace(config), protocol.AbortGrace(config))()
 
-	in := wire.CollectInput{Call: wire.Call[step.Load]{Env: h.Env(), StepID: h.ID(), Config: config}}
+	in := protocol.CollectInput{Call: protocol.Call[step.Load]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	var sofar step.Output
 	for {
 		in.Chunk = state.Collected + 1
-		collected, err := call(detached(ctx), wire.CollectLoad, in, limits{queue: h.Env().MachineQueue, attempt: 10 * time.Minute})
+		collected, err := call(detached(ctx), protocol.CollectLoad, in, limits{queue: h.Env().MachineQueue, attempt: 10 * time.Minute})
 		if err != nil {
 			return sofar, err
 		}

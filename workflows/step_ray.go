@@ -5,21 +5,21 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 func waitNodes(ctx workflow.Context, h step.Handle, config step.WaitNodes) (step.Output, error) {
-	return awaitRay(ctx, h, wire.WaitNodes, config, result.ExitNodesTimeout)
+	return awaitRay(ctx, h, protocol.WaitNodes, config, result.ExitNodesTimeout)
 }
 
 func serve(ctx workflow.Context, h step.Handle, config step.Serve) (step.Output, error) {
-	return awaitRay(ctx, h, wire.Serve, config, result.ExitStepFailed)
+	return awaitRay(ctx, h, protocol.Serve, config, result.ExitStepFailed)
 }
 
 // awaitRay runs an activity that waits for the cluster, and times it.
-func awaitRay[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], wire.Waited], config C, timeoutCode int) (step.Output, error) {
+func awaitRay[C any](ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.Call[C], protocol.Waited], config C, timeoutCode int) (step.Output, error) {
 	began := workflow.Now(ctx)
 	waited, err := waitFor(ctx, h, a, config, timeoutCode)
 	if err == nil {
@@ -29,7 +29,7 @@ func awaitRay[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.C
 }
 
 // waitFor gives a timeout the code and what was still lacking.
-func waitFor[C any](ctx workflow.Context, h step.Handle, a wire.Activity[wire.Call[C], wire.Waited], config C, timeoutCode int) (wire.Waited, error) {
+func waitFor[C any](ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.Call[C], protocol.Waited], config C, timeoutCode int) (protocol.Waited, error) {
 	waited, err := callStep(ctx, h, a, config)
 	if waited.Lacking != "" {
 		err = interrupted{error: workflow.ErrCanceled, since: waited.Since}

@@ -6,26 +6,26 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 func scale(ctx workflow.Context, h step.Handle, config step.Scale) (step.Output, error) {
-	return awaitRay(ctx, h, wire.Scale, wire.ScaleGoal{Scale: config}, result.ExitNodesTimeout)
+	return awaitRay(ctx, h, protocol.Scale, protocol.ScaleGoal{Scale: config}, result.ExitNodesTimeout)
 }
 
 // actors keeps the counts that have ended, whatever becomes of the next.
 func actors(ctx workflow.Context, h step.Handle, config step.Actors) (sofar step.Output, err error) {
 	for i, count := range config.Counts {
-		goal := wire.ScaleGoal{BesideHead: true, Scale: step.Scale{
+		goal := protocol.ScaleGoal{BesideHead: true, Scale: step.Scale{
 			CPUs: float64(count) * *config.CPUsPerActor, Step: config.ScaleStep, StallTimeout: config.StallTimeout,
 		}}
-		if _, err := awaitRay(ctx, h, wire.Scale, goal, result.ExitNodesTimeout); err != nil {
+		if _, err := awaitRay(ctx, h, protocol.Scale, goal, result.ExitNodesTimeout); err != nil {
 			return sofar, err
 		}
-		round := wire.ActorsRound{Actors: config, Count: count}
-		waited, err := waitFor(ctx, h, wire.RunActors, round, result.ExitStepFailed)
+		round := protocol.ActorsRound{Actors: config, Count: count}
+		waited, err := waitFor(ctx, h, protocol.RunActors, round, result.ExitStepFailed)
 		if err != nil {
 			return sofar, err
 		}
@@ -34,7 +34,7 @@ func actors(ctx workflow.Context, h step.Handle, config step.Actors) (sofar step
 			own.nextReport = time.Time{} // A count is saved when it ends.
 		}
 		if h.Report(ctx, sofar); i+1 < len(config.Counts) {
-			if _, err := callStep(ctx, h, wire.CoolDown, round); err != nil {
+			if _, err := callStep(ctx, h, protocol.CoolDown, round); err != nil {
 				return sofar, unfinishedIfCancelled(ctx, err, fmt.Sprintf("the %d actors were not yet gone", count))
 			}
 		}

@@ -11,9 +11,9 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/markdown"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -22,11 +22,11 @@ import (
 const maxOutputs = 1 << 20
 
 // runStep runs a step or a group. Until gives, once it has, when the sibling that the step runs until ended.
-func (t *testRun) runStep(ctx workflow.Context, s wire.Step, until func() time.Time) error {
+func (t *testRun) runStep(ctx workflow.Context, s protocol.Step, until func() time.Time) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.Kind == wire.ParallelKind {
+	if s.Kind == protocol.ParallelKind {
 		return t.runParallel(ctx, s)
 	}
 	entry := t.step(s.ID)
@@ -36,9 +36,9 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, until func() time.T
 	entry.Status, entry.StartedAt = result.Running, workflow.Now(ctx).UTC()
 	t.showSteps()
 
-	out, err := t.runChild(ctx, s, func() wire.Finish {
+	out, err := t.runChild(ctx, s, func() protocol.Finish {
 		at := until()
-		return wire.Finish{Asked: !at.IsZero() || s.OpenEnded && t.finishing, At: at}
+		return protocol.Finish{Asked: !at.IsZero() || s.OpenEnded && t.finishing, At: at}
 	})
 	encoded, _ := json.Marshal(out) // It has just come out of JSON.
 	if t.outputSize += len(encoded); t.outputSize > maxOutputs {
@@ -54,7 +54,7 @@ func (t *testRun) runStep(ctx workflow.Context, s wire.Step, until func() time.T
 	}
 	t.takeOutput(entry, out)
 	// The figures of a step that was cut short are no basis for comparing releases.
-	if err == nil || s.Kind == wire.ActorsKind {
+	if err == nil || s.Kind == protocol.ActorsKind {
 		t.takePerfMetrics(entry, out.PerfMetrics)
 	}
 	if err != nil {
@@ -71,30 +71,30 @@ func (t *testRun) takePerfMetrics(entry *result.Step, metrics []result.PerfMetri
 	t.record.PerfMetrics = append(t.record.PerfMetrics, metrics...)
 }
 
-func (t *testRun) runChild(ctx workflow.Context, s wire.Step, finish func() wire.Finish) (step.Output, error) {
-	in := wire.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: finish().Asked}
+func (t *testRun) runChild(ctx workflow.Context, s protocol.Step, finish func() protocol.Finish) (step.Output, error) {
+	in := protocol.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: finish().Asked}
 	if resumed, ok := t.resolved.Resumed[s.ID]; ok {
 		if in.Config = resumed.Config; resumed.Schedule != nil {
 			in.State, _ = json.Marshal(resumed.Schedule) // It has come out of JSON.
 		}
 	}
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:          wire.StepWorkflowID(t.env.RunID, t.env.Attempt, s.ID),
+		WorkflowID:          protocol.StepWorkflowID(t.env.RunID, t.env.Attempt, s.ID),
 		WaitForCancellation: true,
 		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
 		StaticSummary:       markdown.Text(strings.TrimSuffix(s.ID+": "+s.Kind, ": "+s.ID)),
-	}), wire.StepWorkflowPrefix+s.Kind, in)
+	}), protocol.StepWorkflowPrefix+s.Kind, in)
 
 	// Each wait ends early on a cancel, which the child is sent as well.
 	if workflow.Await(ctx, func() bool { return child.IsReady() || !in.Finishing && finish().Asked }) == nil && !child.IsReady() {
-		_ = child.SignalChildWorkflow(ctx, wire.FinishSignal, finish()) // It fails only if the step has ended.
+		_ = child.SignalChildWorkflow(ctx, protocol.FinishSignal, finish()) // It fails only if the step has ended.
 		_ = workflow.Await(ctx, child.IsReady)
 	}
 	if !child.IsReady() {
 		steady, stopTimer := workflow.NewDisconnectedContext(ctx)
 		defer stopTimer()
 		// This covers a machine that has gone away. Past it, the step's code is at fault.
-		grace := max(3*wire.PatienceOf(t.env), wire.DefaultPatience)
+		grace := max(3*protocol.PatienceOf(t.env), protocol.DefaultPatience)
 		// After a reset, the step's end may have been told to the execution before.
 		if ended, _ := awaitFor(steady, grace, "Wait for the cancelled step to end", func() bool { return child.IsReady() || t.wasReset }); !ended {
 			return step.Output{}, verdict.Newf(result.ExitError, "it did not end within %s of its cancel", step.Duration(grace))
@@ -110,7 +110,7 @@ func (t *testRun) runChild(ctx workflow.Context, s wire.Step, finish func() wire
 }
 
 // runParallel runs the members side by side. The first to fail cancels the others.
-func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
+func (t *testRun) runParallel(parent workflow.Context, group protocol.Step) error {
 	ctx, deadline, abort := withDeadline(parent, t.env, workflow.Now(parent), group.Timeout)
 	defer abort()
 	var ended []string
@@ -138,9 +138,9 @@ func (t *testRun) runParallel(parent workflow.Context, group wire.Step) error {
 }
 
 // endOf gives when a member of a group, which may be a group itself, has ended.
-func (t *testRun) endOf(group wire.Step, memberID string) (end time.Time) {
-	member := slices.IndexFunc(group.Members, func(s wire.Step) bool { return s.ID == memberID })
-	for _, leaf := range wire.Leaves(group.Members[member : member+1]) {
+func (t *testRun) endOf(group protocol.Step, memberID string) (end time.Time) {
+	member := slices.IndexFunc(group.Members, func(s protocol.Step) bool { return s.ID == memberID })
+	for _, leaf := range protocol.Leaves(group.Members[member : member+1]) {
 		if ended := t.step(leaf.ID).EndedAt; ended.After(end) {
 			end = ended
 		}

@@ -9,9 +9,9 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -27,7 +27,7 @@ const (
 // suiteRun is the state of the Suite workflow.
 type suiteRun struct {
 	*ledger
-	plan    wire.SuitePlan
+	plan    protocol.SuitePlan
 	running int
 	// finishing is set by `longhaul finish`, and holds for the runs that begin later too.
 	finishing bool
@@ -35,8 +35,8 @@ type suiteRun struct {
 
 // suite runs each test of a suite as a child, whatever becomes of the others, and
 // gives one verdict. A retry keeps those that have passed.
-func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
-	plan, err := call(detached(ctx), wire.PlanSuite, req, limits{attempt: 5 * time.Minute})
+func suite(ctx workflow.Context, req protocol.Request) (result.Record, error) {
+	plan, err := call(detached(ctx), protocol.PlanSuite, req, limits{attempt: 5 * time.Minute})
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
@@ -68,7 +68,7 @@ func suite(ctx workflow.Context, req wire.Request) (result.Record, error) {
 func (s *suiteRun) listMembers() {
 	for _, m := range s.plan.Members {
 		member := result.Member{
-			ID: wire.MemberID(s.record.ID, m.Name), Name: m.Name, Test: m.Test, Team: m.Team, Size: m.Request.Size,
+			ID: protocol.MemberID(s.record.ID, m.Name), Name: m.Name, Test: m.Test, Team: m.Team, Size: m.Request.Size,
 			Unstable: m.Unstable, Status: result.Pending,
 		}
 		if s.previous != nil {
@@ -115,14 +115,14 @@ func (s *suiteRun) runMembers(ctx workflow.Context) {
 }
 
 // requestOf gives a run the suite's store and labels. The webhook is only the suite's.
-func (s *suiteRun) requestOf(m wire.SuiteMember) wire.Request {
+func (s *suiteRun) requestOf(m protocol.SuiteMember) protocol.Request {
 	req := s.plan.RequestOf(m)
 	req.Results, req.Keep, req.Labels = s.request.Results, s.request.Keep, map[string]string{"suite": s.record.ID}
 	for _, name := range workflow.DeterministicKeys(s.request.Labels) {
 		req.Labels[name] = s.request.Labels[name]
 	}
 	if s.request.Retry != nil || s.record.Attempt > 1 {
-		req.Retry = &wire.Retry{}
+		req.Retry = &protocol.Retry{}
 	}
 	return req
 }
@@ -131,11 +131,11 @@ func (s *suiteRun) requestOf(m wire.SuiteMember) wire.Request {
 func (s *suiteRun) passOnFinish(ctx workflow.Context) {
 	for {
 		finish := false
-		workflow.GetSignalChannel(ctx, wire.FinishSignal).Receive(ctx, &finish)
+		workflow.GetSignalChannel(ctx, protocol.FinishSignal).Receive(ctx, &finish)
 		s.finishing = s.finishing || finish
 		for _, member := range s.record.Runs {
 			if finish && member.Status == result.Running {
-				_ = workflow.SignalExternalWorkflow(ctx, member.ID, "", wire.FinishSignal, true) // It fails only if the run has ended.
+				_ = workflow.SignalExternalWorkflow(ctx, member.ID, "", protocol.FinishSignal, true) // It fails only if the run has ended.
 			}
 		}
 	}

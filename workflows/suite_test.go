@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -50,20 +50,20 @@ func TestTheGravestStableRunDecidesASuitesVerdict(t *testing.T) {
 // runSuite runs a test with one `act` step for each config. Those that fail are unstable.
 // It is finished after an hour.
 func (h *harness) runSuite(maxParallel int, timeout time.Duration, acts ...act) (record result.Record, err error) {
-	plan := wire.SuitePlan{Plan: wire.Plan{Test: "suite", Kind: result.KindSuite, Timeout: step.Duration(timeout)}, MaxParallel: maxParallel}
+	plan := protocol.SuitePlan{Plan: protocol.Plan{Test: "suite", Kind: result.KindSuite, Timeout: step.Duration(timeout)}, MaxParallel: maxParallel}
 	for i, a := range acts {
 		source := fmt.Sprintf("steps: [{id: s%d, act: {lasts: %s, fails: %q}}]", i, a.Lasts, a.Fails)
 		if a.Lasts == step.Forever {
 			source = fmt.Sprintf("steps: [{id: s%d, sleep: forever}]", i)
 		}
-		plan.Add(wire.SuiteMember{Name: fmt.Sprint("t", i), Unstable: a.Fails != "", Request: wire.Request{Test: "t.yaml", Source: source}})
+		plan.Add(protocol.SuiteMember{Name: fmt.Sprint("t", i), Unstable: a.Fails != "", Request: protocol.Request{Test: "t.yaml", Source: source}})
 	}
-	fake(h, wire.PlanSuite, func(wire.Request) (wire.SuitePlan, error) { return plan, nil })
-	fake(h, wire.ClaimGroup, func(in wire.GroupInput) (wire.Resolved, error) {
-		return wire.Resolved{Plan: in.Plan, Env: step.Env{RunID: "suite", Attempt: 1, MachineQueue: "machine"}}, nil
+	fake(h, protocol.PlanSuite, func(protocol.Request) (protocol.SuitePlan, error) { return plan, nil })
+	fake(h, protocol.ClaimGroup, func(in protocol.GroupInput) (protocol.Resolved, error) {
+		return protocol.Resolved{Plan: in.Plan, Env: step.Env{RunID: "suite", Attempt: 1, MachineQueue: "machine"}}, nil
 	})
-	h.RegisterDelayedCallback(func() { h.SignalWorkflow(wire.FinishSignal, true) }, time.Hour)
-	h.ExecuteWorkflow(wire.SuiteWorkflow, wire.Request{Test: "suite"})
+	h.RegisterDelayedCallback(func() { h.SignalWorkflow(protocol.FinishSignal, true) }, time.Hour)
+	h.ExecuteWorkflow(protocol.SuiteWorkflow, protocol.Request{Test: "suite"})
 	err = h.GetWorkflowResult(&record)
 	return record, err
 }

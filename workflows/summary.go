@@ -9,52 +9,52 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
 // summaries say in the Temporal UI what an activity does, where its name does not.
 var summaries = map[string]string{
-	wire.Resolve.Name:           "Read the test, and check the store",
-	wire.ClaimGroup.Name:        "Take the id in the store",
-	wire.Judge.Name:             "Judge the gates",
-	wire.Prepare.Name:           "Ready the machine and its tools",
-	wire.Ping.Name:              "See whether the machine is back",
-	wire.Hold.Name:              "Look after the run on its machine",
-	wire.Keep.Name:              "Leave the cluster for inspection",
-	wire.Absence.Name:           "Ask for how long the run had no worker",
-	wire.Examine.Name:           "Look whether what the commands left running was lost",
-	wire.CleanUp.Name:           "End the run's processes, and remove its files",
-	wire.SaveElsewhere.Name:     "Save the verdict from another machine",
-	wire.Attach.Name:            "Reach the running cluster",
-	wire.Leave.Name:             "Take the run's jobs and apps off the cluster",
-	wire.WaitNodes.Name:         "Wait for the nodes",
-	wire.Serve.Name:             "Deploy, and wait for every replica",
-	wire.Scale.Name:             "Grow the cluster",
-	wire.CoolDown.Name:          "Wait until the actors are gone",
-	wire.Check.Name:             "Send one request, and check the reply",
-	wire.StopLoad.Name:          "Stop the load",
-	wire.RunCommand.Name:        "Run the command",
-	wire.StopCommand.Name:       "Stop the command",
-	wire.PrepareKubernetes.Name: "Check Kubernetes, and pull the images",
-	wire.CleanUpKubernetes.Name: "Remove the run's objects from Kubernetes",
-	wire.AwaitLoads.Name:        "Wait until the load is being measured",
-	wire.AwaitRecovery.Name:     "Wait until the cluster is whole again",
-	wire.CollectFaults.Name:     "Work out what each kill cost",
-	wire.Sweep.Name:             "Remove what closed runs have left",
+	protocol.Resolve.Name:           "Read the test, and check the store",
+	protocol.ClaimGroup.Name:        "Take the id in the store",
+	protocol.Judge.Name:             "Judge the gates",
+	protocol.Prepare.Name:           "Ready the machine and its tools",
+	protocol.Ping.Name:              "See whether the machine is back",
+	protocol.Hold.Name:              "Look after the run on its machine",
+	protocol.Keep.Name:              "Leave the cluster for inspection",
+	protocol.Absence.Name:           "Ask for how long the run had no worker",
+	protocol.Examine.Name:           "Look whether what the commands left running was lost",
+	protocol.CleanUp.Name:           "End the run's processes, and remove its files",
+	protocol.SaveElsewhere.Name:     "Save the verdict from another machine",
+	protocol.Attach.Name:            "Reach the running cluster",
+	protocol.Leave.Name:             "Take the run's jobs and apps off the cluster",
+	protocol.WaitNodes.Name:         "Wait for the nodes",
+	protocol.Serve.Name:             "Deploy, and wait for every replica",
+	protocol.Scale.Name:             "Grow the cluster",
+	protocol.CoolDown.Name:          "Wait until the actors are gone",
+	protocol.Check.Name:             "Send one request, and check the reply",
+	protocol.StopLoad.Name:          "Stop the load",
+	protocol.RunCommand.Name:        "Run the command",
+	protocol.StopCommand.Name:       "Stop the command",
+	protocol.PrepareKubernetes.Name: "Check Kubernetes, and pull the images",
+	protocol.CleanUpKubernetes.Name: "Remove the run's objects from Kubernetes",
+	protocol.AwaitLoads.Name:        "Wait until the load is being measured",
+	protocol.AwaitRecovery.Name:     "Wait until the cluster is whole again",
+	protocol.CollectFaults.Name:     "Work out what each kill cost",
+	protocol.Sweep.Name:             "Remove what closed runs have left",
 }
 
 var capital = regexp.MustCompile(`\B[A-Z]`)
 
 func summaryOf(activity string, in any) string {
 	switch in := in.(type) {
-	case wire.SaveInput:
+	case protocol.SaveInput:
 		if in.Record.ExitCode == nil {
 			return "Save the result so far"
 		}
 		return "Save the verdict: " + string(in.Record.Status)
-	case wire.CollectInput:
+	case protocol.CollectInput:
 		return fmt.Sprintf("Collect part %d of the load's figures", in.Chunk)
-	case wire.Kill:
+	case protocol.Kill:
 		if in.Victim != nil {
 			return fmt.Sprintf("Kill %d: delete the %s %s", in.Index, in.Role, in.Victim.Name)
 		} else if in.Miss != nil {

@@ -7,19 +7,19 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 // sweep removes what closed runs have left: first on any machine, and then on each that such a run was on.
-func sweep(ctx workflow.Context, req wire.SweepRequest) (wire.Swept, error) {
-	all, err := call(ctx, wire.Sweep, req, limits{attempt: time.Hour})
+func sweep(ctx workflow.Context, req protocol.SweepRequest) (protocol.Swept, error) {
+	all, err := call(ctx, protocol.Sweep, req, limits{attempt: time.Hour})
 	if err != nil {
 		return all, verdict.Bare(err)
 	}
 	for _, queue := range all.Machines {
-		swept, err := call(ctx, wire.Sweep, req, limits{queue: queue, attempt: time.Hour, impatient: true})
+		swept, err := call(ctx, protocol.Sweep, req, limits{queue: queue, attempt: time.Hour, impatient: true})
 		// A machine that is gone has taken its processes along, and its objects were found above.
 		if _, reason := verdict.Of(err); isMachineGone(err) {
 			all.Unreached = append(all.Unreached, queue)

@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -17,7 +17,7 @@ import (
 // testRun is the state of one attempt of the Test workflow.
 type testRun struct {
 	*ledger
-	plan wire.Plan
+	plan protocol.Plan
 	// cause is why the run cannot pass. The first one stands.
 	cause error
 	// finishing is set by `longhaul finish`.
@@ -62,13 +62,13 @@ func (t *testRun) blame(err error) {
 func (t *testRun) listen(ctx workflow.Context) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for finish := false; ; t.finishing = t.finishing || finish {
-			workflow.GetSignalChannel(ctx, wire.FinishSignal).Receive(ctx, &finish)
+			workflow.GetSignalChannel(ctx, protocol.FinishSignal).Receive(ctx, &finish)
 		}
 	})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
-			var report wire.StepReport
-			workflow.GetSignalChannel(ctx, wire.ReportSignal).Receive(ctx, &report)
+			var report protocol.StepReport
+			workflow.GetSignalChannel(ctx, protocol.ReportSignal).Receive(ctx, &report)
 			if entry := t.step(report.ID); entry != nil && entry.Status == result.Running {
 				t.takeOutput(entry, report.Output)
 			}

@@ -20,8 +20,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -32,10 +32,10 @@ type harness struct {
 	t *testing.T
 	// faults makes an activity fail so many times.
 	faults           map[string]fault
-	end              wire.ClusterEnd
+	end              protocol.ClusterEnd
 	absent, patience time.Duration
 	// resumed is the schedule that the step kill_pods goes on with.
-	resumed *wire.Schedule
+	resumed *protocol.Schedule
 
 	mu    sync.Mutex
 	calls map[string]int
@@ -47,7 +47,7 @@ type fault struct {
 	times int
 }
 
-func fake[In, Out any](h *harness, a wire.Activity[In, Out], run func(In) (Out, error)) {
+func fake[In, Out any](h *harness, a protocol.Activity[In, Out], run func(In) (Out, error)) {
 	h.RegisterActivityWithOptions(func(_ context.Context, in In) (out Out, err error) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -100,41 +100,41 @@ func newHarness(t *testing.T) *harness {
 	kinds, err := Kinds(step.NewKind("act", runAct))
 	require.NoError(t, err)
 	Register(h, kinds)
-	fake(h, wire.Resolve, func(req wire.Request) (wire.Resolved, error) {
+	fake(h, protocol.Resolve, func(req protocol.Request) (protocol.Resolved, error) {
 		plan, err := catalog.Resolve(req, kinds)
-		resumed := map[string]wire.Resumed{}
+		resumed := map[string]protocol.Resumed{}
 		if h.resumed != nil {
-			resumed[wire.KillPodsKind] = wire.Resumed{Config: plan.Steps[0].Config, Schedule: h.resumed}
+			resumed[protocol.KillPodsKind] = protocol.Resumed{Config: plan.Steps[0].Config, Schedule: h.resumed}
 		}
-		return wire.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Workspace: "/w", Patience: step.Duration(h.patience)}}, err
+		return protocol.Resolved{Plan: plan, Resumed: resumed, Env: step.Env{RunID: "run", Attempt: 1, MachineQueue: "machine", Workspace: "/w", Patience: step.Duration(h.patience)}}, err
 	})
-	fake(h, wire.SaveRecord, func(in wire.SaveInput) (wire.None, error) {
+	fake(h, protocol.SaveRecord, func(in protocol.SaveInput) (protocol.None, error) {
 		if in.Record.Revision > h.saved.Revision {
 			h.saved = in.Record
 		}
-		return wire.None{}, nil
+		return protocol.None{}, nil
 	})
-	fake(h, wire.Prepare, nil)
-	fake(h, wire.Ping, nil)
-	h.pending(wire.Hold)
-	fake(h, wire.Absence, func(wire.AbsenceInput) (time.Duration, error) { return h.absent, nil })
-	fake(h, wire.CleanUp, func(step.Env) (wire.ClusterEnd, error) { return wire.ClusterEnd{Absent: h.absent}, nil })
-	fake(h, wire.Check, nil)
-	fake(h, wire.StartCluster, nil)
-	fake(h, wire.StopCluster, func(step.Env) (wire.ClusterEnd, error) { return h.end, nil })
-	h.pending(wire.WatchCluster)
+	fake(h, protocol.Prepare, nil)
+	fake(h, protocol.Ping, nil)
+	h.pending(protocol.Hold)
+	fake(h, protocol.Absence, func(protocol.AbsenceInput) (time.Duration, error) { return h.absent, nil })
+	fake(h, protocol.CleanUp, func(step.Env) (protocol.ClusterEnd, error) { return protocol.ClusterEnd{Absent: h.absent}, nil })
+	fake(h, protocol.Check, nil)
+	fake(h, protocol.StartCluster, nil)
+	fake(h, protocol.StopCluster, func(step.Env) (protocol.ClusterEnd, error) { return h.end, nil })
+	h.pending(protocol.WatchCluster)
 	return h
 }
 
 // pending makes a watch last until it is cancelled.
-func (h *harness) pending(a wire.Activity[step.Env, wire.None]) {
-	fake(h, a, func(step.Env) (wire.None, error) { return wire.None{}, activity.ErrResultPending })
+func (h *harness) pending(a protocol.Activity[step.Env, protocol.None]) {
+	fake(h, a, func(step.Env) (protocol.None, error) { return protocol.None{}, activity.ErrResultPending })
 }
 
 // run requires an exit code, and gives the saved record's statuses by step.
 func (h *harness) run(source string, code int) map[string]result.Status {
 	h.t.Helper()
-	h.ExecuteWorkflow(wire.TestWorkflow, wire.Request{Test: "t.yaml", Source: source})
+	h.ExecuteWorkflow(protocol.TestWorkflow, protocol.Request{Test: "t.yaml", Source: source})
 	got, reason := verdict.Of(h.GetWorkflowError())
 	require.Equal(h.t, code, got, reason)
 	statuses := map[string]result.Status{}
@@ -143,7 +143,7 @@ func (h *harness) run(source string, code int) map[string]result.Status {
 	}
 	if code != result.ExitInvalidInput {
 		assert.Equal(h.t, code, *h.saved.ExitCode)
-		assert.Positive(h.t, h.calls[wire.CleanUp.Name])
+		assert.Positive(h.t, h.calls[protocol.CleanUp.Name])
 	}
 	return statuses
 }
@@ -159,7 +159,7 @@ func TestAnErrorsTypeDecidesTheVerdict(t *testing.T) {
 func TestAnInvalidTestMakesNothing(t *testing.T) {
 	h := newHarness(t)
 	h.run("steps: [nap: 1s]", 11)
-	assert.Equal(t, map[string]int{wire.Resolve.Name: 1}, h.calls)
+	assert.Equal(t, map[string]int{protocol.Resolve.Name: 1}, h.calls)
 }
 
 func TestAFailedMemberCancelsTheOthers(t *testing.T) {
@@ -184,7 +184,7 @@ func TestUntilEndsWithItsSibling(t *testing.T) {
 
 func TestFinishEndsOnlyOpenEndedSteps(t *testing.T) {
 	h := newHarness(t)
-	h.RegisterDelayedCallback(func() { h.SignalWorkflow(wire.FinishSignal, true) }, time.Hour)
+	h.RegisterDelayedCallback(func() { h.SignalWorkflow(protocol.FinishSignal, true) }, time.Hour)
 	h.run("steps: [sleep: forever, act: {lasts: 2h}, sleep: forever]", 0)
 	assert.Equal(t, 3*time.Hour, h.saved.EndedAt.Sub(h.saved.StartedAt).Round(time.Minute))
 }
@@ -231,19 +231,19 @@ func TestACancelledStepIsAwaitedForAsLongAsItsMachine(t *testing.T) {
 func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
 	unpolled := temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	h := newHarness(t)
-	h.faults = map[string]fault{wire.Check.Name: {unpolled, 1}, wire.Ping.Name: {unpolled, 1}}
+	h.faults = map[string]fault{protocol.Check.Name: {unpolled, 1}, protocol.Ping.Name: {unpolled, 1}}
 	h.run("steps: [check: http://127.0.0.1/]", 16)
 	assert.Equal(t, "check: no worker polls the machine's queue machine", h.saved.Reason)
 
 	back := newHarness(t)
-	back.faults = map[string]fault{wire.Check.Name: {unpolled, 3}}
+	back.faults = map[string]fault{protocol.Check.Name: {unpolled, 3}}
 	back.run("steps: [check: http://127.0.0.1/]", 0)
-	assert.Equal(t, 3, back.calls[wire.Ping.Name], "a machine that comes back is waited for afresh each time")
+	assert.Equal(t, 3, back.calls[protocol.Ping.Name], "a machine that comes back is waited for afresh each time")
 }
 
 func TestAnOpenEndedRunHoldsItsProcessesWhateverItsStepsDo(t *testing.T) {
 	h := newHarness(t)
-	h.faults = map[string]fault{wire.Hold.Name: {verdict.New(16, "the workspace is gone"), 1}}
+	h.faults = map[string]fault{protocol.Hold.Name: {verdict.New(16, "the workspace is gone"), 1}}
 	assert.NotEqual(t, result.Passed, h.run("steps: [sleep: forever]", 16)["sleep"])
 	assert.Equal(t, "the workspace is gone", h.saved.Reason)
 }
@@ -251,7 +251,7 @@ func TestAnOpenEndedRunHoldsItsProcessesWhateverItsStepsDo(t *testing.T) {
 func TestAFailedCleanupHidesNoVerdict(t *testing.T) {
 	for fails, code := range map[string]int{"nothing": 0, "product": 40} {
 		h := newHarness(t)
-		h.faults = map[string]fault{wire.CleanUp.Name: {step.InfraError("busy"), 1}}
+		h.faults = map[string]fault{protocol.CleanUp.Name: {step.InfraError("busy"), 1}}
 		h.run("steps: [act: {fails: "+fails+"}]", code)
 		assert.Equal(t, "busy", h.saved.CleanupError)
 	}
@@ -260,10 +260,10 @@ func TestAFailedCleanupHidesNoVerdict(t *testing.T) {
 func TestTheVerdictIsSavedWhileACleanupWaits(t *testing.T) {
 	for fails, code := range map[string]int{"nothing": 0, "product": 40} {
 		h := newHarness(t)
-		fake(h, wire.Attach, nil)
-		fake(h, wire.Examine, nil)
-		fake(h, wire.Leave, nil)
-		h.OnActivity(wire.Leave.Name, mock.Anything, mock.Anything).After(6*time.Minute).Return(wire.ClusterEnd{Left: "jobs may be left"}, nil)
+		fake(h, protocol.Attach, nil)
+		fake(h, protocol.Examine, nil)
+		fake(h, protocol.Leave, nil)
+		h.OnActivity(protocol.Leave.Name, mock.Anything, mock.Anything).After(6*time.Minute).Return(protocol.ClusterEnd{Left: "jobs may be left"}, nil)
 		var early result.Record
 		h.RegisterDelayedCallback(func() { early = h.saved }, time.Minute)
 		h.run("{cluster: {attach: {address: 'http://127.0.0.1:8265'}}, steps: [act: {fails: "+fails+"}]}", code)
@@ -275,7 +275,7 @@ func TestTheVerdictIsSavedWhileACleanupWaits(t *testing.T) {
 func TestADeadClusterExplainsAFailedStep(t *testing.T) {
 	for _, fails := range []string{"nothing", "product"} {
 		h := newHarness(t)
-		h.end = wire.ClusterEnd{Code: 16, Reason: "the cluster was lost"}
+		h.end = protocol.ClusterEnd{Code: 16, Reason: "the cluster was lost"}
 		h.run("{cluster: local, steps: [act: {fails: "+fails+"}]}", 16)
 		assert.Equal(t, "the cluster was lost", h.saved.Reason)
 	}
@@ -284,8 +284,8 @@ func TestADeadClusterExplainsAFailedStep(t *testing.T) {
 func TestAWeekOfReportsIsThinnedOut(t *testing.T) {
 	h := newHarness(t)
 	h.run("steps: [act: {lasts: 7d}]", 0)
-	assert.Greater(t, h.calls[wire.SaveRecord.Name], 100)
-	assert.Less(t, h.calls[wire.SaveRecord.Name], 500)
+	assert.Greater(t, h.calls[protocol.SaveRecord.Name], 100)
+	assert.Less(t, h.calls[protocol.SaveRecord.Name], 500)
 }
 
 func TestQuickStepsShareTheirSavesAndNoneIsLeftOut(t *testing.T) {
@@ -297,7 +297,7 @@ func TestQuickStepsShareTheirSavesAndNoneIsLeftOut(t *testing.T) {
 	h.RegisterDelayedCallback(func() {
 		assert.Equal(t, result.Passed, h.saved.Steps[99].Status)
 		assert.Equal(t, result.Running, h.saved.Steps[100].Status)
-		assert.InDelta(t, publishBurst+10, h.calls[wire.SaveRecord.Name], 2, "the burst, and one for each second")
+		assert.InDelta(t, publishBurst+10, h.calls[protocol.SaveRecord.Name], 2, "the burst, and one for each second")
 	}, 10*time.Second+2*publishGap)
 	h.run(source+"  - sleep: 1h\n", 0)
 	assert.Greater(t, h.saved.EndedAt.Sub(h.saved.StartedAt), time.Hour)
@@ -306,22 +306,22 @@ func TestQuickStepsShareTheirSavesAndNoneIsLeftOut(t *testing.T) {
 func TestATimeoutOnAMachineThatIsGoneIsAnInfrastructureError(t *testing.T) {
 	h := newHarness(t)
 	unpolled := fault{temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil), 1}
-	h.faults = map[string]fault{wire.CleanUp.Name: unpolled, wire.Ping.Name: unpolled}
+	h.faults = map[string]fault{protocol.CleanUp.Name: unpolled, protocol.Ping.Name: unpolled}
 	h.run("{timeout: 1h, steps: [sleep: 2h]}", 16)
 }
 
 func TestAJobThatWasFinishedUnheardDoesNotPass(t *testing.T) {
 	h := newHarness(t)
-	fake(h, wire.FollowJob, func(wire.FollowInput) (wire.Followed, error) {
-		return wire.Followed{Ended: true, Stopped: true, Unheard: true}, nil
+	fake(h, protocol.FollowJob, func(protocol.FollowInput) (protocol.Followed, error) {
+		return protocol.Followed{Ended: true, Stopped: true, Unheard: true}, nil
 	})
 	h.run("{cluster: local, steps: [job: {run: x, duration: forever}]}", 17)
 }
 
 func TestAFailedGateStandsIfTheComparisonCannotBeMade(t *testing.T) {
 	h := newHarness(t)
-	fake(h, wire.Judge, func(wire.JudgeInput) ([]result.Gate, error) { return []result.Gate{{Reason: "too slow"}}, nil })
-	fake(h, wire.JudgeRegression, func(wire.RegressionInput) (out wire.RegressionOutcome, _ error) {
+	fake(h, protocol.Judge, func(protocol.JudgeInput) ([]result.Gate, error) { return []result.Gate{{Reason: "too slow"}}, nil })
+	fake(h, protocol.JudgeRegression, func(protocol.RegressionInput) (out protocol.RegressionOutcome, _ error) {
 		return out, step.InfraError("no store")
 	})
 	h.run("{steps: [check: {url: 'http://127.0.0.1/', metrics: true}], gates: [check.n > 2], no_regression: {last: 5}}", 41)
@@ -330,9 +330,9 @@ func TestAFailedGateStandsIfTheComparisonCannotBeMade(t *testing.T) {
 
 func TestTheWebhookHearsOfARunThatCouldNotBegin(t *testing.T) {
 	h := newHarness(t)
-	h.faults = map[string]fault{wire.Resolve.Name: {verdict.New(18, "no bucket"), 1}}
+	h.faults = map[string]fault{protocol.Resolve.Name: {verdict.New(18, "no bucket"), 1}}
 	var sent result.Record
-	fake(h, wire.Notify, func(in wire.NotifyInput) (wire.None, error) { sent = in.Record; return wire.None{}, nil })
-	h.ExecuteWorkflow(wire.TestWorkflow, wire.Request{Test: "soak", Webhook: &wire.Webhook{Env: "URL"}})
+	fake(h, protocol.Notify, func(in protocol.NotifyInput) (protocol.None, error) { sent = in.Record; return protocol.None{}, nil })
+	h.ExecuteWorkflow(protocol.TestWorkflow, protocol.Request{Test: "soak", Webhook: &protocol.Webhook{Env: "URL"}})
 	assert.Equal(t, []any{"soak", result.InfraError, "no bucket"}, []any{sent.Test, sent.Status, sent.Reason})
 }

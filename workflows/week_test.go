@@ -16,8 +16,8 @@ import (
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/weektest"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/weektest"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -30,25 +30,25 @@ func TestAWeekWithTenThousandKills(t *testing.T) {
 	require.NoError(t, err)
 	Register(env, kinds)
 	week := &weektest.Week{Queue: "machine", Chunk: func() {}}
-	week.Plan, err = catalog.Resolve(wire.Request{Test: "week.yaml", Source: weektest.Source}, kinds)
+	week.Plan, err = catalog.Resolve(protocol.Request{Test: "week.yaml", Source: weektest.Source}, kinds)
 	require.NoError(t, err)
 	week.Register(env)
 	h := &harness{TestWorkflowEnvironment: env, calls: map[string]int{}}
-	h.pending(wire.Hold)
-	h.pending(wire.WatchKubeRay)
-	env.OnActivity(wire.CollectLoad.Name, mock.Anything, mock.Anything).After(time.Minute).Return(func(context.Context, wire.CollectInput) (wire.Collected, error) {
-		return wire.Collected{Output: weektest.LoadOutput(), Ended: week.Kills.Load() == weektest.Kills}, nil
+	h.pending(protocol.Hold)
+	h.pending(protocol.WatchKubeRay)
+	env.OnActivity(protocol.CollectLoad.Name, mock.Anything, mock.Anything).After(time.Minute).Return(func(context.Context, protocol.CollectInput) (protocol.Collected, error) {
+		return protocol.Collected{Output: weektest.LoadOutput(), Ended: week.Kills.Load() == weektest.Kills}, nil
 	})
 	saves, largest := 0, 0
 	env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, args converter.EncodedValues) {
-		if info.ActivityType.Name == wire.SaveRecord.Name {
+		if info.ActivityType.Name == protocol.SaveRecord.Name {
 			var input json.RawMessage
 			assert.NoError(t, args.Get(&input))
 			saves, largest = saves+1, max(largest, len(input))
 		}
 	})
 
-	env.ExecuteWorkflow(wire.TestWorkflow, wire.Request{})
+	env.ExecuteWorkflow(protocol.TestWorkflow, protocol.Request{})
 	var record result.Record
 	require.NoError(t, env.GetWorkflowResult(&record))
 	assert.Equal(t, 7*24*time.Hour, record.EndedAt.Sub(record.StartedAt).Round(time.Hour))

@@ -9,7 +9,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -22,8 +22,8 @@ func Kinds(extra ...step.Kind) (*step.Registry, error) {
 		step.NewKind("check", check),
 		step.NewKind("warm_up", warmUp),
 		step.NewKind("load", load),
-		step.NewKind(wire.KillPodsKind, killPods),
-		step.NewKind(wire.ActorsKind, actors),
+		step.NewKind(protocol.KillPodsKind, killPods),
+		step.NewKind(protocol.ActorsKind, actors),
 		step.NewKind("job", job),
 		step.NewKind("command", command),
 		step.NewKind("sleep", sleep),
@@ -34,11 +34,11 @@ func Kinds(extra ...step.Kind) (*step.Registry, error) {
 func Register(r interface {
 	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)
 }, kinds *step.Registry) {
-	r.RegisterWorkflowWithOptions(test, workflow.RegisterOptions{Name: wire.TestWorkflow})
-	r.RegisterWorkflowWithOptions(suite, workflow.RegisterOptions{Name: wire.SuiteWorkflow})
-	r.RegisterWorkflowWithOptions(bisect, workflow.RegisterOptions{Name: wire.BisectWorkflow})
-	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: wire.SweepWorkflow})
+	r.RegisterWorkflowWithOptions(test, workflow.RegisterOptions{Name: protocol.TestWorkflow})
+	r.RegisterWorkflowWithOptions(suite, workflow.RegisterOptions{Name: protocol.SuiteWorkflow})
+	r.RegisterWorkflowWithOptions(bisect, workflow.RegisterOptions{Name: protocol.BisectWorkflow})
+	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: protocol.SweepWorkflow})
 	for _, kind := range kinds.Kinds() {
-		r.RegisterWorkflowWithOptions(stepWorkflow{kind}.run, workflow.RegisterOptions{Name: wire.StepWorkflowPrefix + kind.Name()})
+		r.RegisterWorkflowWithOptions(stepWorkflow{kind}.run, workflow.RegisterOptions{Name: protocol.StepWorkflowPrefix + kind.Name()})
 	}
 }

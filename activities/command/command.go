@@ -9,32 +9,32 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/outputjson"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Register adds the activities to a machine's worker.
-func Register(r host.Registry, h host.Host) {
+func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
-	host.Register(r, wire.RunCommand, host.Patient(a.run))
-	host.Register(r, wire.StopCommand, a.stop)
+	machine.Register(r, protocol.RunCommand, machine.Patient(a.run))
+	machine.Register(r, protocol.StopCommand, a.stop)
 }
 
-type activities struct{ host host.Host }
+type activities struct{ host machine.Host }
 
-func processOf(run host.Run, stepID string) proc.Process {
-	return run.Processes().Process(host.CommandPrefix + stepID)
+func processOf(run machine.Run, stepID string) proc.Process {
+	return run.Processes().Process(machine.CommandPrefix + stepID)
 }
 
 // run starts the script and waits for its end. A second call finds the process,
 // or how it ended, and never starts it again.
-func (a activities) run(ctx context.Context, in wire.Call[step.Command]) (step.Output, error) {
+func (a activities) run(ctx context.Context, in protocol.Call[step.Command]) (step.Output, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
 		return step.Output{}, err
@@ -54,7 +54,7 @@ func (a activities) run(ctx context.Context, in wire.Call[step.Command]) (step.O
 
 	log := run.StepLog(in.StepID, process.Output())
 	state, err := run.Await(ctx, process, log, func() {
-		host.Show(ctx, wire.Live{Message: disk.LastLine(process.Output())})
+		machine.Show(ctx, protocol.Live{Message: disk.LastLine(process.Output())})
 	})
 	if err != nil {
 		return step.Output{}, err
@@ -73,7 +73,7 @@ func (a activities) run(ctx context.Context, in wire.Call[step.Command]) (step.O
 // judge says who is to blame for a command's end, given its log and the reading of its output.
 func judge(state proc.State, log string, timeout step.Duration, readErr error) error {
 	exit := state.Exit
-	if err := host.Vanished("the command", state); err != nil {
+	if err := machine.Vanished("the command", state); err != nil {
 		return err
 	}
 	switch {
@@ -93,7 +93,7 @@ func judge(state proc.State, log string, timeout step.Duration, readErr error) e
 	}
 }
 
-func specOf(run host.Run, in wire.Call[step.Command], metricsFile string) (proc.Spec, error) {
+func specOf(run machine.Run, in protocol.Call[step.Command], metricsFile string) (proc.Spec, error) {
 	var cluster []string
 	if _, err := disk.ReadJSON(run.ClusterEnv(), &cluster); err != nil {
 		return proc.Spec{}, err
@@ -111,7 +111,7 @@ func specOf(run host.Run, in wire.Call[step.Command], metricsFile string) (proc.
 		Args: shellArgs(string(in.Config.Run)), Dir: dir,
 		Env: append(env, outputjson.Variable+"="+metricsFile), Linger: true,
 		// The keeper holds it to its timeout also while no worker does.
-		Timeout: in.Timeout.Std(), Grace: wire.CommandGrace,
+		Timeout: in.Timeout.Std(), Grace: protocol.CommandGrace,
 	}, nil
 }
 
@@ -135,10 +135,10 @@ func readMetrics(path string, exit proc.Exit) (step.Output, error) {
 }
 
 // stop ends the script, which ends run. A second call does nothing.
-func (a activities) stop(ctx context.Context, in wire.StopInput) (wire.None, error) {
+func (a activities) stop(ctx context.Context, in protocol.StopInput) (protocol.None, error) {
 	run, err := a.host.Open(in.Env)
 	if err == nil {
 		err = processOf(run, in.StepID).Stop(ctx, in.Grace)
 	}
-	return wire.None{}, err
+	return protocol.None{}, err
 }

@@ -9,23 +9,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/home"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 func runScript(t *testing.T, cache, script string) (step.Output, error) {
-	h := host.Host{Home: home.Home{Dir: t.TempDir(), Cache: cache}}
+	h := machine.Host{Home: home.Home{Dir: t.TempDir(), Cache: cache}}
 	root, err := h.Home.Workspaces()
 	require.NoError(t, err)
-	w := host.NewWorkspace(root, "run", 1)
+	w := machine.NewWorkspace(root, "run", 1)
 	require.NoError(t, w.Create())
 	defer func() { assert.NoError(t, w.Remove(context.Background())) }()
 	env := step.Env{RunID: "run", Attempt: 1, Workspace: string(w), Dir: t.TempDir(), Results: filepath.Join(h.Home.Dir, "results")}
 	require.NoError(t, os.WriteFile(filepath.Join(env.Dir, "product.sh"), []byte("./missing\n"), 0o644))
-	return activities{h}.run(t.Context(), wire.Call[step.Command]{Env: env, StepID: "s", Config: step.Command{Run: step.Shell(script)}})
+	return activities{h}.run(t.Context(), protocol.Call[step.Command]{Env: env, StepID: "s", Config: step.Command{Run: step.Shell(script)}})
 }
 
 func TestWhoIsToBlameForAScript(t *testing.T) {

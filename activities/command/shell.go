@@ -4,7 +4,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 )
 
 // shellName is the script's $0. The shell begins its own complaints with it, which tells

@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/bisect"
-	"github.com/longhaul-tests/longhaul/internal/compare"
+	"github.com/longhaul-tests/longhaul/internal/analysis/bisect"
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/suggest"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
-	"github.com/longhaul-tests/longhaul/internal/words"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -26,13 +26,13 @@ const longestReason = 300
 type bisector struct{ kinds *step.Registry }
 
 // plans gives the plan of each value.
-func (b bisector) plans(req wire.Request) ([]wire.Plan, error) {
+func (b bisector) plans(req protocol.Request) ([]protocol.Plan, error) {
 	if req.Bisect == nil {
 		return nil, verdict.New(result.ExitUsage, "the request has no bisect")
 	} else if err := req.Bisect.Check(); err != nil {
 		return nil, verdict.New(result.ExitUsage, err.Error())
 	}
-	plans := make([]wire.Plan, len(req.Bisect.Values))
+	plans := make([]protocol.Plan, len(req.Bisect.Values))
 	for i := range plans {
 		var err error
 		if plans[i], err = catalog.Resolve(req.OfValue(i), b.kinds); err != nil {
@@ -42,18 +42,18 @@ func (b bisector) plans(req wire.Request) ([]wire.Plan, error) {
 	return plans, nil
 }
 
-func (b bisector) plan(_ context.Context, req wire.Request) (wire.Plan, error) {
+func (b bisector) plan(_ context.Context, req protocol.Request) (protocol.Plan, error) {
 	plans, err := b.plans(req)
 	if err != nil {
-		return wire.Plan{}, err
+		return protocol.Plan{}, err
 	}
-	return wire.BisectPlan(plans[0], *req.Bisect), nil
+	return protocol.BisectPlan(plans[0], *req.Bisect), nil
 }
 
 // stored gives the latest runs of each value that said something about the product.
 // Unlike a baseline, they must be of the very same test file, and of a value that
 // cannot have moved. Those of the bisect's own earlier attempts always count.
-func (b bisector) stored(ctx context.Context, in wire.StoredTrialsInput) (trials []wire.Trial, err error) {
+func (b bisector) stored(ctx context.Context, in protocol.StoredTrialsInput) (trials []protocol.Trial, err error) {
 	const most = 1000 // They travel with every decision.
 	plans, err := b.plans(in.Request)
 	if err != nil {
@@ -69,13 +69,13 @@ func (b bisector) stored(ctx context.Context, in wire.StoredTrialsInput) (trials
 		if r.Kind != "" || r.ExitCode == nil || !isOfProduct(r.Status) {
 			return true
 		}
-		i := slices.IndexFunc(plans, func(p wire.Plan) bool {
+		i := slices.IndexFunc(plans, func(p protocol.Plan) bool {
 			return p.Size == r.Size && p.TestDigest == r.TestDigest && len(compare.DifferingParams(p.Params, r.Params)) == 0
 		})
 		if i < 0 || counts[i] >= rules.MaxRepeats {
 			return true
 		}
-		if asked.TrustTags || r.Labels[wire.BisectLabel] == in.Env.RunID || !bisect.MayHaveMoved(plans[i], asked.Param) {
+		if asked.TrustTags || r.Labels[protocol.BisectLabel] == in.Env.RunID || !bisect.MayHaveMoved(plans[i], asked.Param) {
 			// Without the metric, an old run is no reason to skip its value.
 			if trial := trialOf(r, i, rules.Metric); rules.Metric == "" || trial.Figure != nil {
 				trial.Reused = true
@@ -89,16 +89,16 @@ func (b bisector) stored(ctx context.Context, in wire.StoredTrialsInput) (trials
 }
 
 // read does without the store for a run that another machine has stored.
-func read(ctx context.Context, in wire.TrialInput) (wire.Trial, error) {
+func read(ctx context.Context, in protocol.TrialInput) (protocol.Trial, error) {
 	record := result.Record{ID: in.Run.ID, Status: in.Run.Status, ExitCode: in.Run.ExitCode, Reason: in.Run.Reason, PerfMetrics: in.PerfMetrics}
 	if record.Status != result.Passed && isOfProduct(record.Status) {
 		s, err := store.Open(in.Env.Results)
 		if err != nil {
-			return wire.Trial{}, err
+			return protocol.Trial{}, err
 		}
 		stored, err := store.LoadRecord(ctx, s, record.ID)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return wire.Trial{}, err
+			return protocol.Trial{}, err
 		}
 		record.Steps, record.PerfMetrics = stored.Steps, stored.PerfMetrics
 	}
@@ -109,8 +109,8 @@ func isOfProduct(status result.Status) bool {
 	return status == result.Passed || status == result.Failed || status == result.Timeout
 }
 
-func trialOf(r result.Record, index int, metric string) wire.Trial {
-	trial := wire.Trial{Index: index, RunID: r.ID, Code: *r.ExitCode, Reason: r.Reason}
+func trialOf(r result.Record, index int, metric string) protocol.Trial {
+	trial := protocol.Trial{Index: index, RunID: r.ID, Code: *r.ExitCode, Reason: r.Reason}
 	if i := slices.IndexFunc(r.Steps, func(s result.Step) bool { return s.Status == result.Failed }); i >= 0 {
 		trial.FailedAt = r.Steps[i].ID
 	}

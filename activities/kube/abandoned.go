@@ -8,16 +8,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // made opens a run's site, unless the run has made nothing there.
-func made(h host.Host, env step.Env) (s site, ok bool, err error) {
+func made(h machine.Host, env step.Env) (s site, ok bool, err error) {
 	run, err := h.Open(env)
 	if err != nil || !disk.Exists(site{run: run}.madeObjects()) {
 		return s, false, err
@@ -27,7 +27,7 @@ func made(h host.Host, env step.Env) (s site, ok bool, err error) {
 }
 
 // Examine says whether a run's cluster has died, saves its logs so far, and removes the pods of its loads.
-func Examine(ctx context.Context, h host.Host, env step.Env) (end wire.ClusterEnd, err error) {
+func Examine(ctx context.Context, h machine.Host, env step.Env) (end protocol.ClusterEnd, err error) {
 	s, ok, err := made(h, env)
 	if !ok {
 		return end, err
@@ -40,7 +40,7 @@ func Examine(ctx context.Context, h host.Host, env step.Env) (end wire.ClusterEn
 }
 
 // Alive says whether a run's cluster answers and has not died.
-func Alive(ctx context.Context, h host.Host, env step.Env) bool {
+func Alive(ctx context.Context, h machine.Host, env step.Env) bool {
 	s, ok, err := made(h, env)
 	if ok && s.Ray != nil {
 		_, err = s.check(ctx, s.Obstacles())
@@ -49,7 +49,7 @@ func Alive(ctx context.Context, h host.Host, env step.Env) bool {
 }
 
 // Extend moves the expiry of a run's objects. It says whether there are any yet.
-func Extend(ctx context.Context, h host.Host, env step.Env, until time.Time) (bool, error) {
+func Extend(ctx context.Context, h machine.Host, env step.Env, until time.Time) (bool, error) {
 	s, ok, err := made(h, env)
 	if !ok || s.Anchor == "" {
 		return false, err
@@ -62,7 +62,7 @@ func Extend(ctx context.Context, h host.Host, env step.Env, until time.Time) (bo
 }
 
 // Remove does what the end of a run does to Kubernetes.
-func Remove(ctx context.Context, h host.Host, env step.Env) (wire.ClusterEnd, error) {
+func Remove(ctx context.Context, h machine.Host, env step.Env) (protocol.ClusterEnd, error) {
 	return activities{h}.cleanUp(ctx, env)
 }
 

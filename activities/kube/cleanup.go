@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -34,7 +34,7 @@ const (
 
 // cleanUp saves the last logs, and removes all that has the run's label. A second
 // call removes what is left, and gives the first one's diagnosis.
-func (a activities) cleanUp(ctx context.Context, env step.Env) (end wire.ClusterEnd, err error) {
+func (a activities) cleanUp(ctx context.Context, env step.Env) (end protocol.ClusterEnd, err error) {
 	run, err := a.host.Open(env)
 	if err != nil || !disk.Exists(site{run: run}.madeObjects()) {
 		return end, err
@@ -43,7 +43,7 @@ func (a activities) cleanUp(ctx context.Context, env step.Env) (end wire.Cluster
 	s, err := a.open(env)
 	if err != nil {
 		_, reason := verdict.Of(err)
-		return wire.ClusterEnd{Left: left + ": " + reason}, nil
+		return protocol.ClusterEnd{Left: left + ": " + reason}, nil
 	}
 	diagnosis := run.Path("kubernetes", "end.json")
 	if found, _ := disk.ReadJSON(diagnosis, &end); !found {
@@ -71,7 +71,7 @@ func (a activities) cleanUp(ctx context.Context, env step.Env) (end wire.Cluster
 }
 
 // lastLook takes what it can get in a minute: the cleanup must not depend on it.
-func (s site) lastLook(ctx context.Context) (end wire.ClusterEnd) {
+func (s site) lastLook(ctx context.Context) (end protocol.ClusterEnd) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	show(ctx, "saving logs and events")

@@ -5,22 +5,22 @@ import (
 	"crypto/rand"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-func (s site) startGateway(ctx context.Context) (wire.ClusterInfo, error) {
+func (s site) startGateway(ctx context.Context) (protocol.ClusterInfo, error) {
 	if _, err := disk.Settle(s.folder.Token(), rand.Text()); err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	if err := s.run.StartHelper(ctx, s.gateway(), kuberay.GatewayHelper, string(s.folder)); err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	var addresses kuberay.Addresses
 	err := poll.Until(ctx, 50*time.Millisecond, func() (bool, error) {
@@ -30,9 +30,9 @@ func (s site) startGateway(ctx context.Context) (wire.ClusterInfo, error) {
 		return false, s.keepGateway(ctx)
 	})
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
-	info := wire.ClusterInfo{DashboardURL: addresses.Dashboard, ServeURL: addresses.Serve}
+	info := protocol.ClusterInfo{DashboardURL: addresses.Dashboard, ServeURL: addresses.Serve}
 	if s.Inside() {
 		info.ServeURL = s.Ray.ServeURL
 	}
@@ -48,7 +48,7 @@ func (s site) startGateway(ctx context.Context) (wire.ClusterInfo, error) {
 // pass through it, and those that failed meanwhile would be held against the product.
 func (s site) keepGateway(ctx context.Context) error {
 	const what = "the run's connection to the cluster"
-	line := host.Line{First: s.gateway()}
+	line := machine.Line{First: s.gateway()}
 	latest := line.Latest()
 	state, err := latest.State()
 	if err == nil && s.Inside() {
@@ -59,7 +59,7 @@ func (s site) keepGateway(ctx context.Context) error {
 	if err != nil || state.Phase == proc.NotStarted || state.Phase == proc.Running || state.Exit.Stopped {
 		return err
 	}
-	if err := host.Vanished(what, state); err != nil {
+	if err := machine.Vanished(what, state); err != nil {
 		return err
 	}
 	return verdict.Newf(result.ExitLost, "%s %s: %s", what, state.Exit, disk.LastLine(latest.Output()))

@@ -11,16 +11,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-var goneBefore = &wire.Miss{Reason: "something else deleted the victim first", Infra: true}
+var goneBefore = &protocol.Miss{Reason: "something else deleted the victim first", Infra: true}
 
 func (s site) killFolder(stepID string, index int) kuberay.KillFolder {
 	return kuberay.KillFolder(s.run.Path("steps", stepID, "kill-"+strconv.Itoa(index)))
@@ -28,7 +28,7 @@ func (s site) killFolder(stepID string, index int) kuberay.KillFolder {
 
 // deleteVictim deletes the pod with the victim's UID, or records a miss. A second
 // call waits for the first, and then finds its outcome or takes up where that ended.
-func (a activities) deleteVictim(ctx context.Context, kill wire.Kill) (outcome wire.KillOutcome, err error) {
+func (a activities) deleteVictim(ctx context.Context, kill protocol.Kill) (outcome protocol.KillOutcome, err error) {
 	s, err := a.open(kill.Env)
 	if err != nil {
 		return outcome, err
@@ -80,7 +80,7 @@ func (a activities) deleteVictim(ctx context.Context, kill wire.Kill) (outcome w
 // strike gives the time of the delete. A file says that one may have been sent: from
 // then on a victim that is gone was this kill's, and one that stands is deleted
 // however late it is, because the earlier request may still arrive.
-func (s site) strike(ctx context.Context, kill wire.Kill) (at time.Time, miss *wire.Miss, err error) {
+func (s site) strike(ctx context.Context, kill protocol.Kill) (at time.Time, miss *protocol.Miss, err error) {
 	folder := s.killFolder(kill.StepID, kill.Index)
 	sent, err := disk.ReadJSON(folder.Sent(), &at)
 	if err != nil {
@@ -125,7 +125,7 @@ func (s site) strike(ctx context.Context, kill wire.Kill) (at time.Time, miss *w
 }
 
 // stands says whether the victim is there, with nobody having asked for its deletion.
-func (s site) stands(ctx context.Context, victim wire.Victim) (bool, error) {
+func (s site) stands(ctx context.Context, victim protocol.Victim) (bool, error) {
 	pod, err := s.Core.Pods(victim.Namespace).Get(ctx, victim.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
@@ -134,7 +134,7 @@ func (s site) stands(ctx context.Context, victim wire.Victim) (bool, error) {
 }
 
 // delete sends one request. client-go's own retry would hide that the first had worked.
-func (s site) delete(ctx context.Context, kill wire.Kill) error {
+func (s site) delete(ctx context.Context, kill protocol.Kill) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(kill.Victim.UID))}}
 	if grace := kill.Config.Grace; grace != nil {
 		options.GracePeriodSeconds = new(int64(grace.Std().Seconds()))

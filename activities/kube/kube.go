@@ -5,32 +5,32 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/logship"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/store/logship"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Register adds the activities to a machine's worker.
-func Register(r host.Registry, h host.Host) {
+func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
-	host.Register(r, wire.PrepareKubernetes, a.prepare)
-	host.Register(r, wire.StartKubeRay, a.startCluster)
-	host.Register(r, wire.WatchKubeRay, a.watchCluster)
-	host.Register(r, wire.CleanUpKubernetes, a.cleanUp)
-	host.Register(r, wire.PickVictim, a.pickVictim)
-	host.Register(r, wire.DeleteVictim, host.Patient(a.deleteVictim))
-	host.Register(r, wire.AwaitRecovery, host.Patient(a.awaitRecovery))
+	machine.Register(r, protocol.PrepareKubernetes, a.prepare)
+	machine.Register(r, protocol.StartKubeRay, a.startCluster)
+	machine.Register(r, protocol.WatchKubeRay, a.watchCluster)
+	machine.Register(r, protocol.CleanUpKubernetes, a.cleanUp)
+	machine.Register(r, protocol.PickVictim, a.pickVictim)
+	machine.Register(r, protocol.DeleteVictim, machine.Patient(a.deleteVictim))
+	machine.Register(r, protocol.AwaitRecovery, machine.Patient(a.awaitRecovery))
 }
 
-type activities struct{ host host.Host }
+type activities struct{ host machine.Host }
 
 // site is a run, on its machine and in Kubernetes.
 type site struct {
-	run    host.Run
+	run    machine.Run
 	folder kuberay.Folder
 	kuberay.Cluster
 }
@@ -51,7 +51,7 @@ func (s site) gateway() proc.Process { return s.run.Processes().Process("gateway
 func (s site) log() logship.Shipper {
 	files := func() map[string]string {
 		found := s.folder.Archive().Files()
-		for _, gateway := range (host.Line{First: s.gateway()}).Members() {
+		for _, gateway := range (machine.Line{First: s.gateway()}).Members() {
 			found[filepath.Base(string(gateway))+".log"] = gateway.Output()
 		}
 		return found
@@ -59,4 +59,4 @@ func (s site) log() logship.Shipper {
 	return logship.Shipper{Store: s.run.Store, Chunks: s.run.Keys.ClusterLog(), Cursor: s.run.KubernetesLogCursor(), Files: files}
 }
 
-func show(ctx context.Context, message string) { host.Show(ctx, wire.Live{Message: message}) }
+func show(ctx context.Context, message string) { machine.Show(ctx, protocol.Live{Message: message}) }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
 func TestASeedRepeatsTheChoices(t *testing.T) {
@@ -17,7 +17,7 @@ func TestASeedRepeatsTheChoices(t *testing.T) {
 	}
 	choices := func(seed int64) (names []string) {
 		for index := range 300 {
-			kill := wire.Kill{Index: index, Role: wire.RoleWorker}
+			kill := protocol.Kill{Index: index, Role: protocol.RoleWorker}
 			kill.Config.Seed = seed
 			pod, _ := choose(pods, pods, kill)
 			names = append(names, pod.Name)
@@ -34,7 +34,7 @@ func TestASeedRepeatsTheChoices(t *testing.T) {
 func TestTheFloorCountsHealthyPodsOnly(t *testing.T) {
 	pods := make([]corev1.Pod, 3)
 	pods[0].UID = "the healthy one"
-	kill := wire.Kill{Role: wire.RoleSelected}
+	kill := protocol.Kill{Role: protocol.RoleSelected}
 	kill.Config.MinHealthy = 1
 	for kill.Index = range 50 {
 		victim, _ := choose(pods, pods[:1], kill)

@@ -11,14 +11,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -30,7 +30,7 @@ const firstContact = 20 * time.Second
 // prepare finds out all that can be known before anything large is made: that
 // Kubernetes answers and permits the run, that KubeRay is there, and that the
 // images can be pulled. A second call goes on from the Site that the first one saved.
-func (a activities) prepare(ctx context.Context, in wire.KubernetesInput) (map[string]string, error) {
+func (a activities) prepare(ctx context.Context, in protocol.KubernetesInput) (map[string]string, error) {
 	s, err := a.settle(in)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (a activities) prepare(ctx context.Context, in wire.KubernetesInput) (map[s
 }
 
 // settle writes the Site, unless it is there.
-func (a activities) settle(in wire.KubernetesInput) (site, error) {
+func (a activities) settle(in protocol.KubernetesInput) (site, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
 		return site{}, err
@@ -91,7 +91,7 @@ func (a activities) settle(in wire.KubernetesInput) (site, error) {
 	cluster := in.Plan.KubeRay()
 	place := kube.Site{
 		Pin: *in.Env.Kubernetes, Run: manifest.RunOf(in.Env, manifest.Digest(machine), cluster),
-		PullTimeout: wire.DefaultPullTimeout, ScheduleTimeout: wire.DefaultScheduleTimeout,
+		PullTimeout: protocol.DefaultPullTimeout, ScheduleTimeout: protocol.DefaultScheduleTimeout,
 	}
 	if cluster != nil {
 		objects := place.Run.Cluster(*cluster)
@@ -110,9 +110,9 @@ func (a activities) settle(in wire.KubernetesInput) (site, error) {
 func (s site) save() error { return disk.WriteJSON(s.folder.Site(), s.Site) }
 
 // makesObjects is false for a test that only kills the pods of a selector.
-func makesObjects(plan wire.Plan) bool { return plan.KubeRay() != nil || len(plan.Images) > 0 }
+func makesObjects(plan protocol.Plan) bool { return plan.KubeRay() != nil || len(plan.Images) > 0 }
 
-func needsOf(plan wire.Plan, s kube.Site) []kube.Need {
+func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 	own := map[string]string{}
 	if makesObjects(plan) {
 		own = map[string]string{"pods": "create get list patch delete", "pods/log": "get", "configmaps": "create get list delete", "events": "list"}
@@ -124,7 +124,7 @@ func needsOf(plan wire.Plan, s kube.Site) []kube.Need {
 			own["pods/portforward"] = "create"
 		}
 	}
-	for _, load := range wire.ConfigsOf[step.Load](plan, "load") {
+	for _, load := range protocol.ConfigsOf[step.Load](plan, "load") {
 		if load.On == "pod" && load.Tool == "builtin" && (load.Image == "" || load.Binary != "") {
 			own["pods/exec"] = "create"
 		}
@@ -136,7 +136,7 @@ func needsOf(plan wire.Plan, s kube.Site) []kube.Need {
 	for _, resource := range slices.Sorted(maps.Keys(own)) {
 		needs = append(needs, kube.Need{Namespace: s.Pin.Namespace, Resource: resource, Verbs: own[resource]})
 	}
-	for _, kills := range wire.ConfigsOf[step.KillPods](plan, wire.KillPodsKind) {
+	for _, kills := range protocol.ConfigsOf[step.KillPods](plan, protocol.KillPodsKind) {
 		if kills.Selector != nil {
 			needs = append(needs, kube.Need{Namespace: string(kills.Namespace), Resource: "pods", Verbs: "get list delete"})
 		}
@@ -153,7 +153,7 @@ func (s site) anchor(ctx context.Context) error {
 		return err
 	}
 	expiring := s.Run
-	expiring.Expires = cmp.Or(s.Run.Expires, time.Now().Add(host.OpenEndedExpiry))
+	expiring.Expires = cmp.Or(s.Run.Expires, time.Now().Add(machine.OpenEndedExpiry))
 	made, err := s.Create(ctx, expiring.ConfigMap("", nil))
 	if err != nil {
 		return err
@@ -170,7 +170,7 @@ func (s site) anchor(ctx context.Context) error {
 func (s site) madeObjects() string { return s.run.Path("kubernetes", "made-objects") }
 
 // requireOperator cannot tell from the CRDs that an operator runs. The cluster's start shows that.
-func (s site) requireOperator(ctx context.Context, cluster wire.KubeRayCluster) error {
+func (s site) requireOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
 	found, err := s.HasKinds(ctx)
 	if err != nil {
 		return err
@@ -198,7 +198,7 @@ func (s site) requireOperator(ctx context.Context, cluster wire.KubeRayCluster) 
 	return s.installOperator(ctx, cluster)
 }
 
-func (s site) installOperator(ctx context.Context, cluster wire.KubeRayCluster) error {
+func (s site) installOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
 	show(ctx, "installing KubeRay")
 	shipped := ""
 	if cluster.OperatorFile != "" {
@@ -212,9 +212,9 @@ func (s site) installOperator(ctx context.Context, cluster wire.KubeRayCluster) 
 }
 
 // pinImages has every later pod run the builds that were pulled first.
-func (s site) pinImages(ctx context.Context, plan wire.Plan) error {
+func (s site) pinImages(ctx context.Context, plan protocol.Plan) error {
 	if s.ImageIDs == nil {
-		pods, timeout := map[step.Image]*corev1.Pod{}, wire.ClusterStartTimeout
+		pods, timeout := map[step.Image]*corev1.Pod{}, protocol.ClusterStartTimeout
 		for _, image := range plan.Images {
 			pods[image] = s.Run.PullPod(image)
 		}

@@ -9,15 +9,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/proc"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -25,12 +25,12 @@ import (
 const firstLookWithin = 15 * time.Second
 
 // timers are the processes that time the recovery from one kill.
-func (s site) timers(stepID string, index int) host.Line {
-	return host.Line{First: s.run.Processes().Process("recovery." + stepID + "." + strconv.Itoa(index))}
+func (s site) timers(stepID string, index int) machine.Line {
+	return machine.Line{First: s.run.Processes().Process("recovery." + stepID + "." + strconv.Itoa(index))}
 }
 
 // startTiming comes before the delete, so that no crash can fall between the two.
-func (s site) startTiming(ctx context.Context, kill wire.Kill) error {
+func (s site) startTiming(ctx context.Context, kill protocol.Kill) error {
 	if err := s.catchUp(ctx, kill); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s site) startTiming(ctx context.Context, kill wire.Kill) error {
 
 // catchUp lets the successors of lost timers see the cluster before the next kill,
 // whose damage they would take for that of their own.
-func (s site) catchUp(ctx context.Context, next wire.Kill) error {
+func (s site) catchUp(ctx context.Context, next protocol.Kill) error {
 	giveUpAt := time.Now().Add(firstLookWithin)
 	for index := 1; index < next.Index; index++ {
 		folder := s.killFolder(next.StepID, index)
@@ -93,7 +93,7 @@ func (s site) keepTiming(ctx context.Context, stepID string, index int) error {
 
 // awaitRecovery stores and returns the outcomes that the helpers have reached. A
 // second call finds them in the store.
-func (a activities) awaitRecovery(ctx context.Context, in wire.RecoveryInput) (recoveries []wire.Recovery, err error) {
+func (a activities) awaitRecovery(ctx context.Context, in protocol.RecoveryInput) (recoveries []protocol.Recovery, err error) {
 	s, err := a.open(in.Env)
 	if err != nil {
 		return nil, err
@@ -117,8 +117,8 @@ func (a activities) awaitRecovery(ctx context.Context, in wire.RecoveryInput) (r
 }
 
 // takeRecovery gives nil while the cluster is not whole.
-func (s site) takeRecovery(ctx context.Context, stepID string, index int) (*wire.Recovery, error) {
-	var recovery wire.Recovery
+func (s site) takeRecovery(ctx context.Context, stepID string, index int) (*protocol.Recovery, error) {
+	var recovery protocol.Recovery
 	key, timers := s.run.Keys.Recovery(stepID, index), s.timers(stepID, index)
 	timer := timers.Latest()
 	state, err := timer.State()

@@ -12,13 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/serveapp"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -28,34 +28,34 @@ const operatorPatience = time.Minute
 
 // startCluster makes the cluster, and waits until each of its pods is a live node.
 // A second call finds the objects and the gateway of the first.
-func (a activities) startCluster(ctx context.Context, in wire.KubernetesInput) (wire.ClusterInfo, error) {
+func (a activities) startCluster(ctx context.Context, in protocol.KubernetesInput) (protocol.ClusterInfo, error) {
 	s, err := a.open(in.Env)
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	cluster := *in.Plan.KubeRay()
 	start := &starter{site: s, cluster: cluster, obstacles: s.Obstacles(), deadline: time.Now().Add(cluster.StartTimeout.Std())}
 	objects := s.Run.Cluster(cluster)
 	if cluster.Serves {
 		if err := s.createCode(ctx, in.Plan); err != nil {
-			return wire.ClusterInfo{}, err
+			return protocol.ClusterInfo{}, err
 		}
 	}
 	if err := start.createSupport(ctx, objects.Support); err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	if start.ray, err = s.Create(ctx, objects.Ray); err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	// A manifest's apps count for the cluster's recovery even if no step waits for them.
 	if declared, _, _ := unstructured.NestedString(objects.Ray.Object, "spec", "serveConfigV2"); strings.Contains(declared, "import_path") {
 		if err := disk.Replace(s.folder.Deployed(), nil, disk.Private); err != nil {
-			return wire.ClusterInfo{}, err
+			return protocol.ClusterInfo{}, err
 		}
 	}
 	start.askedAt = time.Now()
 	if err := kube.Until(ctx, "watch the cluster start", kube.Patience, func() (bool, error) { return start.look(ctx) }); err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	info, err := s.startGateway(ctx)
 	info.Environment = start.environment
@@ -64,9 +64,9 @@ func (a activities) startCluster(ctx context.Context, in wire.KubernetesInput) (
 
 // createCode holds the code of every `serve` step, since a pod sees a change to a
 // mounted ConfigMap only after a while.
-func (s site) createCode(ctx context.Context, plan wire.Plan) error {
+func (s site) createCode(ctx context.Context, plan protocol.Plan) error {
 	archives := map[string][]byte{}
-	for _, config := range wire.ConfigsOf[step.Serve](plan, "serve") {
+	for _, config := range protocol.ConfigsOf[step.Serve](plan, "serve") {
 		app, err := serveapp.Build(config, s.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
 		if err != nil {
 			return err
@@ -83,7 +83,7 @@ func (s site) createCode(ctx context.Context, plan wire.Plan) error {
 // starter follows one start of a cluster.
 type starter struct {
 	site
-	cluster   wire.KubeRayCluster
+	cluster   protocol.KubeRayCluster
 	obstacles *kube.Obstacles
 	deadline  time.Time
 

@@ -11,14 +11,14 @@ import (
 	"go.temporal.io/sdk/activity"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -32,14 +32,14 @@ const (
 
 // watchCluster saves logs and events as they come, and returns only if the cluster
 // dies. A second call goes on from where they were saved.
-func (a activities) watchCluster(ctx context.Context, env step.Env) (wire.None, error) {
+func (a activities) watchCluster(ctx context.Context, env step.Env) (protocol.None, error) {
 	s, err := a.open(env)
 	if err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
 	obstacles, heardAt := s.Obstacles(), time.Now()
 	var savedAt time.Time
-	return wire.None{}, poll.Until(ctx, watchEvery, func() (bool, error) {
+	return protocol.None{}, poll.Until(ctx, watchEvery, func() (bool, error) {
 		pods, err := s.check(ctx, obstacles)
 		switch {
 		case verdict.Has(err):
@@ -113,9 +113,9 @@ func (s site) diagnose(ctx context.Context, obstacles *kube.Obstacles, pods []co
 		// A sidecar, such as a log shipper, is not what is being tested.
 		case isRay && crash.Container != pod.Spec.Containers[0].Name && crash.Container != "autoscaler":
 		case !isRay || crash.NotItsOwn():
-			return verdict.New(result.ExitCluster, s.Describe(ctx, pod, *crash, rayapi.LastWords))
+			return verdict.New(result.ExitCluster, s.Describe(ctx, pod, *crash, ray.LastWords))
 		case failure == nil || kuberay.IsHead(pod):
-			failure = step.Failed("Ray crashed: %s", s.Describe(ctx, pod, *crash, rayapi.LastWords))
+			failure = step.Failed("Ray crashed: %s", s.Describe(ctx, pod, *crash, ray.LastWords))
 		}
 	}
 	if failure != nil && silent != "" {

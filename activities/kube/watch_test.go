@@ -7,19 +7,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
 func TestARedisIsNotLostWhileTheRunsOwnKillIsOpen(t *testing.T) {
 	s := site{folder: kuberay.Folder(t.TempDir()), Cluster: kuberay.Cluster{Client: &kube.Client{Site: kube.Site{OwnRedis: true}}}}
 	kill := kuberay.KillFolder(t.TempDir())
-	require.NoError(t, s.folder.NoteVictim(wire.Victim{Part: kuberay.Redis}, kill))
+	require.NoError(t, s.folder.NoteVictim(protocol.Victim{Part: kuberay.Redis}, kill))
 	assert.True(t, s.lostRedis(nil), "no delete has been sent")
 	require.NoError(t, disk.WriteJSON(kill.Sent(), time.Now()))
 	assert.False(t, s.lostRedis(nil))
-	require.NoError(t, disk.WriteJSON(kill.Outcome(), wire.Recovery{}))
+	require.NoError(t, disk.WriteJSON(kill.Outcome(), protocol.Recovery{}))
 	assert.True(t, s.lostRedis(nil), "its replacement was deleted")
 }

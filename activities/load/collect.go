@@ -11,14 +11,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/generator"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/request"
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -51,7 +51,7 @@ func (c checkpoint) verdict(config step.Load) (code int, reason string) {
 
 // collector builds one chunk.
 type collector struct {
-	run        host.Run
+	run        machine.Run
 	stepID     string
 	config     step.Load
 	generators *generators
@@ -64,10 +64,10 @@ type collector struct {
 // collect keeps a generator running and stores the next chunk of its samples.
 // The chunk that is stored first decides where the next begins, so a second
 // call, even at the same time, returns the same figures and counts nothing twice.
-func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Collected, error) {
+func (a activities) collect(ctx context.Context, in protocol.CollectInput) (protocol.Collected, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.Collected{}, err
+		return protocol.Collected{}, err
 	}
 	// A relay knows the address that holds where its generators run.
 	if in.Config.On == "worker" {
@@ -75,7 +75,7 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	}
 	dir, err := run.StepDir(in.StepID)
 	if err != nil {
-		return wire.Collected{}, err
+		return protocol.Collected{}, err
 	}
 	c := &collector{run: run, stepID: in.StepID, config: in.Config}
 	c.generators = &generators{host: a.host, run: run, stepID: in.StepID, config: in.Config, folder: generator.Folder(dir)}
@@ -88,11 +88,11 @@ func (a activities) collect(ctx context.Context, in wire.CollectInput) (wire.Col
 	}
 	// Only the end must wait for the log: before that, the next call ships what this one could not.
 	if shipErr := c.ship(ctx); err != nil || shipErr != nil && stored.Tally.Ended {
-		return wire.Collected{}, cmp.Or(err, shipErr)
+		return protocol.Collected{}, cmp.Or(err, shipErr)
 	}
 	if stored.Tally.Ended {
 		if stored, err = c.cutBack(ctx, stored, in.Chunk); err != nil {
-			return wire.Collected{}, err
+			return protocol.Collected{}, err
 		}
 	}
 	collected := summarize(in.StepID, in.Config, stored)
@@ -164,7 +164,7 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 			c.showLive(ctx)
 		}
 		if code, _ := c.verdict(c.config); code != 0 {
-			if err := c.generators.folder.Finish(wire.AbortGrace(c.config)); err != nil {
+			if err := c.generators.folder.Finish(protocol.AbortGrace(c.config)); err != nil {
 				return false, err
 			}
 		}
@@ -221,10 +221,10 @@ func (c *collector) readSamples(ctx context.Context) (roundEnded bool, err error
 
 // stop closes the load's window; collect then sees the end. A second call does
 // no more than shorten the grace.
-func (a activities) stop(_ context.Context, in wire.StopInput) (wire.None, error) {
+func (a activities) stop(_ context.Context, in protocol.StopInput) (protocol.None, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
 	dir, err := run.StepDir(in.StepID)
 	if err == nil && !in.At.IsZero() {
@@ -233,20 +233,22 @@ func (a activities) stop(_ context.Context, in wire.StopInput) (wire.None, error
 	if err == nil {
 		err = generator.Folder(dir).Finish(in.Grace)
 	}
-	return wire.None{}, err
+	return protocol.None{}, err
 }
 
 // measuringFile exists once a load's window has begun.
-func measuringFile(run host.Run, stepID string) string { return run.Path("steps", stepID, "measuring") }
+func measuringFile(run machine.Run, stepID string) string {
+	return run.Path("steps", stepID, "measuring")
+}
 
 // awaitMeasuring returns when each load that the kills are to follow is being measured. It only reads.
-func (a activities) awaitMeasuring(ctx context.Context, in wire.Call[step.KillPods]) (wire.None, error) {
+func (a activities) awaitMeasuring(ctx context.Context, in protocol.Call[step.KillPods]) (protocol.None, error) {
 	run, err := a.host.Open(in.Env)
 	for _, id := range in.Config.After {
 		if err == nil {
-			host.Show(ctx, wire.Live{Message: "waiting until " + id + " is being measured"})
+			machine.Show(ctx, protocol.Live{Message: "waiting until " + id + " is being measured"})
 			err = poll.Until(ctx, lookEvery, func() (bool, error) { return disk.Exists(measuringFile(run, id)), nil })
 		}
 	}
-	return wire.None{}, err
+	return protocol.None{}, err
 }

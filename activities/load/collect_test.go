@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/home"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -24,20 +24,20 @@ func TestCollectorsAtOnceAgreeAndSendOneLoad(t *testing.T) {
 	var served atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served.Add(1) }))
 	defer server.Close()
-	a := activities{host.Host{Home: home.Home{Dir: t.TempDir(), Cache: t.TempDir()}}}
+	a := activities{machine.Host{Home: home.Home{Dir: t.TempDir(), Cache: t.TempDir()}}}
 	root, err := a.host.Home.Workspaces()
 	require.NoError(t, err)
-	workspace := host.NewWorkspace(root, "run", 1)
+	workspace := machine.NewWorkspace(root, "run", 1)
 	require.NoError(t, workspace.Create())
 
-	in := wire.CollectInput{Call: wire.Call[step.Load]{
+	in := protocol.CollectInput{Call: protocol.Call[step.Load]{
 		Env: step.Env{RunID: "run", Attempt: 1, Results: t.TempDir(), Workspace: string(workspace)}, StepID: "load",
 		Config: step.Load{Rate: 50, Duration: step.Duration(3 * time.Second), Round: step.Duration(time.Second)},
 	}}
 	in.Config.URL = step.URL(server.URL)
 	in.Config.Outline(&step.Outline{})
 
-	var answers [3]wire.Collected
+	var answers [3]protocol.Collected
 	for !answers[0].Ended {
 		in.Chunk++
 		var wg sync.WaitGroup
@@ -52,7 +52,7 @@ func TestCollectorsAtOnceAgreeAndSendOneLoad(t *testing.T) {
 		require.False(t, t.Failed())
 		late, err := a.collect(t.Context(), in)
 		require.NoError(t, err)
-		require.Equal(t, [3]wire.Collected{late, late, late}, answers)
+		require.Equal(t, [3]protocol.Collected{late, late, late}, answers)
 	}
 	assert.True(t, answers[0].Complete)
 	assert.EqualValues(t, served.Load(), answers[0].Output.Metrics["requests"])

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/series"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -15,11 +15,11 @@ import (
 func (c *collector) showLive(ctx context.Context) {
 	if len(c.recent) == 0 {
 		if c.Tally.Start.IsZero() {
-			host.Show(ctx, wire.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
+			machine.Show(ctx, protocol.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
 		}
 		return
 	}
-	live := &wire.LiveLoad{ElapsedS: float64(c.Tally.HorizonMS) / 1000, Requests: c.Tally.Window.Requests, Failures: c.Tally.Window.Failures}
+	live := &protocol.LiveLoad{ElapsedS: float64(c.Tally.HorizonMS) / 1000, Requests: c.Tally.Window.Requests, Failures: c.Tally.Window.Failures}
 	if planned, ok := series.Planned(c.config); ok {
 		live.PlannedS = planned.Seconds()
 	}
@@ -33,12 +33,12 @@ func (c *collector) showLive(ctx context.Context) {
 	if c.Fleet != nil {
 		live.Rate *= float64(len(c.Fleet.Members))
 	}
-	host.Show(ctx, wire.Live{Load: live})
+	machine.Show(ctx, protocol.Live{Load: live})
 }
 
-func summarize(stepID string, config step.Load, point checkpoint) wire.Collected {
+func summarize(stepID string, config step.Load, point checkpoint) protocol.Collected {
 	tally := &point.Tally
-	collected := wire.Collected{Ended: tally.Ended, Output: step.Output{
+	collected := protocol.Collected{Ended: tally.Ended, Output: step.Output{
 		Metrics: map[string]any{}, Errors: tally.Window.Errors, ErrorExamples: map[string]string{}, Rounds: tally.Rounds,
 	}}
 	for cause := range tally.Window.Errors {

@@ -8,16 +8,16 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/generator"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/nodeload"
-	"github.com/longhaul-tests/longhaul/internal/podload"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/request"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/nodeload"
+	"github.com/longhaul-tests/longhaul/internal/load/podload"
+	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -34,8 +34,8 @@ const (
 // generators are the processes of one load, numbered from 1. Each starts only
 // when the one before is gone.
 type generators struct {
-	host   host.Host
-	run    host.Run
+	host   machine.Host
+	run    machine.Run
 	stepID string
 	config step.Load
 	folder generator.Folder
@@ -72,9 +72,9 @@ func (g *generators) keepOneRunning(ctx context.Context, heard bool) error {
 	case g.state.Phase == proc.Running && g.mayBeSilent():
 		return nil
 	case exit.StartError != "", exit.Expired && !g.run.Env.Deadline.IsZero():
-		return host.Vanished("the load generator", g.state)
+		return machine.Vanished("the load generator", g.state)
 	case exit.Code > 0 && exit.DiskFull && !exit.Interrupted:
-		return host.Vanished("the load generator", g.state)
+		return machine.Vanished("the load generator", g.state)
 	case exit.Code > 0 && !exit.Interrupted:
 		failure := generator.Failure{Code: result.ExitTool, Reason: fmt.Sprintf("the load generator %s: %s", exit, disk.LastLine(current.Output()))}
 		_, _ = disk.ReadJSON(g.folder.Failure(), &failure) // Without it, the last line says what is known.
@@ -124,7 +124,7 @@ func (g *generators) start(ctx context.Context, p proc.Process) error {
 }
 
 // binaryOf takes a relative path from the test file's folder.
-func binaryOf(run host.Run, binary string) string {
+func binaryOf(run machine.Run, binary string) string {
 	if binary == "" || filepath.IsAbs(binary) {
 		return binary
 	}

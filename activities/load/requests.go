@@ -6,36 +6,36 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/nodeload"
-	"github.com/longhaul-tests/longhaul/internal/outputjson"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/reply"
-	"github.com/longhaul-tests/longhaul/internal/request"
-	"github.com/longhaul-tests/longhaul/internal/self"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/load/nodeload"
+	"github.com/longhaul-tests/longhaul/internal/load/reply"
+	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Register adds the activities to a machine's worker.
-func Register(r host.Registry, h host.Host) {
+func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
-	host.Register(r, wire.Check, a.check)
-	host.Register(r, wire.WarmUp, a.warmUp)
-	host.Register(r, wire.CollectLoad, host.Patient(a.collect))
-	host.Register(r, wire.StopLoad, a.stop)
-	host.Register(r, wire.AwaitLoads, a.awaitMeasuring)
+	machine.Register(r, protocol.Check, a.check)
+	machine.Register(r, protocol.WarmUp, a.warmUp)
+	machine.Register(r, protocol.CollectLoad, machine.Patient(a.collect))
+	machine.Register(r, protocol.StopLoad, a.stop)
+	machine.Register(r, protocol.AwaitLoads, a.awaitMeasuring)
 }
 
-type activities struct{ host host.Host }
+type activities struct{ host machine.Host }
 
 // check sends one request. A second call sends it again.
-func (a activities) check(ctx context.Context, in wire.Call[step.Check]) (step.Output, error) {
+func (a activities) check(ctx context.Context, in protocol.Call[step.Check]) (step.Output, error) {
 	c := in.Config
 	what := c.Method + " " + string(c.URL)
 	request.Locate(&c.Request, in.Env)
@@ -73,7 +73,7 @@ func (a activities) check(ctx context.Context, in wire.Call[step.Check]) (step.O
 
 // warmUp sends the requests from a process of their own. A second call finds
 // that, so none is sent twice.
-func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step.Output, error) {
+func (a activities) warmUp(ctx context.Context, in protocol.Call[step.WarmUp]) (step.Output, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
 		return step.Output{}, err
@@ -107,7 +107,7 @@ func (a activities) warmUp(ctx context.Context, in wire.Call[step.WarmUp]) (step
 		if done || err != nil || state.Phase == proc.Running {
 			return done, err
 		}
-		if err := host.Vanished("the warm-up", state); err != nil {
+		if err := machine.Vanished("the warm-up", state); err != nil {
 			return false, err
 		}
 		return false, verdict.Newf(result.ExitLost, "the warm-up %s", state.Exit)
@@ -134,14 +134,14 @@ func writeWarmUp(dir string, config step.WarmUp, files string) error {
 }
 
 // warmUpNodes has each node send all the requests. A second call finds the job.
-func (a activities) warmUpNodes(ctx context.Context, run host.Run, stepID string, config step.WarmUp) error {
+func (a activities) warmUpNodes(ctx context.Context, run machine.Run, stepID string, config step.WarmUp) error {
 	job, err := rayjob.Open(run, stepID, stepID+".warm-up")
 	if err != nil {
 		return err
 	}
 	err = job.Define("nodes", nil, func(j *rayjob.Job) error {
 		sending := &nodeload.Sending{Helper: request.WarmUpHelper, JobFile: request.WarmUpConfig, Job: &config}
-		pinned, err := self.Pin(a.host.Home.Cache)
+		pinned, err := reexec.Pin(a.host.Home.Cache)
 		if err == nil {
 			err = sending.Place(ctx, j.Access, &config.Request, config.Spread)
 		}

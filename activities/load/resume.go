@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -23,7 +23,7 @@ import (
 const lossChunks = 6
 
 func carriedFile(env step.Env, stepID string) string {
-	return host.Workspace(env.Workspace).Path(fmt.Sprintf("carried.%s.%d.json", stepID, env.Attempt))
+	return machine.Workspace(env.Workspace).Path(fmt.Sprintf("carried.%s.%d.json", stepID, env.Attempt))
 }
 
 // Resume gives what the attempts up to `before` have measured of a load, and its config
@@ -99,7 +99,7 @@ func samplesOf(ctx context.Context, s store.Store, chunks store.Chunks, first, l
 
 // joinSegments replaces the figures of a load that went on after a retry by those of all
 // its segments. These are no basis for comparing releases.
-func joinSegments(run host.Run, stepID string, config step.Load, own series.Tally, out *step.Output) error {
+func joinSegments(run machine.Run, stepID string, config step.Load, own series.Tally, out *step.Output) error {
 	var carried series.Carried
 	if found, err := disk.ReadJSON(carriedFile(run.Env, stepID), &carried); !found {
 		return err

@@ -6,14 +6,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/series"
-	"github.com/longhaul-tests/longhaul/internal/words"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 )
 
 // dueEndFile holds when the sibling that a load runs until has ended.
-func dueEndFile(run host.Run, stepID string) string { return run.Path("steps", stepID, "due-end.json") }
+func dueEndFile(run machine.Run, stepID string) string {
+	return run.Path("steps", stepID, "due-end.json")
+}
 
 // cutBack ends the window where the load's sibling ended, if the generator was told
 // only later. The time beyond would dilute what the sibling did to the service.

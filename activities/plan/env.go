@@ -8,13 +8,13 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -23,7 +23,7 @@ import (
 const slack = time.Hour
 
 // env describes an attempt on this machine, but for its number and its workspace.
-func (r resolver) env(req wire.Request, plan wire.Plan, execution workflow.Execution) (step.Env, error) {
+func (r resolver) env(req protocol.Request, plan protocol.Plan, execution workflow.Execution) (step.Env, error) {
 	env := step.Env{RunID: execution.ID, Execution: execution.RunID, Attempt: 1, MachineQueue: r.host.Queue}
 	env.Results = cmp.Or(req.Results, r.host.Results, r.host.Home.Results())
 	if !filepath.IsAbs(env.Results) && !store.IsURL(env.Results) {
@@ -44,9 +44,9 @@ func (r resolver) env(req wire.Request, plan wire.Plan, execution workflow.Execu
 }
 
 // place gives an attempt a workspace of its own, and its place in Kubernetes.
-func (r resolver) place(env *step.Env, plan wire.Plan) error {
+func (r resolver) place(env *step.Env, plan protocol.Plan) error {
 	root, err := r.host.Home.Workspaces()
-	env.Workspace = string(host.NewWorkspace(root, env.RunID, env.Attempt))
+	env.Workspace = string(machine.NewWorkspace(root, env.RunID, env.Attempt))
 	if plan.Kubernetes {
 		// Without a usable kubeconfig the pin has no server. That is reported once the
 		// run has a result to report it in.
@@ -57,15 +57,15 @@ func (r resolver) place(env *step.Env, plan wire.Plan) error {
 }
 
 // longestRun says how long a run can take, unless it is open-ended.
-func longestRun(plan wire.Plan) (time.Duration, bool) {
+func longestRun(plan protocol.Plan) (time.Duration, bool) {
 	if plan.Timeout > 0 {
 		return plan.Timeout.Std(), true
 	}
-	total := wire.ClusterStartTimeout
+	total := protocol.ClusterStartTimeout
 	if cluster := plan.KubeRay(); cluster != nil {
 		total = 3 * cluster.StartTimeout.Std() // For the operator, the images and the cluster.
 	}
-	for _, s := range wire.Leaves(plan.Steps) {
+	for _, s := range protocol.Leaves(plan.Steps) {
 		if s.OpenEnded && s.Timeout == 0 {
 			return 0, false
 		}

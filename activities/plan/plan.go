@@ -13,41 +13,41 @@ import (
 
 	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/compare"
-	"github.com/longhaul-tests/longhaul/internal/gate"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Register adds the activities. A retry is resolved on the machine of the attempt before, if that is there.
-func Register(shared, machine host.Registry, h host.Host, kinds *step.Registry) {
+func Register(shared, own machine.Registry, h machine.Host, kinds *step.Registry) {
 	r := resolver{host: h, kinds: kinds, server: new(server)}
-	for _, registry := range []host.Registry{shared, machine} {
-		host.Register(registry, wire.Resolve, r.resolve)
-		host.Register(registry, wire.ClaimGroup, func(ctx context.Context, in wire.GroupInput) (wire.Resolved, error) {
+	for _, registry := range []machine.Registry{shared, own} {
+		machine.Register(registry, protocol.Resolve, r.resolve)
+		machine.Register(registry, protocol.ClaimGroup, func(ctx context.Context, in protocol.GroupInput) (protocol.Resolved, error) {
 			return r.begin(ctx, in.Request, in.Plan)
 		})
 	}
-	host.Register(shared, wire.Judge, func(_ context.Context, in wire.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
+	machine.Register(shared, protocol.Judge, func(_ context.Context, in protocol.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
 }
 
 type resolver struct {
-	host   host.Host
+	host   machine.Host
 	kinds  *step.Registry
 	server *server
 }
 
-func (r resolver) resolve(ctx context.Context, req wire.Request) (wire.Resolved, error) {
+func (r resolver) resolve(ctx context.Context, req protocol.Request) (protocol.Resolved, error) {
 	plan, err := catalog.Resolve(req, r.kinds)
 	if err != nil {
-		return wire.Resolved{}, err
+		return protocol.Resolved{}, err
 	}
 	return r.begin(ctx, req, plan)
 }
@@ -55,41 +55,41 @@ func (r resolver) resolve(ctx context.Context, req wire.Request) (wire.Resolved,
 // attempt is one that is being begun.
 type attempt struct {
 	resolver
-	wire.Resolved
-	request wire.Request
+	protocol.Resolved
+	request protocol.Request
 	store   store.Store
 	// kept is the claim of the cluster that it takes over, if any.
-	kept *host.Claim
+	kept *machine.Claim
 	// leaveOffer gives up the workspace that it has made, if any.
 	leaveOffer func()
-	// carried has, by step, what earlier attempts measured: a series.Carried or a wire.Schedule.
+	// carried has, by step, what earlier attempts measured: a series.Carried or a protocol.Schedule.
 	carried map[string]any
 }
 
 // begin stores the plan of the run's next attempt and makes this machine the run's. A
 // second call returns what the first one stored.
-func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (_ wire.Resolved, err error) {
-	a := &attempt{resolver: r, request: req, Resolved: wire.Resolved{Plan: plan}, carried: map[string]any{}, leaveOffer: func() {}}
+func (r resolver) begin(ctx context.Context, req protocol.Request, plan protocol.Plan) (_ protocol.Resolved, err error) {
+	a := &attempt{resolver: r, request: req, Resolved: protocol.Resolved{Plan: plan}, carried: map[string]any{}, leaveOffer: func() {}}
 	if a.Env, err = r.env(req, plan, activity.GetInfo(ctx).WorkflowExecution); err != nil {
-		return wire.Resolved{}, err
+		return protocol.Resolved{}, err
 	}
 	if err := r.host.Policy.Permit(plan, a.permitted()); err != nil {
-		return wire.Resolved{}, err
+		return protocol.Resolved{}, err
 	}
 	if err := store.Check(ctx, a.Env.Results); err != nil {
-		return wire.Resolved{}, err
+		return protocol.Resolved{}, err
 	}
 	if a.store, err = store.Open(a.Env.Results); err != nil {
-		return wire.Resolved{}, err
+		return protocol.Resolved{}, err
 	}
 	var past history
 	if req.Retry != nil {
 		if past, err = a.lookBack(ctx); err != nil {
-			return wire.Resolved{}, err
+			return protocol.Resolved{}, err
 		}
 		// A call that has been given up may have read an attempt that is open, and would end it.
-		if err := host.ConfirmCurrent(ctx); err != nil {
-			return wire.Resolved{}, err
+		if err := machine.ConfirmCurrent(ctx); err != nil {
+			return protocol.Resolved{}, err
 		}
 	}
 	a.describe(ctx)
@@ -98,17 +98,17 @@ func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (
 		return a.Resolved, nil
 	}
 	defer func() { a.leaveOffer() }()
-	var stored wire.StoredPlan
+	var stored protocol.StoredPlan
 	found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
 	if !found && err == nil {
 		if err = a.claim(ctx, past); err == nil {
 			// The store has just answered, so a short outage is waited out.
-			stored, err = host.Outlast(a.propose, time.Minute)(ctx, wire.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
+			stored, err = machine.Outlast(a.propose, time.Minute)(ctx, protocol.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
 		}
 	}
 	// Another call may have been first, of this run or of another.
 	if err == nil && !a.Env.Reused && a.Env.Workspace != "" && a.Env.Workspace != stored.Env.Workspace {
-		err = host.Workspace(a.Env.Workspace).Remove(ctx)
+		err = machine.Workspace(a.Env.Workspace).Remove(ctx)
 	}
 	switch {
 	case err != nil || stored.Execution == a.Env.Execution:
@@ -116,7 +116,7 @@ func (r resolver) begin(ctx context.Context, req wire.Request, plan wire.Plan) (
 	case req.Retry != nil:
 		return r.begin(ctx, req, plan) // A late write of a refused execution has taken this number.
 	default:
-		return wire.Resolved{}, verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", a.Env.RunID, a.Env.Results)
+		return protocol.Resolved{}, verdict.Newf(result.ExitUsage, "the id %s belongs to an earlier run in %s: choose another", a.Env.RunID, a.Env.Results)
 	}
 }
 
@@ -134,7 +134,7 @@ func (a *attempt) describe(ctx context.Context) {
 	id, results := a.Env.RunID, a.Env.Results
 	a.Link, a.ReportLink = store.Link(results, store.RecordKey(id)), store.Link(results, store.ReportKey(id, "html"))
 	a.LogsLink = store.Link(results, string(a.keys()))
-	a.UILink = memo.Link(os.Getenv("LONGHAUL_UI_URL"), activity.GetInfo(ctx).Namespace, id)
+	a.UILink = runinfo.Link(os.Getenv("LONGHAUL_UI_URL"), activity.GetInfo(ctx).Namespace, id)
 	_, a.Attributes = a.server.facts(ctx)
 }
 
@@ -161,7 +161,7 @@ func (a *attempt) claim(ctx context.Context, past history) error {
 
 // propose gives the plan that was stored first. It comes last, so that the workspace
 // that a stored plan names has been made.
-func (a *attempt) propose(ctx context.Context, mine wire.StoredPlan) (stored wire.StoredPlan, err error) {
+func (a *attempt) propose(ctx context.Context, mine protocol.StoredPlan) (stored protocol.StoredPlan, err error) {
 	if err = store.PutJSON(ctx, a.store, a.keys().Plan(), mine); err == nil {
 		_, err = store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
 	}
@@ -177,9 +177,9 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 	} else if a.leaveOffer, err = a.host.Offer(a.Env); err != nil {
 		return err
 	}
-	w := host.Workspace(a.Env.Workspace)
+	w := machine.Workspace(a.Env.Workspace)
 	namespace, _ := a.server.facts(ctx)
-	return w.ChangeClaim(ctx, func(claim *host.Claim) (err error) {
+	return w.ChangeClaim(ctx, func(claim *machine.Claim) (err error) {
 		switch {
 		case claim.Env.Attempt >= a.Env.Attempt:
 			return nil // An earlier call has taken over the kept one, and the run may be going by now.
@@ -197,7 +197,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, a.host.NoteSecrets(w, a.kinds, a.Plan, a.request))
 		ready := claim.Ready
-		*claim = host.NewClaim(a.Env, a.Plan.Cluster, namespace)
+		*claim = machine.NewClaim(a.Env, a.Plan.Cluster, namespace)
 		claim.Ready = ready
 		return err
 	})

@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/activities/load"
-	"github.com/longhaul-tests/longhaul/activities/machine"
 	faults "github.com/longhaul-tests/longhaul/activities/store"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/activities/workspace"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/retry"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -60,7 +60,7 @@ func (a *attempt) lookBack(ctx context.Context) (past history, err error) {
 	}
 	// An attempt that ended before its first save has left only its plan.
 	for ; ; a.Env.Attempt++ {
-		var other wire.StoredPlan
+		var other protocol.StoredPlan
 		if found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &other); !found || other.Execution == a.Env.Execution {
 			return past, err
 		}
@@ -78,7 +78,7 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 	if err != nil {
 		return err
 	}
-	var earlier wire.StoredPlan
+	var earlier protocol.StoredPlan
 	found := false
 	if past.base != nil && a.Plan.Kind == "" {
 		if found, err = store.GetJSON(ctx, a.store, store.AttemptOf(a.Env.RunID, past.base.Attempt).Plan(), &earlier); err != nil {
@@ -103,7 +103,7 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 	claim, cluster := a.keptCluster(ctx, *past.base)
 	from := a.request.Retry.From
 	if past.base.AsEarlier().ExitCode == result.ExitStore && machineOf(earlier.Env) != machineOf(a.Env) {
-		from = wire.Leaves(a.Plan.Steps)[0].ID // What that attempt could not save is on its machine.
+		from = protocol.Leaves(a.Plan.Steps)[0].ID // What that attempt could not save is on its machine.
 	}
 	choice := retry.Choose(a.Plan, *past.base, from, cluster)
 	if choice.Reuse {
@@ -134,14 +134,14 @@ func (a *attempt) closeEarlier(ctx context.Context, past history) error {
 }
 
 // keptCluster finds the one that --keep left on this machine, or that an earlier call has taken over.
-func (a *attempt) keptCluster(ctx context.Context, base result.Record) (*host.Claim, *retry.Cluster) {
+func (a *attempt) keptCluster(ctx context.Context, base result.Record) (*machine.Claim, *retry.Cluster) {
 	claims, _ := a.host.Claims() // Without them, the cluster is made anew.
 	for _, claim := range claims {
 		env := claim.Env
 		if env.RunID != a.Env.RunID || env.Results != a.Env.Results || env.MachineQueue != a.Env.MachineQueue {
 			continue
 		}
-		if env.Reused && env.Attempt == a.Env.Attempt || env.Attempt == base.Attempt && machine.Reusable(ctx, a.host, claim) {
+		if env.Reused && env.Attempt == a.Env.Attempt || env.Attempt == base.Attempt && workspace.Reusable(ctx, a.host, claim) {
 			return &claim, &retry.Cluster{Ready: claim.Ready}
 		}
 	}
@@ -150,14 +150,14 @@ func (a *attempt) keptCluster(ctx context.Context, base result.Record) (*host.Cl
 
 // resume reads what the steps that go on have measured. One with nothing stored starts over.
 func (a *attempt) resume(ctx context.Context, choice retry.Choice, base result.Record) error {
-	a.Resumed = map[string]wire.Resumed{}
-	for _, s := range wire.Leaves(a.Plan.Steps) {
+	a.Resumed = map[string]protocol.Resumed{}
+	for _, s := range protocol.Leaves(a.Plan.Steps) {
 		i := slices.IndexFunc(base.Steps, func(before result.Step) bool { return before.ID == s.ID })
 		if !choice.Resume[s.ID] || i < 0 {
 			continue
 		}
 		resume := a.resumeLoad
-		if s.Kind == wire.KillPodsKind {
+		if s.Kind == protocol.KillPodsKind {
 			resume = a.resumeKills
 		}
 		if err := resume(ctx, s, base, base.Steps[i]); err != nil {
@@ -173,7 +173,7 @@ func (a *attempt) resume(ctx context.Context, choice retry.Choice, base result.R
 	return nil
 }
 
-func (a *attempt) resumeLoad(ctx context.Context, s wire.Step, base result.Record, before result.Step) error {
+func (a *attempt) resumeLoad(ctx context.Context, s protocol.Step, base result.Record, before result.Step) error {
 	var config step.Load
 	if err := json.Unmarshal(s.Config, &config); err != nil {
 		return err
@@ -183,11 +183,11 @@ func (a *attempt) resumeLoad(ctx context.Context, s wire.Step, base result.Recor
 		return err
 	}
 	encoded, err := json.Marshal(config)
-	a.carried[s.ID], a.Resumed[s.ID] = carried, wire.Resumed{Config: encoded}
+	a.carried[s.ID], a.Resumed[s.ID] = carried, protocol.Resumed{Config: encoded}
 	return err
 }
 
-func (a *attempt) resumeKills(ctx context.Context, s wire.Step, base result.Record, before result.Step) error {
+func (a *attempt) resumeKills(ctx context.Context, s protocol.Step, base result.Record, before result.Step) error {
 	var config step.KillPods
 	if err := json.Unmarshal(s.Config, &config); err != nil {
 		return err
@@ -199,6 +199,6 @@ func (a *attempt) resumeKills(ctx context.Context, s wire.Step, base result.Reco
 	// A schedule that was cut after its last kill makes one more, whose recovery is then seen.
 	config.Duration = max(config.Duration, step.Duration(schedule.Ticks)*config.Every+step.Duration(time.Second))
 	encoded, err := json.Marshal(config)
-	a.carried[s.ID], a.Resumed[s.ID] = schedule, wire.Resumed{Config: encoded, Schedule: &schedule}
+	a.carried[s.ID], a.Resumed[s.ID] = schedule, protocol.Resumed{Config: encoded, Schedule: &schedule}
 	return err
 }

@@ -9,8 +9,8 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
 )
 
 // server remembers for a minute what a worker has learned of its Temporal.
@@ -32,8 +32,8 @@ func (s *server) facts(ctx context.Context) (namespace string, attributes []stri
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	c := activity.GetClient(ctx)
-	s.askedAt, s.namespace, s.attributes = time.Now(), cmp.Or(s.namespace, memo.Namespace(ctx, c, activity.GetInfo(ctx).Namespace)), nil
-	for _, name := range wire.Attributes {
+	s.askedAt, s.namespace, s.attributes = time.Now(), cmp.Or(s.namespace, runinfo.Namespace(ctx, c, activity.GetInfo(ctx).Namespace)), nil
+	for _, name := range protocol.Attributes {
 		// A query needs fewer rights than the operator's listing, and fails on another type.
 		if _, err := c.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: name + " STARTS_WITH '-'"}); err == nil {
 			s.attributes = append(s.attributes, name)

@@ -3,13 +3,13 @@ package ray
 import (
 	"context"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 )
 
 // Examine says whether a claim's local cluster has died, and saves its logs so far.
-func Examine(ctx context.Context, h host.Host, claim host.Claim) (end wire.ClusterEnd, err error) {
+func Examine(ctx context.Context, h machine.Host, claim machine.Claim) (end protocol.ClusterEnd, err error) {
 	run, err := h.Open(claim.Env)
 	if err != nil || !claim.Local {
 		return end, err
@@ -23,13 +23,13 @@ func Examine(ctx context.Context, h host.Host, claim host.Claim) (end wire.Clust
 }
 
 // Remove does what the end of a claim's run does to a local or attached cluster.
-func Remove(ctx context.Context, h host.Host, claim host.Claim) (wire.ClusterEnd, error) {
+func Remove(ctx context.Context, h machine.Host, claim machine.Claim) (protocol.ClusterEnd, error) {
 	switch a := (activities{h}); {
 	case claim.Local:
 		return a.stopCluster(ctx, claim.Env)
 	case claim.Attach != nil:
-		return a.leave(ctx, wire.ClusterInput{Env: claim.Env, Cluster: wire.Cluster{Attach: claim.Attach}})
+		return a.leave(ctx, protocol.ClusterInput{Env: claim.Env, Cluster: protocol.Cluster{Attach: claim.Attach}})
 	default:
-		return wire.ClusterEnd{}, nil
+		return protocol.ClusterEnd{}, nil
 	}
 }

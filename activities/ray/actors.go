@@ -10,15 +10,15 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/series"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/programs"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -29,14 +29,14 @@ func actorsJob(stepID string, count int) string {
 
 // runActors measures one count, and gives the figures of all so far. A second call
 // finds the job.
-func (a activities) runActors(ctx context.Context, in wire.Call[wire.ActorsRound]) (wire.Waited, error) {
+func (a activities) runActors(ctx context.Context, in protocol.Call[protocol.ActorsRound]) (protocol.Waited, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
-	probe, err := fs.ReadFile(catalog.Programs(), "longhaul_probe.py")
+	probe, err := fs.ReadFile(programs.FS, "longhaul_probe.py")
 	if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
 	round := in.Config
 	job, err := rayjob.Open(run, in.StepID, actorsJob(in.StepID, round.Count))
@@ -47,23 +47,23 @@ func (a activities) runActors(ctx context.Context, in wire.Call[wire.ActorsRound
 	if err == nil {
 		err = job.Run(ctx)
 	}
-	if host.Cancelled(ctx) {
+	if machine.Cancelled(ctx) {
 		lacking := fmt.Sprintf("the %d actors were not all ready: %s", round.Count, disk.LastLine(job.Log()))
-		return wire.Waited{Lacking: lacking, Since: activity.GetInfo(ctx).StartedTime}, nil
+		return protocol.Waited{Lacking: lacking, Since: activity.GetInfo(ctx).StartedTime}, nil
 	}
 	if code, reason := verdict.Of(err); verdict.Has(err) {
-		return wire.Waited{}, verdict.Newf(code, "with %d actors: %s", round.Count, rayapi.Gist(reason))
+		return protocol.Waited{}, verdict.Newf(code, "with %d actors: %s", round.Count, ray.Gist(reason))
 	} else if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
 	out, err := actorFigures(run, in.StepID, round)
 	out.EndedAt = job.EndedAt()
-	return wire.Waited{Output: out}, err
+	return protocol.Waited{Output: out}, err
 }
 
 // actorFigures has the names that Ray's own release test gives them. The dashboard's
 // latencies are pooled over the counts.
-func actorFigures(run host.Run, stepID string, round wire.ActorsRound) (step.Output, error) {
+func actorFigures(run machine.Run, stepID string, round protocol.ActorsRound) (step.Output, error) {
 	out := step.Output{Metrics: map[string]any{}}
 	latency, answered, success := series.NewHistogram(), false, true
 	for _, count := range round.Counts {
@@ -108,21 +108,21 @@ func actorFigures(run host.Run, stepID string, round wire.ActorsRound) (step.Out
 }
 
 // coolDown only reads.
-func (a activities) coolDown(ctx context.Context, in wire.Call[wire.ActorsRound]) (wire.None, error) {
+func (a activities) coolDown(ctx context.Context, in protocol.Call[protocol.ActorsRound]) (protocol.None, error) {
 	_, _, client, err := a.open(in.Env, in.StepID)
 	if err == nil {
 		awaitActorsGone(ctx, client, rayjob.ID(in.Env, actorsJob(in.StepID, in.Config.Count)), in.Config.CoolDown.Std())
 		err = ctx.Err()
 	}
-	return wire.None{}, err
+	return protocol.None{}, err
 }
 
 // awaitActorsGone waits, at most for a while, until the cluster answers that the jobs
 // with a prefix have no actor but detached ones.
-func awaitActorsGone(ctx context.Context, client rayapi.Client, prefix string, while time.Duration) {
+func awaitActorsGone(ctx context.Context, client ray.Client, prefix string, while time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, while)
 	defer cancel()
-	host.Show(ctx, wire.Live{Message: "waiting until the actors are gone"})
+	machine.Show(ctx, protocol.Live{Message: "waiting until the actors are gone"})
 	_ = poll.Until(ctx, 500*time.Millisecond, func() (bool, error) { // Past the time, the run goes on.
 		drivers, err := client.Drivers(ctx, prefix)
 		for _, driver := range drivers {
@@ -130,7 +130,7 @@ func awaitActorsGone(ctx context.Context, client rayapi.Client, prefix string, w
 				continue
 			}
 			actors, err := client.LiveActors(ctx, driver, 100)
-			if err != nil || slices.ContainsFunc(actors, func(a rayapi.Actor) bool { return !a.Detached }) {
+			if err != nil || slices.ContainsFunc(actors, func(a ray.Actor) bool { return !a.Detached }) {
 				return false, nil
 			}
 		}

@@ -13,16 +13,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/serveapp"
-	"github.com/longhaul-tests/longhaul/internal/serveconfig"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -36,17 +36,17 @@ const (
 )
 
 // attach makes sure that the cluster answers. It changes nothing there.
-func (a activities) attach(ctx context.Context, in wire.ClusterInput) (wire.ClusterInfo, error) {
+func (a activities) attach(ctx context.Context, in protocol.ClusterInput) (protocol.ClusterInfo, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	config := in.Cluster.Attach
 	client, err := rayjob.Access{Attached: config, Withheld: run.Withheld}.Client()
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
-	info := wire.ClusterInfo{DashboardURL: config.Address, ServeURL: config.ServeURL, Environment: map[string]string{"ray_address": config.Address}}
+	info := protocol.ClusterInfo{DashboardURL: config.Address, ServeURL: config.ServeURL, Environment: map[string]string{"ray_address": config.Address}}
 	patience, cancel := context.WithTimeout(ctx, firstContact)
 	defer cancel()
 	_ = poll.Until(patience, time.Second, func() (bool, error) { // The last error says more than the deadline's.
@@ -78,15 +78,15 @@ func (a activities) attach(ctx context.Context, in wire.ClusterInput) (wire.Clus
 }
 
 func isDenial(err error) bool {
-	refusal, ok := errors.AsType[*rayapi.StatusError](err)
+	refusal, ok := errors.AsType[*ray.StatusError](err)
 	return ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden)
 }
 
 // attachedCluster is somebody else's, with other apps and jobs that must go on.
 type attachedCluster struct {
-	run    host.Run
+	run    machine.Run
 	stepID string
-	wire.AttachCluster
+	protocol.AttachCluster
 }
 
 // belongings are what the run has made in Serve. Each is written down before it is made.
@@ -95,7 +95,7 @@ type belongings struct {
 	StartedServe bool     `json:"started_serve"`
 }
 
-func belongingsFile(run host.Run) string { return run.Path("belongings.json") }
+func belongingsFile(run machine.Run) string { return run.Path("belongings.json") }
 
 // build gives a built-in app a name that no other has.
 func (c attachedCluster) build(s step.Serve) (serveapp.App, error) {
@@ -109,7 +109,7 @@ func (c attachedCluster) build(s step.Serve) (serveapp.App, error) {
 func (attachedCluster) lacking(context.Context) (string, error) { return "", nil }
 
 // deploy runs a job for each app, because Serve's REST call would delete other people's.
-func (c attachedCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App, check func() error) error {
+func (c attachedCluster) deploy(ctx context.Context, client ray.Client, app serveapp.App, check func() error) error {
 	status, err := client.Serve(ctx)
 	if err != nil {
 		return err
@@ -177,7 +177,7 @@ func awaitDeployment(ctx context.Context, job rayjob.Handle, check func() error)
 }
 
 // claim refuses an app that would replace somebody else's, or take its route.
-func (b *belongings) claim(wanted serveconfig.App, status rayapi.ServeStatus) error {
+func (b *belongings) claim(wanted serveconfig.App, status ray.ServeStatus) error {
 	route, given := wanted["route_prefix"]
 	if !given {
 		route = "/"

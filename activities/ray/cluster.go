@@ -13,16 +13,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/install"
-	"github.com/longhaul-tests/longhaul/internal/logship"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/proc"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/install"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/programs"
+	"github.com/longhaul-tests/longhaul/internal/store/logship"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -38,44 +38,44 @@ const (
 )
 
 // localCluster is Ray under the program local_cluster.py.
-type localCluster struct{ host.Run }
+type localCluster struct{ machine.Run }
 
 func (c localCluster) file(name string) string { return c.Path("cluster", name) }
 func (c localCluster) process() proc.Process   { return c.Processes().Process("cluster") }
 
 // startCluster installs Ray if need be, and waits until every node is up. A
 // second call finds the cluster that the first one started.
-func (a activities) startCluster(ctx context.Context, in wire.ClusterInput) (wire.ClusterInfo, error) {
+func (a activities) startCluster(ctx context.Context, in protocol.ClusterInput) (protocol.ClusterInfo, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	c, config := localCluster{run}, *in.Cluster.Local
 	state, err := c.process().State()
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	if state.Phase == proc.NotStarted {
 		// Without it Ray starts, and then tries for ever to start a worker with a runtime environment.
 		if _, err := exec.LookPath("bash"); err != nil {
-			return wire.ClusterInfo{}, verdict.New(result.ExitTool, "Ray needs bash, which is not on the worker's PATH")
+			return protocol.ClusterInfo{}, verdict.New(result.ExitTool, "Ray needs bash, which is not on the worker's PATH")
 		}
 		if strings.Contains(config.Python, "/") && !filepath.IsAbs(config.Python) {
 			config.Python = filepath.Join(in.Env.Dir, config.Python)
 		}
 		python, err := a.host.Installer(ctx).Ray(ctx, config.RayVersion, config.Python)
 		if err != nil {
-			return wire.ClusterInfo{}, verdict.New(result.ExitTool, err.Error())
+			return protocol.ClusterInfo{}, verdict.New(result.ExitTool, err.Error())
 		}
 		if err := c.launch(ctx, config, python); err != nil {
-			return wire.ClusterInfo{}, err
+			return protocol.ClusterInfo{}, err
 		}
 	}
 	return c.awaitReady(ctx)
 }
 
-func (c localCluster) launch(ctx context.Context, config wire.LocalCluster, python install.Program) error {
-	program, err := fs.ReadFile(catalog.Programs(), programFile)
+func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, python install.Program) error {
+	program, err := fs.ReadFile(programs.FS, programFile)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (c localCluster) launch(ctx context.Context, config wire.LocalCluster, pyth
 		disk.Replace(c.file(programFile), program, disk.Private),
 		disk.WriteJSON(c.file(envFile), shared),
 		disk.WriteJSON(c.file(configFile), struct {
-			wire.LocalCluster
+			protocol.LocalCluster
 			TempDir string `json:"temp_dir"`
 		}{config, filepath.Join(temp, "ray")}),
 	)
@@ -112,28 +112,28 @@ func (c localCluster) launch(ctx context.Context, config wire.LocalCluster, pyth
 	})
 }
 
-func (c localCluster) awaitReady(ctx context.Context) (wire.ClusterInfo, error) {
+func (c localCluster) awaitReady(ctx context.Context) (protocol.ClusterInfo, error) {
 	var ready struct {
-		wire.ClusterInfo
+		protocol.ClusterInfo
 		Address string `json:"address"`
 	}
-	deadline := time.Now().Add(wire.ClusterStartTimeout)
+	deadline := time.Now().Add(protocol.ClusterStartTimeout)
 	err := poll.Until(ctx, 100*time.Millisecond, func() (bool, error) {
-		host.Show(ctx, wire.Live{Message: rayapi.Gist(disk.LastLine(c.process().Output()))})
+		machine.Show(ctx, protocol.Live{Message: ray.Gist(disk.LastLine(c.process().Output()))})
 		if up, err := disk.ReadJSON(c.file(readyFile), &ready); up || err != nil {
 			return up, err
 		}
 		if time.Now().After(deadline) {
-			return false, verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s", step.Duration(wire.ClusterStartTimeout))
+			return false, verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s", step.Duration(protocol.ClusterStartTimeout))
 		}
 		return false, c.death()
 	})
 	if err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	var env []string
 	if _, err := disk.ReadJSON(c.file(envFile), &env); err != nil {
-		return wire.ClusterInfo{}, err
+		return protocol.ClusterInfo{}, err
 	}
 	env = append(env, "RAY_ADDRESS="+ready.Address, "RAY_API_SERVER_ADDRESS="+ready.DashboardURL,
 		"RAY_DASHBOARD_ADDRESS="+ready.DashboardURL, "LONGHAUL_SERVE_URL="+ready.ServeURL)
@@ -152,22 +152,22 @@ func (c localCluster) death() error {
 		Infra  bool   `json:"infra"`
 	}
 	failed, err := disk.ReadJSON(c.file(failureFile), &failure)
-	vanished := host.Vanished("the cluster", state)
+	vanished := machine.Vanished("the cluster", state)
 	switch exit := state.Exit; {
 	case err != nil || !failed && exit.Stopped:
 		return err
 	case c.diskFull():
 		return verdict.New(result.ExitLost, "the cluster ended with the disk of its temporary folder full")
 	case failure.Infra:
-		return verdict.New(result.ExitCluster, rayapi.Gist(failure.Reason))
+		return verdict.New(result.ExitCluster, ray.Gist(failure.Reason))
 	case vanished != nil:
 		return vanished
 	case failed:
-		return step.Failed("%s", rayapi.Gist(failure.Reason))
+		return step.Failed("%s", ray.Gist(failure.Reason))
 	case exit.Signal == "SIGKILL" || exit.Signal == "SIGTERM":
 		return verdict.Newf(result.ExitLost, "longhaul's program that holds the cluster %s", exit)
 	default:
-		return step.Failed("Ray %s: %s", exit, rayapi.Gist(disk.LastLine(c.process().Output())))
+		return step.Failed("Ray %s: %s", exit, ray.Gist(disk.LastLine(c.process().Output())))
 	}
 }
 
@@ -199,29 +199,29 @@ func (c localCluster) log() logship.Shipper {
 
 // watchCluster saves Ray's logs as they grow, and returns only if the cluster
 // dies. A second call goes on from where the logs were shipped.
-func (a activities) watchCluster(ctx context.Context, env step.Env) (wire.None, error) {
+func (a activities) watchCluster(ctx context.Context, env step.Env) (protocol.None, error) {
 	run, err := a.host.Open(env)
 	if err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
 	c := localCluster{run}
 	if _, err := run.Await(ctx, c.process(), c.log(), nil); err != nil {
-		return wire.None{}, errors.Join(c.death(), err)
+		return protocol.None{}, errors.Join(c.death(), err)
 	}
-	return wire.None{}, cmp.Or(c.death(), verdict.New(result.ExitLost, "the cluster was stopped from outside the run"))
+	return protocol.None{}, cmp.Or(c.death(), verdict.New(result.ExitLost, "the cluster was stopped from outside the run"))
 }
 
 // stopCluster ends Ray and saves the rest of its logs. A second call returns the same.
-func (a activities) stopCluster(ctx context.Context, env step.Env) (wire.ClusterEnd, error) {
+func (a activities) stopCluster(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
 	run, err := a.host.Open(env)
 	if err != nil {
-		return wire.ClusterEnd{}, err
+		return protocol.ClusterEnd{}, err
 	}
 	c := localCluster{run}
 	if err := c.process().Stop(ctx, 0); err != nil {
-		return wire.ClusterEnd{}, err
+		return protocol.ClusterEnd{}, err
 	}
-	var end wire.ClusterEnd
+	var end protocol.ClusterEnd
 	end.Code, end.Reason = verdict.Of(c.death())
 	return end, c.log().Ship(ctx)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/install"
+	"github.com/longhaul-tests/longhaul/internal/machine/install"
 )
 
 // sharedEnv is what every process that loads this cluster's Ray needs: the

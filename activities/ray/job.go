@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/bundle"
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/outputjson"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -31,26 +31,26 @@ const (
 
 // followJob returns when the script's output has changed, or it has ended. A second
 // call finds the job.
-func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Followed, error) {
+func (a activities) followJob(ctx context.Context, in protocol.FollowInput) (protocol.Followed, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.Followed{}, err
+		return protocol.Followed{}, err
 	}
 	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
 	if err == nil {
 		err = defineScript(job, run, in.Config)
 	}
 	if err != nil {
-		return wire.Followed{}, err
+		return protocol.Followed{}, err
 	}
 	began := time.Now()
 	end, err := job.Await(ctx, func() bool {
 		return (in.Seen == "" || time.Since(began) > reportEvery) && digestOf(job) != in.Seen
 	})
 	if err != nil {
-		return wire.Followed{}, err
+		return protocol.Followed{}, err
 	}
-	followed := wire.Followed{Digest: digestOf(job)}
+	followed := protocol.Followed{Digest: digestOf(job)}
 	if followed.Output, err = job.Metrics(end != nil && !end.Cut); end == nil {
 		return followed, nil // Only the last output has to be readable.
 	}
@@ -64,7 +64,7 @@ func (a activities) followJob(ctx context.Context, in wire.FollowInput) (wire.Fo
 	return followed, nil
 }
 
-func defineScript(job rayjob.Handle, run host.Run, config step.Job) error {
+func defineScript(job rayjob.Handle, run machine.Run, config step.Job) error {
 	script, env := string(config.Run), map[string]step.Header{}
 	if maps.Copy(env, config.Env); *config.SmokeTest {
 		script, env["IS_SMOKE_TEST"] = strings.TrimSpace(script)+" --smoke-test", step.Header{Text: "1"}
@@ -100,14 +100,14 @@ func digestOf(job rayjob.Handle) string {
 }
 
 // stopJob leaves it to the follower to tell Ray. A second call does nothing.
-func (a activities) stopJob(_ context.Context, in wire.StopInput) (wire.None, error) {
+func (a activities) stopJob(_ context.Context, in protocol.StopInput) (protocol.None, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
 	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
 	if err == nil {
 		err = job.Stop(in.Grace)
 	}
-	return wire.None{}, err
+	return protocol.None{}, err
 }

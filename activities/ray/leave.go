@@ -11,13 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/poll"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 )
 
 const (
@@ -33,14 +33,14 @@ var sharedByRay = regexp.MustCompile(`^(serve$|_|ray[._]|Autoscaling|ActorLocati
 
 // leave takes the run's jobs, apps, detached actors, placement groups and resource
 // request off an attached cluster. A second call removes what is left.
-func (a activities) leave(ctx context.Context, in wire.ClusterInput) (wire.ClusterEnd, error) {
+func (a activities) leave(ctx context.Context, in protocol.ClusterInput) (protocol.ClusterEnd, error) {
 	run, err := a.host.Open(in.Env)
 	if jobs, _ := filepath.Glob(run.Path("steps", "*", "job-*")); err != nil || len(jobs) == 0 && !in.Env.Reused {
-		return wire.ClusterEnd{}, err
+		return protocol.ClusterEnd{}, err
 	}
 	// A follower would submit its job if that has not been done yet.
 	if err := run.Processes().Close(ctx); err != nil {
-		return wire.ClusterEnd{}, err
+		return protocol.ClusterEnd{}, err
 	}
 	client, err := rayjob.Access{Attached: in.Cluster.Attach, Withheld: run.Withheld}.Client()
 	l := leaver{run: run, client: client, prefix: rayjob.Prefix(in.Env)}
@@ -55,14 +55,14 @@ func (a activities) leave(ctx context.Context, in wire.ClusterInput) (wire.Clust
 		err = l.persist(ctx, "deleting the run's jobs", l.deleteJobs)
 	}
 	if _, reason := verdict.Of(err); err != nil {
-		return wire.ClusterEnd{Left: "jobs and apps whose names start with " + l.prefix + " may be left on the cluster: " + reason}, ctx.Err()
+		return protocol.ClusterEnd{Left: "jobs and apps whose names start with " + l.prefix + " may be left on the cluster: " + reason}, ctx.Err()
 	}
-	return wire.ClusterEnd{}, nil
+	return protocol.ClusterEnd{}, nil
 }
 
 type leaver struct {
-	run       host.Run
-	client    rayapi.Client
+	run       machine.Run
+	client    ray.Client
 	prefix    string
 	deletedAt time.Time
 }
@@ -71,7 +71,7 @@ type leaver struct {
 func (l *leaver) persist(ctx context.Context, what string, part func(context.Context, map[string]string) (bool, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, leavePatience)
 	defer cancel()
-	host.Show(ctx, wire.Live{Message: what})
+	machine.Show(ctx, protocol.Live{Message: what})
 	var last error
 	err := poll.Until(ctx, 500*time.Millisecond, func() (done bool, err error) {
 		drivers, err := l.client.Drivers(ctx, l.prefix)
@@ -113,7 +113,7 @@ func (l *leaver) removeBelongings(ctx context.Context, drivers map[string]string
 	if _, err := disk.ReadJSON(belongingsFile(l.run), &own); err != nil {
 		return false, err
 	}
-	groups, actors, requested := []string{}, []rayapi.Actor{}, false
+	groups, actors, requested := []string{}, []ray.Actor{}, false
 	for id, driver := range drivers {
 		if requested = requested || strings.Contains(id, ".request-"); driver == "" || !strings.HasSuffix(id, scriptSuffix) {
 			continue
@@ -128,11 +128,11 @@ func (l *leaver) removeBelongings(ctx context.Context, drivers map[string]string
 		}
 		// A Serve that a script has started may hold other people's apps by now, and its
 		// actors and placement groups count as the script's.
-		if slices.ContainsFunc(alive, func(a rayapi.Actor) bool { return a.Namespace == "serve" }) {
+		if slices.ContainsFunc(alive, func(a ray.Actor) bool { return a.Namespace == "serve" }) {
 			made = nil
 		}
 		groups = append(groups, made...)
-		actors = append(actors, slices.DeleteFunc(alive, func(a rayapi.Actor) bool { return !a.Detached || a.Name == "" || sharedByRay.MatchString(a.Namespace) })...)
+		actors = append(actors, slices.DeleteFunc(alive, func(a ray.Actor) bool { return !a.Detached || a.Name == "" || sharedByRay.MatchString(a.Namespace) })...)
 	}
 	if !requested && len(own.Apps)+len(groups)+len(actors) == 0 {
 		return true, nil

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/serveconfig"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -20,17 +20,17 @@ const joinWithin = 15 * time.Second
 // placement watches for replicas that fit on no node, for which Serve would wait for ever.
 type placement struct {
 	cluster target
-	client  rayapi.Client
+	client  ray.Client
 	// lack is what no live node had at the last look.
 	lack          string
 	hopelessSince time.Time
 }
 
 // check gives a verdict if the cluster cannot get the node that a replica needs.
-func (p *placement) check(ctx context.Context, status rayapi.ServeStatus, config serveconfig.Config, now time.Time) error {
+func (p *placement) check(ctx context.Context, status ray.ServeStatus, config serveconfig.Config, now time.Time) error {
 	p.lack = ""
 	waiting := unplaced(status, config)
-	var nodes []rayapi.Node
+	var nodes []ray.Node
 	if len(waiting) > 0 {
 		var err error
 		if nodes, err = p.client.LiveNodes(ctx); err != nil || len(nodes) == 0 {
@@ -38,7 +38,7 @@ func (p *placement) check(ctx context.Context, status rayapi.ServeStatus, config
 		}
 	}
 	for _, need := range waiting {
-		if slices.ContainsFunc(nodes, func(n rayapi.Node) bool { return n.Resources[need.resource] >= need.amount }) {
+		if slices.ContainsFunc(nodes, func(n ray.Node) bool { return n.Resources[need.resource] >= need.amount }) {
 			continue
 		}
 		p.lack = fmt.Sprintf("a replica of %s needs %g %s, which no node has", need.deployment, need.amount, need.resource)
@@ -65,11 +65,11 @@ type need struct {
 }
 
 // unplaced gives the needs of the deployments that have a replica with no node.
-func unplaced(status rayapi.ServeStatus, config serveconfig.Config) (needs []need) {
+func unplaced(status ray.ServeStatus, config serveconfig.Config) (needs []need) {
 	for _, app := range config.Applications {
 		deployments := status.Applications[app.Name()].Deployments
 		for _, name := range slices.Sorted(maps.Keys(deployments)) {
-			if !slices.ContainsFunc(deployments[name].Replicas, func(r rayapi.Replica) bool { return r.State == "STARTING" && r.NodeID == "" }) {
+			if !slices.ContainsFunc(deployments[name].Replicas, func(r ray.Replica) bool { return r.State == "STARTING" && r.NodeID == "" }) {
 				continue
 			}
 			amounts := deployments[name].Needs()
@@ -84,15 +84,15 @@ func unplaced(status rayapi.ServeStatus, config serveconfig.Config) (needs []nee
 var localNodeResource = regexp.MustCompile(`^node_\d+$`)
 
 // mayGain knows that the nodes differ only in the resource that numbers them.
-func (localCluster) mayGain(_ context.Context, _ rayapi.Client, resource string, _ float64) (bool, error) {
+func (localCluster) mayGain(_ context.Context, _ ray.Client, resource string, _ float64) (bool, error) {
 	return localNodeResource.MatchString(resource), nil
 }
 
-func (c kubeRayCluster) mayGain(ctx context.Context, _ rayapi.Client, resource string, amount float64) (bool, error) {
+func (c kubeRayCluster) mayGain(ctx context.Context, _ ray.Client, resource string, amount float64) (bool, error) {
 	return c.MayOffer(ctx, resource, amount)
 }
 
 // mayGain trusts any autoscaler, since the dashboard does not say what one can launch.
-func (attachedCluster) mayGain(ctx context.Context, client rayapi.Client, _ string, _ float64) (bool, error) {
+func (attachedCluster) mayGain(ctx context.Context, client ray.Client, _ string, _ float64) (bool, error) {
 	return client.MayAutoscale(ctx)
 }

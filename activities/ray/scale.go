@@ -9,29 +9,29 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/scale"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/cluster/scale"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 )
 
 // defaultMaxNodes keeps a local cluster from taking its machine down.
 const defaultMaxNodes = 16
 
 // scale asks for sizes, not for changes, so a second call asks for nothing more.
-func (a activities) scale(ctx context.Context, in wire.Call[wire.ScaleGoal]) (wire.Waited, error) {
+func (a activities) scale(ctx context.Context, in protocol.Call[protocol.ScaleGoal]) (protocol.Waited, error) {
 	run, cluster, client, err := a.open(in.Env, in.StepID)
 	if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
 	access, err := rayjob.AccessOf(run)
 	if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
 	climb, heardAt := scale.Climb{Goal: in.Config, Cluster: cluster}, time.Now()
-	waited, err := await(ctx, func() (waited wire.Waited, err error) {
+	waited, err := await(ctx, func() (waited protocol.Waited, err error) {
 		have, err := scale.Measure(ctx, client)
 		if err != nil && time.Since(heardAt) > rayjob.Patience {
 			return waited, access.Unanswered(err)
@@ -53,7 +53,7 @@ func (localCluster) Obstacle(context.Context) string { return "" }
 
 // Grow tells the program that holds the cluster how many nodes to have.
 func (c localCluster) Grow(_ context.Context, want, have scale.Size) (string, error) {
-	var config wire.LocalCluster
+	var config protocol.LocalCluster
 	if _, err := disk.ReadJSON(c.file(configFile), &config); err != nil {
 		return "", err
 	}
@@ -113,7 +113,7 @@ func (c attachedCluster) Grow(ctx context.Context, want, have scale.Size) (strin
 }
 
 // requestCPUs runs one job for each number, since only a driver can ask the autoscaler.
-func requestCPUs(ctx context.Context, run host.Run, stepID string, cpus float64) error {
+func requestCPUs(ctx context.Context, run machine.Run, stepID string, cpus float64) error {
 	number := int(math.Ceil(cpus))
 	if number == 0 {
 		return nil

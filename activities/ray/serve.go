@@ -11,27 +11,27 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/serveapp"
-	"github.com/longhaul-tests/longhaul/internal/serveconfig"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // serve deploys and waits until every replica and proxy runs. A second call
 // sends the same config, which Serve takes as no change.
-func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.Waited, error) {
+func (a activities) serve(ctx context.Context, in protocol.Call[step.Serve]) (protocol.Waited, error) {
 	run, cluster, client, err := a.open(in.Env, in.StepID)
 	if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
 	app, err := cluster.build(in.Config)
 	if err != nil {
-		return wire.Waited{}, err
+		return protocol.Waited{}, err
 	}
 	config, deployed := app.Config, false
 	room := placement{cluster: cluster, client: client}
@@ -45,7 +45,7 @@ func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.W
 		}
 		return nil
 	}
-	waited, err := await(ctx, func() (waited wire.Waited, err error) {
+	waited, err := await(ctx, func() (waited protocol.Waited, err error) {
 		if service, ok := cluster.(kubeRayCluster); ok && in.Config.App == "manifest" && !deployed {
 			if config, err = service.declared(ctx); err == nil && len(config.Applications) == 0 {
 				err = step.Failed("the RayService's serveConfigV2 has no applications")
@@ -75,13 +75,13 @@ func (a activities) serve(ctx context.Context, in wire.Call[step.Serve]) (wire.W
 }
 
 // deploy spreads a built-in app evenly over the nodes.
-func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Client, s step.Serve, app serveapp.App, check func() error) error {
+func deploy(ctx context.Context, run machine.Run, cluster target, client ray.Client, s step.Serve, app serveapp.App, check func() error) error {
 	if s.Config == "" {
 		nodes, err := client.LiveNodes(ctx)
 		if err != nil {
 			return err
 		}
-		hosts := max(len(slices.DeleteFunc(nodes, func(n rayapi.Node) bool { return n.Resources["CPU"] < 1 })), 1)
+		hosts := max(len(slices.DeleteFunc(nodes, func(n ray.Node) bool { return n.Resources["CPU"] < 1 })), 1)
 		// Serve takes no cap above 100, and by then its own spreading is even enough.
 		if perNode := (s.Replicas + hosts - 1) / hosts; perNode <= 100 {
 			serveconfig.Section(app.Applications[0], "args")["replicas_per_node"] = perNode
@@ -99,7 +99,7 @@ func deploy(ctx context.Context, run host.Run, cluster target, client rayapi.Cli
 // replaceApps deploys on a cluster of the run's own. It keeps the applications of other
 // steps, which the call would delete. Declare completes the call's body, and records
 // it wherever the cluster keeps what it should run.
-func replaceApps(ctx context.Context, client rayapi.Client, config serveconfig.Config, declare func(context.Context, map[string]any) error) error {
+func replaceApps(ctx context.Context, client ray.Client, config serveconfig.Config, declare func(context.Context, map[string]any) error) error {
 	status, err := client.Serve(ctx)
 	if err != nil {
 		return err
@@ -123,8 +123,8 @@ func replaceApps(ctx context.Context, client rayapi.Client, config serveconfig.C
 	// An operator sends the same in its own time. Only this call shows a refusal, and
 	// makes sure that the status read next is of the new config.
 	err = client.Deploy(ctx, listed(body))
-	if refusal, ok := errors.AsType[*rayapi.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
-		return cmp.Or(rayapi.RuntimeEnvFailure(refusal.Body), step.Failed("Serve refused the config: %s", rayapi.Gist(refusal.Body)))
+	if refusal, ok := errors.AsType[*ray.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
+		return cmp.Or(ray.RuntimeEnvFailure(refusal.Body), step.Failed("Serve refused the config: %s", ray.Gist(refusal.Body)))
 	}
 	return err
 }
@@ -142,17 +142,17 @@ func notDeployed(app string, cause error) error {
 }
 
 // runtimeEnvFailure is nil unless the app, or one of its deployments, has failed for its runtime_env.
-func runtimeEnvFailure(app rayapi.Application) error {
-	err := rayapi.RuntimeEnvFailure(app.Message)
+func runtimeEnvFailure(app ray.Application) error {
+	err := ray.RuntimeEnvFailure(app.Message)
 	for _, name := range slices.Sorted(maps.Keys(app.Deployments)) {
-		err = cmp.Or(err, rayapi.RuntimeEnvFailure(app.Deployments[name].Message))
+		err = cmp.Or(err, ray.RuntimeEnvFailure(app.Deployments[name].Message))
 	}
 	return err
 }
 
 // readiness says what the applications in config still lack, or why they failed.
-func readiness(status rayapi.ServeStatus, config serveconfig.Config) (wire.Waited, error) {
-	var waited wire.Waited
+func readiness(status ray.ServeStatus, config serveconfig.Config) (protocol.Waited, error) {
+	var waited protocol.Waited
 	var running, wantedReplicas, proxies int
 	var hint string
 	for _, wanted := range config.Applications {
@@ -162,7 +162,7 @@ func readiness(status rayapi.ServeStatus, config serveconfig.Config) (wire.Waite
 			deployment := app.Deployments[name]
 			wantedReplicas += deployment.Target
 			if deployment.Message != "" && deployment.Status != "HEALTHY" {
-				message = name + ": " + rayapi.Gist(deployment.Message)
+				message = name + ": " + ray.Gist(deployment.Message)
 			}
 			for _, replica := range deployment.Replicas {
 				if replica.State == "RUNNING" {
@@ -171,12 +171,12 @@ func readiness(status rayapi.ServeStatus, config serveconfig.Config) (wire.Waite
 			}
 		}
 		if app.Status == "DEPLOY_FAILED" {
-			return waited, notDeployed(wanted.Name(), cmp.Or(runtimeEnvFailure(app), step.Failed("%s", rayapi.Gist(message))))
+			return waited, notDeployed(wanted.Name(), cmp.Or(runtimeEnvFailure(app), step.Failed("%s", ray.Gist(message))))
 		}
 		if app.Status != "RUNNING" {
 			waited.Lacking = "the app " + wanted.Name() + " is being built"
 			if message != "" {
-				hint = " (" + rayapi.Gist(message) + ")"
+				hint = " (" + ray.Gist(message) + ")"
 			}
 		}
 	}

@@ -14,14 +14,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/serveconfig"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 )
 
 // recordedRay answers as a Ray 2.54 with no GPU did, after the edits. Its app "gpu" needs one, and pip
 // could not reach its index for the app "pip" and for a deployment of the app "dep".
-func recordedRay(t *testing.T, edits ...string) (rayapi.Client, rayapi.ServeStatus) {
+func recordedRay(t *testing.T, edits ...string) (ray.Client, ray.ServeStatus) {
 	dashboard := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		file := strings.Replace(path.Base(r.URL.Path), "applications", "serve", 1) + ".json"
 		if r.Method == http.MethodPut {
@@ -33,7 +33,7 @@ func recordedRay(t *testing.T, edits ...string) (rayapi.Client, rayapi.ServeStat
 		_, _ = strings.NewReplacer(edits...).WriteString(w, string(content))
 	}))
 	t.Cleanup(dashboard.Close)
-	client := rayapi.Client{URL: dashboard.URL}
+	client := ray.Client{URL: dashboard.URL}
 	status, err := client.Serve(t.Context())
 	require.NoError(t, err)
 	return client, status

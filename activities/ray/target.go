@@ -15,16 +15,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/cluster/scale"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/rayapi"
-	"github.com/longhaul-tests/longhaul/internal/rayjob"
-	"github.com/longhaul-tests/longhaul/internal/scale"
-	"github.com/longhaul-tests/longhaul/internal/serveapp"
-	"github.com/longhaul-tests/longhaul/internal/serveconfig"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -34,15 +34,15 @@ type target interface {
 	// build gives a step's app, with its code where the nodes find it.
 	build(step.Serve) (serveapp.App, error)
 	// deploy calls check now and then if it has to wait, and ends with any error of that.
-	deploy(ctx context.Context, client rayapi.Client, app serveapp.App, check func() error) error
+	deploy(ctx context.Context, client ray.Client, app serveapp.App, check func() error) error
 	// mayGain says whether a node with so much of a resource could join.
-	mayGain(ctx context.Context, client rayapi.Client, resource string, amount float64) (bool, error)
+	mayGain(ctx context.Context, client ray.Client, resource string, amount float64) (bool, error)
 	// lacking says what, beside Serve itself, keeps requests from the apps.
 	lacking(ctx context.Context) (string, error)
 }
 
 // open gives the run's cluster, as a step sees it, and a client of its dashboard.
-func (a activities) open(env step.Env, stepID string) (run host.Run, cluster target, client rayapi.Client, err error) {
+func (a activities) open(env step.Env, stepID string) (run machine.Run, cluster target, client ray.Client, err error) {
 	if run, err = a.host.Open(env); err != nil {
 		return run, nil, client, err
 	}
@@ -77,7 +77,7 @@ func (c localCluster) build(s step.Serve) (serveapp.App, error) {
 	return app, err
 }
 
-func (c localCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App, _ func() error) error {
+func (c localCluster) deploy(ctx context.Context, client ray.Client, app serveapp.App, _ func() error) error {
 	return replaceApps(ctx, client, app.Config, c.declare)
 }
 
@@ -95,7 +95,7 @@ func (c localCluster) declare(_ context.Context, body map[string]any) error {
 func (c localCluster) lacking(context.Context) (string, error) { return "", nil }
 
 type kubeRayCluster struct {
-	run    host.Run
+	run    machine.Run
 	stepID string
 	kuberay.Cluster
 }
@@ -105,7 +105,7 @@ func (c kubeRayCluster) build(s step.Serve) (serveapp.App, error) {
 	return serveapp.Build(s, c.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
 }
 
-func (c kubeRayCluster) deploy(ctx context.Context, client rayapi.Client, app serveapp.App, _ func() error) error {
+func (c kubeRayCluster) deploy(ctx context.Context, client ray.Client, app serveapp.App, _ func() error) error {
 	return replaceApps(ctx, client, app.Config, c.declare)
 }
 

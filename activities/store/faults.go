@@ -9,23 +9,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 // collectFaults joins the kills with their recoveries and with the series of the
 // loads, and stores the whole. A second call gives the same.
-func (a activities) collectFaults(ctx context.Context, in wire.FaultsInput) (wire.Faults, error) {
-	all := wire.Faults{Faults: []result.Fault{}}
+func (a activities) collectFaults(ctx context.Context, in protocol.FaultsInput) (protocol.Faults, error) {
+	all := protocol.Faults{Faults: []result.Fault{}}
 	s, err := a.host.Store(in.Env)
 	if err != nil {
 		return all, err
 	}
 	keys := store.AttemptOf(in.Env.RunID, in.Env.Attempt)
 	for _, stepID := range in.Steps {
-		err := readKills(ctx, s, keys, stepID, in.Skipped[stepID], func(outcome wire.KillOutcome) {
+		err := readKills(ctx, s, keys, stepID, in.Skipped[stepID], func(outcome protocol.KillOutcome) {
 			if outcome.Fault != nil {
 				all.Faults = append(all.Faults, *outcome.Fault)
 			} else {
@@ -46,13 +46,13 @@ func (a activities) collectFaults(ctx context.Context, in wire.FaultsInput) (wir
 }
 
 // readKills visits an attempt's ticks, which follow those that it skipped.
-func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int, visit func(wire.KillOutcome)) error {
+func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int, visit func(protocol.KillOutcome)) error {
 	for index := skipped + 1; ; index++ {
-		var outcome wire.KillOutcome
+		var outcome protocol.KillOutcome
 		if found, err := store.GetJSON(ctx, s, keys.Kills(stepID).Key(index), &outcome); !found {
 			return err
 		}
-		var recovery wire.Recovery
+		var recovery protocol.Recovery
 		if found, err := store.GetJSON(ctx, s, keys.Recovery(stepID, index), &recovery); err != nil {
 			return err
 		} else if found && recovery.Code == 0 && outcome.Fault != nil {
@@ -63,13 +63,13 @@ func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID st
 }
 
 // ResumeKills gives a schedule as the attempts up to `before` have left it.
-func ResumeKills(ctx context.Context, s store.Store, runID string, before result.Step) (schedule wire.Schedule, err error) {
+func ResumeKills(ctx context.Context, s store.Store, runID string, before result.Step) (schedule protocol.Schedule, err error) {
 	keys := store.AttemptOf(runID, before.Attempt)
 	if _, err := store.GetJSON(ctx, s, keys.Carried(before.ID), &schedule); err != nil {
 		return schedule, err
 	}
 	skipped := schedule.Ticks
-	err = readKills(ctx, s, keys, before.ID, skipped, func(outcome wire.KillOutcome) {
+	err = readKills(ctx, s, keys, before.ID, skipped, func(outcome protocol.KillOutcome) {
 		if schedule.Count(outcome); outcome.Fault != nil && outcome.Fault.RecoveredAfterS != nil && !outcome.Fault.RecoveryUntimed {
 			schedule.Recoveries = append(schedule.Recoveries, *outcome.Fault.RecoveredAfterS)
 		}

@@ -9,17 +9,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/home"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/series"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
-	in := wire.FaultsInput{Env: step.Env{RunID: "run", Attempt: 1, Results: t.TempDir()}, Steps: []string{"kills"}, Loads: []string{"load"}}
+	in := protocol.FaultsInput{Env: step.Env{RunID: "run", Attempt: 1, Results: t.TempDir()}, Steps: []string{"kills"}, Loads: []string{"load"}}
 	s, err := store.Open(in.Env.Results)
 	require.NoError(t, err)
 	keys, start := store.AttemptOf("run", 1), time.Unix(1000, 0).UTC()
@@ -33,20 +33,20 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 	}
 	require.NoError(t, store.Put(t.Context(), s, keys.Series("load").Key(1), chunk.Bytes()))
 
-	kill := func(index int, at float64, recovery *wire.Recovery) {
+	kill := func(index int, at float64, recovery *protocol.Recovery) {
 		fault := &result.Fault{Index: index, At: start.Add(time.Duration(at * float64(time.Second)))}
-		require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(index), wire.KillOutcome{Fault: fault}))
+		require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(index), protocol.KillOutcome{Fault: fault}))
 		if recovery != nil {
 			require.NoError(t, store.PutJSON(t.Context(), s, keys.Recovery("kills", index), recovery))
 		}
 	}
-	kill(1, 10.5, &wire.Recovery{AfterS: 30})
-	kill(2, 20, &wire.Recovery{AfterS: 5})
-	require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(3), wire.KillOutcome{Missed: &result.MissedFault{Index: 3}}))
-	kill(4, 90, &wire.Recovery{AfterS: 3, Code: 40})
+	kill(1, 10.5, &protocol.Recovery{AfterS: 30})
+	kill(2, 20, &protocol.Recovery{AfterS: 5})
+	require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(3), protocol.KillOutcome{Missed: &result.MissedFault{Index: 3}}))
+	kill(4, 90, &protocol.Recovery{AfterS: 3, Code: 40})
 	kill(5, 200, nil)
 
-	all, err := activities{host.Host{Home: home.Home{Dir: t.TempDir()}}}.collectFaults(t.Context(), in)
+	all, err := activities{machine.Host{Home: home.Home{Dir: t.TempDir()}}}.collectFaults(t.Context(), in)
 	require.NoError(t, err)
 	var failed []*int64
 	for _, fault := range all.Faults {

@@ -8,10 +8,10 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/internal/host"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -26,67 +26,67 @@ const (
 func atTheEnd[In, Out any](env step.Env, run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
 	var patience step.Duration
 	if err := patience.UnmarshalText([]byte(os.Getenv("LONGHAUL_STORE_PATIENCE"))); err == nil {
-		return host.Outlast(run, min(patience.Std(), wire.LongestStoreWait))
+		return machine.Outlast(run, min(patience.Std(), protocol.LongestStoreWait))
 	} else if store.IsURL(env.Results) {
-		return host.Outlast(run, bucketPatience)
+		return machine.Outlast(run, bucketPatience)
 	}
-	return host.Outlast(run, folderPatience)
+	return machine.Outlast(run, folderPatience)
 }
 
 // Register adds the activities. A folder is tied to its machine, and so is what waits for S3.
-func Register(shared, machine host.Registry, h host.Host) {
+func Register(shared, own machine.Registry, h machine.Host) {
 	a := activities{h}
-	host.Register(machine, wire.SaveRecord, a.saveRecord)
-	host.Register(machine, wire.CollectFaults, func(ctx context.Context, in wire.FaultsInput) (wire.Faults, error) {
+	machine.Register(own, protocol.SaveRecord, a.saveRecord)
+	machine.Register(own, protocol.CollectFaults, func(ctx context.Context, in protocol.FaultsInput) (protocol.Faults, error) {
 		return atTheEnd(in.Env, a.collectFaults)(ctx, in)
 	})
-	host.Register(shared, wire.SaveElsewhere, saveElsewhere)
+	machine.Register(shared, protocol.SaveElsewhere, saveElsewhere)
 }
 
-type activities struct{ host host.Host }
+type activities struct{ host machine.Host }
 
 // saveRecord does nothing if the same or a later revision is stored. No verdict is saved
 // before all that it rests on.
-func (a activities) saveRecord(ctx context.Context, in wire.SaveInput) (wire.None, error) {
-	if err := host.CheckExecution(ctx, in.Env); err != nil {
-		return wire.None{}, err
+func (a activities) saveRecord(ctx context.Context, in protocol.SaveInput) (protocol.None, error) {
+	if err := machine.CheckExecution(ctx, in.Env); err != nil {
+		return protocol.None{}, err
 	}
-	flushAndSave := func(ctx context.Context, in wire.SaveInput) (wire.None, error) {
+	flushAndSave := func(ctx context.Context, in protocol.SaveInput) (protocol.None, error) {
 		if err := a.host.Flush(ctx, in.Env); err != nil {
-			return wire.None{}, err
+			return protocol.None{}, err
 		}
-		return wire.None{}, save(ctx, in)
+		return protocol.None{}, save(ctx, in)
 	}
 	if in.Record.ExitCode == nil {
 		return flushAndSave(ctx, in)
 	}
 	if _, err := atTheEnd(in.Env, flushAndSave)(ctx, in); err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
 	if err := a.host.Release(in.Env); err != nil {
 		activity.GetLogger(ctx).Warn("A sweep will remove what waited for the store.", "error", err)
 	}
-	return wire.None{}, nil
+	return protocol.None{}, nil
 }
 
 // saveElsewhere writes only to a store that has the attempt, and not to another
 // machine's folder of the same name.
-func saveElsewhere(ctx context.Context, in wire.SaveInput) (wire.None, error) {
+func saveElsewhere(ctx context.Context, in protocol.SaveInput) (protocol.None, error) {
 	s, err := store.Open(in.Env.Results)
 	if err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
-	var plan wire.StoredPlan
+	var plan protocol.StoredPlan
 	if _, err := store.GetJSON(ctx, s, store.AttemptOf(in.Env.RunID, in.Env.Attempt).Plan(), &plan); err != nil {
-		return wire.None{}, err
+		return protocol.None{}, err
 	}
 	if plan.Execution != activity.GetInfo(ctx).WorkflowExecution.RunID {
-		return wire.None{}, verdict.New(result.ExitStore, "the store is on that machine")
+		return protocol.None{}, verdict.New(result.ExitStore, "the store is on that machine")
 	}
-	return wire.None{}, save(ctx, in)
+	return protocol.None{}, save(ctx, in)
 }
 
-func save(ctx context.Context, in wire.SaveInput) error {
+func save(ctx context.Context, in protocol.SaveInput) error {
 	s, err := store.Open(in.Env.Results)
 	if err != nil {
 		return err

@@ -7,15 +7,15 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Register adds the activities to the worker of the shared queue. Both only read.
-func Register(shared, _ host.Registry, h host.Host, kinds *step.Registry) {
-	host.Register(shared, wire.PlanSuite, func(_ context.Context, req wire.Request) (wire.SuitePlan, error) {
+func Register(shared, _ machine.Registry, h machine.Host, kinds *step.Registry) {
+	machine.Register(shared, protocol.PlanSuite, func(_ context.Context, req protocol.Request) (protocol.SuitePlan, error) {
 		suite, err := catalog.ResolveSuite(req, kinds)
 		// A test that the worker would refuse must not show only after hours of the others.
 		for i := 0; i < len(suite.Members) && err == nil; i++ {
@@ -25,13 +25,13 @@ func Register(shared, _ host.Registry, h host.Host, kinds *step.Registry) {
 		}
 		return suite, err
 	})
-	host.Register(shared, wire.ReadRecord, readRecord)
+	machine.Register(shared, protocol.ReadRecord, readRecord)
 }
 
-func readRecord(ctx context.Context, in wire.Execution) (record result.Record, err error) {
+func readRecord(ctx context.Context, in protocol.Execution) (record result.Record, err error) {
 	description, err := activity.GetClient(ctx).DescribeWorkflow(ctx, in.WorkflowID, in.RunID)
 	if err == nil {
-		err = description.GetMemoValue(wire.MemoRecord, &record)
+		err = description.GetMemoValue(protocol.MemoRecord, &record)
 	}
 	return record, err
 }

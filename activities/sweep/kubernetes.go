@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/activities/kube"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/manifest"
-	"github.com/longhaul-tests/longhaul/internal/memo"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -53,7 +53,7 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 				return err
 			} else if abandoned && !seen[name] {
 				seen[name] = true
-				s.act(wire.SweptItem{Run: anchor.RunID, Kind: "kubernetes", Name: name}, func() error { return anchor.Remove(ctx) })
+				s.act(protocol.SweptItem{Run: anchor.RunID, Kind: "kubernetes", Name: name}, func() error { return anchor.Remove(ctx) })
 			}
 		}
 	}
@@ -61,13 +61,13 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 }
 
 // pinsOf gives the places of a run's attempts, as far as its record and the store tell.
-func (s *sweep) pinsOf(ctx context.Context, run memo.Run) (pins []step.Kubernetes) {
+func (s *sweep) pinsOf(ctx context.Context, run runinfo.Run) (pins []step.Kubernetes) {
 	if e := run.Record.Environment; e["kubernetes_name"] != "" {
 		pins = append(pins, step.Kubernetes{Server: e["kubernetes_server"], Namespace: e["kubernetes_namespace"], Name: e["kubernetes_name"]})
 	}
 	plan, from, stored := s.planOf(ctx, run)
 	for attempt := run.Record.Attempt; stored && plan.Plan.Kubernetes && attempt > 0; attempt-- {
-		var earlier wire.StoredPlan
+		var earlier protocol.StoredPlan
 		// A plan that cannot be read now is read by the next sweep.
 		if _, _ = store.GetJSON(ctx, from, store.AttemptOf(run.Record.ID, attempt).Plan(), &earlier); earlier.Env.Kubernetes != nil {
 			pins = append(pins, *earlier.Env.Kubernetes)
@@ -88,7 +88,7 @@ func (s *sweep) isAbandoned(ctx context.Context, anchor kube.Anchor) (bool, erro
 		return false, nil
 	}
 	if !s.concerns(anchor.RunID) || s.Host.Policy.PermitInput(step.Namespace(anchor.Place.Namespace)) != nil ||
-		slices.ContainsFunc(claims, func(c host.Claim) bool { return c.Env.Kubernetes != nil && c.Env.Kubernetes.Name == anchor.Name }) {
+		slices.ContainsFunc(claims, func(c machine.Claim) bool { return c.Env.Kubernetes != nil && c.Env.Kubernetes.Name == anchor.Name }) {
 		return false, nil
 	}
 	run, err := s.look(ctx, anchor.RunID)

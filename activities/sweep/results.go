@@ -10,16 +10,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/report"
+	"github.com/longhaul-tests/longhaul/internal/analysis/report"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
 	"github.com/longhaul-tests/longhaul/internal/store"
-	"github.com/longhaul-tests/longhaul/internal/wire"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // planOf gives the plan of a run's latest attempt, if this machine reaches the store that has it.
-func (s *sweep) planOf(ctx context.Context, run memo.Run) (plan wire.StoredPlan, from store.Store, ok bool) {
+func (s *sweep) planOf(ctx context.Context, run runinfo.Run) (plan protocol.StoredPlan, from store.Store, ok bool) {
 	if run.Results == "" || s.Host.Policy.PermitInput(step.Env{Results: run.Results}) != nil {
 		return plan, nil, false
 	}
@@ -74,7 +74,7 @@ func (s *sweep) endExpired(ctx context.Context) error {
 		if record.ExitCode != nil || record.Kind != "" || !s.concerns(record.ID) {
 			continue
 		}
-		var plan wire.StoredPlan
+		var plan protocol.StoredPlan
 		_, _ = store.GetJSON(ctx, from, store.AttemptOf(record.ID, record.Attempt).Plan(), &plan) // Without it, no expiry is known.
 		if run, err := s.look(ctx, record.ID); err != nil {
 			return err
@@ -98,7 +98,7 @@ func (s *sweep) endForgotten(ctx context.Context, env step.Env) {
 }
 
 func (s *sweep) save(ctx context.Context, to store.Store, location string, record result.Record) {
-	item := wire.SweptItem{Run: record.ID, Kind: "result", Name: store.Link(location, store.RecordKey(record.ID))}
+	item := protocol.SweptItem{Run: record.ID, Kind: "result", Name: store.Link(location, store.RecordKey(record.ID))}
 	if !slices.Contains(s.Items, item) {
 		s.act(item, func() error {
 			err := store.SaveRecord(ctx, to, record)

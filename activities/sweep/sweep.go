@@ -13,11 +13,11 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/longhaul-tests/longhaul/activities/machine"
-	"github.com/longhaul-tests/longhaul/internal/host"
-	"github.com/longhaul-tests/longhaul/internal/memo"
-	"github.com/longhaul-tests/longhaul/internal/verdict"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/activities/workspace"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -26,9 +26,9 @@ import (
 const listed = 2000
 
 // Register adds the activity to both workers.
-func Register(shared, machine host.Registry, h host.Host) {
-	for _, registry := range []host.Registry{shared, machine} {
-		host.Register(registry, wire.Sweep, func(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
+func Register(shared, own machine.Registry, h machine.Host) {
+	for _, registry := range []machine.Registry{shared, own} {
+		machine.Register(registry, protocol.Sweep, func(ctx context.Context, req protocol.SweepRequest) (protocol.Swept, error) {
 			return Sweeper{Host: h, Client: activity.GetClient(ctx), Namespace: activity.GetInfo(ctx).Namespace}.Sweep(ctx, req)
 		})
 	}
@@ -36,7 +36,7 @@ func Register(shared, machine host.Registry, h host.Host) {
 
 // Sweeper works on one machine, for the runs of one Temporal namespace.
 type Sweeper struct {
-	Host      host.Host
+	Host      machine.Host
 	Client    client.Client
 	Namespace string
 	// Queue, if set, limits it to the runs that were started there.
@@ -45,11 +45,11 @@ type Sweeper struct {
 
 type sweep struct {
 	Sweeper
-	wire.Swept
-	request     wire.SweepRequest
+	protocol.Swept
+	request     protocol.SweepRequest
 	namespaceID string
 	// closed has the runs that may have left something.
-	closed map[string]memo.Run
+	closed map[string]runinfo.Run
 	// pinned has the names in Kubernetes of all their attempts.
 	pinned map[string]bool
 	// own limits it to this machine's runs, once they have been closed for grace.
@@ -57,23 +57,23 @@ type sweep struct {
 	grace time.Duration
 }
 
-func (sw Sweeper) begin(req wire.SweepRequest) *sweep {
-	return &sweep{Sweeper: sw, request: req, closed: map[string]memo.Run{}, pinned: map[string]bool{}, Swept: wire.Swept{Items: []wire.SweptItem{}, Problems: []string{}}}
+func (sw Sweeper) begin(req protocol.SweepRequest) *sweep {
+	return &sweep{Sweeper: sw, request: req, closed: map[string]runinfo.Run{}, pinned: map[string]bool{}, Swept: protocol.Swept{Items: []protocol.SweptItem{}, Problems: []string{}}}
 }
 
 // Sweep is safe to run twice, even at once, and beside a retry. An error says that
 // Temporal could not tell which runs are closed.
-func (sw Sweeper) Sweep(ctx context.Context, req wire.SweepRequest) (wire.Swept, error) {
+func (sw Sweeper) Sweep(ctx context.Context, req protocol.SweepRequest) (protocol.Swept, error) {
 	s := sw.begin(req)
-	s.namespaceID = memo.Namespace(ctx, s.Client, s.Namespace)
+	s.namespaceID = runinfo.Namespace(ctx, s.Client, s.Namespace)
 	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
 }
 
 // SweepOwn is what a worker does unasked. It takes only the runs that were on this machine
 // and have been closed for grace, and needs no Namespace. Unless it is thorough, it finds
 // only those that still have a workspace.
-func (sw Sweeper) SweepOwn(ctx context.Context, grace time.Duration, thorough bool) (wire.Swept, error) {
-	s := sw.begin(wire.SweepRequest{})
+func (sw Sweeper) SweepOwn(ctx context.Context, grace time.Duration, thorough bool) (protocol.Swept, error) {
+	s := sw.begin(protocol.SweepRequest{})
 	s.own, s.grace = true, grace
 	if !thorough {
 		return s.run(ctx, s.sweepWorkspaces, s.endResults)
@@ -81,7 +81,7 @@ func (sw Sweeper) SweepOwn(ctx context.Context, grace time.Duration, thorough bo
 	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
 }
 
-func (s *sweep) run(ctx context.Context, parts ...func(context.Context) error) (wire.Swept, error) {
+func (s *sweep) run(ctx context.Context, parts ...func(context.Context) error) (protocol.Swept, error) {
 	for _, part := range parts {
 		if err := part(ctx); verdict.Has(err) || ctx.Err() != nil {
 			return s.Swept, cmp.Or(ctx.Err(), err)
@@ -93,7 +93,7 @@ func (s *sweep) run(ctx context.Context, parts ...func(context.Context) error) (
 }
 
 // act notes an item, and unless this is a dry run deals with it.
-func (s *sweep) act(item wire.SweptItem, do func() error) {
+func (s *sweep) act(item protocol.SweptItem, do func() error) {
 	if !s.request.DryRun {
 		if err := do(); err != nil {
 			s.complain(item.Run, err)
@@ -113,12 +113,12 @@ func (s *sweep) concerns(id string) bool { return s.request.Run == "" || s.reque
 // look asks for a run's latest execution, since a listing lags. It gives nil for an id
 // that Temporal does not hold. One whose memo cannot be read counts as open, and so does
 // one in its grace.
-func (s *sweep) look(ctx context.Context, id string) (*memo.Run, error) {
-	run, err := memo.Describe(ctx, s.Client, id)
-	if memo.IsNotFound(err) {
+func (s *sweep) look(ctx context.Context, id string) (*runinfo.Run, error) {
+	run, err := runinfo.Describe(ctx, s.Client, id)
+	if runinfo.IsNotFound(err) {
 		return nil, nil
 	} else if verdict.Has(err) || err == nil && s.own && time.Since(run.Info.GetCloseTime().AsTime()) < s.grace {
-		return &memo.Run{Open: true}, nil
+		return &runinfo.Run{Open: true}, nil
 	}
 	return &run, err
 }
@@ -127,7 +127,7 @@ func (s *sweep) findClosed(ctx context.Context) error {
 	ids := map[string]bool{}
 	if s.request.Run != "" {
 		ids[s.request.Run] = true
-	} else if err := memo.List(ctx, s.Client, converter.GetDefaultDataConverter(), listed, func(run memo.Run, err error) {
+	} else if err := runinfo.List(ctx, s.Client, converter.GetDefaultDataConverter(), listed, func(run runinfo.Run, err error) {
 		if s.own && run.Machine != s.Host.Queue {
 			return
 		}
@@ -153,9 +153,9 @@ func (s *sweep) findClosed(ctx context.Context) error {
 }
 
 // untidy says whether a closed run's own end may have left something to do.
-func untidy(run memo.Run) bool {
+func untidy(run runinfo.Run) bool {
 	r := run.Record
-	return run.Abandoned || r.Attempt > 1 || r.CleanupError != "" || r.Kept != nil || strings.Contains(r.Reason, wire.NotSaved)
+	return run.Abandoned || r.Attempt > 1 || r.CleanupError != "" || r.Kept != nil || strings.Contains(r.Reason, protocol.NotSaved)
 }
 
 // sweepWorkspaces takes with each workspace its processes, its cluster and its objects.
@@ -188,8 +188,8 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 		default:
 			s.endForgotten(ctx, claim.Env)
 		}
-		host.Show(ctx, wire.Live{Message: "cleaning up after " + id})
-		s.act(wire.SweptItem{Run: id, Kind: "workspace", Name: claim.Env.Workspace}, func() error { return machine.Dismantle(ctx, s.Host, claim) })
+		machine.Show(ctx, protocol.Live{Message: "cleaning up after " + id})
+		s.act(protocol.SweptItem{Run: id, Kind: "workspace", Name: claim.Env.Workspace}, func() error { return workspace.Dismantle(ctx, s.Host, claim) })
 	}
 	return nil
 }

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/longhaul-tests/longhaul/internal/gate"
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -28,39 +28,39 @@ type Cluster struct {
 
 // unit is a step of the test's own list. A parallel is one, and is retried whole.
 type unit struct {
-	leaves []wire.Step
+	leaves []protocol.Step
 	// again says that it runs, and afresh that it does so from its start.
 	again, afresh bool
 	// doubted says that a gate failed on its figures.
 	doubted bool
 }
 
-func (u *unit) has(is func(wire.Step) bool) bool { return slices.ContainsFunc(u.leaves, is) }
+func (u *unit) has(is func(protocol.Step) bool) bool { return slices.ContainsFunc(u.leaves, is) }
 
 func (u *unit) only(kinds ...string) bool {
-	return !u.has(func(s wire.Step) bool { return !slices.Contains(kinds, s.Kind) })
+	return !u.has(func(s protocol.Step) bool { return !slices.Contains(kinds, s.Kind) })
 }
 
-func (u *unit) measures() bool { return u.has(func(s wire.Step) bool { return !s.Setup }) }
+func (u *unit) measures() bool { return u.has(func(s protocol.Step) bool { return !s.Setup }) }
 
 type chooser struct {
-	plan     wire.Plan
+	plan     protocol.Plan
 	previous result.Record
 	before   map[string]result.Step
 	units    []*unit
 }
 
 // Choose takes kept to be nil if there is no such cluster. From may be empty.
-func Choose(plan wire.Plan, previous result.Record, from string, kept *Cluster) Choice {
+func Choose(plan protocol.Plan, previous result.Record, from string, kept *Cluster) Choice {
 	c := chooser{plan: plan, previous: previous, before: map[string]result.Step{}}
 	for _, s := range previous.Steps {
 		c.before[s.ID] = s
 	}
 	reached, finished := false, true
 	for _, s := range plan.Steps {
-		u := &unit{leaves: wire.Leaves([]wire.Step{s})}
-		unfinished := u.has(func(s wire.Step) bool { return c.before[s.ID].Status != result.Passed })
-		reached, finished = reached || u.has(func(s wire.Step) bool { return s.ID == from }), finished && !unfinished
+		u := &unit{leaves: protocol.Leaves([]protocol.Step{s})}
+		unfinished := u.has(func(s protocol.Step) bool { return c.before[s.ID].Status != result.Passed })
+		reached, finished = reached || u.has(func(s protocol.Step) bool { return s.ID == from }), finished && !unfinished
 		u.again, u.afresh = unfinished || reached, reached
 		c.units = append(c.units, u)
 	}
@@ -113,7 +113,7 @@ func (c *chooser) gateFailed() bool {
 }
 
 // prepares says whether a step has made something that is gone, unless it is among the ready ones.
-func (c *chooser) prepares(s wire.Step, ready []string) bool {
+func (c *chooser) prepares(s protocol.Step, ready []string) bool {
 	return (s.Setup || c.before[s.ID].Background) && !slices.Contains(ready, s.ID)
 }
 
@@ -129,9 +129,9 @@ func (c *chooser) repeatWhatStressed(newCluster bool, ready []string) {
 	}
 	remade, own := newCluster, newCluster
 	for _, u := range c.units[:last+1] {
-		remade = remade || u.has(func(s wire.Step) bool { return c.prepares(s, ready) })
-		own = own || u.has(func(s wire.Step) bool { return c.prepares(s, ready) && c.before[s.ID].Background })
-		stresses := u.has(func(s wire.Step) bool {
+		remade = remade || u.has(func(s protocol.Step) bool { return c.prepares(s, ready) })
+		own = own || u.has(func(s protocol.Step) bool { return c.prepares(s, ready) && c.before[s.ID].Background })
+		stresses := u.has(func(s protocol.Step) bool {
 			return !s.Setup && (own || !slices.Contains([]string{"command", "check", "sleep"}, s.Kind))
 		})
 		if remade && stresses && !u.again {
@@ -158,12 +158,12 @@ func (c *chooser) doubt() {
 			}
 		}
 	}
-	for _, suspect := range []func(wire.Step) bool{
-		func(s wire.Step) bool {
+	for _, suspect := range []func(protocol.Step) bool{
+		func(s protocol.Step) bool {
 			silent := c.gateFailed() && (s.Kind == "command" || s.Kind == "job") && len(c.before[s.ID].Metrics)+len(c.before[s.ID].PerfMetricNames) == 0
 			return read[s.ID] || (!named || len(read) == 0) && !s.Setup && !silent
 		},
-		func(wire.Step) bool { return true },
+		func(protocol.Step) bool { return true },
 	} {
 		found := false
 		for _, u := range c.units {
@@ -210,7 +210,7 @@ func (c *chooser) repeatLaterChecks() {
 func (c *chooser) canReuse(kept *Cluster) bool {
 	first := slices.IndexFunc(c.units, func(u *unit) bool { return u.again })
 	return kept != nil && first >= 0 && !slices.ContainsFunc(c.units[first:], func(u *unit) bool {
-		return u.has(func(s wire.Step) bool { return slices.Contains(kept.Ready, s.ID) })
+		return u.has(func(s protocol.Step) bool { return slices.Contains(kept.Ready, s.ID) })
 	})
 }
 
@@ -218,7 +218,7 @@ func (c *chooser) canReuse(kept *Cluster) bool {
 // each other. One that has reached its own verdict was not cut short, and segments give
 // no_regression nothing to compare.
 func (c *chooser) canResume(u *unit) bool {
-	return c.plan.NoRegression == nil && !u.has(func(s wire.Step) bool {
+	return c.plan.NoRegression == nil && !u.has(func(s protocol.Step) bool {
 		var config struct {
 			Continuous *bool `json:"continuous"`
 		}
@@ -227,4 +227,4 @@ func (c *chooser) canResume(u *unit) bool {
 	})
 }
 
-func isSoak(s wire.Step) bool { return s.Kind == "load" || s.Kind == wire.KillPodsKind }
+func isSoak(s protocol.Step) bool { return s.Kind == "load" || s.Kind == protocol.KillPodsKind }

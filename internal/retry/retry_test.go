@@ -11,22 +11,22 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/longhaul-tests/longhaul/internal/wire"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 // history reads steps like "serve load2=failed load?+kill_pods?". An id is a kind and a
 // number, + joins the members of a parallel, ? stands for continuous: false, and & for a
 // process in the background.
-func history(text string) (plan wire.Plan, record result.Record) {
+func history(text string) (plan protocol.Plan, record result.Record) {
 	for word := range strings.FieldsSeq(text) {
-		var members []wire.Step
+		var members []protocol.Step
 		for member := range strings.SplitSeq(word, "+") {
 			id, status, _ := strings.Cut(member, "=")
 			id, resumes := strings.CutSuffix(id, "?")
 			id, background := strings.CutSuffix(id, "&")
 			kind := strings.TrimRight(id, "0123456789")
-			members = append(members, wire.Step{ID: id, Kind: kind, Setup: kind == "serve", Config: fmt.Appendf(nil, `{"continuous": %t}`, !resumes)})
+			members = append(members, protocol.Step{ID: id, Kind: kind, Setup: kind == "serve", Config: fmt.Appendf(nil, `{"continuous": %t}`, !resumes)})
 			entry := result.Step{ID: id, Kind: kind, Background: background, Status: result.Status(cmp.Or(status, "passed"))}
 			if kind == "load" || kind == "job" {
 				entry.Metrics = map[string]any{"x": 1}
@@ -34,11 +34,11 @@ func history(text string) (plan wire.Plan, record result.Record) {
 			record.Steps = append(record.Steps, entry)
 		}
 		if len(members) > 1 {
-			members = []wire.Step{{Kind: wire.ParallelKind, Members: members}}
+			members = []protocol.Step{{Kind: protocol.ParallelKind, Members: members}}
 		}
 		plan.Steps = append(plan.Steps, members...)
 	}
-	plan.Cluster = &wire.Cluster{}
+	plan.Cluster = &protocol.Cluster{}
 	return plan, record
 }
 
@@ -111,7 +111,7 @@ func TestOnlyTheFiguresOfKeptStepsAreCarried(t *testing.T) {
 
 func TestATestThatComparesStartsItsLoadOver(t *testing.T) {
 	plan, previous := history("load?=cancelled")
-	plan.NoRegression = &wire.NoRegression{}
+	plan.NoRegression = &protocol.NoRegression{}
 	assert.Empty(t, Choose(plan, previous, "", nil).Resume)
 }
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/longhaul-tests/longhaul/internal/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 )
 
 // folder is a Store in the file system. Names that start with a dot are its own.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/s3test"
+	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 )
 
 var (

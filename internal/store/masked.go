@@ -4,7 +4,7 @@ import (
 	"context"
 	"path"
 
-	"github.com/longhaul-tests/longhaul/internal/secret"
+	"github.com/longhaul-tests/longhaul/internal/base/secret"
 )
 
 // Masked gives a store that takes the known secrets out of the JSON and the logs that are

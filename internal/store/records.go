@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/longhaul-tests/longhaul/internal/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/textfile"
 	"github.com/longhaul-tests/longhaul/result"
 )
 

@@ -1,0 +1,114 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/activities/kube"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	holdEvery   = 2 * time.Second
+	extendEvery = 10 * time.Minute
+)
+
+var errReleased = errors.New("the attempt is over")
+
+// holds are those that this worker runs. A hold sends few heartbeats, so the workflow's
+// cancel would reach it long after the run has ended.
+type holds struct{ open sync.Map }
+
+type heldAttempt struct {
+	workspace string
+	attempt   int
+}
+
+// add gives a context that release ends.
+func (h *holds) add(ctx context.Context, env step.Env) (_ context.Context, forget func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	key := heldAttempt{env.Workspace, env.Attempt}
+	h.open.Store(key, &cancel)
+	return ctx, func() {
+		h.open.CompareAndDelete(key, &cancel) // A later try may have taken its place.
+		cancel(nil)
+	}
+}
+
+// release is for the activities that follow the cancel of a hold.
+func (h *holds) release(env step.Env) {
+	if cancel, ok := h.open.Load(heldAttempt{env.Workspace, env.Attempt}); ok {
+		(*cancel.(*context.CancelCauseFunc))(errReleased)
+	}
+}
+
+// hold looks after an open run until it is cancelled or released: it renews the leases of its
+// processes and objects, and sends on what waits for the store. It is how the workflow learns
+// that the machine is gone, or that it has been reset.
+func (m activities) hold(ctx context.Context, env step.Env) (protocol.None, error) {
+	if err := machine.CheckExecution(ctx, env); err != nil {
+		return protocol.None{}, err
+	}
+	ctx, forget := m.holds.add(ctx, env)
+	defer forget()
+	workspace, err := m.host.Workspace(env)
+	if err != nil {
+		return protocol.None{}, err
+	}
+	// This runs by itself, since a wait for the store below is no absence.
+	go func() {
+		for waited := queuedFor(ctx); ctx.Err() == nil; waited = 0 {
+			workspace.Attend(waited)
+			poll.Sleep(ctx, holdEvery)
+		}
+	}()
+	var extendAt time.Time
+	err = poll.Until(ctx, holdEvery, func() (bool, error) {
+		// Another worker of this machine may have kept the cluster, and set its expiry.
+		if claim, _, _ := workspace.Claim(); claim.Env.Attempt == env.Attempt && !claim.KeptUntil.IsZero() {
+			return true, nil
+		}
+		if _, err := m.host.Open(env); err != nil {
+			return false, err
+		}
+		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
+			// The expiry is far away, so a failure can wait for the next time.
+			if exist, _ := kube.Extend(ctx, m.host, env, cmp.Or(env.Deadline, time.Now().Add(machine.OpenEndedExpiry))); exist {
+				extendAt = time.Now().Add(extendEvery)
+			}
+		}
+		live := protocol.Live{}
+		if err := m.host.Flush(ctx, env); err != nil && ctx.Err() == nil {
+			live.Message = "trying again: " + err.Error()
+		}
+		machine.Show(ctx, live)
+		return false, nil
+	})
+	if errors.Is(context.Cause(ctx), errReleased) {
+		return protocol.None{}, nil
+	}
+	return protocol.None{}, err
+}
+
+func queuedFor(ctx context.Context) time.Duration {
+	info := activity.GetInfo(ctx)
+	return info.StartedTime.Sub(info.ScheduledTime)
+}
+
+// absence includes one that ends only now, since the hold may not be back yet.
+func (m activities) absence(_ context.Context, in protocol.AbsenceInput) (time.Duration, error) {
+	run, err := m.host.Open(in.Env)
+	if err != nil {
+		return 0, err
+	}
+	run.Attend(0)
+	return run.AbsentSince(in.Since), nil
+}

@@ -1,0 +1,85 @@
+package report
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"math"
+	"sync"
+	"time"
+
+	hdr "github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/store"
+)
+
+// readAhead is how many chunks are fetched at once. A day has 1,440, and S3 is slow to answer each.
+const readAhead = 8
+
+// sample is a series.Sample whose histogram stays sparse: a dense one has 184 kB.
+type sample struct {
+	series.Sample
+	Latency   string `json:"latency"`
+	histogram *hdr.PackedHistogram
+}
+
+// hurryWithin is the time before a deadline from which latencies are left out. Decoding
+// them is most of the work, and the counts show an outage without them.
+const hurryWithin = plottingTime / 2
+
+// readChunks adds the chunks from first to last, or to the end of the series, to a trace.
+// It gives the time that each covers, also for those before an error.
+func readChunks(ctx context.Context, s store.Store, chunks store.Chunks, first, last int, into *trace) (covered []span, err error) {
+	for ; first <= last; first += readAhead {
+		batch := make([]struct {
+			samples []sample
+			err     error
+		}, min(readAhead, last-first+1))
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < hurryWithin && last-first > readAhead {
+			into.hurried = true
+		}
+		var reading sync.WaitGroup
+		for i := range batch {
+			reading.Go(func() { batch[i].samples, batch[i].err = readChunk(ctx, s, chunks.Key(first+i), !into.hurried) })
+		}
+		reading.Wait()
+		for _, chunk := range batch {
+			if errors.Is(chunk.err, fs.ErrNotExist) {
+				return covered, nil
+			} else if chunk.err != nil {
+				return covered, chunk.err
+			}
+			reach := span{math.Inf(1), 0}
+			for _, one := range chunk.samples {
+				if into.add(one); one.Kind == series.Second {
+					reach = span{min(reach.from, float64(one.From)/1000), max(reach.to, float64(one.To)/1000)}
+				}
+			}
+			covered = append(covered, reach)
+		}
+	}
+	return covered, nil
+}
+
+// readChunk skips a line that is no sample, as the collector does: its time shows as unmeasured.
+func readChunk(ctx context.Context, s store.Store, key string, withLatency bool) ([]sample, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	content, err := s.Get(ctx, key)
+	var samples []sample
+	for line := range bytes.Lines(content) {
+		var one sample
+		if json.Unmarshal(line, &one) != nil {
+			continue
+		}
+		if withLatency && one.Latency != "" {
+			one.histogram, _ = hdr.DecodePacked([]byte(one.Latency)) // A damaged one leaves the counts.
+		}
+		samples = append(samples, one)
+	}
+	return samples, err
+}

@@ -1,0 +1,103 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// stepRow is a step in words.
+type stepRow struct {
+	result.Step
+	Took, Origin, Causes string
+	Figures              []pair
+}
+
+func (r *run) StepRows() []stepRow {
+	var rows []stepRow
+	for _, s := range r.Steps {
+		s.Reason = words.Clip(s.Reason, longestText)
+		rows = append(rows, stepRow{Step: s, Took: took(s.StartedAt, s.EndedAt), Origin: r.origin(s), Causes: causes(s.Errors), Figures: pairsOf(s.Metrics)})
+	}
+	return rows
+}
+
+// breakdown is a load's figures by node, by segment or by round.
+type breakdown struct {
+	Title, Part string
+	Columns     []string
+	Rows        []part
+	// Folded keeps a long table closed.
+	Folded bool
+}
+
+type part struct {
+	Name, Causes string
+	Cells        []string
+}
+
+var breakdownColumns = []string{"duration_s", "requests", "failures", "availability", "throughput", "latency_p50_ms", "latency_p99_ms", "outage_s"}
+
+func (b *breakdown) add(name string, metrics map[string]float64, errors map[string]int64) {
+	row := part{Name: name, Causes: causes(errors)}
+	for _, column := range b.Columns {
+		text := ""
+		if value, ok := metrics[column]; ok {
+			text = words.Number(value)
+		}
+		row.Cells = append(row.Cells, text)
+	}
+	b.Rows = append(b.Rows, row)
+	b.Folded = len(b.Rows) > 16
+}
+
+func (r *run) Breakdowns() []breakdown {
+	var all []breakdown
+	for _, s := range r.Steps {
+		nodes := breakdown{Title: "Nodes of " + s.ID, Part: "node", Columns: breakdownColumns}
+		for _, node := range s.Nodes {
+			nodes.add(fmt.Sprintf("%.8s (%s)", node.ID, node.IP), node.Metrics, node.Errors)
+		}
+		segments := breakdown{Title: "Segments of " + s.ID, Part: "segment"}
+		for _, segment := range s.Segments {
+			if segments.Columns == nil && s.Kind == "load" {
+				segments.Columns = breakdownColumns
+			} else if segments.Columns == nil {
+				segments.Columns = words.MetricNames(segment.Metrics)
+			}
+			segments.add(fmt.Sprintf("attempt %d, from %s", segment.Attempt, timeText(segment.StartedAt)), segment.Metrics, nil)
+		}
+		rounds := breakdown{Title: "Rounds of " + s.ID, Part: "round", Columns: breakdownColumns}
+		for _, round := range s.Rounds {
+			rounds.add(fmt.Sprint(round.Index), round.Metrics, nil)
+		}
+		all = append(all, nodes, segments, rounds)
+	}
+	return slices.DeleteFunc(all, func(b breakdown) bool { return len(b.Rows) == 0 })
+}
+
+// killTable lists kills in the order of their times.
+type killTable struct {
+	Kills []*kill
+	// Left counts the cheapest ones, for which the page has no room.
+	Left   int
+	Missed []result.MissedFault
+	// Retried says that retries hid failures, and Plotted that the series were read.
+	Retried, Plotted, Folded bool
+}
+
+// KillTable is nil for a run that planned no kill.
+func (r *run) KillTable(most int) *killTable {
+	if len(r.Kills)+len(r.MissedFaults) == 0 {
+		return nil
+	}
+	t := &killTable{Kills: slices.Clone(r.byCost[:min(len(r.byCost), most)]), Missed: r.MissedFaults[:min(len(r.MissedFaults), most/10)]}
+	slices.SortStableFunc(t.Kills, func(a, b *kill) int { return a.At.Compare(b.At) })
+	t.Left, t.Folded = len(r.Kills)+len(r.MissedFaults)-len(t.Kills)-len(t.Missed), len(t.Kills)+len(t.Missed) > mostShaded
+	for _, k := range t.Kills {
+		t.Retried, t.Plotted = t.Retried || valueOf(k.FirstTryFailures) > k.Failed(), t.Plotted || k.Plotted
+	}
+	return t
+}

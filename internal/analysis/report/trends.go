@@ -1,0 +1,109 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+const (
+	trendRuns  = 30
+	mostTrends = 24
+)
+
+// trend is a perf metric over the runs of a test, of which this is the last.
+type trend struct {
+	chart
+	Verdict result.Change
+	Tone    string
+	Dots    []dot
+	// Releases lie under the axis.
+	Releases []tick
+}
+
+type dot struct {
+	X, Y        percent
+	Class, Text string
+}
+
+func (r *run) addTrends(ctx context.Context, s store.Store) {
+	if len(r.PerfMetrics) == 0 {
+		return
+	}
+	history, err := compare.History(ctx, s, r.Record, trendRuns)
+	r.miss("The earlier runs", err)
+	history = slices.DeleteFunc(history, func(series compare.Series) bool { return len(series.Points) < 2 })
+	slices.SortStableFunc(history, func(a, b compare.Series) int { return concern(a.Verdict) - concern(b.Verdict) })
+	for _, series := range history[:min(len(history), mostTrends)] {
+		r.Trends = append(r.Trends, trendOf(series, r.ID))
+	}
+}
+
+func trendOf(series compare.Series, runID string) trend {
+	points, better := series.Points, "higher"
+	if series.Type == result.Latency {
+		better = "lower"
+	}
+	var values []float64
+	for _, p := range points {
+		values = append(values, p.Value)
+	}
+	if series.Band != nil {
+		values = append(values, series.Band.Low, series.Band.High)
+	}
+	s := linearScale(slices.Min(values), slices.Max(values), 0)
+	t := trend{chart: chart{Title: series.Name + ", better " + better, Ticks: s.ticks}, Verdict: series.Verdict, Tone: changeTone(series.Verdict)}
+	if band := series.Band; band != nil {
+		var p pen
+		p.box(0, 100, s.y(band.High), s.y(band.Low))
+		t.draw("band", p.String())
+		t.draw("line centre", fmt.Sprintf("M0 %sH100", s.y(band.Centre)))
+		t.Legend = []key{{"band", "unchanged, by a fixed threshold around " + plural(band.Runs, "run")}}
+		if band.Measured {
+			t.Legend[0].Text = "unchanged, by the noise of " + plural(band.Runs, "run")
+		}
+	}
+
+	var course pen
+	for i, p := range points {
+		d := dot{X: span{-0.5, float64(len(points)) - 0.5}.x(float64(i)), Y: s.y(p.Value), Class: "open"}
+		d.Text = words.Clip(fmt.Sprintf("%s\n%s %s, %s\n%s", words.Number(p.Value), p.RunID, p.Status, timeText(p.Time), p.Release), longestValue)
+		if p.RunID == runID {
+			d.Class = "last " + t.Tone
+		} else if p.Status != result.Passed {
+			d.Class = "bad"
+		}
+		course.to(d.X, d.Y)
+		t.Dots = append(t.Dots, d)
+	}
+	t.draw("line course", course.String())
+	t.Releases = releaseLabels(points, t.Dots)
+	return t
+}
+
+// releaseLabels names the last run's release, and then as many others as fit where they begin.
+func releaseLabels(points []compare.Point, dots []dot) (labels []tick) {
+	const letter = 2.1 // In percent of a chart's width.
+	var taken []span
+	named := map[string]bool{}
+	for n := range points {
+		i := (n + len(points) - 1) % len(points)
+		// Of an image's name, the tag tells the releases apart.
+		release := points[i].Release[strings.LastIndex(points[i].Release, ":")+1:]
+		text := cmp.Or(words.Clip(release, 14), points[i].Time.UTC().Format("Jan 2"))
+		half := letter * float64(len(text)+2) / 2
+		wanted := span{float64(dots[i].X) - half, float64(dots[i].X) + half}
+		if !named[text] && !slices.ContainsFunc(taken, wanted.overlaps) {
+			taken, named[text] = append(taken, wanted), true
+			labels = append(labels, tick{dots[i].X, text})
+		}
+	}
+	return labels
+}

@@ -1,0 +1,177 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	// CodeSuffix names the ConfigMap with the code of the apps, and CodeDir is its place in Ray's pods.
+	CodeSuffix = "-code"
+	CodeDir    = "/longhaul/code"
+	// keepPrivate goes before the command that KubeRay writes. With this file in its
+	// HOME, a head does not ask the clouds' metadata addresses where it is.
+	keepPrivate = "(test -e ~/ray_bootstrap_config.yaml || echo '{}' > ~/ray_bootstrap_config.yaml; true)"
+)
+
+// noUsageReport has Ray keep its statistics. With the first alone, it still sends one report.
+var noUsageReport = []corev1.EnvVar{
+	{Name: "RAY_USAGE_STATS_ENABLED", Value: "0"},
+	{Name: "RAY_USAGE_STATS_REPORT_URL", Value: "http://127.0.0.1:1/"},
+}
+
+// Cluster is the objects of a kuberay cluster.
+type Cluster struct {
+	// Support is what must be there before Ray, a RayService or a RayCluster.
+	Support []*unstructured.Unstructured
+	Ray     *unstructured.Unstructured
+	// Image is the head's. Pulls has a pod for that and each other image to be pinned.
+	Image step.Image
+	Pulls map[step.Image]*corev1.Pod
+	Endpoints
+}
+
+// Endpoints say how a cluster is reached.
+type Endpoints struct {
+	// Kind is RayService or RayCluster.
+	Kind string `json:"kind"`
+	// ServeURL holds within Kubernetes.
+	ServeURL      string `json:"serve_url"`
+	ServePort     int    `json:"serve_port"`
+	DashboardPort int    `json:"dashboard_port"`
+}
+
+// Cluster gives the generated objects or the user's, as the run's own.
+func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
+	var objects []*unstructured.Unstructured
+	for _, object := range c.Objects {
+		objects = append(objects, Object(object))
+	}
+	if len(objects) == 0 {
+		objects = r.generate(c)
+	}
+	cluster := Cluster{Pulls: map[step.Image]*corev1.Pod{}}
+	for _, object := range objects {
+		r.adopt(object)
+		if kind := object.GetKind(); kind == "RayService" || kind == "RayCluster" {
+			cluster.Ray, cluster.Kind = object, kind
+		} else {
+			cluster.Support = append(cluster.Support, object)
+		}
+	}
+	cluster.Ray.SetName(r.Name)
+	spec := section(cluster.Ray.Object, "spec")
+	if cluster.Kind == "RayService" {
+		spec = section(spec, "rayClusterConfig")
+	}
+	head := section(spec, "headGroupSpec")
+	for _, group := range append([]map[string]any{head}, mappings(spec, "workerGroupSpecs")...) {
+		template := section(group, "template")
+		image := r.adoptGroup(template, c)
+		if cluster.Image = cmp.Or(cluster.Image, image); image != "" && cluster.Pulls[image] == nil {
+			cluster.Pulls[image] = r.pullPodLike(image, section(template, "spec"))
+		}
+	}
+	if c.RedisImage != "" {
+		cluster.Pulls[c.RedisImage] = r.PullPod(c.RedisImage)
+	}
+	container := mappings(section(section(head, "template"), "spec"), "containers")[0]
+	if container["command"] == nil && container["args"] == nil {
+		container["args"] = []any{keepPrivate}
+	}
+	cluster.locate(container)
+	return cluster
+}
+
+// adopt labels an object, and takes off what an export from a cluster leaves on it.
+func (r Run) adopt(object *unstructured.Unstructured) {
+	for _, field := range []string{"uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "ownerReferences", "finalizers"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	object.SetNamespace(r.Namespace)
+	role := ""
+	if object.GetKind() == "Pod" {
+		role = cmp.Or(object.GetLabels()[RoleLabel], RoleOwn)
+	}
+	tag(object.Object, r.Meta("", role))
+	spec, _ := object.Object["spec"].(map[string]any)
+	if template, ok := spec["template"].(map[string]any); ok {
+		tag(template, r.Meta("", RoleOwn))
+	}
+}
+
+// adoptGroup gives the pods of a group the run's labels, code and image. It returns
+// that image as it was written.
+func (r Run) adoptGroup(template map[string]any, c protocol.KubeRayCluster) step.Image {
+	tag(template, r.Meta("", RoleRay))
+	spec := section(template, "spec")
+	container := mappings(spec, "containers")[0]
+	own, _ := container["image"].(string)
+	image := cmp.Or(c.Image, step.Image(own))
+	if container["image"] = string(cmp.Or(r.Pinned[image], image)); r.PullPolicy != "" {
+		container["imagePullPolicy"] = r.PullPolicy
+	}
+	for _, name := range r.PullSecrets {
+		addNamed(spec, "imagePullSecrets", corev1.LocalObjectReference{Name: name})
+	}
+	for _, variable := range noUsageReport {
+		addNamed(container, "env", variable)
+	}
+	if c.Serves {
+		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: r.Name + CodeSuffix}}
+		addNamed(spec, "volumes", corev1.Volume{Name: "longhaul-code", VolumeSource: corev1.VolumeSource{ConfigMap: source}})
+		addNamed(container, "volumeMounts", corev1.VolumeMount{Name: "longhaul-code", MountPath: CodeDir, ReadOnly: true})
+	}
+	return image
+}
+
+// locate reads the ports and the service's name as KubeRay does.
+func (c *Cluster) locate(head map[string]any) {
+	c.ServePort, c.DashboardPort = servePort, dashboardPort
+	for _, port := range mappings(head, "ports") {
+		switch number, _ := port["containerPort"].(int64); port["name"] {
+		case "serve":
+			c.ServePort = int(number)
+		case "dashboard":
+			c.DashboardPort = int(number)
+		}
+	}
+	own, _, _ := unstructured.NestedString(c.Ray.Object, "spec", "serveService", "metadata", "name")
+	service := cmp.Or(own, c.Ray.GetName()+"-serve-svc")
+	if c.Kind == "RayCluster" {
+		own, _, _ = unstructured.NestedString(c.Ray.Object, "spec", "headGroupSpec", "headService", "metadata", "name")
+		service = cmp.Or(own, c.Ray.GetName()+"-head-svc")
+	}
+	c.ServeURL = fmt.Sprintf("http://%s.%s.svc:%d", service, c.Ray.GetNamespace(), c.ServePort)
+}
+
+// RunOf gives the common parts of a run's objects. Cluster may be nil.
+func RunOf(env step.Env, owner string, cluster *protocol.KubeRayCluster) Run {
+	r := Run{ID: env.RunID, Name: env.Kubernetes.Name, Namespace: env.Kubernetes.Namespace, Owner: owner, Expires: env.Deadline}
+	if cluster == nil {
+		return r
+	}
+	r.PullPolicy, r.PullSecrets, r.Placement = cluster.PullPolicy, cluster.PullSecrets, cluster.Pod
+	return r
+}
+
+// Destination is what a plan says of where its objects go. The namespace is the
+// cluster's field, or else the first that its manifest names.
+func Destination(plan protocol.Plan, name string) step.Kubernetes {
+	c := plan.KubeRay()
+	if c == nil {
+		return step.Kubernetes{Name: name}
+	}
+	to := step.Kubernetes{Kubeconfig: c.Kubeconfig, Context: c.Context, Namespace: string(c.Namespace), Name: name}
+	for _, object := range c.Objects {
+		own, _, _ := unstructured.NestedString(object, "metadata", "namespace")
+		to.Namespace = cmp.Or(to.Namespace, own)
+	}
+	return to
+}

@@ -1,0 +1,100 @@
+package manifest
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/longhaul-tests/longhaul/internal/base/shell"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	redisPort     = 6379
+	servePort     = 8000
+	dashboardPort = 8265
+	// mostWorkers is the most nodes that Ray's API lists.
+	mostWorkers = 10_000
+	// noApps starts Serve with the options that it cannot change later. A line for
+	// each request would be gigabytes a day.
+	noApps = "proxy_location: EveryNode\nlogging_config: {enable_access_log: false}\napplications: []\n"
+)
+
+var versionInTag = regexp.MustCompile(`:(\d+\.\d+\.\d+)([.-][\w.-]*)?(@|$)`)
+
+// generate writes the objects of a cluster that has no manifest.
+func (r Run) generate(c protocol.KubeRayCluster) []*unstructured.Unstructured {
+	spec := rayv1.RayClusterSpec{HeadGroupSpec: rayv1.HeadGroupSpec{RayStartParams: startParams(c.Head), Template: r.rayPod(c, c.Head)}}
+	// KubeRay picks its probes by the version. Those for an unknown one suit every Ray.
+	if match := versionInTag.FindStringSubmatch(string(c.Image)); match != nil {
+		spec.RayVersion = match[1]
+	}
+	for _, group := range c.WorkerGroups {
+		workers, most := new(int32(*group.Workers)), new(int32(*cmp.Or(group.MaxWorkers, new(mostWorkers))))
+		spec.WorkerGroupSpecs = append(spec.WorkerGroupSpecs, rayv1.WorkerGroupSpec{
+			GroupName: group.Name, Replicas: workers, MinReplicas: workers, MaxReplicas: most,
+			RayStartParams: startParams(group.RayNode), Template: r.rayPod(c, group.RayNode),
+		})
+	}
+	if c.Autoscaler {
+		// By default the autoscaler requests half a core, of which it uses little.
+		resources := corev1.ResourceRequirements{Requests: quantities(map[string]string{"cpu": "100m", "memory": "512Mi"})}
+		spec.EnableInTreeAutoscaling, spec.AutoscalerOptions = new(true), &rayv1.AutoscalerOptions{Resources: &resources, Env: noUsageReport}
+	}
+	var objects []*unstructured.Unstructured
+	if c.FaultTolerance {
+		pod, service := r.redis(c.RedisImage)
+		objects = append(objects, Object(pod), Object(service))
+		spec.GcsFaultToleranceOptions = &rayv1.GcsFaultToleranceOptions{RedisAddress: service.Name + ":" + strconv.Itoa(redisPort)}
+	}
+	kind := metav1.TypeMeta{APIVersion: rayv1.GroupVersion.String(), Kind: "RayCluster"}
+	if !c.Serves {
+		return append(objects, Object(rayv1.RayCluster{TypeMeta: kind, Spec: spec}))
+	}
+	kind.Kind = "RayService"
+	return append(objects, Object(rayv1.RayService{TypeMeta: kind, Spec: rayv1.RayServiceSpec{ServeConfigV2: noApps, RayClusterSpec: spec}}))
+}
+
+func startParams(n protocol.RayNode) map[string]string {
+	params := map[string]string{"num-cpus": strconv.Itoa(*n.CPUs), "object-store-memory": strconv.Itoa(n.ObjectStoreMB << 20)}
+	if len(n.Resources) > 0 {
+		encoded, _ := json.Marshal(n.Resources) // The amounts are finite.
+		// KubeRay pastes the params into a shell command.
+		params["resources"] = Literal(shell.Word(string(encoded)))
+	}
+	return params
+}
+
+func (r Run) rayPod(c protocol.KubeRayCluster, n protocol.RayNode) corev1.PodTemplateSpec {
+	spec := r.podSpec(RoleRay, c.Image, n.Pod)
+	spec.ServiceAccountName, spec.TerminationGracePeriodSeconds = c.ServiceAccount, new(int64(5))
+	container := &spec.Containers[0]
+	container.Ports = []corev1.ContainerPort{
+		{Name: "gcs-server", ContainerPort: 6379}, {Name: "dashboard", ContainerPort: dashboardPort}, {Name: "serve", ContainerPort: servePort},
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: Literal(c.Env[name])})
+	}
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: stayPut()}, Spec: spec}
+}
+
+// redis keeps nothing on disk: it is there to outlive Ray's head, not its own pod.
+func (r Run) redis(image step.Image) (*corev1.Pod, *corev1.Service) {
+	pod := r.Pod("-redis", RoleRedis, image, step.Pod{Requests: map[string]string{"cpu": "50m", "memory": "128Mi"}})
+	container := &pod.Spec.Containers[0]
+	container.Args = []string{"redis-server", "--protected-mode", "no", "--save", ""}
+	container.Ports = []corev1.ContainerPort{{Name: "redis", ContainerPort: redisPort}}
+	return pod, &corev1.Service{TypeMeta: core("Service"), ObjectMeta: r.Meta("-redis", ""), Spec: corev1.ServiceSpec{
+		Selector: map[string]string{RunLabel: r.Name, RoleLabel: RoleRedis},
+		Ports:    []corev1.ServicePort{{Name: "redis", Port: redisPort}},
+	}}
+}

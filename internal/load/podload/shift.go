@@ -1,0 +1,220 @@
+package podload
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	lookEvery    = time.Second
+	startTimeout = 10 * time.Minute
+	// frozenAfter is how long pods that run, with a log that can be read, may print no sample.
+	frozenAfter = time.Minute
+	// lastWait is how long after the window and its grace the last samples are waited for.
+	lastWait = 2 * time.Minute
+)
+
+// shift is one set of pods, from its making to the load's end or its loss.
+type shift struct {
+	*relay
+	obstacles *kube.Obstacles
+	began     time.Time
+
+	// names are the pods that have been made, the leader first.
+	names     []string
+	leaderUID types.UID
+	equipped  bool
+	// tail is set once every pod runs.
+	tail *tail
+	// finishSent is the finish request that the leader has.
+	finishSent string
+}
+
+// run gives why the pods were lost, or "" once the load has ended.
+func (s *shift) run(ctx context.Context) (string, error) {
+	defer func() { s.tail.close() }()
+	for {
+		loss, err := s.look(ctx)
+		switch {
+		case s.intake.Ended():
+			return "", nil
+		case loss != "" || verdict.Has(err):
+			return loss, err
+		case kube.Refused(err):
+			return "", verdict.Newf(result.ExitCluster, "cannot run the load's pods: %v", err)
+		case err != nil:
+			fmt.Println("trying again:", err)
+		}
+		if s.tail == nil {
+			poll.Sleep(ctx, lookEvery/2)
+		} else if err := s.tail.follow(ctx, lookEvery); err != nil {
+			return "", err
+		}
+		// Pods that have not begun by the window's end never will, and those out of reach cannot say so.
+		at, grace, known := s.intake.WindowEnd(s.job)
+		if known && !s.intake.Ended() && (time.Since(at) > grace+lastWait || time.Now().After(at) && !s.sending()) {
+			return "", verdict.OfMachine(s.intake.End(at))
+		}
+	}
+}
+
+func (s *shift) sending() bool {
+	return s.tail != nil || s.leaderUID == "" || s.intake.Last.Source == string(s.leaderUID)
+}
+
+// look makes what is still to be made, and checks on the rest.
+func (s *shift) look(ctx context.Context) (loss string, err error) {
+	if s.leaderUID == "" {
+		made, err := s.Create(ctx, s.leader())
+		if err != nil {
+			return "", err
+		}
+		s.names, s.leaderUID = []string{made.GetName()}, made.GetUID()
+	}
+	pods, err := s.ListPods(ctx, s.Run.Namespace, s.selector())
+	if err != nil || s.intake.Ended() {
+		return "", err
+	}
+	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return slices.Contains(s.names, pod.Name) })
+	at := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.UID == s.leaderUID })
+	if at < 0 {
+		return "the pod " + s.names[0] + " was deleted", nil
+	}
+	leader := pods[at]
+	if loss, err := s.checkPods(ctx, leader, pods); loss != "" || err != nil {
+		return s.lastWords(ctx, leader, loss, err)
+	}
+	switch {
+	case !kube.Running(leader) || leader.Status.PodIP == "":
+		return "", nil
+	case !s.equipped:
+		err := s.equip(ctx, leader)
+		s.equipped = err == nil
+		return "", err
+	case s.tail == nil && len(kube.Keep(pods, kube.Running)) == len(pods):
+		s.tail = s.newTail(leader)
+	case s.tail != nil && time.Since(s.tail.heardAt) > frozenAfter:
+		if err := s.tail.readRest(ctx); err != nil || time.Since(s.tail.heardAt) < frozenAfter {
+			return "", passing(err)
+		}
+		return fmt.Sprintf("they printed no sample for %s", step.Duration(frozenAfter)), nil
+	}
+	return "", s.passFinish(ctx, leader)
+}
+
+// lastWords reads the rest of the leader's log, which may well hold the load's end.
+// A leader that has completed is not given up without it.
+func (s *shift) lastWords(ctx context.Context, leader corev1.Pod, loss string, broken error) (string, error) {
+	if leader.Status.Phase == corev1.PodPending || kube.SilentNode(leader) != "" {
+		return loss, broken
+	}
+	if s.tail == nil {
+		s.tail = s.newTail(leader)
+	}
+	if err := s.tail.readRest(ctx); err != nil && leader.Status.Phase == corev1.PodSucceeded && !kube.Refused(err) {
+		return "", err
+	}
+	if fault, ok := errors.AsType[locustfileError](broken); ok && !s.intake.Ended() {
+		return "", s.intake.FailLocustfile(string(fault))
+	}
+	return loss, broken
+}
+
+// locustfileError describes a pod that the locustfile has ended. That fails the load, and new pods would not help.
+type locustfileError string
+
+func (e locustfileError) Error() string { return string(e) }
+
+// passing keeps an error about a pod that may just have gone from ending the load.
+func passing(err error) error {
+	if err == nil || verdict.Has(err) {
+		return err
+	}
+	return fmt.Errorf("%s", err.Error())
+}
+
+// equip gives a leader that runs what it waits for: its binary, or its workers.
+func (s *shift) equip(ctx context.Context, leader corev1.Pod) error {
+	if s.copiesBinary() && s.intake.Last.Source != string(leader.UID) {
+		fmt.Println("copying longhaul into the load's pod")
+		err := s.copyBinary(ctx, leader)
+		if err != nil && !verdict.Has(err) && time.Since(s.began) > startTimeout {
+			return verdict.Newf(result.ExitTool, "cannot copy longhaul into the pod %s: %v", leader.Name, err)
+		}
+		return passing(err)
+	}
+	for _, pod := range s.followers(leader) {
+		if _, err := s.Create(ctx, pod); err != nil {
+			return err
+		}
+		s.names = append(s.names, pod.Name)
+	}
+	return nil
+}
+
+// checkPods tells a loss, which new pods mend, from an error that they would repeat.
+func (s *shift) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.Pod) (loss string, err error) {
+	if len(pods) < len(s.names) {
+		return "one of Locust's workers was deleted", nil
+	}
+	var broken error
+	for _, pod := range append([]corev1.Pod{leader}, pods...) {
+		const signalled = 128
+		switch crash := kube.CrashOf(pod); {
+		case kube.Eviction(pod) != "":
+			return kube.Eviction(pod), nil
+		case kube.SilentNode(pod) != "":
+			return kube.SilentNode(pod), nil
+		case pod.DeletionTimestamp != nil:
+			return "the pod " + pod.Name + " was deleted", nil
+		case crash != nil && crash.ExitCode > signalled:
+			return s.Describe(ctx, pod, *crash, func(string) string { return "" }), nil
+		case broken != nil:
+		case crash != nil && int(crash.ExitCode) == generator.ExitLocustfile && s.job.Config.Locustfile != "":
+			broken = locustfileError(s.Describe(ctx, pod, *crash, generator.LocustsLastWords))
+		case crash != nil:
+			broken = verdict.New(result.ExitTool, "the load generator failed: "+s.Describe(ctx, pod, *crash, ray.LastWords))
+		case pod.Status.Phase == corev1.PodSucceeded && pod.UID == leader.UID:
+			broken = verdict.Newf(result.ExitTool, "the load generator in the pod %s ended before the window did", pod.Name)
+		case pod.Status.Phase == corev1.PodPending:
+			awaited := s.Awaited(ctx, pod)
+			if fmt.Println("starting the load:", awaited); time.Since(s.began) > startTimeout {
+				broken = verdict.Newf(result.ExitClusterTimeout, "the load's pods did not start within %s: %s", step.Duration(startTimeout), awaited)
+			}
+		}
+	}
+	if broken != nil {
+		return "", broken
+	}
+	return "", s.obstacles.Check(ctx, pods)
+}
+
+func (s *shift) passFinish(ctx context.Context, leader corev1.Pod) error {
+	request, err := os.ReadFile(s.folder.FinishRequest())
+	if err != nil || string(request) == s.finishSent {
+		return nil // It has not been asked for.
+	}
+	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]string{finishAnnotation: string(request)}}}) // It is only text.
+	if _, err := s.Core.Pods(leader.Namespace).Patch(ctx, leader.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return passing(err)
+	}
+	s.finishSent = string(request)
+	return nil
+}

@@ -1,0 +1,113 @@
+// Package machine is what activities share: their registration, and access to a
+// run's workspace and store on this machine.
+package machine
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/secret"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/store"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// How long an activity goes on trying while the store fails: briefly, so that a
+// wrong --results shows at once, or patiently, where hours of work are at stake.
+const (
+	briefly   = 5 * time.Second
+	patiently = 5 * time.Minute
+)
+
+// Registry is the part of a worker that takes activities.
+type Registry interface {
+	RegisterActivityWithOptions(a any, options activity.RegisterOptions)
+}
+
+// Register makes run the implementation of an activity. It heartbeats for as
+// long as it runs, so the death of its worker is noticed within its heartbeat timeout, and
+// every error of its own gets an exit code. Known secrets are masked in all that it returns.
+func Register[In, Out any](r Registry, a protocol.Activity[In, Out], run func(context.Context, In) (Out, error)) {
+	wrapped := func(ctx context.Context, in In) (out Out, err error) {
+		learnSecrets(in)
+		shown, stop := beat(ctx)
+		defer stop()
+		defer func() {
+			learnSecrets(in) // It may have made a cluster's token.
+			out, err = secret.MaskValue(out), maskError(err)
+		}()
+		defer func() {
+			if cause := recover(); cause != nil {
+				activity.GetLogger(ctx).Error("panic", "stack", string(debug.Stack()))
+				err = verdict.Newf(result.ExitError, "%s panicked: %v", a.Name, cause)
+			}
+		}()
+		out, err = Outlast(run, briefly)(shown, in)
+		return out, classify(ctx, err)
+	}
+	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
+}
+
+// Patient makes an activity wait out a store that fails for some minutes.
+func Patient[In, Out any](run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
+	return Outlast(run, patiently)
+}
+
+// Outlast makes a function try again for so long while the store fails.
+func Outlast[In, Out any](run func(context.Context, In) (Out, error), patience time.Duration) func(context.Context, In) (Out, error) {
+	return func(ctx context.Context, in In) (Out, error) {
+		var giveUpAt time.Time
+		for {
+			out, err := run(ctx, in)
+			if _, inStore := errors.AsType[*store.Error](err); !inStore || verdict.Has(err) {
+				return out, err
+			}
+			if giveUpAt.IsZero() {
+				giveUpAt = time.Now().Add(patience)
+			}
+			Show(ctx, protocol.Live{Message: "trying again: " + err.Error()})
+			if time.Now().After(giveUpAt) || !poll.Sleep(ctx, time.Second) {
+				return out, verdict.New(result.ExitStore, err.Error())
+			}
+		}
+	}
+}
+
+// classify leaves only an interrupted attempt open to a retry.
+func classify(ctx context.Context, err error) error {
+	_, inFile := errors.AsType[*fs.PathError](err)
+	_, inLink := errors.AsType[*os.LinkError](err)
+	switch {
+	case err == nil:
+		return nil
+	case Cancelled(ctx):
+		// The detail tells the workflow since when a worker has been at it.
+		return temporal.NewCanceledError(activity.GetInfo(ctx).StartedTime)
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case verdict.Has(err):
+		return verdict.Bare(err)
+	case errors.Is(err, proc.ErrClosed):
+		return verdict.New(result.ExitLost, err.Error())
+	case inFile || inLink:
+		return verdict.OfMachine(err)
+	default:
+		return verdict.New(result.ExitError, err.Error())
+	}
+}
+
+// Cancelled says whether the workflow cancelled the activity. Its context also
+// ends when the worker stops or loses the server, and then a retry follows.
+func Cancelled(ctx context.Context) bool {
+	return temporal.IsCanceledError(context.Cause(ctx))
+}

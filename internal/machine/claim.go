@@ -1,0 +1,162 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/machine/home"
+	"github.com/longhaul-tests/longhaul/internal/machine/proc"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Claim says whose a workspace is. It has all that is needed to clean up after a run
+// whose workflow is gone.
+type Claim struct {
+	Env step.Env `json:"env"`
+	// Namespace is the id of the Temporal namespace that holds the run, if that is known.
+	Namespace string `json:"namespace,omitempty"`
+	// Local and Attach describe the cluster, unless it is on Kubernetes.
+	Local  bool                    `json:"local,omitempty"`
+	Attach *protocol.AttachCluster `json:"attach,omitempty"`
+
+	// KeptUntil is set while --keep leaves the cluster. Ready names the set-up steps that
+	// had passed on it when it was last kept.
+	KeptUntil time.Time `json:"kept_until,omitzero"`
+	Ready     []string  `json:"ready,omitempty"`
+}
+
+// NewClaim gives the claim of an open attempt.
+func NewClaim(env step.Env, cluster *protocol.Cluster, namespace string) Claim {
+	claim := Claim{Env: env, Namespace: namespace}
+	if cluster != nil {
+		claim.Local, claim.Attach = cluster.Local != nil, cluster.Attach
+	}
+	return claim
+}
+
+// Workspace is the folder that is claimed.
+func (c Claim) Workspace() Workspace { return Workspace(c.Env.Workspace) }
+
+// Kept says whether --keep still leaves the cluster.
+func (c Claim) Kept() bool { return time.Now().Before(c.KeptUntil) }
+
+// Expired says whether the time has passed by which the run would have ended.
+func (c Claim) Expired() bool {
+	expiry := cmp.Or(c.KeptUntil, c.Env.Deadline)
+	return !expiry.IsZero() && time.Now().After(expiry) || expiry.IsZero() && c.Workspace().Processes().Unrenewed() > OpenEndedExpiry
+}
+
+// OpenEndedExpiry is how long the things of a run with no deadline last without a worker.
+const OpenEndedExpiry = 24 * time.Hour
+
+// Claim says whether the workspace has one.
+func (w Workspace) Claim() (claim Claim, found bool, err error) {
+	found, err = disk.ReadJSON(w.Path("claim.json"), &claim)
+	return claim, found, err
+}
+
+// ChangeClaim replaces the claim by what change makes of it, with no other change in between.
+func (w Workspace) ChangeClaim(ctx context.Context, change func(*Claim) error) error {
+	lock, err := disk.Lock(ctx, w.Path("claim.lock"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	claim, _, err := w.Claim()
+	if err == nil {
+		err = change(&claim)
+	}
+	if err != nil {
+		return err
+	}
+	return disk.WriteJSON(w.Path("claim.json"), claim)
+}
+
+// Claims lists those of this machine's workspaces.
+func (h Host) Claims() ([]Claim, error) {
+	root, err := h.Home.Workspaces()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(root)
+	var claims []Claim
+	for _, entry := range entries {
+		w := Workspace(filepath.Join(root, entry.Name()))
+		// One that is being made or removed at this moment has none.
+		if claim, found, _ := w.Claim(); found && claim.Workspace() == w {
+			claims = append(claims, claim)
+		}
+	}
+	return claims, err
+}
+
+// Superseded says whether a later attempt has taken over the workspace of env.
+func Superseded(env step.Env) bool {
+	claim, found, _ := Workspace(env.Workspace).Claim()
+	return found && claim.Env.Attempt != env.Attempt
+}
+
+// CheckExecution is for the activities of a run's own workflow. It refuses one that was reset.
+func CheckExecution(ctx context.Context, env step.Env) error {
+	if env.Execution != activity.GetInfo(ctx).WorkflowExecution.RunID {
+		return verdict.New(result.ExitLost, protocol.WasReset)
+	}
+	return nil
+}
+
+// StopSteps ends the processes of every step that is not spared, and gives them. Those
+// of a step are named KIND.STEP or KIND.STEP.MORE; the cluster's have other names.
+func (w Workspace) StopSteps(ctx context.Context, spared []string) (stopped []proc.Process, err error) {
+	entries, err := os.ReadDir(string(w.Processes()))
+	for _, entry := range entries {
+		parts := strings.Split(entry.Name(), ".")
+		if entry.IsDir() && len(parts) > 1 && !slices.Contains(spared, parts[1]) {
+			stopped = append(stopped, w.Processes().Process(entry.Name()))
+			err = errors.Join(err, stopped[len(stopped)-1].Stop(ctx, time.Second))
+		}
+	}
+	return stopped, err
+}
+
+// ForgetSteps readies a kept workspace for another attempt: only the cluster and the
+// spared steps stay.
+func (w Workspace) ForgetSteps(ctx context.Context, spared []string) error {
+	stopped, err := w.StopSteps(ctx, spared)
+	if err != nil {
+		return err
+	}
+	doomed := []string{w.ClusterLogCursor(), w.KubernetesLogCursor()}
+	for _, p := range stopped {
+		doomed = append(doomed, string(p))
+	}
+	steps, err := os.ReadDir(w.Path("steps"))
+	for _, entry := range steps {
+		if !slices.Contains(spared, entry.Name()) {
+			doomed = append(doomed, w.Path("steps", entry.Name()))
+		}
+	}
+	for _, path := range doomed {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
+}
+
+// HasWorkspaceOf says whether any attempt of a run with that id has one here.
+func (h Host) HasWorkspaceOf(runID string) bool {
+	root, _ := h.Home.Workspaces() // If it cannot be read, it holds none.
+	entries, _ := os.ReadDir(root)
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), home.FolderName(runID)+".") })
+}

@@ -1,0 +1,248 @@
+// Package gate checks and evaluates the expressions of a test file.
+package gate
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
+
+	"github.com/longhaul-tests/longhaul/internal/base/expression"
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Metric is a gate's reference to a metric: step.name, or step.name.part.
+type Metric struct {
+	Step string
+	Path []string
+	// optional is set on the left of ??, where the gate gives its own default.
+	optional bool
+}
+
+// HasDefault says whether the gate can do without the metric.
+func (m Metric) HasDefault() bool { return m.optional }
+
+func (m Metric) String() string { return m.Step + "." + strings.Join(m.Path, ".") }
+
+// Gate is a parsed expression. In it `x.y` is a metric if x is a step, and a
+// bare name is a param; so a step and a param may share a name.
+type Gate struct {
+	source string
+	root   ast.Node
+	params map[string]any
+	// names are the params that it uses.
+	names   []string
+	Metrics []Metric
+}
+
+// Parse checks the syntax, and that every name is a param or one of steps.
+// Steps maps each name that the expression may use to a step's id.
+func Parse(source string, params map[string]any, steps map[string]string) (*Gate, error) {
+	root, err := expression.Parse(source)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gate{source: source, root: root, params: params}
+	metrics := &metricFinder{gate: g, steps: steps, found: map[ast.Node]int{}}
+	if ast.Walk(&g.root, metrics); metrics.err != nil {
+		return nil, metrics.err
+	}
+
+	names := &nameFinder{declared: map[string]bool{"seconds": true}}
+	ast.Walk(&g.root, names)
+	for _, name := range names.used {
+		if _, ok := params[name]; ok {
+			g.names = append(g.names, name)
+			continue
+		}
+		if names.declared[name] || strings.HasPrefix(name, variablePrefix) {
+			continue
+		}
+		if _, ok := steps[name]; ok {
+			return nil, fmt.Errorf("%s is a step: name one of its metrics, as in %[1]s.duration_s", name)
+		}
+		known := slices.AppendSeq(slices.Collect(maps.Keys(params)), maps.Keys(steps))
+		return nil, fmt.Errorf("unknown name %s: %s", name, suggest.Hint(name, known))
+	}
+	return g, nil
+}
+
+// Value evaluates an expression over params alone.
+func Value(source string, params map[string]any) (any, error) {
+	g, err := Parse(source, params, nil)
+	if err != nil {
+		return nil, err
+	}
+	return run(g.root, g.env())
+}
+
+// Evaluate judges the gate. It never passes over a metric that is missing.
+func (g *Gate) Evaluate(steps []result.Step) result.Gate {
+	outcome := result.Gate{Expr: g.source, Values: map[string]any{}}
+	env, missing := g.bind(steps)
+	for _, metric := range g.Metrics {
+		if value := lookUp(steps, metric); value != nil {
+			outcome.Values[metric.String()] = value
+		}
+	}
+	if missing != nil {
+		outcome.Reason = fmt.Sprintf("%s was not measured, so the gate %s cannot pass", missing, g.source)
+		return outcome
+	}
+	value, err := g.runStrictly(env)
+	passed, isBool := value.(bool)
+	switch {
+	case err != nil:
+		outcome.Reason = fmt.Sprintf("the gate %s cannot be evaluated: %v", g.source, err)
+	case !isBool:
+		outcome.Reason = fmt.Sprintf("the gate %s gave %v, not true or false", g.source, value)
+	case !passed:
+		outcome.Reason = g.explain(env, outcome.Values)
+	default:
+		outcome.Passed = true
+	}
+	return outcome
+}
+
+// bind gives the expression's variables, and the first metric that it needs and lacks.
+func (g *Gate) bind(steps []result.Step) (env map[string]any, missing *Metric) {
+	env = g.env()
+	for i, metric := range g.Metrics {
+		value := lookUp(steps, metric)
+		if value == nil && !metric.optional {
+			return env, &metric
+		}
+		env[variable(i)] = wholeAsInt(value)
+	}
+	return env, nil
+}
+
+// explain words a failed gate: "traffic.availability 0.9969 is not > 0.9995".
+func (g *Gate) explain(env, values map[string]any) string {
+	comparison, ok := g.root.(*ast.BinaryNode)
+	if ok && slices.Contains([]string{"<", "<=", ">", ">=", "==", "!="}, comparison.Operator) {
+		left, leftErr := run(comparison.Left, env)
+		right, rightErr := run(comparison.Right, env)
+		if leftErr == nil && rightErr == nil {
+			leftText, rightText := distinguish(left, right)
+			reason := fmt.Sprintf("%s %s is not %s %s", g.print(comparison.Left), leftText, comparison.Operator, rightText)
+			switch comparison.Right.(type) {
+			case *ast.IntegerNode, *ast.FloatNode, *ast.StringNode, *ast.BoolNode:
+				return reason
+			}
+			return reason + " (" + g.print(comparison.Right) + ")"
+		}
+	}
+	reason := g.source + " is false"
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		reason += fmt.Sprintf(", with %s %s", name, format(values[name], 4))
+	}
+	return reason
+}
+
+// distinguish rounds two values, but never so far that they look the same.
+func distinguish(a, b any) (string, string) {
+	for _, digits := range []int{4, 6, 9} {
+		if format(a, digits) != format(b, digits) {
+			return format(a, digits), format(b, 9)
+		}
+	}
+	return fmt.Sprint(a), fmt.Sprint(b)
+}
+
+func format(value any, decimals int) string {
+	number, ok := value.(float64)
+	if !ok {
+		return fmt.Sprint(value)
+	}
+	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(number, 'f', decimals, 64), "0"), ".")
+}
+
+// print gives a part of the expression with the metrics' own names.
+func (g *Gate) print(node ast.Node) string {
+	text := node.String()
+	for i, metric := range g.Metrics {
+		text = strings.ReplaceAll(text, variable(i), metric.String())
+	}
+	return text
+}
+
+func (g *Gate) env() map[string]any { return g.envOf(g.names) }
+
+// envOf has only the params that are named, since compiling takes time for each.
+func (g *Gate) envOf(names []string) map[string]any {
+	env := map[string]any{}
+	for _, name := range names {
+		if value, ok := g.params[name]; ok {
+			env[name] = wholeAsInt(value)
+		}
+	}
+	return env
+}
+
+// wholeAsInt undoes what a trip through JSON does to integers, which % needs.
+func wholeAsInt(value any) any {
+	if number, ok := value.(float64); ok && number == math.Trunc(number) && math.Abs(number) < 1<<31 {
+		return int(number)
+	}
+	return value
+}
+
+func lookUp(steps []result.Step, metric Metric) any {
+	var value any = stepOf(steps, metric.Step).Metrics
+	for _, key := range metric.Path {
+		list, _ := value.([]any)
+		if index, err := strconv.Atoi(key); err == nil && index >= -len(list) && index < len(list) {
+			value = list[(index+len(list))%len(list)]
+			continue
+		}
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
+}
+
+var secondsFunction = expr.Function("seconds", func(args ...any) (any, error) {
+	var d step.Duration
+	err := d.UnmarshalText(fmt.Append(nil, args[0]))
+	return d.Std().Seconds(), err
+}, new(func(string) float64))
+
+func run(node ast.Node, env map[string]any, patches ...expr.Option) (any, error) {
+	source := node.String()
+	if err := expression.Check(source, expr.Env(env), secondsFunction); err != nil {
+		return nil, err
+	}
+	return evaluate(source, env, patches...)
+}
+
+// runStrictly evaluates the whole gate, which must rest on what was measured.
+func (g *Gate) runStrictly(env map[string]any) (any, error) {
+	if len(g.Metrics) == 0 {
+		return nil, errNoMetric
+	}
+	patches, err := g.strictly(g.root.String())
+	if err != nil {
+		return nil, err
+	}
+	return run(g.root, env, patches...)
+}
+
+// evaluate takes a source whose types have been checked.
+func evaluate(source string, env map[string]any, options ...expr.Option) (any, error) {
+	budget := expression.NewBudget(0)
+	env = maps.Clone(env)
+	env[expression.BudgetName] = budget
+	program, err := expression.Compile(source, append([]expr.Option{expr.Env(env), secondsFunction}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return expression.Run(program, env, budget)
+}

@@ -1,0 +1,242 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Activities on Kubernetes. They run on the run's machine, which has the credentials.
+var (
+	PrepareKubernetes = Activity[KubernetesInput, map[string]string]{"longhaul.kube.Prepare"}
+	CleanUpKubernetes = Activity[step.Env, ClusterEnd]{"longhaul.kube.CleanUp"}
+	StartKubeRay      = Activity[KubernetesInput, ClusterInfo]{"longhaul.kube.StartCluster"}
+	WatchKubeRay      = Activity[step.Env, None]{"longhaul.kube.WatchCluster"}
+
+	AwaitLoads    = Activity[Call[step.KillPods], None]{"longhaul.load.AwaitMeasuring"}
+	PickVictim    = Activity[Kill, Kill]{"longhaul.kube.PickVictim"}
+	DeleteVictim  = Activity[Kill, KillOutcome]{"longhaul.kube.DeleteVictim"}
+	AwaitRecovery = Activity[RecoveryInput, []Recovery]{"longhaul.kube.AwaitRecovery"}
+	CollectFaults = Activity[FaultsInput, Faults]{"longhaul.store.CollectFaults"}
+)
+
+// KillPodsKind is the kind of the steps that have faults.
+const KillPodsKind = "kill_pods"
+
+// How long a pod may fail to get its image or a node, unless the cluster says otherwise.
+const (
+	DefaultPullTimeout     = 90 * time.Second
+	DefaultScheduleTimeout = 2 * time.Minute
+)
+
+// KubeRayCluster is a RayService or RayCluster under KubeRay's operator.
+type KubeRayCluster struct {
+	KubeRayFields
+	// Objects are the documents of Manifest.
+	Objects []map[string]any `json:"objects,omitempty"`
+	// OperatorFile is the shipped manifest that InstallOperator names.
+	OperatorFile string `json:"operator_file,omitempty" policy:"path"`
+	// Serves says that the test deploys apps, so the generated cluster is a RayService.
+	Serves bool `json:"serves,omitempty"`
+}
+
+// KubeRayFields is the config of `kuberay`, which makes a RayService on Kubernetes, or a RayCluster
+// if the test has no `serve` step. It needs no `kubectl` or `helm`. `longhaul validate` prints the
+// manifests.
+//
+// A run stays with the context, server and certificate authority that it began with, so you can
+// switch contexts meanwhile. It checks its permissions before it makes anything.
+//
+// A node pulls each image first, and later pods name it by that digest, so a replaced pod runs the
+// same build even if the tag has moved. `latest` and `nightly` tags are always pulled afresh. An
+// image that was loaded into a node by hand has no digest: a pod that starts with another build is
+// then an infrastructure error.
+//
+// Pod logs and events are saved every 30 s. Before the cleanup, so are the process lists and the
+// ends of Ray's log files, from the head and up to 31 workers. Ray's usage report and its queries
+// to cloud metadata addresses are turned off.
+type KubeRayFields struct {
+	// Kubeconfig is a path on the worker's machine. A worker in a pod that has none uses its service
+	// account. Default: the worker's.
+	Kubeconfig string `json:"kubeconfig,omitempty" policy:"kubeconfig"`
+	// Context is the kubeconfig's context to use. Default: the current one.
+	Context string `json:"context,omitempty"`
+	// Namespace must exist already. Default: the manifest's, else the context's.
+	Namespace step.Namespace `json:"namespace,omitempty"`
+
+	// Image is Ray's image. Without it, longhaul takes `RAY_IMAGE` from where the run is started, and
+	// else `rayproject/ray` by `ray_version` or `ray_commit`. Default: `rayproject/ray:nightly`.
+	Image step.Image `json:"image,omitempty"`
+	// RayVersion is a tag of `rayproject/ray`, such as 2.54.0.
+	RayVersion string `json:"ray_version,omitempty"`
+	// RayCommit is a commit of Ray, whose first six characters are used as the tag.
+	RayCommit string `json:"ray_commit,omitempty"`
+	// PullPolicy is `Always`, `IfNotPresent` or `Never`, for all the run's pods.
+	PullPolicy string `json:"image_pull_policy,omitempty"`
+	// PullSecrets name the Secrets with which the run's pods pull images.
+	PullSecrets []string `json:"image_pull_secrets,omitempty"`
+
+	// Manifest is a file with your own RayService or RayCluster, which longhaul uses instead of making
+	// one. `${{ }}` works in it. The Ray object gets the run's name, and an image that you choose
+	// replaces that of each group's first container. Other objects in the file keep their names, so
+	// the run refuses to start if one exists. Secrets are refused, because the file is stored with the
+	// run. A head with its own command must create `~/ray_bootstrap_config.yaml`, or Ray queries the
+	// cloud metadata addresses.
+	Manifest step.Path `json:"manifest,omitempty"`
+	// Workers is the number of worker pods at the start. Default: 1.
+	Workers *int `json:"workers,omitempty"`
+	// MaxWorkers is where scaling stops. Default: 10000.
+	MaxWorkers *int `json:"max_workers,omitempty"`
+	// Autoscaler runs Ray's autoscaler, which then does the scaling.
+	Autoscaler bool `json:"autoscaler,omitempty"`
+	RayNode
+	// WorkerGroups replace `workers` when the workers are not all alike. The cluster's own node fields
+	// are then the groups' defaults.
+	WorkerGroups []WorkerGroup `json:"worker_groups,omitempty"`
+	// Head describes the head, which has no CPUs unless you give it some.
+	Head RayNode `json:"head,omitzero"`
+	// Env has variables for Ray's pods.
+	Env map[string]string `json:"env,omitempty"`
+	// ServiceAccount is the account of Ray's pods.
+	ServiceAccount string `json:"service_account,omitempty"`
+	// FaultTolerance turns on GCS fault tolerance, with a Redis of the run's own, so that Serve
+	// survives the loss of its head. It replaces Serve's former `checkpoint_path`.
+	FaultTolerance bool `json:"fault_tolerance,omitempty"`
+	// RedisImage is the image of that Redis. Default: `redis:7`.
+	RedisImage step.Image `json:"redis_image,omitempty"`
+
+	// InstallOperator installs KubeRay if its CRDs or its operator are missing. `true` takes v1.8.0,
+	// with Go or else git. You can also give a manifest or a kustomize folder, by path or URL. Only
+	// missing objects are created, with the label `longhaul/operator`. They are removed at the end
+	// unless another run or Ray object needs them.
+	InstallOperator string `json:"install_operator,omitempty"`
+	// OperatorImage replaces the image in the operator's manifest.
+	OperatorImage step.Image `json:"operator_image,omitempty"`
+
+	// PullTimeout is how long a pod may fail to get its image. Default: 90s.
+	PullTimeout step.Duration `json:"pull_timeout"`
+	// ScheduleTimeout is how long a pod may wait for a node. If a node autoscaler has announced one,
+	// the wait is 10 minutes. Default: 2m.
+	ScheduleTimeout step.Duration `json:"schedule_timeout"`
+	// StartTimeout applies to each of the operator, the images and the cluster. It is at most 45m.
+	// Default: 10m.
+	StartTimeout step.Duration `json:"start_timeout"`
+}
+
+// RayNode is what a node offers to Ray, and what its pod asks of Kubernetes.
+type RayNode struct {
+	// CPUs are the logical CPUs that Ray schedules by. Default: 4 for a worker.
+	CPUs *int `json:"cpus,omitempty"`
+	// Resources are custom resources that the node offers to Ray.
+	Resources map[string]float64 `json:"resources,omitempty"`
+	// ObjectStoreMB is the size of the object store. Default: 100.
+	ObjectStoreMB int `json:"object_store_mb,omitempty"`
+	step.Pod
+}
+
+// WorkerGroup is a set of workers that are alike.
+type WorkerGroup struct {
+	// Name names the group.
+	Name string `json:"name"`
+	// Workers is the number of its pods at the start.
+	Workers *int `json:"workers"`
+	// MaxWorkers is where its scaling stops.
+	MaxWorkers *int `json:"max_workers,omitempty"`
+	RayNode
+}
+
+// KubernetesInput is the input of the activities that make things for a whole plan.
+type KubernetesInput struct {
+	Env  step.Env `json:"env"`
+	Plan Plan     `json:"plan"`
+}
+
+// The roles of a victim.
+const (
+	RoleHead     = "head"
+	RoleWorker   = "worker"
+	RoleSelected = "pod"
+)
+
+// Kill is one tick of a schedule. PickVictim adds the victim, or why there is none.
+type Kill struct {
+	Call[step.KillPods]
+	Index int       `json:"index"`
+	Role  string    `json:"role"`
+	Due   time.Time `json:"due"`
+
+	Victim *Victim `json:"victim,omitempty"`
+	Miss   *Miss   `json:"miss,omitempty"`
+}
+
+// Late says whether the kill is so far behind that it would crowd the next.
+func (k Kill) Late(now time.Time) bool { return now.Sub(k.Due) > k.Config.Every.Std()/2 }
+
+// Victim is one pod, not its replacement of the same name.
+type Victim struct {
+	Namespace string `json:"namespace" policy:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+	Node      string `json:"node,omitempty"`
+	IP        string `json:"ip,omitempty"`
+	// Part is set for the head, and for the Redis that longhaul made.
+	Part string `json:"part,omitempty"`
+	// Peers is how many pods of the step's selector were ready, with the victim.
+	Peers int `json:"peers,omitempty"`
+}
+
+// Miss is why a kill did not happen.
+type Miss struct {
+	Reason string `json:"reason"`
+	// Infra says that the state of the cluster under test was not the cause.
+	Infra bool `json:"infra,omitempty"`
+}
+
+// KillOutcome has a Fault, or else a Missed.
+type KillOutcome struct {
+	Fault  *result.Fault       `json:"fault,omitempty"`
+	Missed *result.MissedFault `json:"missed,omitempty"`
+	Infra  bool                `json:"infra,omitempty"`
+}
+
+// RecoveryInput asks for the recoveries among the kills in Open. The answer comes
+// with the first of them, or empty at Until if that is set.
+type RecoveryInput struct {
+	Call[step.KillPods]
+	Open  []int     `json:"open"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Recovery is how the wait after a kill ended. With a Code, the cluster did not recover.
+type Recovery struct {
+	Index  int     `json:"index"`
+	AfterS float64 `json:"after_s"`
+	Code   int     `json:"code,omitempty"`
+	Reason string  `json:"reason,omitempty"`
+	// Untimed says that nobody was looking when it became whole, so AfterS is an upper bound.
+	Untimed bool `json:"untimed,omitempty"`
+}
+
+// FaultsInput names the steps whose faults are wanted, and the loads that saw them.
+type FaultsInput struct {
+	Env   step.Env `json:"env"`
+	Steps []string `json:"steps" policy:"step"`
+	Loads []string `json:"loads" policy:"step"`
+	// Skipped is, by step, how many kills earlier attempts have dealt with.
+	Skipped map[string]int `json:"skipped,omitempty"`
+}
+
+// Faults are those of a run, as many as a record holds.
+type Faults struct {
+	Faults  []result.Fault       `json:"faults"`
+	Missed  []result.MissedFault `json:"missed_faults,omitempty"`
+	Omitted int                  `json:"faults_omitted,omitempty"`
+}
+
+// Latest keeps a record, at about 300 bytes a fault, within Temporal's payload limit.
+func (f Faults) Latest() Faults {
+	const recorded = 1000
+	faults, missed := max(len(f.Faults)-recorded, 0), max(len(f.Missed)-recorded, 0)
+	return Faults{Faults: f.Faults[faults:], Missed: f.Missed[missed:], Omitted: f.Omitted + faults + missed}
+}

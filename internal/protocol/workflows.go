@@ -1,0 +1,168 @@
+// Package protocol holds the names and types that cross Temporal. Workflows and the
+// starter call by these names, so they link none of the code that does the work.
+//
+// Everything here is stored in histories: add fields, never rename or remove one.
+package protocol
+
+import (
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Names of workflows and of the default task queue.
+const (
+	TestWorkflow       = "longhaul.Test"
+	SuiteWorkflow      = "longhaul.Suite"
+	BisectWorkflow     = "longhaul.Bisect"
+	SweepWorkflow      = "longhaul.Sweep"
+	StepWorkflowPrefix = "longhaul.step."
+	DefaultTaskQueue   = "longhaul"
+)
+
+// WorkflowOf names the workflow that makes a kind of record. Each takes a Request.
+func WorkflowOf(kind result.Kind) string {
+	return map[result.Kind]string{"": TestWorkflow, result.KindSuite: SuiteWorkflow, result.KindBisect: BisectWorkflow}[kind]
+}
+
+// Signals.
+const (
+	// FinishSignal carries `true`, or to a step a Finish: a signal with no payload has no signature.
+	FinishSignal = "longhaul.finish"
+	// ReportSignal carries a StepReport from a step to its run.
+	ReportSignal = "longhaul.report"
+)
+
+// Keys of a run's memo. MemoRecord holds the whole result.Record, and MemoResults
+// the store's location; the others repeat parts for people who read the Temporal UI.
+const (
+	MemoTest     = "test"
+	MemoStatus   = "status"
+	MemoProgress = "progress"
+	MemoReason   = "reason"
+	MemoResults  = "results"
+	MemoLink     = "link"
+	MemoRecord   = "record"
+	MemoMachine  = "machine"
+	MemoReport   = "report"
+	MemoLogs     = "logs"
+	MemoRetry    = "retry"
+	// MemoExitCode is set, with MemoReason, by a run that ended before it had a plan.
+	MemoExitCode = "exit_code"
+)
+
+// The search attributes, all of the type Keyword. A run sets those that its server has.
+const (
+	TestAttribute    = "LonghaulTest"
+	StatusAttribute  = "LonghaulStatus"
+	ReleaseAttribute = "LonghaulRelease"
+	TeamAttribute    = "LonghaulTeam"
+)
+
+// Attributes lists them.
+var Attributes = []string{TestAttribute, StatusAttribute, ReleaseAttribute, TeamAttribute}
+
+// RunWorkflows are those that keep a record.
+var RunWorkflows = []string{TestWorkflow, SuiteWorkflow, BisectWorkflow}
+
+// MemoSizeWarning replaces the SDK's 2 KiB, which every record passes.
+const MemoSizeWarning = 512 << 10
+
+// Request is the input of TestWorkflow.
+type Request struct {
+	// Test is the name of a built-in test or, with Source, of a file.
+	Test string `json:"test"`
+	// Source is the text of a test file.
+	Source string `json:"source,omitempty"`
+	// Files is a zip of the files that the test names.
+	Files []byte `json:"files,omitempty"`
+	// Origin is where the test file lay.
+	Origin Origin `json:"origin,omitzero"`
+	Size   string `json:"size,omitempty"`
+	// Params are JSON values. A string is read as `--set` reads it.
+	Params  map[string]json.RawMessage `json:"params,omitempty"`
+	Labels  map[string]string          `json:"labels,omitempty"`
+	Results string                     `json:"results,omitempty" policy:"store"`
+	// Cluster replaces the test's.
+	Cluster *ClusterFile `json:"cluster,omitempty"`
+	// RayImage is the starter's $RAY_IMAGE.
+	RayImage string `json:"ray_image,omitempty"`
+
+	// Keep is how long the cluster of a run that did not pass is left.
+	Keep step.Duration `json:"keep,omitempty"`
+	// Retry makes this the next attempt of the run that has the workflow's id.
+	Retry   *Retry         `json:"retry,omitempty"`
+	Webhook *Webhook       `json:"webhook,omitempty"`
+	Suite   *SuiteRequest  `json:"suite,omitempty"`
+	Bisect  *BisectRequest `json:"bisect,omitempty"`
+
+	// Finishing is how a suite that has been finished starts a run.
+	Finishing bool `json:"finishing,omitempty"`
+
+	// Invalid says what is wrong with an input that was typed by hand. UnmarshalJSON sets it.
+	Invalid string `json:"invalid,omitempty"`
+}
+
+// ClusterFile is the text of a `cluster`, and the name of the file that it is from.
+type ClusterFile struct {
+	Name   string `json:"name"`
+	Source string `json:"source"`
+	// Dir is where its paths start, relative to the test file.
+	Dir string `json:"dir,omitempty"`
+}
+
+// Origin is a folder on a machine.
+type Origin struct {
+	Host string `json:"host"`
+	Dir  string `json:"dir"`
+}
+
+// StepInput is the input of a step's workflow.
+type StepInput struct {
+	ID     string          `json:"id"`
+	Env    step.Env        `json:"env"`
+	Config json.RawMessage `json:"config"`
+	// Timeout counts from StartedAt. Zero means none.
+	Timeout   step.Duration `json:"timeout,omitempty"`
+	StartedAt time.Time     `json:"started_at"`
+	Finishing bool          `json:"finishing,omitempty"`
+	// FinishAt is when the sibling that the step runs until has ended.
+	FinishAt time.Time `json:"finish_at,omitzero"`
+	// State is set by continue-as-new.
+	State json.RawMessage `json:"state,omitempty"`
+}
+
+// StepReport is the payload of ReportSignal.
+type StepReport struct {
+	ID     string      `json:"id"`
+	Output step.Output `json:"output"`
+}
+
+// StepWorkflowID names the child workflow of a step.
+func StepWorkflowID(runID string, attempt int, stepID string) string {
+	return runID + "/attempt-" + strconv.Itoa(attempt) + "/" + stepID
+}
+
+// Live is an activity's heartbeat. Reading it needs no worker and adds nothing
+// to a history, so it carries the figures that change by the second.
+type Live struct {
+	Message string    `json:"message,omitempty"`
+	Load    *LiveLoad `json:"load,omitempty"`
+}
+
+// LiveLoad is the state of a load: totals so far, and rates of the last seconds.
+type LiveLoad struct {
+	ElapsedS float64 `json:"elapsed_s"`
+	// PlannedS is zero for an open-ended load.
+	PlannedS float64 `json:"planned_s,omitempty"`
+	Requests int64   `json:"requests"`
+	Failures int64   `json:"failures"`
+	Rate     float64 `json:"rate"`
+	P99MS    float64 `json:"p99_ms,omitempty"`
+	// Probe says that Rate and P99MS are a probe's, because the tool reports only
+	// at the end of a slice.
+	Probe bool `json:"probe,omitempty"`
+}

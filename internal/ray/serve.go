@@ -1,0 +1,84 @@
+package ray
+
+import (
+	"context"
+	"net/http"
+)
+
+const servePath = "/api/serve/applications/"
+
+// ServeStatus is the state of Serve on a cluster.
+type ServeStatus struct {
+	// HTTP has no port while Serve has not been started.
+	HTTP struct {
+		Port int `json:"port"`
+	} `json:"http_options"`
+	Proxies      map[string]Proxy       `json:"proxies"`
+	Applications map[string]Application `json:"applications"`
+}
+
+// Proxy is the HTTP proxy of one node.
+type Proxy struct {
+	Status string `json:"status"`
+	NodeID string `json:"node_id"`
+}
+
+// Application is one Serve application.
+type Application struct {
+	Route       string                `json:"route_prefix"`
+	Status      string                `json:"status"`
+	Message     string                `json:"message"`
+	Config      map[string]any        `json:"deployed_app_config"`
+	Deployments map[string]Deployment `json:"deployments"`
+}
+
+// Deployment is one deployment of an application.
+type Deployment struct {
+	Status   string    `json:"status"`
+	Message  string    `json:"message"`
+	Target   int       `json:"target_num_replicas"`
+	Replicas []Replica `json:"replicas"`
+	Config   struct {
+		Actor struct {
+			CPUs        float64            `json:"num_cpus"`
+			GPUs        float64            `json:"num_gpus"`
+			Memory      float64            `json:"memory"`
+			Accelerator string             `json:"accelerator_type"`
+			Resources   map[string]float64 `json:"resources"`
+		} `json:"ray_actor_options"`
+		Bundles []map[string]float64 `json:"placement_group_bundles"`
+	} `json:"deployment_config"`
+}
+
+// Needs gives, for each resource, the most that a replica needs on one node.
+func (d Deployment) Needs() map[string]float64 {
+	actor, needs := d.Config.Actor, map[string]float64{}
+	for _, bundle := range append([]map[string]float64{{"CPU": actor.CPUs, "GPU": actor.GPUs, "memory": actor.Memory}, actor.Resources}, d.Config.Bundles...) {
+		for resource, amount := range bundle {
+			needs[resource] = max(needs[resource], amount)
+		}
+	}
+	if actor.Accelerator != "" {
+		needs["accelerator_type:"+actor.Accelerator] = 0.001
+	}
+	return needs
+}
+
+// Replica is one replica of a deployment.
+type Replica struct {
+	State  string `json:"state"`
+	NodeID string `json:"node_id"`
+}
+
+// Serve reads the state of Serve.
+func (c Client) Serve(ctx context.Context) (ServeStatus, error) {
+	var status ServeStatus
+	err := c.call(ctx, http.MethodGet, servePath, nil, &status)
+	return status, err
+}
+
+// Deploy makes config the whole state of Serve: an application that it leaves
+// out is deleted. It returns before the applications are up.
+func (c Client) Deploy(ctx context.Context, config map[string]any) error {
+	return c.call(ctx, http.MethodPut, servePath, config, nil)
+}

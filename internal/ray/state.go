@@ -1,0 +1,77 @@
+package ray
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+)
+
+// mostRows is the largest limit that Ray takes. Unasked, it gives a hundred.
+const mostRows = 10_000
+
+// list reads the rows of the state API for which each key in equal has its value.
+// It also says whether Ray had more.
+func list[Row any](ctx context.Context, c Client, resource string, limit int, detail bool, equal ...string) (rows []Row, more bool, err error) {
+	query := url.Values{"limit": {fmt.Sprint(limit)}, "detail": {fmt.Sprint(detail)}}
+	for i := 0; i < len(equal); i += 2 {
+		query.Add("filter_keys", equal[i])
+		query.Add("filter_predicates", "=")
+		query.Add("filter_values", equal[i+1])
+	}
+	var reply struct {
+		Data struct {
+			Result struct {
+				Rows    []Row `json:"result"`
+				Matches int   `json:"num_filtered"`
+			} `json:"result"`
+		} `json:"data"`
+	}
+	err = c.call(ctx, http.MethodGet, "/api/v0/"+resource+"?"+query.Encode(), nil, &reply)
+	found := reply.Data.Result
+	return found.Rows, found.Matches > len(found.Rows), err
+}
+
+// Node is one of Ray's.
+type Node struct {
+	ID        string             `json:"node_id"`
+	IP        string             `json:"node_ip"`
+	IsHead    bool               `json:"is_head_node"`
+	Resources map[string]float64 `json:"resources_total"`
+}
+
+// LiveNodes lists the nodes that are alive. A list that Ray has cut short is an error.
+func (c Client) LiveNodes(ctx context.Context) ([]Node, error) {
+	nodes, more, err := list[Node](ctx, c, "nodes", mostRows, false, "state", "ALIVE")
+	if more {
+		err = fmt.Errorf("the dashboard lists only %d of the live nodes", len(nodes))
+	}
+	return nodes, err
+}
+
+// Actor is one that is alive.
+type Actor struct {
+	Name      string `json:"name"`
+	Namespace string `json:"ray_namespace"`
+	Detached  bool   `json:"is_detached"`
+}
+
+// LiveActors lists up to limit of a driver's.
+func (c Client) LiveActors(ctx context.Context, driver string, limit int) ([]Actor, error) {
+	actors, _, err := list[Actor](ctx, c, "actors", limit, true, "job_id", driver, "state", "ALIVE")
+	return actors, err
+}
+
+// PlacementGroups gives the ids of a driver's that have not been removed.
+func (c Client) PlacementGroups(ctx context.Context, driver string) (ids []string, err error) {
+	groups, _, err := list[struct {
+		ID    string `json:"placement_group_id"`
+		State string `json:"state"`
+	}](ctx, c, "placement_groups", mostRows, false, "creator_job_id", driver)
+	for _, group := range groups {
+		if group.State != "REMOVED" {
+			ids = append(ids, group.ID)
+		}
+	}
+	return ids, err
+}

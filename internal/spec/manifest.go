@@ -1,0 +1,89 @@
+package spec
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+)
+
+// inManifest stands for the field in an error about a manifest.
+const inManifest = "the manifest"
+
+// readManifest gives the objects in the user's manifest, with ${{ }} filled in,
+// or nil after an error. Kubernetes checks their fields.
+func (r *resolver) readManifest(name string, text []byte) []map[string]any {
+	defer func(outer string) { r.reading = outer }(r.reading)
+	r.reading = name
+	text, err := textfile.Decode(name, text)
+	if undecodable, ok := errors.AsType[*textfile.Error](err); ok {
+		r.errorf(&node{line: undecodable.Line}, "%s", undecodable.Cause())
+		return nil
+	} else if len(text) > maxManifest {
+		r.errorf(&node{}, "a manifest is text of at most %d KiB", maxManifest>>10)
+		return nil
+	}
+	before := len(r.problems)
+	var objects []map[string]any
+	var ray *node
+	for documents := r.parseAll(string(text)); len(documents) > 0; documents = documents[1:] {
+		document := documents[0]
+		switch kind := textOf(document, "kind"); {
+		case kind == "List" && document.get("items") != nil:
+			documents = append(documents, document.get("items").items...)
+			continue
+		case kind == "" || textOf(document, "apiVersion") == "" || textOf(document, "metadata", "name") == "":
+			r.errorf(document, "a Kubernetes object needs apiVersion, kind and metadata.name")
+			continue
+		case kind == "Secret":
+			r.errorf(document, "a Secret here would be stored with the run: create it beforehand, and name it")
+		case (kind == "RayService" || kind == "RayCluster") && ray != nil:
+			r.errorf(document, "a manifest holds one RayService or RayCluster, and there is one on line %d", ray.line)
+		case kind == "RayService" || kind == "RayCluster":
+			ray = document
+			r.checkRayObject(document, kind)
+		}
+		object, _ := r.filledValue(document, inManifest).(map[string]any)
+		objects = append(objects, object)
+	}
+	if len(r.problems) == before && ray == nil {
+		r.errorf(&node{}, "the manifest has no RayService or RayCluster")
+	}
+	if len(r.problems) > before {
+		return nil
+	}
+	return objects
+}
+
+// checkRayObject checks the parts that longhaul adds its labels and files to.
+func (r *resolver) checkRayObject(object *node, kind string) {
+	if version := textOf(object, "apiVersion"); version != "ray.io/v1" {
+		r.errorf(object.keyOr("apiVersion", object), "the %s has the apiVersion %s: use ray.io/v1", kind, version)
+	}
+	where := []string{"spec"}
+	if kind == "RayService" {
+		where = append(where, "rayClusterConfig")
+	}
+	cluster := descend(object, where...)
+	if cluster.get("headGroupSpec") == nil {
+		r.errorf(object, "the %s has no %s.headGroupSpec", kind, strings.Join(where, "."))
+		return
+	}
+	for _, group := range append([]*node{cluster.get("headGroupSpec")}, descend(cluster, "workerGroupSpecs").items...) {
+		if containers := descend(group, "template", "spec", "containers"); containers.kind != list || len(containers.items) == 0 || containers.items[0].kind != mapping {
+			r.errorf(group, "this group has no list template.spec.containers")
+		}
+	}
+}
+
+// descend gives an empty node if the path leads nowhere.
+func descend(n *node, path ...string) *node {
+	for _, key := range path {
+		if n = n.get(key); n == nil {
+			return &node{}
+		}
+	}
+	return n
+}
+
+func textOf(n *node, path ...string) string { return descend(n, path...).text }

@@ -1,0 +1,239 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// besideKind has the fields that stand beside any step's kind.
+type besideKind struct {
+	// ID names the step in gates and results. Default: the kind, as in `check`, then `check_2`.
+	ID string `json:"id"`
+	// Timeout fails the step if it takes longer. The default is what the step needs plus 5 minutes,
+	// unless its kind says otherwise. A step that runs `forever` has none.
+	Timeout step.Duration `json:"timeout"`
+	// Setup marks a step that prepares for later ones, so that a retry runs it again. Default: true
+	// for `scale`, `wait_nodes`, `serve` and `warm_up`.
+	Setup bool `json:"setup"`
+}
+
+var (
+	commonFields = fieldNames(reflect.TypeFor[besideKind]())
+	stepID       = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
+)
+
+// leaf is what the gates need to know of a step.
+type leaf struct {
+	id, kind string
+	// unnamed is set if the id is a default one.
+	unnamed bool
+	outline step.Outline
+	// config is nil if it could not be decoded.
+	config         any
+	defaultTimeout bool
+}
+
+// idPool hands out step ids. Ids name folders, so letter case does not tell them apart.
+type idPool struct {
+	// written maps each id in the file to its first line.
+	written map[string]int
+	taken   map[string]bool
+}
+
+func (r *resolver) resolveSteps(root *node) {
+	steps := root.get("steps")
+	if steps.absent() {
+		r.errorf(root.keyOr("steps", root), "a test needs steps")
+		return
+	}
+	if count := countSteps(steps); count > maxSteps {
+		r.errorf(steps, "a test has at most %d steps, and this has %d", maxSteps, count)
+		return
+	}
+	ids := &idPool{written: map[string]int{}, taken: map[string]bool{}}
+	ids.reserve(steps)
+	r.plan.Steps = r.resolveList(steps, "steps", ids)
+	slices.Sort(r.plan.Tools)
+	slices.Sort(r.plan.Images)
+	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
+}
+
+// countSteps counts a parallel as its members, or as one if it has none.
+func countSteps(steps *node) (count int) {
+	for _, item := range steps.items {
+		count += max(1, countSteps(descend(item, protocol.ParallelKind)))
+	}
+	return count
+}
+
+func (ids *idPool) reserve(steps *node) {
+	for _, item := range steps.items {
+		if id := item.get("id"); id != nil {
+			key := strings.ToLower(id.text)
+			ids.written[key] = cmp.Or(ids.written[key], id.line)
+		}
+		if members := item.get(protocol.ParallelKind); members != nil {
+			ids.reserve(members)
+		}
+	}
+}
+
+// unused gives kind, or else kind_2, kind_3 and so on.
+func (ids *idPool) unused(kind string) string {
+	id := kind
+	for n := 2; ids.taken[id] || ids.written[id] != 0; n++ {
+		id = kind + "_" + strconv.Itoa(n)
+	}
+	return id
+}
+
+func (r *resolver) resolveList(n *node, field string, ids *idPool) []protocol.Step {
+	if n.kind != list || len(n.items) == 0 {
+		r.errorf(n, "%s must be a list of one or more steps", field)
+		return nil
+	}
+	steps := make([]protocol.Step, len(n.items))
+	for i, item := range n.items {
+		steps[i] = r.resolveStep(item, ids)
+	}
+	for i, s := range steps {
+		if s.Until != "" {
+			r.checkUntil(s, steps, field == protocol.ParallelKind, n.items[i])
+		}
+		if s.Kind == protocol.KillPodsKind {
+			r.tieKillsToLoads(&steps[i], steps, field == protocol.ParallelKind, n.items[i])
+		}
+	}
+	return steps
+}
+
+func (r *resolver) resolveStep(n *node, ids *idPool) protocol.Step {
+	var s protocol.Step
+	if n.kind != mapping {
+		r.errorf(n, "a step is a mapping, like `sleep: 5s`, not %s", n.describe())
+		return s
+	}
+	key := r.kindOf(n)
+	if key != nil {
+		s.Kind = key.text
+	}
+	r.decode(n.get("id"), "id", &s.ID)
+	unnamed := s.ID == ""
+	switch folded := strings.ToLower(s.ID); {
+	case unnamed:
+		s.ID = ids.unused(s.Kind)
+	case !stepID.MatchString(s.ID):
+		r.errorf(n.get("id"), "%q cannot be an id: use up to 63 letters, digits, underscores and hyphens, and start with a letter", s.ID)
+	case ids.taken[folded]:
+		r.errorf(n.get("id"), "the id %s is taken, on line %d", s.ID, ids.written[folded])
+	}
+	ids.taken[strings.ToLower(s.ID)] = true
+	s.Timeout = r.timeout(n.get("timeout"))
+
+	if s.Kind == protocol.ParallelKind {
+		s.Members = r.resolveList(n.get(s.Kind), s.Kind, ids)
+		if r.decode(n.get("setup"), "setup", &s.Setup); s.Setup {
+			markSetup(s.Members)
+		}
+		return s
+	}
+	l := &leaf{id: s.ID, kind: s.Kind, unnamed: unnamed, outline: step.Outline{AnyMetrics: true}}
+	r.leaves = append(r.leaves, l)
+	if key != nil {
+		r.resolveConfig(&s, l, key, n.get(s.Kind))
+	}
+	r.decode(n.get("setup"), "setup", &s.Setup)
+	return s
+}
+
+func markSetup(steps []protocol.Step) {
+	for i := range steps {
+		steps[i].Setup = true
+		markSetup(steps[i].Members)
+	}
+}
+
+// kindOf gives the key that names a step's kind, or nil.
+func (r *resolver) kindOf(n *node) *node {
+	kinds := []string{protocol.ParallelKind}
+	for _, kind := range r.kinds.Kinds() {
+		kinds = append(kinds, kind.Name())
+	}
+	var found *node
+	var unknown []*node
+	for _, key := range n.keys {
+		switch {
+		case slices.Contains(commonFields, key.text):
+		case !slices.Contains(kinds, key.text):
+			unknown = append(unknown, key)
+		case found != nil:
+			r.errorf(key, "a step has one kind, and this has %s and %s: start the second with a dash", found.text, key.text)
+		default:
+			found = key
+		}
+	}
+	for _, key := range unknown {
+		if found == nil {
+			r.errorf(key, "unknown step %s: %s", key.text, suggest.Hint(key.text, kinds))
+		} else {
+			r.errorf(key, "unknown field %s beside %s: indent it if it is a field of %[2]s; else %s", key.text, found.text, suggest.Hint(key.text, commonFields))
+		}
+	}
+	if found == nil && len(unknown) == 0 {
+		r.errorf(n, "the step has no kind: %s", suggest.Hint("", kinds))
+	}
+	return found
+}
+
+func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
+	kind, _ := r.kinds.Lookup(s.Kind)
+	config := kind.NewConfig()
+	r.given = map[string]bool{}
+	decoded := r.decode(fields, s.Kind, config)
+	report := func(field, message string) {
+		name := s.Kind
+		if field != "" {
+			name += "." + field
+		}
+		r.errorf(fields.keyOr(field, key), "%s: %s", name, message)
+	}
+
+	if outliner, ok := config.(step.Outliner); ok {
+		l.outline = step.Outline{Given: r.givenIn(s.Kind), ReadFile: r.readFile, Size: r.plan.Size}
+		outliner.Outline(&l.outline)
+	}
+	// After a field was dropped, the rules between fields would mislead.
+	if !decoded {
+		return
+	}
+	o := l.outline
+	for _, p := range o.Problems {
+		report(p.Field, p.Message)
+	}
+	r.checkNeeds(o, report)
+	r.noteServe(config, report)
+	r.checkReferences(config, report)
+
+	s.Setup, s.Until, s.OpenEnded = o.Setup, o.Until, o.Duration == step.Forever
+	r.plan.Tools = append(r.plan.Tools, o.Tools...)
+	r.plan.Images = append(r.plan.Images, o.Images...)
+	r.plan.Kubernetes = r.plan.Kubernetes || o.NeedsKubernetes
+	if l.config = config; s.Timeout == 0 && !s.OpenEnded && s.Until == "" {
+		l.defaultTimeout = true
+		s.Timeout = step.Duration(cmp.Or(o.Timeout, time.Hour))
+	}
+	var err error
+	if s.Config, err = json.Marshal(config); err != nil {
+		report("", err.Error())
+	}
+}

@@ -1,0 +1,202 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// MaxMembers bounds the runs of a suite, with its matrices multiplied out.
+const MaxMembers = 100
+
+var suiteFields = []string{"name", "description", "team", "params", "matrix", "size", "max_parallel", "timeout", "tests"}
+
+// Tests gives a suite the tests that it lists, by the name or path written there.
+type Tests interface {
+	Source(test string) (string, error)
+	// Resolve completes the request of one run, and gives its plan.
+	Resolve(req protocol.Request) (protocol.Request, protocol.Plan, error)
+}
+
+// IsSuite says whether a file lists tests, where a test has steps.
+func IsSuite(source string) bool {
+	root := new(resolver).parse(source)
+	return root != nil && root.get("tests") != nil && root.get("steps") == nil
+}
+
+// ResolveSuite gives the runs of the suite file in req.Source that req.Suite
+// selects, each found valid. Its errors are like those of Resolve.
+func ResolveSuite(req protocol.Request, tests Tests) (protocol.SuitePlan, error) {
+	s := &suiteResolver{resolver: &resolver{file: req.Test, given: map[string]bool{}}, req: req, tests: tests, set: map[string]string{}}
+	if root := s.parse(req.Source); root != nil {
+		if err := s.resolveSuite(root); err != nil {
+			return protocol.SuitePlan{}, err
+		}
+	}
+	if len(s.problems) > 0 {
+		return protocol.SuitePlan{}, verdict.New(result.ExitInvalidInput, s.report())
+	}
+	return s.suite, nil
+}
+
+type suiteResolver struct {
+	*resolver
+	req   protocol.Request
+	tests Tests
+	suite protocol.SuitePlan
+
+	// values and matrix are the suite's own, after the request has changed them.
+	values map[string]*node
+	matrix []axis
+	// set holds the request's other params, which go straight to the tests.
+	set map[string]string
+}
+
+// resolveSuite returns an error only for a wrong size, param or filter in the request.
+func (s *suiteResolver) resolveSuite(root *node) error {
+	s.checkFields(root, suiteFields, func(key string) bool { return strings.HasPrefix(key, "x-") || key == "$schema" })
+	if err := s.resolveValues(root); err != nil {
+		return err
+	}
+	s.see(nil)
+	plan := protocol.Plan{Version: protocol.PlanVersion, Kind: result.KindSuite, Size: s.req.Size, Params: s.recorded()}
+	s.decode(root.get("name"), "name", &plan.Test)
+	plan.Test = cmp.Or(plan.Test, strings.TrimSuffix(filepath.Base(s.file), filepath.Ext(s.file)))
+	s.decode(root.get("description"), "description", &plan.Description)
+	s.decode(root.get("team"), "team", &plan.Team)
+	plan.Timeout = s.timeout(root.get("timeout"))
+	s.suite = protocol.SuitePlan{Plan: plan, MaxParallel: 1}
+	if s.decode(root.get("max_parallel"), "max_parallel", &s.suite.MaxParallel); s.suite.MaxParallel < 1 {
+		s.errorf(root.get("max_parallel"), "max_parallel: must be 1 or more")
+	}
+	s.suite.MaxParallel = cmp.Or(s.req.Suite.MaxParallel, s.suite.MaxParallel)
+
+	entries := s.readEntries(root)
+	if len(s.problems) == 0 {
+		s.checkUse(root, entries)
+	}
+	runs := s.expand(entries)
+	if len(s.problems) > 0 {
+		return nil
+	}
+	runs, err := s.selected(runs)
+	if err == nil {
+		err = s.checkRequest(runs)
+	}
+	for i := 0; i < len(runs) && err == nil; i++ {
+		s.addMember(runs[i])
+	}
+	return err
+}
+
+func (s *suiteResolver) checkFields(n *node, known []string, spare func(key string) bool) {
+	for _, key := range n.keys {
+		if !slices.Contains(known, key.text) && !spare(key.text) {
+			s.errorf(key, "unknown field %s: %s", key.text, suggest.Hint(key.text, known))
+		}
+	}
+}
+
+// resolveValues reads the params and the matrix, and lays the request over them.
+func (s *suiteResolver) resolveValues(root *node) error {
+	s.values = map[string]*node{}
+	params := s.mappingOf(root.get("params"), "params")
+	for i, key := range params.keys {
+		s.checkPlain(key, params.items[i])
+		s.values[key.text] = params.items[i]
+	}
+	s.matrix = s.readMatrix(root.get("matrix"))
+	for _, a := range s.matrix {
+		if s.values[a.name()] != nil {
+			s.errorf(a.key, "%s is both a param and in the matrix", a.name())
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.req.Params)) {
+		text := string(s.req.Params[name])
+		_ = json.Unmarshal(s.req.Params[name], &text) // Any other JSON value is read from its own text.
+		var err error
+		if i := slices.IndexFunc(s.matrix, func(a axis) bool { return a.name() == name }); i >= 0 {
+			err = s.matrix[i].replace(text)
+		} else if like := s.values[name]; like != nil {
+			var value *node
+			if value, err = readLike(like, text); err == nil {
+				s.values[name] = value.filledIn(like.line, "--set "+name)
+			}
+		} else {
+			s.set[name] = text
+		}
+		if err != nil {
+			return verdict.Newf(result.ExitUsage, "the param %s of %s %v", name, s.file, err)
+		}
+	}
+	return nil
+}
+
+func (s *suiteResolver) checkPlain(key, value *node) {
+	if !identifier.MatchString(key.text) {
+		s.errorf(key, "%q cannot name a param: use letters, digits and underscores", key.text)
+	}
+	if len(placeholdersIn(value)) > 0 {
+		s.errorf(value, "%s takes plain values: use ${{ }} in the params of the test that needs it", key.text)
+	}
+}
+
+// see makes the suite's params and one choice from a matrix what ${{ }} sees.
+func (s *suiteResolver) see(chosen map[string]*node) {
+	s.params, s.plan.Params = maps.Clone(s.values), map[string]any{}
+	maps.Copy(s.params, chosen)
+	for name, value := range s.params {
+		s.plan.Params[name] = value.value()
+	}
+}
+
+// recorded gives the params for the suite's result, as text: only a test knows their types.
+func (s *suiteResolver) recorded() map[string]any {
+	params := map[string]any{}
+	for name, value := range s.values {
+		params[name] = asTyped(value)
+	}
+	for name, text := range s.set {
+		params[name] = text
+	}
+	for _, a := range s.matrix {
+		var values []any
+		for _, value := range a.values {
+			values = append(values, asTyped(value))
+		}
+		params[a.name()] = values
+	}
+	return params
+}
+
+// checkUse reports a value that reaches no test, which is most likely a misspelt one.
+func (s *suiteResolver) checkUse(root *node, entries []*entry) {
+	var known []string
+	for _, e := range entries {
+		known = append(known, e.paramNames()...)
+	}
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
+	if size := root.get("size"); !size.absent() && !slices.ContainsFunc(entries, func(e *entry) bool { return len(e.sizes.keys) > 0 }) {
+		s.errorf(size, "size: no test has sizes")
+	}
+	own := &node{items: []*node{root.get("name"), root.get("description"), root.get("team"), root.get("max_parallel"), root.get("timeout")}}
+	for _, field := range []string{"params", "matrix"} {
+		for _, key := range s.mappingOf(root.get(field), field).keys {
+			if !mentions(own, key.text) && !slices.ContainsFunc(entries, func(e *entry) bool { return e.takes(key.text) }) {
+				hint := "each test that has it is given another value"
+				if !slices.Contains(known, key.text) {
+					hint = suggest.Hint(key.text, known)
+				}
+				s.errorf(key, "%s: no test takes %s: %s", field, key.text, hint)
+			}
+		}
+	}
+}
