@@ -12,7 +12,7 @@ import (
 	"testing/fstest"
 
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/kube/kustomize"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
@@ -104,15 +104,14 @@ func readSource(path string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = f.Close() }()
-	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), maxSource+1))
+	source, err := io.ReadAll(io.LimitReader(text.NewReader(f), maxSource+1))
 	switch {
 	case err != nil:
 		return "", err
-	case len(text) == 0:
+	case len(source) == 0:
 		return "", fmt.Errorf("%s:1: the file is empty", path)
-	case len(text) > maxSource:
+	case len(source) > maxSource:
 		return "", fmt.Errorf("%s:1: a test file is at most %d KiB", path, maxSource>>10)
 	}
-	text, err = textfile.Decode(path, text)
-	return string(text), err
+	return string(source), nil
 }

@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -103,10 +102,7 @@ func (a *app) bisectValues(flags bisectFlags) (values []string, err error) {
 		} else {
 			content, err = os.ReadFile(flags.valuesFile)
 		}
-		if err == nil {
-			content, err = textfile.Decode(flags.valuesFile, content)
-		}
-		given = strings.FieldsFunc(string(content), func(c rune) bool { return c == '\n' || c == '\r' })
+		given = strings.FieldsFunc(string(text.Decode(content)), func(c rune) bool { return c == '\n' || c == '\r' })
 	}
 	for _, value := range given {
 		if value = strings.TrimSpace(value); value != "" && (flags.valuesFile == "" || value[0] != '#') {
@@ -133,21 +129,21 @@ func bisectText(record result.Record) string {
 		}
 		var details []string
 		for _, figure := range tested.Figures {
-			details = append(details, words.Number(figure))
+			details = append(details, text.Number(figure))
 		}
 		rows = append(rows, []string{tested.Value, tested.Verdict, runs, strings.Join(append(details, tested.Reason), " ")})
 	}
-	var text string
+	var out string
 	for _, note := range b.Notes {
-		text += "Note:    " + words.OneLine(note) + "\n"
+		out += "Note:    " + text.OneLine(note) + "\n"
 	}
 	if b.Answer != "" {
-		text += "Answer:  " + words.OneLine(b.Answer) + "\n"
+		out += "Answer:  " + text.OneLine(b.Answer) + "\n"
 	} else if b.FirstBad != "" {
-		text += words.OneLine(fmt.Sprintf("So far:  the change is after %s, and at %s or before", b.LastGood, b.FirstBad)) + "\n"
+		out += text.OneLine(fmt.Sprintf("So far:  the change is after %s, and at %s or before", b.LastGood, b.FirstBad)) + "\n"
 	}
-	if text != "" {
-		text = "\n" + text
+	if out != "" {
+		out = "\n" + out
 	}
-	return table(rows) + text
+	return table(rows) + out
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/base/secret"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -146,13 +146,13 @@ func (a *app) taskQueueFlag(command *cobra.Command) {
 
 // say writes a line of progress to standard error.
 func (a *app) say(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, words.Printable(secret.Mask(fmt.Sprintf(format, args...)))) // The run does not depend on its terminal.
+	_, _ = fmt.Fprintln(a.stderr, text.Printable(secret.Mask(fmt.Sprintf(format, args...)))) // The run does not depend on its terminal.
 }
 
 // print writes data to standard output: value with --json, and otherwise text.
-func (a *app) print(value any, text func() string) error {
+func (a *app) print(value any, render func() string) error {
 	if !a.json {
-		_, err := io.WriteString(a.stdout, words.Printable(secret.Mask(text())))
+		_, err := io.WriteString(a.stdout, text.Printable(secret.Mask(render())))
 		return err
 	}
 	encoded, err := store.Encode(value)

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/longhaul-tests/longhaul/catalog"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
@@ -77,7 +77,7 @@ func TestCompletionOffersTheBuiltInTests(t *testing.T) {
 
 func TestNumbersNeverRoundAShareUpToOne(t *testing.T) {
 	for value, want := range map[float64]string{0: "0", 1: "1", 0.99999912: "0.99999912", 0.9969032: "0.9969", 224.04: "224", 8640000: "8640000", -0.0125: "-0.0125"} {
-		assert.Equal(t, want, words.Number(value))
+		assert.Equal(t, want, text.Number(value))
 	}
 }
 

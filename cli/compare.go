@@ -10,7 +10,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -175,7 +175,7 @@ func comparisonTable(c result.Comparison) string {
 	for _, m := range c.Metrics {
 		allowed := "-"
 		if m.Low != nil && m.High != nil {
-			allowed = map[result.PerfType]string{result.Throughput: ">= " + words.Number(*m.Low), result.Latency: "<= " + words.Number(*m.High)}[m.Type]
+			allowed = map[result.PerfType]string{result.Throughput: ">= " + text.Number(*m.Low), result.Latency: "<= " + text.Number(*m.High)}[m.Type]
 		}
 		outcome := string(m.Verdict)
 		if m.Note != "" {
@@ -183,20 +183,20 @@ func comparisonTable(c result.Comparison) string {
 		}
 		rows = append(rows, []string{m.Name, optional(m.Baseline), optional(m.Value), percent("%+.1f%%", m.Change), percent("%.1f%%", m.Noise), allowed, outcome})
 	}
-	text := table(rows) + "\n"
+	out := table(rows) + "\n"
 	const most = 10
 	switch runs := c.BaselineRuns; {
 	case len(runs) == 0:
-		text += "Baseline: " + compare.NotCompared + "\n"
+		out += "Baseline: " + compare.NotCompared + "\n"
 	case len(runs) > most:
-		text += fmt.Sprintf("Baseline: %d runs, from %s to %s\n", len(runs), words.OneLine(runs[0]), words.OneLine(runs[len(runs)-1]))
+		out += fmt.Sprintf("Baseline: %d runs, from %s to %s\n", len(runs), text.OneLine(runs[0]), text.OneLine(runs[len(runs)-1]))
 	default:
-		text += "Baseline: " + words.OneLine(strings.Join(runs, ", ")) + "\n"
+		out += "Baseline: " + text.OneLine(strings.Join(runs, ", ")) + "\n"
 	}
 	for _, note := range c.Notes {
-		text += "Note:     " + words.OneLine(note) + "\n"
+		out += "Note:     " + text.OneLine(note) + "\n"
 	}
-	return text
+	return out
 }
 
 func comparisonVerdict(c result.Comparison) string {
@@ -223,7 +223,7 @@ func optional(value *float64) string {
 	if value == nil {
 		return "-"
 	}
-	return words.Number(*value)
+	return text.Number(*value)
 }
 
 func percent(format string, share *float64) string {

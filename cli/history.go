@@ -14,7 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
@@ -101,11 +101,11 @@ func (a *app) history(ctx context.Context, test string, flags historyFlags) erro
 		}
 	}
 	return a.print(map[string]any{"test": test, "size": latest.Size, "params": latest.Params, "metrics": shown}, func() string {
-		text := strings.TrimSuffix(words.OneLine(test+", size "+latest.Size), ", size") + ": the runs like " + words.OneLine(latest.ID) + "\n"
+		out := strings.TrimSuffix(text.OneLine(test+", size "+latest.Size), ", size") + ": the runs like " + text.OneLine(latest.ID) + "\n"
 		for _, series := range shown {
-			text += "\n" + seriesText(series)
+			out += "\n" + seriesText(series)
 		}
-		return text
+		return out
 	})
 }
 
@@ -121,7 +121,7 @@ func hasParams(record result.Record, params map[string]string) bool {
 }
 
 func seriesText(series compare.Series) string {
-	title := words.OneLine(series.Name) + map[result.PerfType]string{result.Throughput: " (higher is better)", result.Latency: " (lower is better)"}[series.Type]
+	title := text.OneLine(series.Name) + map[result.PerfType]string{result.Throughput: " (higher is better)", result.Latency: " (lower is better)"}[series.Type]
 	var values []float64
 	for _, point := range series.Points {
 		values = append(values, point.Value)
@@ -129,7 +129,7 @@ func seriesText(series compare.Series) string {
 	band := series.Band
 	if band != nil {
 		how := map[bool]string{true: fmt.Sprintf("the noise of %d runs", band.Runs), false: "a fixed threshold"}[band.Measured]
-		title += fmt.Sprintf(": %s; [%s, %s] by %s", series.Verdict, words.Number(band.Low), words.Number(band.High), how)
+		title += fmt.Sprintf(": %s; [%s, %s] by %s", series.Verdict, text.Number(band.Low), text.Number(band.High), how)
 		values = append(values, band.Low, band.High)
 	}
 	const cells = 31
@@ -147,7 +147,7 @@ func seriesText(series compare.Series) string {
 			plot[cell(band.Low)], plot[cell(band.High)] = '[', ']'
 		}
 		plot[cell(point.Value)] = '●'
-		rows = append(rows, []string{point.Release, point.RunID, point.Time.Local().Format("2006-01-02 15:04"), string(point.Status), words.Number(point.Value), string(plot)})
+		rows = append(rows, []string{point.Release, point.RunID, point.Time.Local().Format("2006-01-02 15:04"), string(point.Status), text.Number(point.Value), string(plot)})
 	}
 	return title + "\n" + table(rows)
 }

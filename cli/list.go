@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -73,7 +73,7 @@ func (a *app) list(ctx context.Context, limit int) error {
 			end, detail = time.Now(), status.Progress
 		}
 		records = append(records, r)
-		rows = append(rows, []string{r.ID, r.Test, string(r.Status), r.StartedAt.Local().Format("2006-01-02 15:04"), words.Duration(end.Sub(r.StartedAt)), detail})
+		rows = append(rows, []string{r.ID, r.Test, string(r.Status), r.StartedAt.Local().Format("2006-01-02 15:04"), text.Duration(end.Sub(r.StartedAt)), detail})
 	}
 	return a.print(records, func() string { return table(rows) })
 }

@@ -13,7 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/analysis/report"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/load/generator"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
@@ -146,8 +147,8 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 	}
 	err = a.print(metrics, func() string {
 		var rows [][]string
-		for _, name := range words.MetricNames(metrics) {
-			rows = append(rows, []string{name, words.Number(metrics[name])})
+		for _, name := range report.MetricNames(metrics) {
+			rows = append(rows, []string{name, text.Number(metrics[name])})
 		}
 		return table(rows)
 	})
@@ -182,12 +183,12 @@ func judgeAlone(config step.Load, tally series.Tally, metrics map[string]float64
 }
 
 func secondText(s series.Sample) string {
-	text := words.Number(float64(s.To)/1000) + "s: " + strconv.FormatInt(s.Requests, 10) + " requests"
+	line := text.Number(float64(s.To)/1000) + "s: " + strconv.FormatInt(s.Requests, 10) + " requests"
 	if s.Latency != nil {
-		text += ", p99 " + words.Number(s.Latency.PercentileMS(99)) + " ms"
+		line += ", p99 " + text.Number(s.Latency.PercentileMS(99)) + " ms"
 	}
 	if s.Failures > 0 {
-		text += ", " + strconv.FormatInt(s.Failures, 10) + " failed, the last with: " + s.LastError
+		line += ", " + strconv.FormatInt(s.Failures, 10) + " failed, the last with: " + s.LastError
 	}
-	return text
+	return line
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -148,17 +148,17 @@ func (p *logPrinter) catchUp(ctx context.Context, s store.Store, source *logSour
 }
 
 // print leaves the bytes as they are, unless they go to a terminal.
-func (p *logPrinter) print(source *logSource, text string) error {
+func (p *logPrinter) print(source *logSource, chunk string) error {
 	out := p.app.stdout
 	if p.app.json {
-		return json.NewEncoder(out).Encode(map[string]string{"source": source.name, "text": text})
+		return json.NewEncoder(out).Encode(map[string]string{"source": source.name, "text": chunk})
 	}
 	if p.headings && p.current != source {
-		text, p.current = "\n===== "+source.name+" =====\n"+text, source
+		chunk, p.current = "\n===== "+source.name+" =====\n"+chunk, source
 	}
 	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		text = words.Printable(text)
+		chunk = text.Printable(chunk)
 	}
-	_, err := io.WriteString(out, text)
+	_, err := io.WriteString(out, chunk)
 	return err
 }

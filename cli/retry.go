@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -101,19 +101,19 @@ func (a *app) retry(ctx context.Context, b *backend, status starter.Status, opti
 }
 
 // attemptsText words a run's earlier attempts, and the cluster that it has left.
-func attemptsText(record result.Record) (text string) {
+func attemptsText(record result.Record) (out string) {
 	for _, earlier := range record.Attempts {
-		text += fmt.Sprintf("Attempt %d: %s: %s\n", earlier.Attempt, earlier.Status, words.OneLine(earlier.Reason))
+		out += fmt.Sprintf("Attempt %d: %s: %s\n", earlier.Attempt, earlier.Status, text.OneLine(earlier.Reason))
 	}
 	if record.Flaky {
-		text += fmt.Sprintf("Flaky:   it passed only in attempt %d\n", record.Attempt)
+		out += fmt.Sprintf("Flaky:   it passed only in attempt %d\n", record.Attempt)
 	}
 	if kept := record.Kept; kept != nil && time.Now().Before(kept.Until) {
-		text += fmt.Sprintf("Kept:    the cluster stays until %s, unless a retry or `longhaul sweep %s` takes it. On %s:\n",
+		out += fmt.Sprintf("Kept:    the cluster stays until %s, unless a retry or `longhaul sweep %s` takes it. On %s:\n",
 			kept.Until.Local().Format("2006-01-02 15:04:05"), shell.Word(record.ID), kept.Host)
 		for _, line := range kept.Reach {
-			text += "           " + line + "\n"
+			out += "           " + line + "\n"
 		}
 	}
-	return text
+	return out
 }

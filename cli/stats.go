@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/analysis/report"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/load/toolparse"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -54,15 +55,15 @@ func (a *app) stats(name, skipText string) error {
 
 	var all []map[string]float64
 	var tables []string
-	for i, report := range reports {
-		metrics := report.Metrics()
+	for i, parsed := range reports {
+		metrics := parsed.Metrics()
 		var rows [][]string
-		for _, metric := range words.MetricNames(metrics) {
-			rows = append(rows, []string{metric, words.Number(metrics[metric])})
+		for _, metric := range report.MetricNames(metrics) {
+			rows = append(rows, []string{metric, text.Number(metrics[metric])})
 		}
 		var title string
 		if len(reports) > 1 {
-			title = fmt.Sprintf("report %d of %d, from %s\n", i+1, len(reports), report.Tool)
+			title = fmt.Sprintf("report %d of %d, from %s\n", i+1, len(reports), parsed.Tool)
 		}
 		all, tables = append(all, metrics), append(tables, title+table(rows))
 	}

@@ -12,7 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/analysis/report"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -54,7 +55,7 @@ func statusText(status starter.Status, live map[string]protocol.Live) string {
 			details = append(details, fmt.Sprintf("node %.8s (%s): %s", node.ID, node.IP, figuresText(node.Metrics)))
 		}
 		for i, segment := range s.Segments {
-			details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, words.Duration(cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt))))
+			details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, text.Duration(cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt))))
 		}
 		if s.Attempt < record.Attempt {
 			details = append(slices.DeleteFunc(details, func(line string) bool { return line == "" }), fmt.Sprintf("(kept from attempt %d)", s.Attempt))
@@ -62,21 +63,21 @@ func statusText(status starter.Status, live map[string]protocol.Live) string {
 		if s.Note != "" {
 			details = append(details, "("+s.Note+")")
 		}
-		if text := liveText(live[s.ID], false); text != "" {
-			details = []string{text}
+		if out := liveText(live[s.ID], false); out != "" {
+			details = []string{out}
 		}
 		for _, detail := range details {
 			rows, row = append(rows, append(row, detail)), []string{"", "", ""}
 		}
 	}
-	text := table(rows) + suiteText(record) + bisectText(record)
+	out := table(rows) + suiteText(record) + bisectText(record)
 
 	if faults := faultLines(record); len(faults) > 0 {
 		const most = 10
-		if text += "\n"; len(faults) > most {
-			text += fmt.Sprintf("(%d earlier kills are in the result)\n", len(faults)-most+record.FaultsOmitted)
+		if out += "\n"; len(faults) > most {
+			out += fmt.Sprintf("(%d earlier kills are in the result)\n", len(faults)-most+record.FaultsOmitted)
 		}
-		text += strings.Join(faults[max(len(faults)-most, 0):], "\n") + "\n"
+		out += strings.Join(faults[max(len(faults)-most, 0):], "\n") + "\n"
 	}
 	rows = nil
 	for _, gate := range record.Gates {
@@ -84,31 +85,31 @@ func statusText(status starter.Status, live map[string]protocol.Live) string {
 		rows = append(rows, []string{"gate", outcome, gate.Expr})
 	}
 	if len(rows) > 0 {
-		text += "\n" + table(rows)
+		out += "\n" + table(rows)
 	}
-	text += comparisonText(record) + "\n"
+	out += comparisonText(record) + "\n"
 	if version := record.Environment["ray_version"]; version != "" {
-		text += "Ray:     " + version + "\n"
+		out += "Ray:     " + version + "\n"
 	}
 	if image := record.Environment["ray_image"]; image != "" {
-		text += "Image:   " + image + "\n"
+		out += "Image:   " + image + "\n"
 	}
 	if status.Results != "" {
-		text += "Result:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.RecordKey(record.ID) + "\n"
+		out += "Result:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.RecordKey(record.ID) + "\n"
 		if record.ExitCode != nil {
-			text += "Report:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.ReportKey(record.ID, "html") + "\n"
+			out += "Report:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.ReportKey(record.ID, "html") + "\n"
 		}
 	}
 	if record.CleanupError != "" {
-		text += "Cleanup: " + record.CleanupError + "\n"
+		out += "Cleanup: " + record.CleanupError + "\n"
 	}
-	text += attemptsText(record)
+	out += attemptsText(record)
 	if record.ExitCode == nil {
-		return text + strings.TrimSuffix(fmt.Sprintf("RUNNING %s: %s", record.ID, status.Progress), ": ") + "\n"
+		return out + strings.TrimSuffix(fmt.Sprintf("RUNNING %s: %s", record.ID, status.Progress), ": ") + "\n"
 	}
-	text += fmt.Sprintf("%s %s after %s (exit %d)", strings.ToUpper(string(record.Status)), record.ID,
-		words.Duration(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
-	return strings.TrimSuffix(text+": "+cmp.Or(record.Reason, notComparedText(record)), ": ") + "\n"
+	out += fmt.Sprintf("%s %s after %s (exit %d)", strings.ToUpper(string(record.Status)), record.ID,
+		text.Duration(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
+	return strings.TrimSuffix(out+": "+cmp.Or(record.Reason, notComparedText(record)), ": ") + "\n"
 }
 
 // notComparedText names the runs of a suite that had no baseline, if there are any.
@@ -122,33 +123,33 @@ func notComparedText(record result.Record) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return result.NotCompared + " for " + words.Clip(strings.Join(names, ", "), 200)
+	return result.NotCompared + " for " + text.Clip(strings.Join(names, ", "), 200)
 }
 
 // faultLines words the kills and the misses, in the order of their times.
 func faultLines(record result.Record) []string {
 	type line struct {
-		at   time.Time
-		text string
+		at      time.Time
+		message string
 	}
 	var lines []line
 	for _, f := range record.Faults {
-		text := fmt.Sprintf("%s: kill %d: %s %s", f.Step, f.Index, f.Role, f.Pod)
+		message := fmt.Sprintf("%s: kill %d: %s %s", f.Step, f.Index, f.Role, f.Pod)
 		if f.RecoveredAfterS != nil {
-			text += fmt.Sprintf(", whole again after %ss", words.Number(*f.RecoveredAfterS))
+			message += fmt.Sprintf(", whole again after %ss", text.Number(*f.RecoveredAfterS))
 		}
 		if f.FailedRequests != nil {
-			text += fmt.Sprintf(", %d requests failed", *f.FailedRequests)
+			message += fmt.Sprintf(", %d requests failed", *f.FailedRequests)
 		}
-		lines = append(lines, line{f.At, text})
+		lines = append(lines, line{f.At, message})
 	}
 	for _, m := range record.MissedFaults {
-		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, words.OneLine(m.Reason))})
+		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, text.OneLine(m.Reason))})
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
 	texts := make([]string, len(lines))
 	for i, l := range lines {
-		texts[i] = l.text
+		texts[i] = l.message
 	}
 	return texts
 }
@@ -156,9 +157,9 @@ func faultLines(record result.Record) []string {
 func stepTime(s result.Step) string {
 	switch {
 	case !s.EndedAt.IsZero():
-		return words.Duration(s.EndedAt.Sub(s.StartedAt))
+		return text.Duration(s.EndedAt.Sub(s.StartedAt))
 	case s.Status == result.Running:
-		return words.Duration(time.Since(s.StartedAt).Truncate(time.Second))
+		return text.Duration(time.Since(s.StartedAt).Truncate(time.Second))
 	default:
 		return ""
 	}
@@ -166,18 +167,18 @@ func stepTime(s result.Step) string {
 
 func metricsText(metrics map[string]any) []string {
 	var parts []string
-	for _, name := range words.MetricNames(metrics) {
+	for _, name := range report.MetricNames(metrics) {
 		encoded, _ := json.Marshal(metrics[name]) // It has come out of JSON.
-		text := string(encoded)
+		shown := string(encoded)
 		if value, ok := metrics[name].(float64); ok {
-			text = words.Number(value)
+			shown = text.Number(value)
 		} else if nested, ok := metrics[name].(map[string]any); ok && len(nested) <= 8 {
 			parts = append(append(parts, name+":"), metricsText(nested)...)
 			continue
 		} else {
-			text = words.Clip(text, 40)
+			shown = text.Clip(shown, 40)
 		}
-		parts = append(parts, name+"="+text)
+		parts = append(parts, name+"="+shown)
 	}
 	return parts
 }
@@ -194,7 +195,7 @@ func figuresText(metrics map[string]float64) string {
 	var parts []string
 	for _, name := range []string{"throughput", "availability", "latency_p99_ms", "outage_s"} {
 		if value, ok := metrics[name]; ok {
-			parts = append(parts, name+"="+words.Number(value))
+			parts = append(parts, name+"="+text.Number(value))
 		}
 	}
 	return strings.Join(parts, " ")

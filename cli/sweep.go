@@ -9,7 +9,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/longhaul-tests/longhaul/activities/sweep"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
@@ -106,12 +106,12 @@ func sweptText(swept protocol.Swept, dryRun bool) string {
 		}
 		rows = append(rows, []string{verbs[dryRun], item.Run, item.Kind, item.Name})
 	}
-	text := table(rows)
+	out := table(rows)
 	for _, queue := range swept.Unreached {
-		text += "Not reached: no worker polls " + queue + "\n"
+		out += "Not reached: no worker polls " + queue + "\n"
 	}
 	for _, problem := range swept.Problems {
-		text += "Problem: " + words.OneLine(problem) + "\n"
+		out += "Problem: " + text.OneLine(problem) + "\n"
 	}
-	return cmp.Or(text, "Nothing is left behind.\n")
+	return cmp.Or(out, "Nothing is left behind.\n")
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // table aligns rows in columns.
@@ -14,14 +14,14 @@ func table(rows [][]string) string {
 	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = words.OneLine(cell)
+			row[i] = text.OneLine(cell)
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // A strings.Builder does not fail.
 	}
 	_ = w.Flush()
-	var text strings.Builder
+	var out strings.Builder
 	for line := range strings.Lines(aligned.String()) {
-		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
-	return text.String()
+	return out.String()
 }

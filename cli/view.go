@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
@@ -54,15 +54,15 @@ type liveLine struct {
 }
 
 func (v *lineView) show(status starter.Status, live map[string]protocol.Live) {
-	line := func(text string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), words.OneLine(text)) }
+	line := func(message string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), text.OneLine(message)) }
 	if status.Open { // The verdict has them all.
-		for _, text := range v.unsaid(faultLines(status.Record)) {
-			line(text)
+		for _, message := range v.unsaid(faultLines(status.Record)) {
+			line(message)
 		}
 	}
 	for _, s := range partsOf(status.Record) {
-		for _, text := range v.news(s) {
-			line(text)
+		for _, message := range v.news(s) {
+			line(message)
 		}
 	}
 	if status.Open && status.Progress != v.progress {
@@ -72,10 +72,10 @@ func (v *lineView) show(status starter.Status, live map[string]protocol.Live) {
 	// A day-long run prints a line a minute.
 	pause := min(5*time.Second+time.Since(status.Record.StartedAt)/20, time.Minute)
 	for id, beat := range live {
-		text, last := liveText(beat, false), v.live[id]
-		if text != "" && text != last.text && time.Since(last.at) >= pause {
-			v.live[id] = liveLine{text, time.Now()}
-			line(strings.TrimPrefix(id+": "+text, ": "))
+		message, last := liveText(beat, false), v.live[id]
+		if message != "" && message != last.text && time.Since(last.at) >= pause {
+			v.live[id] = liveLine{message, time.Now()}
+			line(strings.TrimPrefix(id+": "+message, ": "))
 		}
 	}
 }
@@ -87,7 +87,7 @@ func (v *lineView) news(s result.Step) []string {
 		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, figuresText(round.Metrics)))
 	}
 	if !s.EndedAt.IsZero() {
-		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, words.Duration(s.EndedAt.Sub(s.StartedAt))))
+		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, text.Duration(s.EndedAt.Sub(s.StartedAt))))
 	}
 	return v.unsaid(lines)
 }
@@ -117,7 +117,7 @@ var marks = map[result.Status]string{result.Pending: " ", result.Skipped: " ", r
 
 func (v *screenView) show(status starter.Status, live map[string]protocol.Live) {
 	width, height := v.size()
-	lines := []string{fmt.Sprintf("%s · %s · %s", status.Record.Test, words.Duration(time.Since(status.Record.StartedAt)), status.Progress)}
+	lines := []string{fmt.Sprintf("%s · %s · %s", status.Record.Test, text.Duration(time.Since(status.Record.StartedAt)), status.Progress)}
 	if text := liveText(live[""], true); text != "" {
 		lines = append(lines, "  "+text)
 	}
@@ -148,7 +148,7 @@ func (v *screenView) show(status starter.Status, live map[string]protocol.Live) 
 		lines = append(lines[:1], lines[from:from+room-1]...)
 	}
 	for i, line := range lines {
-		runes := []rune(strings.NewReplacer("\n", "", "\t", " ").Replace(words.Printable(line)))
+		runes := []rune(strings.NewReplacer("\n", "", "\t", " ").Replace(text.Printable(line)))
 		lines[i] = string(runes[:min(len(runes), width-1)]) + "\n"
 	}
 	v.draw(lines)
@@ -169,15 +169,15 @@ func (v *screenView) close() { v.draw(nil) }
 func liveText(live protocol.Live, withBar bool) string {
 	load := live.Load
 	if load == nil {
-		return words.OneLine(live.Message)
+		return text.OneLine(live.Message)
 	}
-	figures := fmt.Sprintf("%s req/s, p99 %s ms", words.Number(load.Rate), words.Number(load.P99MS))
+	figures := fmt.Sprintf("%s req/s, p99 %s ms", text.Number(load.Rate), text.Number(load.P99MS))
 	if load.Probe {
-		figures = fmt.Sprintf("probe p99 %s ms", words.Number(load.P99MS))
+		figures = fmt.Sprintf("probe p99 %s ms", text.Number(load.P99MS))
 	}
 	figures += fmt.Sprintf(", %d errors in %d requests", load.Failures, load.Requests)
 
-	seconds := func(s float64) string { return words.Duration((time.Duration(s) * time.Second)) }
+	seconds := func(s float64) string { return text.Duration((time.Duration(s) * time.Second)) }
 	position := seconds(load.ElapsedS) + " so far, open-ended"
 	if load.PlannedS > 0 {
 		share := min(load.ElapsedS/load.PlannedS, 1)

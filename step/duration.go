@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // Duration is a time as people type it: 90s, 1h30m, 2d, 5 min, 1.5h, forever.
@@ -72,14 +74,7 @@ func (d Duration) String() string {
 	if d == Forever {
 		return "forever"
 	}
-	text := time.Duration(d).String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
+	return text.ExactDuration(d.Std())
 }
 
 // Std converts to a time.Duration.

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/longhaul-tests/longhaul/internal/base/markdown"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -90,7 +91,7 @@ func (l *ledger) index(ctx workflow.Context) {
 	values := attributesOf(l.record)
 	for _, name := range l.resolved.Attributes {
 		if value := values[name]; value != l.indexed[name] {
-			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(name).ValueSet(strings.ToValidUTF8(value[:min(len(value), longest)], "")))
+			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(name).ValueSet(text.Prefix(value, longest)))
 		}
 	}
 	if l.indexed = values; len(updates) == 0 {

@@ -9,7 +9,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -105,7 +105,7 @@ func (s *suiteRun) runMembers(ctx workflow.Context) {
 			req.Finishing = s.finishing
 			ended, _ := runMember(ctx, member.ID, req)
 			ended.ID, ended.Name, ended.Test, ended.Team, ended.Unstable = member.ID, member.Name, member.Test, member.Team, member.Unstable
-			ended.Reason = words.Clip(ended.Reason, maxMemberReason)
+			ended.Reason = text.Clip(ended.Reason, maxMemberReason)
 			*member = ended
 			s.running--
 			s.showMembers()

@@ -11,7 +11,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/analysis/bisect"
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -127,6 +127,6 @@ func trialOf(r result.Record, index int, metric string) protocol.Trial {
 		}
 		trial.Reason = cmp.Or(trial.Reason, "it has no perf metric "+metric+": "+suggest.Hint(metric, names))
 	}
-	trial.Reason = words.Clip(trial.Reason, longestReason)
+	trial.Reason = text.Clip(trial.Reason, longestReason)
 	return trial
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 )
@@ -53,7 +53,7 @@ func (c *collector) cutBack(ctx context.Context, end checkpoint, lastChunk int) 
 	if point.Fleet != nil {
 		point.Tally = point.Fleet.Total()
 	}
-	beyond := words.Duration(time.Duration(end.Tally.HorizonMS-cutMS) * time.Millisecond)
+	beyond := text.Duration(time.Duration(end.Tally.HorizonMS-cutMS) * time.Millisecond)
 	point.note = fmt.Sprintf("the load went on for %s after %s had ended, which is left out", beyond, c.config.Until)
 	return point, nil
 }

@@ -5,19 +5,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
-var (
-	colour    = regexp.MustCompile(`\x1b\[[0-9;]*m`)
-	exception = regexp.MustCompile(`^[A-Za-z_][\w.]*(Error|Exception|Exit|Interrupt)\b`)
-)
+var exception = regexp.MustCompile(`^[A-Za-z_][\w.]*(Error|Exception|Exit|Interrupt)\b`)
 
 // Gist reduces one of Ray's messages to a line. Of a traceback, that is the
 // last exception, which is the user's own.
 func Gist(message string) string {
 	const longest = 400
-	lines := strings.Split(strings.TrimSpace(colour.ReplaceAllString(message, "")), "\n")
+	lines := strings.Split(strings.TrimSpace(text.StripANSI(message)), "\n")
 	if slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, `  File "`) }) {
 		start := len(lines) - 1
 		for i, line := range lines {
@@ -27,7 +24,7 @@ func Gist(message string) string {
 		}
 		lines = lines[start:]
 	}
-	return words.Clip(words.OneLine(strings.Join(lines, " ")), longest)
+	return text.Clip(text.OneLine(strings.Join(lines, " ")), longest)
 }
 
 // LastWords reduces the end of a log to a line: its last exception, or else its last lines.

@@ -1,10 +1,9 @@
 package spec
 
 import (
-	"errors"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // inManifest stands for the field in an error about a manifest.
@@ -12,21 +11,18 @@ const inManifest = "the manifest"
 
 // readManifest gives the objects in the user's manifest, with ${{ }} filled in,
 // or nil after an error. Kubernetes checks their fields.
-func (r *resolver) readManifest(name string, text []byte) []map[string]any {
+func (r *resolver) readManifest(name string, content []byte) []map[string]any {
 	defer func(outer string) { r.reading = outer }(r.reading)
 	r.reading = name
-	text, err := textfile.Decode(name, text)
-	if undecodable, ok := errors.AsType[*textfile.Error](err); ok {
-		r.errorf(&node{line: undecodable.Line}, "%s", undecodable.Cause())
-		return nil
-	} else if len(text) > maxManifest {
+	source := text.Decode(content)
+	if len(source) > maxManifest {
 		r.errorf(&node{}, "a manifest is text of at most %d KiB", maxManifest>>10)
 		return nil
 	}
 	before := len(r.problems)
 	var objects []map[string]any
 	var ray *node
-	for documents := r.parseAll(string(text)); len(documents) > 0; documents = documents[1:] {
+	for documents := r.parseAll(string(source)); len(documents) > 0; documents = documents[1:] {
 		document := documents[0]
 		switch kind := textOf(document, "kind"); {
 		case kind == "List" && document.get("items") != nil:

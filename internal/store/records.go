@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -73,23 +72,11 @@ func GetJSON(ctx context.Context, s Store, key string, into any) (bool, error) {
 	return err == nil, err
 }
 
-// decode also reads a copy that an editor or a shell has saved in its own encoding.
 func decode(key string, content []byte, into any) error {
-	content, err := textfile.Decode(key, content)
-	if err != nil {
-		return &Error{err}
+	if err := json.Unmarshal(content, into); err != nil {
+		return &Error{fmt.Errorf("%s: %w", key, err)}
 	}
-	var offset int64
-	if err = json.Unmarshal(content, into); err == nil {
-		return nil
-	} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		offset = syntax.Offset
-	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		offset = mismatch.Offset
-	} else {
-		return &Error{fmt.Errorf("%s: %w", key, err)} // A time that cannot be read has no known place.
-	}
-	return &Error{fmt.Errorf("%s:%d: %w", key, textfile.Line(content, int(offset)), err)}
+	return nil
 }
 
 // LoadRecord fails with fs.ErrNotExist if the store has no such run.

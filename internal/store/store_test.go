@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -26,21 +24,6 @@ func TestAFileInTheWayIsNoTakenKey(t *testing.T) {
 	assert.NoError(t, Check(t.Context(), s.path("new")))
 	left, _ := os.ReadDir(s.path("new"))
 	assert.Empty(t, left)
-}
-
-func TestARecordIsReadInAnyEncoding(t *testing.T) {
-	content, err := Encode(record("é", 2, 1))
-	require.NoError(t, err)
-	for _, e := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)} {
-		s := folder(t.TempDir())
-		saved, err := e.NewEncoder().Bytes(content)
-		require.NoError(t, err)
-		require.NoError(t, s.Create(t.Context(), RecordKey("é"), saved))
-		require.NoError(t, SaveRecord(t.Context(), s, record("é", 1, 9)), "which is older")
-		stored, err := LoadRecord(t.Context(), s, "é")
-		require.NoError(t, err)
-		assert.Equal(t, record("é", 2, 1), stored)
-	}
 }
 
 func TestALateSaveReplacesNothing(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/noise"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -176,11 +176,11 @@ func (s *search) confirmed(v value) bool {
 // change words the way of the metric from one value to another.
 func (s *search) change(from, to value) string {
 	before, after := noise.Median(from.figures), noise.Median(to.figures)
-	text := fmt.Sprintf("%s goes from %s to %s", s.Rules.Metric, words.Number(before), words.Number(after))
+	change := fmt.Sprintf("%s goes from %s to %s", s.Rules.Metric, text.Number(before), text.Number(after))
 	if before > 0 {
-		text += fmt.Sprintf(" (%+.1f%%)", 100*(after/before-1))
+		change += fmt.Sprintf(" (%+.1f%%)", 100*(after/before-1))
 	}
-	return text
+	return change
 }
 
 func (v value) tested(name string) result.TestedValue {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
 	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
 	"github.com/longhaul-tests/longhaul/result"
@@ -41,16 +41,12 @@ func ReadFile(path string) (Run, error) {
 }
 
 func parse(name string, content []byte) (Run, error) {
-	content, err := textfile.Decode(name, content)
-	if err != nil {
-		return Run{}, err
-	}
-	content = outputjson.WithNulls(content)
+	content = outputjson.WithNulls(text.Decode(content))
 	failAt := func(offset int, err error) (Run, error) {
-		return Run{}, fmt.Errorf("%s:%d: %w", name, textfile.Line(content, offset), err)
+		return Run{}, fmt.Errorf("%s:%d: %w", name, text.LineAt(content, offset), err)
 	}
 	var fields map[string]json.RawMessage
-	err = json.Unmarshal(content, &fields)
+	err := json.Unmarshal(content, &fields)
 	switch syntax, isSyntax := errors.AsType[*json.SyntaxError](err); {
 	case len(bytes.TrimSpace(content)) == 0:
 		return failAt(0, errors.New("the file is empty"))

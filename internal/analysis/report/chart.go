@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // A chart is drawn in percent of its width and height, and the page stretches it.
@@ -88,7 +88,7 @@ func (s span) ticks(parts int) []tick {
 }
 
 func elapsed(seconds float64) string {
-	return words.Duration(time.Duration(seconds * float64(time.Second)))
+	return text.Duration(time.Duration(seconds * float64(time.Second)))
 }
 
 // scale places a value, with 0 at the top.
@@ -152,11 +152,11 @@ func short(value float64) string {
 	case size >= 1e12:
 		return strconv.FormatFloat(value, 'g', 3, 64)
 	case size >= 1e6:
-		return words.Number(value/1e6) + "M"
+		return text.Number(value/1e6) + "M"
 	case size >= 1e4:
-		return words.Number(value/1e3) + "k"
+		return text.Number(value/1e3) + "k"
 	default:
-		return words.Number(value)
+		return text.Number(value)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // A comment on GitHub holds 65,536 characters. No table takes all of them from those after it.
@@ -60,15 +60,15 @@ func (c *comment) table(title, heads string, rows int, row func(int) []string) {
 
 func code(text string) string { return codeUpTo(text, longestValue) }
 
-func codeUpTo(text string, bytes int) string {
-	if text = words.Clip(words.OneLine(words.Printable(text)), bytes); text == "" {
+func codeUpTo(s string, bytes int) string {
+	if s = text.Clip(text.OneLine(text.Printable(s)), bytes); s == "" {
 		return ""
 	}
-	fence := "`" + backticks(text)
+	fence := "`" + backticks(s)
 	if fence != "`" {
-		text = " " + text + " "
+		s = " " + s + " "
 	}
-	return fence + text + fence
+	return fence + s + fence
 }
 
 // backticks gives the longest run of them in a text.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -25,7 +25,7 @@ func (r *run) Changes() (rows []changeRow) {
 		if value == nil {
 			return ""
 		}
-		return words.Number(*value)
+		return text.Number(*value)
 	}
 	for _, m := range r.Comparison.Metrics {
 		row := changeRow{Name: m.Name, Baseline: figure(m.Baseline), Value: figure(m.Value), Note: m.Note, Verdict: m.Verdict, Tone: changeTone(m.Verdict)}
@@ -77,7 +77,7 @@ func (r *run) Bisect() *bisect {
 	for _, v := range b.Tested {
 		var figures []string
 		for _, figure := range v.Figures {
-			figures = append(figures, words.Number(figure))
+			figures = append(figures, text.Number(figure))
 		}
 		row := valueRow{Value: v.Value, Verdict: v.Verdict, Runs: strings.Join(v.Runs, ", "), Figures: strings.Join(figures, ", "), Reason: v.Reason}
 		row.Tone = map[string]string{"good": "good", "bad": "bad", "skipped": "infra", "undecided": "open"}[v.Verdict]
@@ -97,5 +97,5 @@ func (r *run) Finding() string {
 	if r.Bisection == nil || r.Bisection.Answer == r.Reason {
 		return ""
 	}
-	return words.Clip(r.Bisection.Answer, longestText)
+	return text.Clip(r.Bisection.Answer, longestText)
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // figure is a load over time: charts above each other on one axis.
@@ -89,16 +89,16 @@ func (d drawing) figure(title, note string) figure {
 func (c column) text() string {
 	parts := []string{elapsed(c.from), "no rate was measured"}
 	if !math.IsNaN(c.mean) {
-		parts[1] = words.Number(c.mean) + " good/s"
+		parts[1] = text.Number(c.mean) + " good/s"
 		if c.length() > 1 {
-			parts[1] += ", worst " + words.Number(c.worst)
+			parts[1] += ", worst " + text.Number(c.worst)
 		}
 	}
 	if c.failed+c.retries > 0 {
 		parts = append(parts, fmt.Sprintf("%.0f failed, %.0f retries", c.failed, c.retries))
 	}
 	if !math.IsNaN(c.p50) {
-		parts = append(parts, fmt.Sprintf("p50 %s, p90 %s, p99 %s, max %s ms", words.Number(c.p50), words.Number(c.p90), words.Number(c.p99), words.Number(c.slowest)))
+		parts = append(parts, fmt.Sprintf("p50 %s, p90 %s, p99 %s, max %s ms", text.Number(c.p50), text.Number(c.p90), text.Number(c.p99), text.Number(c.slowest)))
 	}
 	return strings.Join(parts, "\n")
 }
@@ -148,7 +148,7 @@ func (d drawing) throughputChart() chart {
 	}
 	if d.floor > 0 {
 		c.draw("line floor", fmt.Sprintf("M0 %sH100", s.y(d.floor)))
-		c.Legend = append(c.Legend, key{"line floor", "the gate on the whole load's mean, " + words.Number(d.floor)})
+		c.Legend = append(c.Legend, key{"line floor", "the gate on the whole load's mean, " + text.Number(d.floor)})
 	}
 	c.draw("line rate", d.line(s, func(c column) float64 { return c.mean }))
 	return c
@@ -191,8 +191,8 @@ func (d drawing) outageChart() chart {
 	c.draw("outage", boxes(d.view, spans))
 	var taken room
 	for _, o := range outages[:min(len(outages), 6)] {
-		text := words.Number(math.Round(o.longestS*10)/10) + "s"
-		if l, ok := taken.place((d.view.x(o.from)+d.view.x(o.to))/2, 0, text); ok {
+		length := text.Number(math.Round(o.longestS*10)/10) + "s"
+		if l, ok := taken.place((d.view.x(o.from)+d.view.x(o.to))/2, 0, length); ok {
 			l.Class += " bad"
 			c.Labels = append(c.Labels, l)
 		}

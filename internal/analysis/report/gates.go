@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/result"
@@ -65,7 +65,7 @@ func (r *run) floorOf(metric string) (floor float64) {
 }
 
 func marginOf(b gate.Bound) margin {
-	m := margin{Value: words.Number(b.Value), Limit: words.Number(b.Limit), Share: 1}
+	m := margin{Value: text.Number(b.Value), Limit: text.Number(b.Limit), Share: 1}
 	if m.Value == m.Limit && b.Value != b.Limit {
 		m.Value, m.Limit = strconv.FormatFloat(b.Value, 'g', -1, 64), strconv.FormatFloat(b.Limit, 'g', -1, 64)
 	}
@@ -75,7 +75,7 @@ func marginOf(b gate.Bound) margin {
 		spare, miss = -spare, "over"
 	}
 	m.Holds = spare > 0 || spare == 0 && strings.HasSuffix(b.Operator, "=")
-	m.Text = words.Number(math.Abs(spare)) + " " + map[bool]string{true: "to spare", false: miss}[m.Holds]
+	m.Text = text.Number(math.Abs(spare)) + " " + map[bool]string{true: "to spare", false: miss}[m.Holds]
 
 	switch {
 	case spare == 0:
@@ -87,7 +87,7 @@ func marginOf(b gate.Bound) margin {
 		if m.Holds {
 			m.Text += " (used " + share(used) + " of the failures allowed)"
 		} else {
-			m.Text += " (" + words.Number(math.Ceil(used*10-1e-6)/10) + "× the failures allowed)"
+			m.Text += " (" + text.Number(math.Ceil(used*10-1e-6)/10) + "× the failures allowed)"
 		}
 	case b.Limit != 0:
 		part := math.Abs(spare / b.Limit)
@@ -113,7 +113,7 @@ func share(part float64) string {
 	case part > 0 && part < 0.0001:
 		return "under 0.01%"
 	case part > 0 && part < 0.01, part > 0.99 && part < 1:
-		return words.Number(math.Trunc(part*1e4)/100) + "%"
+		return text.Number(math.Trunc(part*1e4)/100) + "%"
 	default:
 		return fmt.Sprintf("%.0f%%", 100*part)
 	}

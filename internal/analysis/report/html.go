@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -18,12 +18,12 @@ var page = sync.OnceValues(func() (*template.Template, error) {
 	return template.New("page.html").Funcs(template.FuncMap{
 		"count":  count[int64],
 		"plural": plural[int],
-		"number": words.Number,
+		"number": text.Number,
 		"time":   timeText,
 		"took":   took,
-		"clip":   func(text string) string { return words.Clip(text, longestValue) },
+		"clip":   func(s string) string { return text.Clip(s, longestValue) },
 		"tone":   tone,
-		"kind":   words.Kind,
+		"kind":   KindPrefix,
 		"values": pairsOf[any],
 		"texts":  pairsOf[string],
 		"join":   strings.Join,
@@ -54,8 +54,8 @@ func html(r *run) ([]byte, error) {
 	}
 	var out strings.Builder
 	err = t.Execute(&out, r)
-	return []byte(words.Printable(out.String())), err
+	return []byte(text.Printable(out.String())), err
 }
 
 // Description is the test's own.
-func (r *run) Description() string { return words.Clip(r.plan.Description, longestValue) }
+func (r *run) Description() string { return text.Clip(r.plan.Description, longestValue) }

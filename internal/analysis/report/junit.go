@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -118,7 +118,7 @@ func (r *run) cases(class string, told []junitCase) (cases []junitCase) {
 
 func newCase(class, name string, status result.Status, reason, log string) junitCase {
 	c := junitCase{Name: xmlText(name), ClassName: xmlText(class), Time: "0"}
-	problem := &junitProblem{Type: status, Message: xmlText(cmp.Or(words.Clip(reason, longestText), string(status))), Text: lines(words.Clip(reason, longestText), log)}
+	problem := &junitProblem{Type: status, Message: xmlText(cmp.Or(text.Clip(reason, longestText), string(status))), Text: lines(text.Clip(reason, longestText), log)}
 	switch status {
 	case result.Passed:
 	case result.Failed, result.Timeout:
@@ -184,6 +184,6 @@ func lines(texts ...string) string {
 }
 
 // xmlText also breaks the mark on which Jenkins and GitLab attach a file that a test's output names.
-func xmlText(text string) string {
-	return strings.ReplaceAll(words.Printable(text), "[[ATTACHMENT|", "[[ ATTACHMENT|")
+func xmlText(s string) string {
+	return strings.ReplaceAll(text.Printable(s), "[[ATTACHMENT|", "[[ ATTACHMENT|")
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -42,9 +42,9 @@ func (k *kill) Recovery() string {
 		return "not seen"
 	}
 	if k.RecoveryUntimed {
-		return "≤ " + words.Number(*k.RecoveredAfterS) + "s"
+		return "≤ " + text.Number(*k.RecoveredAfterS) + "s"
 	}
-	return words.Number(*k.RecoveredAfterS) + "s"
+	return text.Number(*k.RecoveredAfterS) + "s"
 }
 
 // window is the time for which it was open, in seconds from an origin.

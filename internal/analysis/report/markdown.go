@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -18,7 +18,7 @@ func mark(status result.Status) string { return cmp.Or(emoji[status], "➖") }
 
 func markdown(r *run) ([]byte, error) {
 	c := &comment{}
-	c.block("## %s %s: %s%s", mark(r.Status), strings.ToUpper(string(r.Status)), words.Kind(r.Kind), code(r.Test))
+	c.block("## %s %s: %s%s", mark(r.Status), strings.ToUpper(string(r.Status)), KindPrefix(r.Kind), code(r.Test))
 	c.block("%s", r.Meaning())
 	c.list(r.Reasons(), func(reason string) string { return codeUpTo(reason, longestText) })
 	c.block("%s", codeUpTo(r.Finding(), longestText))
@@ -39,9 +39,9 @@ func markdown(r *run) ([]byte, error) {
 		return []string{fmt.Sprint(a.Attempt), mark(a.Status) + " " + string(a.Status), code(a.Reason)}
 	})
 	for _, log := range r.Logs {
-		text := words.Printable(log.Text)
-		fence := "```" + backticks(text)
-		c.block("### The end of the log of %s\n\n%stext\n%s\n%[2]s", cmp.Or(code(log.Step), "the cluster"), fence, text)
+		tail := text.Printable(log.Text)
+		fence := "```" + backticks(tail)
+		c.block("### The end of the log of %s\n\n%stext\n%s\n%[2]s", cmp.Or(code(log.Step), "the cluster"), fence, tail)
 	}
 	if r.CleanupError != "" {
 		c.block("The cleanup left something: %s", code(r.CleanupError))

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -157,7 +157,7 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 	if len(a.step.Segments) > 1 {
 		note += " A retry lies between the segments, so they are not one continuous load."
 	}
-	plots := loadPlots{Whole: d.figure(a.title, note), LastError: words.Clip(whole.lastError, longestValue)}
+	plots := loadPlots{Whole: d.figure(a.title, note), LastError: text.Clip(whole.lastError, longestValue)}
 
 	for _, moment := range d.worstMoments(closeUps) {
 		first := slices.IndexFunc(covered, moment.overlaps)

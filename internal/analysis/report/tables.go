@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -18,7 +18,7 @@ type stepRow struct {
 func (r *run) StepRows() []stepRow {
 	var rows []stepRow
 	for _, s := range r.Steps {
-		s.Reason = words.Clip(s.Reason, longestText)
+		s.Reason = text.Clip(s.Reason, longestText)
 		rows = append(rows, stepRow{Step: s, Took: took(s.StartedAt, s.EndedAt), Origin: r.origin(s), Causes: causes(s.Errors), Figures: pairsOf(s.Metrics)})
 	}
 	return rows
@@ -43,11 +43,11 @@ var breakdownColumns = []string{"duration_s", "requests", "failures", "availabil
 func (b *breakdown) add(name string, metrics map[string]float64, errors map[string]int64) {
 	row := part{Name: name, Causes: causes(errors)}
 	for _, column := range b.Columns {
-		text := ""
+		cell := ""
 		if value, ok := metrics[column]; ok {
-			text = words.Number(value)
+			cell = text.Number(value)
 		}
-		row.Cells = append(row.Cells, text)
+		row.Cells = append(row.Cells, cell)
 	}
 	b.Rows = append(b.Rows, row)
 	b.Folded = len(b.Rows) > 16
@@ -65,7 +65,7 @@ func (r *run) Breakdowns() []breakdown {
 			if segments.Columns == nil && s.Kind == "load" {
 				segments.Columns = breakdownColumns
 			} else if segments.Columns == nil {
-				segments.Columns = words.MetricNames(segment.Metrics)
+				segments.Columns = MetricNames(segment.Metrics)
 			}
 			segments.add(fmt.Sprintf("attempt %d, from %s", segment.Attempt, timeText(segment.StartedAt)), segment.Metrics, nil)
 		}

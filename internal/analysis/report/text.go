@@ -9,7 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/result"
 )
 
 const (
@@ -24,7 +25,7 @@ type pair struct{ Name, Value string }
 // pairsOf flattens metrics or params: what is nested is named a.b, as in a gate.
 func pairsOf[V any](values map[string]V) []pair {
 	var pairs []pair
-	for _, name := range words.MetricNames(values) {
+	for _, name := range MetricNames(values) {
 		if nested, ok := any(values[name]).(map[string]any); ok && len(nested) > 0 {
 			for _, p := range pairsOf(nested) {
 				pairs = append(pairs, pair{name + "." + p.Name, p.Value})
@@ -42,15 +43,15 @@ func pairsOf[V any](values map[string]V) []pair {
 func valueText(value any) string {
 	switch v := value.(type) {
 	case string:
-		return words.Clip(v, longestValue)
+		return text.Clip(v, longestValue)
 	case float64:
-		return words.Number(v)
+		return text.Number(v)
 	}
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // It has come out of JSON.
-	return words.Clip(strings.TrimSpace(encoded.String()), longestValue)
+	return text.Clip(strings.TrimSpace(encoded.String()), longestValue)
 }
 
 // causes words the failures of a load, the most frequent first.
@@ -60,7 +61,7 @@ func causes(errors map[string]int64) string {
 	for i, name := range names {
 		names[i] = fmt.Sprintf("%s %s", count(errors[name]), name)
 	}
-	return words.Clip(strings.Join(names, ", "), longestValue)
+	return text.Clip(strings.Join(names, ", "), longestValue)
 }
 
 // count groups the digits of a whole number.
@@ -86,5 +87,25 @@ func took(from, to time.Time) string {
 	if from.IsZero() || to.IsZero() {
 		return ""
 	}
-	return words.Duration(to.Sub(from))
+	return text.Duration(to.Sub(from))
+}
+
+// headline orders the metrics that people look for first.
+var headline = []string{
+	"requests", "failures", "availability", "first_try_availability", "throughput", "rate",
+	"outage_s", "outage_total_s", "outage_at_end_s", "unmeasured_s",
+	"latency_p50_ms", "latency_p90_ms", "latency_p99_ms", "latency_max_ms", "kills", "head_kills", "missed",
+}
+
+// MetricNames gives the names of metrics in the order in which they are shown.
+func MetricNames[V any](metrics map[string]V) []string {
+	rank := func(name string) int { return (slices.Index(headline, name) + len(headline) + 1) % (len(headline) + 1) }
+	names := slices.Sorted(maps.Keys(metrics))
+	slices.SortStableFunc(names, func(a, b string) int { return rank(a) - rank(b) })
+	return names
+}
+
+// KindPrefix is what stands before the name of a suite, or of the test of a bisect.
+func KindPrefix(kind result.Kind) string {
+	return map[result.Kind]string{result.KindSuite: "suite ", result.KindBisect: "bisect of "}[kind]
 }

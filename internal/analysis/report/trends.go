@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -74,7 +74,7 @@ func trendOf(series compare.Series, runID string) trend {
 	var course pen
 	for i, p := range points {
 		d := dot{X: span{-0.5, float64(len(points)) - 0.5}.x(float64(i)), Y: s.y(p.Value), Class: "open"}
-		d.Text = words.Clip(fmt.Sprintf("%s\n%s %s, %s\n%s", words.Number(p.Value), p.RunID, p.Status, timeText(p.Time), p.Release), longestValue)
+		d.Text = text.Clip(fmt.Sprintf("%s\n%s %s, %s\n%s", text.Number(p.Value), p.RunID, p.Status, timeText(p.Time), p.Release), longestValue)
 		if p.RunID == runID {
 			d.Class = "last " + t.Tone
 		} else if p.Status != result.Passed {
@@ -97,12 +97,12 @@ func releaseLabels(points []compare.Point, dots []dot) (labels []tick) {
 		i := (n + len(points) - 1) % len(points)
 		// Of an image's name, the tag tells the releases apart.
 		release := points[i].Release[strings.LastIndex(points[i].Release, ":")+1:]
-		text := cmp.Or(words.Clip(release, 14), points[i].Time.UTC().Format("Jan 2"))
-		half := letter * float64(len(text)+2) / 2
+		name := cmp.Or(text.Clip(release, 14), points[i].Time.UTC().Format("Jan 2"))
+		half := letter * float64(len(name)+2) / 2
 		wanted := span{float64(dots[i].X) - half, float64(dots[i].X) + half}
-		if !named[text] && !slices.ContainsFunc(taken, wanted.overlaps) {
-			taken, named[text] = append(taken, wanted), true
-			labels = append(labels, tick{dots[i].X, text})
+		if !named[name] && !slices.ContainsFunc(taken, wanted.overlaps) {
+			taken, named[name] = append(taken, wanted), true
+			labels = append(labels, tick{dots[i].X, name})
 		}
 	}
 	return labels

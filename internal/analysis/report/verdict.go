@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -81,15 +82,15 @@ func (r *run) Reasons() []string {
 		reasons = []string{r.Reason}
 	}
 	for i := range reasons {
-		reasons[i] = words.Clip(reasons[i], longestText/len(reasons))
+		reasons[i] = text.Clip(reasons[i], longestText/len(reasons))
 	}
 	return slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
 }
 
 // Facts say which run this is, beside its test and id.
 func (r *run) Facts() []pair {
-	facts := slices.Concat([]pair{{"size", r.Size}, {"team", r.Team}}, pairsOf(words.UnderTest(r.Record)),
-		[]pair{{"Ray", words.Clip(r.Environment["ray_version"], longestValue)}}, pairsOf(r.Labels))
+	facts := slices.Concat([]pair{{"size", r.Size}, {"team", r.Team}}, pairsOf(compare.UnderTest(r.Record)),
+		[]pair{{"Ray", text.Clip(r.Environment["ray_version"], longestValue)}}, pairsOf(r.Labels))
 	return slices.DeleteFunc(facts, func(p pair) bool { return p.Value == "" })
 }
 
@@ -97,7 +98,7 @@ func (r *run) Facts() []pair {
 func (r *run) When() string {
 	var parts []string
 	if !r.StartedAt.IsZero() {
-		parts = append(parts, timeText(r.StartedAt), words.Duration(r.until(r.EndedAt).Sub(r.StartedAt)))
+		parts = append(parts, timeText(r.StartedAt), text.Duration(r.until(r.EndedAt).Sub(r.StartedAt)))
 	}
 	if r.Attempt > 1 {
 		parts = append(parts, fmt.Sprint("attempt ", r.Attempt))

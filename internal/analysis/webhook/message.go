@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/analysis/report"
 	"github.com/longhaul-tests/longhaul/internal/base/secret"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -46,7 +48,7 @@ func message(in protocol.NotifyInput, format string) ([]byte, error) {
 	return json.Marshal(event{
 		Schema: result.Schema, ID: r.ID, Test: r.Test, Kind: r.Kind, Team: r.Team, Size: r.Size, Attempt: r.Attempt,
 		Status: r.Status, ExitCode: r.ExitCode, Reason: r.Reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
-		Versions: words.UnderTest(r), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Bisection: r.Bisection, Links: in.Links,
+		Versions: compare.UnderTest(r), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Bisection: r.Bisection, Links: in.Links,
 	})
 }
 
@@ -60,7 +62,7 @@ var (
 func slackText(r result.Record, links protocol.Links) string {
 	const mostListed = 10
 	head := fmt.Sprintf("%s *%s* %s%s, run %s, after %s", cmp.Or(marks[r.Status], ":warning:"), strings.ToUpper(string(r.Status)),
-		words.Kind(r.Kind), code(r.Test), code(r.ID), words.Duration(r.EndedAt.Sub(r.StartedAt)))
+		report.KindPrefix(r.Kind), code(r.Test), code(r.ID), text.Duration(r.EndedAt.Sub(r.StartedAt)))
 	if r.Attempt > 1 {
 		head += fmt.Sprintf(", at attempt %d", r.Attempt)
 	}
@@ -73,7 +75,7 @@ func slackText(r result.Record, links protocol.Links) string {
 		reason = cmp.Or(reason, r.Bisection.Answer)
 	}
 	if reason != "" {
-		lines = append(lines, "```"+slackEscapes.Replace(words.Printable(words.Clip(reason, 1200)))+"```")
+		lines = append(lines, "```"+slackEscapes.Replace(text.Printable(text.Clip(reason, 1200)))+"```")
 	}
 	var others []string
 	for _, m := range r.Runs {
@@ -85,7 +87,7 @@ func slackText(r result.Record, links protocol.Links) string {
 		others = append(others[:mostListed], fmt.Sprintf("• and %d more", len(others)-mostListed))
 	}
 	var facts []string
-	for _, values := range []map[string]string{words.UnderTest(r), r.Labels} {
+	for _, values := range []map[string]string{compare.UnderTest(r), r.Labels} {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			facts = append(facts, code(name+"="+values[name]))
 		}
@@ -94,8 +96,8 @@ func slackText(r result.Record, links protocol.Links) string {
 	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n")
 }
 
-func code(text string) string {
-	return "`" + slackEscapes.Replace(words.OneLine(words.Printable(words.Clip(text, 200)))) + "`"
+func code(s string) string {
+	return "`" + slackEscapes.Replace(text.OneLine(text.Printable(text.Clip(s, 200)))) + "`"
 }
 
 // link gives an address that a browser cannot open, such as S3's, as text to copy.

@@ -19,6 +19,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // Private is the mode of files that only their owner may read.
@@ -137,12 +138,9 @@ func Tail(path string, size int64) string {
 // LastLine gives the last line of a log that is not blank, cut to a readable length.
 func LastLine(path string) string {
 	const longest = 300
-	text := strings.TrimSpace(Tail(path, 4096))
-	line := strings.TrimSpace(text[strings.LastIndexAny(text, "\r\n")+1:])
-	if len(line) > longest {
-		line = line[:longest] + "…"
-	}
-	return strings.ToValidUTF8(line, "")
+	tail := strings.TrimSpace(Tail(path, 4096))
+	line := strings.TrimSpace(tail[strings.LastIndexAny(tail, "\r\n")+1:])
+	return text.Clip(strings.ToValidUTF8(line, ""), longest)
 }
 
 // TryLock takes an exclusive lock, or returns nil if another holds it. The lock

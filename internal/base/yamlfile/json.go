@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -11,7 +12,7 @@ import (
 // parseJSON is false for text that is not JSON. A YAML parser reads most JSON, but
 // refuses surrogate escapes and long keys, and folds some characters as line breaks.
 func parseJSON(text string) (*yaml.Node, bool) {
-	if !json.Valid([]byte(text)) {
+	if !json.Valid([]byte(text)) || !utf8.ValidString(text) {
 		return nil, false
 	}
 	p := jsonParser{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}

@@ -6,8 +6,9 @@ import (
 	"regexp"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 var (
@@ -16,20 +17,24 @@ var (
 )
 
 // explain words the parser's error, and finds its line.
-func explain(err error, text string) Problem {
+func explain(err error, source string) Problem {
 	message := parserPrefix.ReplaceAllString(err.Error(), "")
 	if strings.Contains(message, "exceeded max depth") {
-		return Problem{firstLineWith(err, text), tooDeep}
+		return Problem{firstLineWith(err, source), tooDeep}
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(any))); ok && looksLikeJSON.MatchString(text) {
+	if !utf8.ValidString(source) {
+		line := text.LineAt([]byte(source), strings.IndexRune(source, utf8.RuneError))
+		return Problem{line, "the text is not UTF-8: save the file with that encoding"}
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(source), new(any))); ok && looksLikeJSON.MatchString(source) {
 		if message = syntax.Error(); strings.HasPrefix(message, "invalid character '/'") {
 			message = "JSON has no comments"
 		}
-		return Problem{textfile.Line([]byte(text), int(syntax.Offset)-1), "not valid JSON: " + message}
+		return Problem{text.LineAt([]byte(source), int(syntax.Offset)-1), "not valid JSON: " + message}
 	}
 
 	// A mistake may show only on the line after it.
-	lines, at := lineBreak.Split(text, -1), firstLineWith(err, text)
+	lines, at := lineBreak.Split(source, -1), firstLineWith(err, source)
 	for _, line := range []int{at, at - 1} {
 		for _, mistake := range mistakes {
 			if line >= 1 && mistake.sign.MatchString(lines[line-1]) {

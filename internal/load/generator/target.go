@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/load/reply"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/step"
@@ -78,8 +79,7 @@ func brokenBy(err error) outcome {
 	if exhausted(err) {
 		return outcome{cause: causeGenerator, detail: err.Error()}
 	}
-	detail := err.Error()
-	return outcome{cause: causeConnection, detail: strings.ToValidUTF8(detail[:min(len(detail), 200)], "")}
+	return outcome{cause: causeConnection, detail: text.Prefix(err.Error(), 200)}
 }
 
 func retryable(cause string, on []string) bool {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // The causes of a reply that is not good. A bad status is StatusPrefix and the code.
@@ -141,9 +143,9 @@ const excerptSource = 512
 // Excerpt quotes the start of a body, on one line.
 func Excerpt(body []byte) string {
 	const longest = 120
-	text := strings.TrimSpace(string(body[:min(len(body), excerptSource)]))
-	if len(text) > longest {
-		return strconv.Quote(strings.ToValidUTF8(text[:longest], "")) + "…"
+	start := strings.TrimSpace(string(body[:min(len(body), excerptSource)]))
+	if len(start) > longest {
+		return strconv.Quote(text.Prefix(start, longest)) + "…"
 	}
-	return strconv.Quote(text)
+	return strconv.Quote(start)
 }

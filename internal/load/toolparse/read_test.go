@@ -115,8 +115,6 @@ func testOtherForms(t *testing.T, original string) {
 		"CRLF":                 everyLine("", "\r"),
 		"CR":                   strings.ReplaceAll(original, "\n", "\r"),
 		"UTF-16":               utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 LE, no BOM":    utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16 BE, no BOM":    utf16(unicode.BigEndian, unicode.IgnoreBOM),
 		"spaces":               strings.ReplaceAll(original, "\t", "  \u00a0 "),
 		"double spaced":        everyLine("", "\n"),
 		"colour":               everyLine("\x1b[1;32m", "\x1b[0m"),

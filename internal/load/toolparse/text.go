@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-	"regexp"
-	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 const maxLineBytes = 1 << 20
@@ -21,7 +19,7 @@ type lineScanner struct {
 
 func newLineScanner(r io.Reader) *lineScanner {
 	const bufferBytes = 64 << 10
-	s := &lineScanner{Scanner: bufio.NewScanner(textfile.NewReader(r))}
+	s := &lineScanner{Scanner: bufio.NewScanner(text.NewReader(r))}
 	s.Buffer(make([]byte, bufferBytes), maxLineBytes)
 	s.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, line := splitLine(data, atEOF)
@@ -73,9 +71,7 @@ func lineEnd(data []byte) int {
 	return len(data)
 }
 
-var terminalCode = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\(B)`)
-
 // plainText drops colour codes and reduces all white space to single spaces between words.
 func plainText(line string) string {
-	return strings.Join(strings.Fields(terminalCode.ReplaceAllString(line, "")), " ")
+	return text.OneLine(text.StripANSI(line))
 }

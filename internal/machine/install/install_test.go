@@ -117,5 +117,5 @@ func TestProgressIsShortAndSparse(t *testing.T) {
 	p.update("too soon")
 	p.last = time.Now().Add(-updateInterval)
 	p.update(strings.Repeat("é", 500))
-	assert.Equal(t, []string{"installing", strings.Repeat("é", maxProgressRunes-1) + "…"}, lines)
+	assert.Equal(t, []string{"installing", strings.Repeat("é", maxProgressBytes/2) + "…"}, lines)
 }

@@ -7,12 +7,11 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
-var (
-	terminalCode = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
-	hasWords     = regexp.MustCompile(`[\pL\d]`)
-)
+var hasWords = regexp.MustCompile(`[\pL\d]`)
 
 // outputLines yields a tool's lines that have words in them, without colour
 // codes. Each redraw of a progress bar is a line. It ends when reading does.
@@ -21,7 +20,7 @@ func outputLines(r io.Reader) iter.Seq[string] {
 		scanner := bufio.NewScanner(r)
 		scanner.Split(splitOutput)
 		for scanner.Scan() {
-			line := strings.TrimSpace(terminalCode.ReplaceAllString(scanner.Text(), ""))
+			line := strings.TrimSpace(text.StripANSI(scanner.Text()))
 			if hasWords.MatchString(line) && !yield(line) {
 				return
 			}
@@ -67,6 +66,6 @@ func (f *failureReason) consider(line string) {
 }
 
 func (f *failureReason) String() string {
-	const maxRunes = 300
-	return shorten(strings.TrimRight(strings.TrimLeft(f.line, "└├╰│─▶× "), "."), maxRunes)
+	const longest = 300
+	return text.Clip(text.OneLine(strings.TrimRight(strings.TrimLeft(f.line, "└├╰│─▶× "), ".")), longest)
 }

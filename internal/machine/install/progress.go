@@ -1,13 +1,14 @@
 package install
 
 import (
-	"strings"
 	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 const (
 	updateInterval   = time.Second
-	maxProgressRunes = 100
+	maxProgressBytes = 100
 )
 
 // progress passes lines to an Installer's Progress, which may be nil.
@@ -27,15 +28,6 @@ func (p *progress) announce(line string) {
 // update drops the line if it comes soon after another.
 func (p *progress) update(line string) {
 	if time.Since(p.last) >= updateInterval {
-		p.announce(shorten(line, maxProgressRunes))
+		p.announce(text.Clip(text.OneLine(line), maxProgressBytes))
 	}
-}
-
-// shorten drops the padding of a tool's tables, then cuts the text to limit runes.
-func shorten(text string, limit int) string {
-	text = strings.Join(strings.Fields(text), " ")
-	if runes := []rune(text); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return text
 }

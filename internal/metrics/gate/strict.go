@@ -10,7 +10,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 
 	"github.com/longhaul-tests/longhaul/internal/base/expression"
-	"github.com/longhaul-tests/longhaul/internal/base/words"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 const checkName = "$check"
@@ -119,7 +119,7 @@ func (s *strict) checkBoth(first, second *ast.Node, test func(a, b any) error) {
 }
 
 func (s *strict) errorf(about ast.Node, format string, args ...any) error {
-	return fmt.Errorf("%s "+format, append([]any{words.Clip(s.gate.print(about), 100)}, args...)...)
+	return fmt.Errorf("%s "+format, append([]any{text.Clip(s.gate.print(about), 100)}, args...)...)
 }
 
 // checkKey tells a key that is missing from one that is null, so that `.eror == nil` does not hold.
@@ -128,7 +128,7 @@ func (s *strict) checkKey(owner, key *ast.Node, written ast.Node) {
 		object, isObject := owner.(map[string]any)
 		name, _ := key.(string)
 		if _, found := object[name]; isObject && !found {
-			return s.errorf(written, "was not measured: there is no key %q; ?? gives a default", words.Clip(name, 100))
+			return s.errorf(written, "was not measured: there is no key %q; ?? gives a default", text.Clip(name, 100))
 		}
 		return nil
 	})

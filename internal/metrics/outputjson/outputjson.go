@@ -7,13 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -69,16 +68,15 @@ func Parse(name string, content []byte) (step.Output, error) {
 		return step.Output{}, pastLimit{fmt.Errorf("%s is larger than %d KiB", name, MaxSize>>10)}
 	}
 	// A stray byte in a note is no reason to lose the metrics of a long run.
-	content, _ = io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // Memory does not fail.
-	content = WithNulls(content)
+	content = WithNulls(bytes.ToValidUTF8(text.Decode(content), []byte("\ufffd")))
 	var out step.Output
 	err := json.Unmarshal(content, &out.Metrics)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return step.Output{}, fmt.Errorf("%s is not JSON, on line %d: %w", name, textfile.Line(content, int(syntax.Offset)-1), err)
+		return step.Output{}, fmt.Errorf("%s is not JSON, on line %d: %w", name, text.LineAt(content, int(syntax.Offset)-1), err)
 	} else if out.Metrics == nil {
 		return step.Output{}, fmt.Errorf("%s must be a JSON object of metrics", name)
 	} else if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return step.Output{}, fmt.Errorf("%s, on line %d: the %.40s is too large", name, textfile.Line(content, int(misfit.Offset)-1), misfit.Value)
+		return step.Output{}, fmt.Errorf("%s, on line %d: the %.40s is too large", name, text.LineAt(content, int(misfit.Offset)-1), misfit.Value)
 	}
 	// Of a metric that is given twice, the decoder has kept one without a word.
 	if _, problems := yamlfile.Parse(string(content)); len(problems) > 0 {

@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
 )
 
@@ -42,14 +42,10 @@ func Parse(name string, content []byte) (Config, error) {
 	if len(content) > maxSize {
 		return Config{}, fmt.Errorf("%s:1: a Serve config is at most %d MiB", name, maxSize>>20)
 	}
-	text, err := textfile.Decode(name, content)
-	if err != nil {
-		return Config{}, err
-	}
 	var r reader
 	var roots []*yaml.Node
 	var config Config
-	switch roots, r.problems = yamlfile.Parse(string(text)); {
+	switch roots, r.problems = yamlfile.Parse(string(text.Decode(content))); {
 	case len(roots) > 1:
 		r.errorf(roots[1], "a second document starts here: a file holds one Serve config")
 	case len(roots) == 1:

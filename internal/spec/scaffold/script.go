@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 const byteOrderMark = "\ufeff"
@@ -59,13 +59,13 @@ func checkIsJob(path string, content []byte) error {
 	}
 	if found := importsLocust.FindIndex(content); found != nil {
 		return fmt.Errorf("%s:%d: this is a locustfile. Give `longhaul init` the URL or the Serve config to test, and then set `tool: locust` and `locustfile` in the load step",
-			path, textfile.Line(content, found[0]))
+			path, text.LineAt(content, found[0]))
 	}
 	if all := boundApp.FindAllSubmatchIndex(content, -1); all != nil && has("serve.deployment") && !has("serve.run") {
 		last := all[len(all)-1]
 		importPath := strings.TrimSuffix(filepath.Base(path), ".py") + ":" + string(content[last[2]:last[3]])
 		return fmt.Errorf("%s:%d: this is a Serve app, so `longhaul init` needs its Serve config. Save these lines beside it as serve.yaml, and give that file:\n\napplications:\n  - import_path: %s",
-			path, textfile.Line(content, last[0]), scalar(importPath))
+			path, text.LineAt(content, last[0]), scalar(importPath))
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/longhaul-tests/longhaul/internal/base/textfile"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
 	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 )
@@ -21,11 +21,7 @@ const spareCPUs = 8
 
 // forYAML tells a manifest from a Serve config, and from the files that are mistaken for them.
 func forYAML(path string, content []byte, dir string) (draft, error) {
-	text, err := textfile.Decode(path, content)
-	if err != nil {
-		return draft{}, err
-	}
-	documents, problems := yamlfile.Parse(string(text))
+	documents, problems := yamlfile.Parse(string(text.Decode(content)))
 	if len(problems) > 0 {
 		return draft{}, problems[0].In(path)
 	}
