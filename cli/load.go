@@ -132,7 +132,7 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 }
 
 func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) error {
-	var tally series.Tally
+	var tally series.Aggregator
 	err := generator.Send(ctx, config, portable, func(s series.Sample) {
 		if tally.Add(config, s); s.Kind == series.Second && !s.Drain {
 			a.say("%s", secondText(s))
@@ -171,7 +171,7 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 }
 
 // judgeAlone applies the default gates, as a test of this one load would.
-func judgeAlone(config step.Load, tally series.Tally, metrics map[string]float64) error {
+func judgeAlone(config step.Load, tally series.Aggregator, metrics map[string]float64) error {
 	var outline step.Outline
 	config.Outline(&outline)
 	load := result.Step{ID: "load", Kind: "load", Metrics: map[string]any{}, Errors: tally.Window.Errors, ErrorExamples: tally.Examples}

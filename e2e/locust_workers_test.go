@@ -64,8 +64,8 @@ func startSwarm(u *user, url, code string, duration step.Duration) *swarm {
 }
 
 // tally folds what the master has printed so far.
-func (s *swarm) tally() *series.Tally {
-	tally := &series.Tally{}
+func (s *swarm) tally() *series.Aggregator {
+	tally := &series.Aggregator{}
 	for line := range strings.Lines(s.master.stdout.String()) {
 		var sample series.Sample
 		if _, text, _ := strings.Cut(line, " "); generator.IsSample(line) && json.Unmarshal([]byte(text), &sample) == nil {

@@ -11,9 +11,9 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/load"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/activities/load"
 	faults "github.com/longhaul-tests/longhaul/activities/store"
 	"github.com/longhaul-tests/longhaul/activities/workspace"
+	"github.com/longhaul-tests/longhaul/internal/load"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"

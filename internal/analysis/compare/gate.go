@@ -58,7 +58,7 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings pro
 
 // excused says whether a metric might not have regressed under a generator that kept up.
 func excused(steps []result.Step, m result.ComparedMetric) bool {
-	best, known := series.PerfAtBest(steps, m.Name)
+	best, known := series.PerfUpperBound(steps, m.Name)
 	if m.Type == result.Latency {
 		return known && m.High != nil && best <= *m.High
 	}

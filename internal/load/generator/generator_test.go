@@ -30,14 +30,14 @@ func withDefaults(url string, config step.Load) step.Load {
 }
 
 // generated runs a generator in this process, and folds what it wrote.
-func generated(t *testing.T, url string, config step.Load) (*series.Tally, map[string]float64) {
+func generated(t *testing.T, url string, config step.Load) (*series.Aggregator, map[string]float64) {
 	config = withDefaults(url, config)
 	folder := Folder(t.TempDir())
 	require.NoError(t, disk.WriteJSON(folder.Job(), Job{Config: config}))
 	require.NoError(t, generate(folder))
 	content, err := os.ReadFile(folder.Samples())
 	require.NoError(t, err)
-	tally := &series.Tally{}
+	tally := &series.Aggregator{}
 	for line := range bytes.Lines(bytes.TrimSpace(content)) {
 		var s series.Sample
 		require.NoError(t, json.Unmarshal(line, &s))
@@ -69,8 +69,8 @@ func onBothPaths(t *testing.T, test func(*testing.T, way)) {
 }
 
 // send runs a load for its duration or, with none, until enough says so.
-func (p way) send(t *testing.T, url string, config step.Load, enough func() bool) (*series.Tally, map[string]float64) {
-	config, tally := withDefaults(url, config), &series.Tally{}
+func (p way) send(t *testing.T, url string, config step.Load, enough func() bool) (*series.Aggregator, map[string]float64) {
+	config, tally := withDefaults(url, config), &series.Aggregator{}
 	l := &load{
 		portable: p.portable,
 		emit:     func(s series.Sample) error { tally.Add(config, s); return nil },

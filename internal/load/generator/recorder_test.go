@@ -33,7 +33,7 @@ func (s *script) reply(at time.Duration, cause string) {
 }
 
 func (s *script) metrics(at time.Duration) map[string]float64 {
-	config, tally := step.Load{Tool: "builtin"}, series.Tally{}
+	config, tally := step.Load{Tool: "builtin"}, series.Aggregator{}
 	for _, sample := range append(s.runTo(at).samples, s.take(at, true)...) {
 		tally.Add(config, sample)
 	}

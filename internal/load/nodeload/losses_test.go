@@ -54,7 +54,7 @@ func TestOnlyASenderThatTheRunKilledIsUnmeasuredTime(t *testing.T) {
 			write(series.Sample{Kind: series.Over, Final: true})
 
 			config := step.Load{Tool: "builtin", Duration: step.Duration(time.Minute), MaxUnmeasured: step.Duration(c.maxUnmeasured)}
-			var fleet series.Fleet
+			var fleet series.NodeAggregates
 			for line := range strings.Lines(disk.Tail(l.folder.Samples(), 1<<20)) {
 				var s series.Sample
 				require.NoError(t, json.Unmarshal([]byte(line), &s))

@@ -70,7 +70,7 @@ func (g *Gate) judge(steps []result.Step) result.Gate {
 			return outcome
 		}
 	}
-	if outcome.Inconclusive = g.Evaluate(series.AtBest(steps)).Passed; outcome.Inconclusive {
+	if outcome.Inconclusive = g.Evaluate(series.UpperBound(steps)).Passed; outcome.Inconclusive {
 		outcome.Reason += series.Inconclusive
 	} else {
 		outcome.Reason += g.commonestError(steps)

@@ -10,7 +10,7 @@ const causeTimeout = "timeout"
 
 // CutAt gives the CutMS for a window that should have ended at a time, or 0 if it
 // went on for too short a while to matter. Samples end on whole seconds, and so does the cut.
-func (t *Tally) CutAt(config step.Load, end time.Time) int64 {
+func (t *Aggregator) CutAt(config step.Load, end time.Time) int64 {
 	endMS, slackMS := max(end.Sub(t.Start).Milliseconds(), 1), time.Second.Milliseconds()
 	if Probed(config) { // A cut costs the tool's whole last slice, so a slow worker must not cause one.
 		slackMS = max(5*slackMS, endMS/100)
@@ -22,7 +22,7 @@ func (t *Tally) CutAt(config step.Load, end time.Time) int64 {
 }
 
 // beforeTheCut gives what a sample says about the time before CutMS, if anything.
-func (t *Tally) beforeTheCut(config step.Load, s Sample) (Sample, bool) {
+func (t *Aggregator) beforeTheCut(config step.Load, s Sample) (Sample, bool) {
 	switch {
 	case t.CutMS == 0 || s.To <= t.CutMS && s.From < t.CutMS:
 		return s, true

@@ -15,8 +15,8 @@ const (
 // Parts divide a window whose length is not known yet into stretches of about equal
 // length, so that its start and its end can be compared if it has only one round.
 type Parts struct {
-	Done []Figures `json:"done,omitempty"`
-	Open Figures   `json:"open,omitzero"`
+	Done []Stats `json:"done,omitempty"`
+	Open Stats   `json:"open,omitzero"`
 	// Doublings is how often the length has doubled, from a second.
 	Doublings int `json:"doublings,omitempty"`
 }
@@ -26,10 +26,10 @@ func (p *Parts) add(s Sample) {
 	if p.Open.add(s, 0); s.Probe || s.Drain || s.Final || p.Open.MeasuredMS < p.lengthMS()*9/10 {
 		return
 	}
-	if p.Done, p.Open = append(p.Done, p.Open), (Figures{}); len(p.Done) < mostParts {
+	if p.Done, p.Open = append(p.Done, p.Open), (Stats{}); len(p.Done) < mostParts {
 		return
 	}
-	var pairs []Figures
+	var pairs []Stats
 	for pair := range slices.Chunk(p.Done, 2) {
 		pairs = append(pairs, sum(pair))
 	}
@@ -39,7 +39,7 @@ func (p *Parts) add(s Sample) {
 func (p *Parts) lengthMS() int64 { return time.Second.Milliseconds() << p.Doublings }
 
 // ends gives about the first and the last third, unless there is too little to compare.
-func (p *Parts) ends() (first, last Figures, ok bool) {
+func (p *Parts) ends() (first, last Stats, ok bool) {
 	parts := append(slices.Clone(p.Done), p.Open)
 	if n := len(p.Done); n > 0 && p.Open.MeasuredMS < p.Done[n-1].MeasuredMS/2 {
 		parts = append(parts[:n-1], sum(parts[n-1:]))
@@ -49,7 +49,7 @@ func (p *Parts) ends() (first, last Figures, ok bool) {
 	return first, last, len(parts) > 1 && first.Requests >= leastToCompare
 }
 
-func sum(parts []Figures) (total Figures) {
+func sum(parts []Stats) (total Stats) {
 	for _, part := range parts {
 		total = total.joined(part)
 	}
@@ -57,7 +57,7 @@ func sum(parts []Figures) (total Figures) {
 }
 
 // addDecayMetrics compares the first round with the last, and never a round with itself.
-func (t *Tally) addDecayMetrics(m map[string]float64, probed bool) {
+func (t *Aggregator) addDecayMetrics(m map[string]float64, probed bool) {
 	var first, last map[string]float64
 	if t.LastIndex > 1 {
 		first, last = t.Rounds[0].Metrics, t.Last.metrics(t.Last.MeasuredMS)

@@ -12,7 +12,7 @@ import (
 const mostExamples = 20
 
 // addExamples takes the later ones if `replace` is set.
-func (t *Tally) addExamples(examples map[string]string, replace bool) {
+func (t *Aggregator) addExamples(examples map[string]string, replace bool) {
 	for _, cause := range slices.Sorted(maps.Keys(examples)) {
 		if t.Examples == nil {
 			t.Examples = map[string]string{}

@@ -97,10 +97,10 @@ func TestASingleRoundIsNotComparedWithItself(t *testing.T) {
 
 func TestACutWindowIsNotDiluted(t *testing.T) {
 	config := step.Load{Tool: "builtin", Until: "chaos"}
-	cut := func(config step.Load, parts ...[]Sample) *Tally {
+	cut := func(config step.Load, parts ...[]Sample) *Aggregator {
 		whole, _ := fold(config, 28, parts...)
 		assert.Zero(t, whole.CutAt(config, whole.Start.Add(27500*time.Millisecond)), "the usual delay")
-		tally := &Tally{CutMS: whole.CutAt(config, whole.Start.Add(3800*time.Millisecond))}
+		tally := &Aggregator{CutMS: whole.CutAt(config, whole.Start.Add(3800*time.Millisecond))}
 		for _, part := range append(parts, []Sample{{Kind: End, From: 28_000, To: 28_000}}) {
 			for _, s := range part {
 				tally.Add(config, s)

@@ -78,7 +78,7 @@ type Sample struct {
 	Latency   *Histogram         `json:"latency,omitempty"`
 	LatencyMS map[string]float64 `json:"latency_ms,omitempty"`
 
-	Strain
+	Saturation
 }
 
 // Counts are the requests that ended.

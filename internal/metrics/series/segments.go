@@ -11,12 +11,12 @@ import (
 
 // Carried is what earlier attempts measured of a load that a retry goes on with.
 type Carried struct {
-	Window   Figures          `json:"window"`
+	Window   Stats            `json:"window"`
 	Segments []result.Segment `json:"segments"`
 }
 
 // Add takes one more attempt's part. Time that it left unmeasured is measured by the next.
-func (c *Carried) Add(attempt int, config step.Load, t Tally) {
+func (c *Carried) Add(attempt int, config step.Load, t Aggregator) {
 	if t.Window.MeasuredMS == 0 {
 		return
 	}
@@ -26,14 +26,14 @@ func (c *Carried) Add(attempt int, config step.Load, t Tally) {
 
 // Join gives the figures of all the segments, with t as the last. Rounds stay that one's,
 // since a change between two clusters is no decay.
-func (c Carried) Join(attempt int, config step.Load, t Tally) (Tally, []result.Segment) {
+func (c Carried) Join(attempt int, config step.Load, t Aggregator) (Aggregator, []result.Segment) {
 	segments := append(slices.Clone(c.Segments), t.segment(attempt, config, t.WindowMS(config)))
 	t.HorizonMS = config.Skip.Std().Milliseconds() + t.WindowMS(config) + c.Window.MeasuredMS
 	t.Window = t.Window.joined(c.Window)
 	return t, segments
 }
 
-func (t *Tally) segment(attempt int, config step.Load, durationMS int64) result.Segment {
+func (t *Aggregator) segment(attempt int, config step.Load, durationMS int64) result.Segment {
 	return result.Segment{
 		Attempt: attempt, StartedAt: t.Start.Add(config.Skip.Std()).UTC(), EndedAt: t.Start.Add(time.Duration(t.HorizonMS) * time.Millisecond).UTC(),
 		Metrics: t.Window.metrics(durationMS),
@@ -41,7 +41,7 @@ func (t *Tally) segment(attempt int, config step.Load, durationMS int64) result.
 }
 
 // joined changes neither.
-func (f Figures) joined(other Figures) Figures {
+func (f Stats) joined(other Stats) Stats {
 	if f.MeasuredMS == 0 {
 		f.BeganMS = other.BeganMS
 	}

@@ -19,7 +19,7 @@ func TestSegmentsJoinWithoutTheSecondsOfTheLoss(t *testing.T) {
 		}
 		return samples
 	}
-	fold := func(samples []Sample) (tally Tally) {
+	fold := func(samples []Sample) (tally Aggregator) {
 		for _, s := range samples {
 			tally.Add(config, s)
 		}

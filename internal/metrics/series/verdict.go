@@ -11,7 +11,7 @@ import (
 // Verdict gives the exit code and reason of a load that cannot pass, whatever
 // follows; otherwise 0. What was seen of the service comes before what was
 // missed, because an infrastructure error gets retried and then forgotten.
-func (t *Tally) Verdict(config step.Load) (code int, reason string) {
+func (t *Aggregator) Verdict(config step.Load) (code int, reason string) {
 	unmeasured := time.Duration(t.UnmeasuredMS(config)) * time.Millisecond
 	limit, limitKnown := t.unmeasuredLimit(config)
 
@@ -39,7 +39,7 @@ func (t *Tally) Verdict(config step.Load) (code int, reason string) {
 // unmeasuredLimit is by default a share of the window, so for an open-ended
 // load it is known only at the end. However short the window, three quarters of
 // it must be measured.
-func (t *Tally) unmeasuredLimit(config step.Load) (limit time.Duration, known bool) {
+func (t *Aggregator) unmeasuredLimit(config step.Load) (limit time.Duration, known bool) {
 	if config.MaxUnmeasured > 0 {
 		return config.MaxUnmeasured.Std(), true
 	}

@@ -19,8 +19,8 @@ const (
 // notableLagMS is the lag from which a generator counts as behind its plan.
 const notableLagMS = 10
 
-// Strain is what the built-in generator says about itself.
-type Strain struct {
+// Saturation is what the built-in generator says about itself.
+type Saturation struct {
 	// SaturatedMS is the time in which its threads had none to spare.
 	SaturatedMS int64 `json:"saturated_ms,omitempty"`
 	// Unsent counts the requests of an open loop that it gave up. They are not among the Counts.
@@ -29,20 +29,20 @@ type Strain struct {
 	Lag *Histogram `json:"lag,omitempty"`
 }
 
-func (s *Strain) add(later Strain) {
+func (s *Saturation) add(later Saturation) {
 	sum := s.SaturatedMS + later.SaturatedMS
 	s.addBeside(later)
 	s.SaturatedMS = sum
 }
 
-// addBeside takes another generator's strain over the same time.
-func (s *Strain) addBeside(other Strain) {
+// addBeside takes another generator's saturation over the same time.
+func (s *Saturation) addBeside(other Saturation) {
 	s.SaturatedMS = max(s.SaturatedMS, other.SaturatedMS)
 	s.Unsent += other.Unsent
 	s.Lag = s.Lag.merged(other.Lag)
 }
 
-func (f *Figures) addStrainMetrics(m map[string]float64) {
+func (f *Stats) addSaturationMetrics(m map[string]float64) {
 	m[saturatedMetric], m[unsentMetric], m[lagMetric] = seconds(min(f.SaturatedMS, f.MeasuredMS)), float64(f.Unsent), 0
 	if f.Lag == nil {
 		return
@@ -78,21 +78,21 @@ func Bottleneck(metrics map[string]float64) string {
 // Inconclusive ends the reason of a gate that the generator may have failed.
 const Inconclusive = ", but the load generator was the bottleneck, so this says nothing of the service"
 
-// AtBest gives steps with the best metrics that the service might have had under
+// UpperBound gives steps with the best metrics that the service might have had under
 // generators that kept up. A gate that fails on those too is the service's failure.
-func AtBest(steps []result.Step) []result.Step {
+func UpperBound(steps []result.Step) []result.Step {
 	best := slices.Clone(steps)
 	for i := range best {
-		best[i].Metrics = atBest(best[i].Metrics)
+		best[i].Metrics = upperBound(best[i].Metrics)
 	}
 	return best
 }
 
-// PerfAtBest gives the best value that a load's perf metric might have had, if it is one.
-func PerfAtBest(steps []result.Step, perfMetric string) (best float64, known bool) {
+// PerfUpperBound gives the best value that a load's perf metric might have had, if it is one.
+func PerfUpperBound(steps []result.Step, perfMetric string) (best float64, known bool) {
 	for _, s := range steps {
 		if name, ofStep := strings.CutPrefix(perfMetric, s.ID+"_"); ofStep && !known {
-			best, known = atBest(s.Metrics)[name].(float64)
+			best, known = upperBound(s.Metrics)[name].(float64)
 		}
 	}
 	return best, known
@@ -107,7 +107,7 @@ func Unsent(metric func(name string) float64) string {
 	return fmt.Sprintf("the load generator fell behind its plan and left %.0f of %.0f requests unsent: give it more threads or cores, or lower the rate", unsent, planned)
 }
 
-func atBest(metrics map[string]any) map[string]any {
+func upperBound(metrics map[string]any) map[string]any {
 	metric := func(name string) float64 {
 		value, _ := metrics[name].(float64)
 		return value

@@ -22,38 +22,24 @@ func dueEndFile(run machine.Run, stepID string) string {
 func (c *collector) cutBack(ctx context.Context, end checkpoint, lastChunk int) (checkpoint, error) {
 	var due time.Time
 	_, err := disk.ReadJSON(dueEndFile(c.run, c.stepID), &due)
-	cutMS := end.Tally.CutAt(c.config, due)
+	cutMS := end.Total.CutAt(c.config, due)
 	if err != nil || cutMS == 0 {
 		return end, err
 	}
 	point, from := end, lastChunk
-	for from > 0 && point.Tally.ReachedMS >= cutMS && err == nil {
+	for from > 0 && point.Total.ReachedMS >= cutMS && err == nil {
 		from--
-		point, err = c.readCheckpoint(ctx, from)
+		point, err = c.stored.checkpoint(ctx, from)
 	}
 	if err != nil {
 		return end, err
 	}
-	if point.Tally.CutMS = cutMS; end.Fleet != nil {
-		if point.Fleet == nil {
-			point.Fleet = &series.Fleet{}
-		}
-		point.Fleet.CutMS = cutMS
+	point.Total.CutMS = cutMS
+	if err := c.stored.eachSample(ctx, from+1, lastChunk, func(s series.Sample) { point.add(c.config, s) }); err != nil {
+		return end, err
 	}
-	for sample, err := range samplesOf(ctx, c.run.Store, c.run.Keys.Series(c.stepID), from+1, lastChunk) {
-		switch {
-		case err != nil:
-			return end, err
-		case point.Fleet != nil:
-			point.Fleet.Add(c.config, sample)
-		default:
-			point.Tally.Add(c.config, sample)
-		}
-	}
-	if point.Fleet != nil {
-		point.Tally = point.Fleet.Total()
-	}
-	beyond := text.Duration(time.Duration(end.Tally.HorizonMS-cutMS) * time.Millisecond)
+	point.sumNodes()
+	beyond := text.Duration(time.Duration(end.Total.HorizonMS-cutMS) * time.Millisecond)
 	point.note = fmt.Sprintf("the load went on for %s after %s had ended, which is left out", beyond, c.config.Until)
 	return point, nil
 }

@@ -1,9 +1,9 @@
 package series
 
-// Figures are the sums over a stretch of a load: the window, or a round.
-type Figures struct {
+// Stats are the sums over a stretch of a load: the window, or a round.
+type Stats struct {
 	Counts
-	Strain
+	Saturation
 	// MeasuredMS is the time that samples cover. Of that, UnconfirmedMS is covered
 	// by a probe while the tool's report is still to come.
 	MeasuredMS    int64 `json:"measured_ms"`
@@ -25,13 +25,13 @@ type Figures struct {
 }
 
 // add takes a sample of a stretch that began at `since`.
-func (f *Figures) add(s Sample, since int64) {
+func (f *Stats) add(s Sample, since int64) {
 	f.Counts.add(s.Counts)
 	if s.Kind == Slice {
 		f.addSlice(s)
 		return
 	}
-	f.Strain.add(s.Strain)
+	f.Saturation.add(s.Saturation)
 	if s.Drain {
 		f.Drained += s.good()
 	} else {
@@ -54,7 +54,7 @@ func (f *Figures) add(s Sample, since int64) {
 	}
 }
 
-func (f *Figures) addSlice(s Sample) {
+func (f *Stats) addSlice(s Sample) {
 	f.UnconfirmedMS = 0
 	if f.Slices++; f.Slices == 1 {
 		f.SliceLatencyMS = s.LatencyMS
@@ -67,7 +67,7 @@ func (f *Figures) addSlice(s Sample) {
 }
 
 // loseSlice forgets the time of a tool that died before it reported.
-func (f *Figures) loseSlice() {
+func (f *Stats) loseSlice() {
 	f.MeasuredMS -= f.UnconfirmedMS
 	f.UnconfirmedMS = 0
 }
@@ -75,7 +75,7 @@ func (f *Figures) loseSlice() {
 // throughput counts the good replies that came within a stretch, since those that drained
 // after it may be an overloaded service's queue. But for as long as its quickest reply
 // takes, no service can answer a load that has just begun; that time is not held against it.
-func (f *Figures) throughput(durationMS int64) float64 {
+func (f *Stats) throughput(durationMS int64) float64 {
 	all, within, duration := float64(f.good()), float64(f.good()-f.Drained), seconds(durationMS)
 	if f.Drained == 0 || f.Latency == nil {
 		return within / duration
@@ -88,7 +88,7 @@ func (f *Figures) throughput(durationMS int64) float64 {
 }
 
 // metrics leaves out what has no data, so that no gate on it can pass.
-func (f *Figures) metrics(durationMS int64) map[string]float64 {
+func (f *Stats) metrics(durationMS int64) map[string]float64 {
 	m := map[string]float64{"requests": float64(f.Requests), "failures": float64(f.Failures), "duration_s": seconds(durationMS)}
 	if durationMS <= 0 {
 		return m

@@ -31,7 +31,7 @@ func (g *gauge) read(now time.Duration, rec *recorder) {
 	worked := g.busy()
 	// The first reading, and one across a freeze, only start the next.
 	if passed <= frozenAfter {
-		rec.strained(g.readAt, now, float64(worked-g.worked)/float64(passed)/float64(g.threads))
+		rec.busy(g.readAt, now, float64(worked-g.worked)/float64(passed)/float64(g.threads))
 	}
 	g.readAt, g.worked = now, worked
 }
@@ -43,8 +43,8 @@ func processorTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// strained takes the share of a stretch of time for which the generator's threads were busy.
-func (r *recorder) strained(from, now time.Duration, share float64) {
+// busy takes the share of a stretch of time for which the generator's threads were busy.
+func (r *recorder) busy(from, now time.Duration, share float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.advance(now); share >= saturated {

@@ -24,8 +24,8 @@ func TestCollectorsAtOnceAgreeAndSendOneLoad(t *testing.T) {
 	var served atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served.Add(1) }))
 	defer server.Close()
-	a := activities{machine.Host{Home: home.Home{Dir: t.TempDir(), Cache: t.TempDir()}}}
-	root, err := a.host.Home.Workspaces()
+	host := machine.Host{Home: home.Home{Dir: t.TempDir(), Cache: t.TempDir()}}
+	root, err := host.Home.Workspaces()
 	require.NoError(t, err)
 	workspace := machine.NewWorkspace(root, "run", 1)
 	require.NoError(t, workspace.Create())
@@ -44,13 +44,13 @@ func TestCollectorsAtOnceAgreeAndSendOneLoad(t *testing.T) {
 		for i := range answers {
 			wg.Go(func() {
 				var err error
-				answers[i], err = a.collect(t.Context(), in)
+				answers[i], err = Collect(t.Context(), host, in)
 				assert.NoError(t, err)
 			})
 		}
 		wg.Wait()
 		require.False(t, t.Failed())
-		late, err := a.collect(t.Context(), in)
+		late, err := Collect(t.Context(), host, in)
 		require.NoError(t, err)
 		require.Equal(t, [3]protocol.Collected{late, late, late}, answers)
 	}
@@ -60,7 +60,7 @@ func TestCollectorsAtOnceAgreeAndSendOneLoad(t *testing.T) {
 
 	require.NoError(t, workspace.Remove(t.Context()))
 	in.StepID, in.Chunk = "late", 1
-	_, err = a.collect(t.Context(), in)
+	_, err = Collect(t.Context(), host, in)
 	code, _ := verdict.Of(err)
 	assert.Equal(t, result.ExitLost, code, "a start after the cleanup is refused")
 }

@@ -17,7 +17,7 @@ func TestAFleetAddsUpItsNodesAndMissesNone(t *testing.T) {
 		// A relay's successor may write a sample again.
 		return []Sample{{Kind: Begin, Source: node, Line: 1, From: beganMS}, second, second, {Kind: End, Source: node, Line: 3, From: 1000, To: 1000}}
 	}
-	fold := func(reports ...[]Sample) (f Fleet) {
+	fold := func(reports ...[]Sample) (f NodeAggregates) {
 		f.Add(config, Sample{Kind: Nodes, Nodes: []Node{{ID: "a", Name: "a"}, {ID: "b", Name: "b"}}})
 		for _, samples := range append(reports, []Sample{{Kind: Over, Final: true}}) {
 			for _, s := range samples {
@@ -32,7 +32,7 @@ func TestAFleetAddsUpItsNodesAndMissesNone(t *testing.T) {
 	metrics := total.Metrics(config)
 	assert.Equal(t, []float64{100, 100, 1}, []float64{metrics["requests"], metrics["throughput"], metrics["latency_p90_ms"]})
 	assert.InDelta(t, 1000, metrics["latency_p99_ms"], 1)
-	nodes, skew := whole.Figures(config)
+	nodes, skew := whole.Results(config)
 	assert.Equal(t, []float64{95, 5, 0.007}, []float64{nodes[0].Metrics["requests"], nodes[1].Metrics["requests"], skew})
 	code, _ := whole.Verdict(config)
 	assert.Zero(t, code)
@@ -45,7 +45,7 @@ func TestAFleetAddsUpItsNodesAndMissesNone(t *testing.T) {
 
 func TestAProbeDoesNotPassForItsTool(t *testing.T) {
 	config := step.Load{Tool: "wrk", Duration: step.Duration(time.Second)}
-	var tally Tally
+	var tally Aggregator
 	for _, s := range []Sample{{Kind: Second, To: 1000, Probe: true, Counts: Counts{Requests: 5}}, {Kind: Slice, To: 1000}, {Kind: End, From: 1000, To: 1000}} {
 		tally.Add(config, s)
 	}

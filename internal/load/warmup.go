@@ -1,4 +1,3 @@
-// Package load has the activities that send HTTP: checks, warm-ups and loads.
 package load
 
 import (
@@ -9,12 +8,10 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/load/nodeload"
-	"github.com/longhaul-tests/longhaul/internal/load/reply"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
-	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
@@ -22,79 +19,30 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Register adds the activities to a machine's worker.
-func Register(r machine.Registry, h machine.Host) {
-	a := activities{h}
-	machine.Register(r, protocol.Check, a.check)
-	machine.Register(r, protocol.WarmUp, a.warmUp)
-	machine.Register(r, protocol.CollectLoad, machine.Patient(a.collect))
-	machine.Register(r, protocol.StopLoad, a.stop)
-	machine.Register(r, protocol.AwaitLoads, a.awaitMeasuring)
-}
-
-type activities struct{ host machine.Host }
-
-// check sends one request. A second call sends it again.
-func (a activities) check(ctx context.Context, in protocol.Call[step.Check]) (step.Output, error) {
-	c := in.Config
-	what := c.Method + " " + string(c.URL)
-	request.Locate(&c.Request, in.Env)
-	rules, err := reply.NewRules(c.Method, c.Expect, c.Body)
-	if err != nil {
-		return step.Output{}, verdict.New(result.ExitInvalidInput, err.Error())
-	}
-	if c.Metrics {
-		rules.KeepWhole()
-	}
-	files := ""
-	if c.RequestBodyFile != "" {
-		run, err := a.host.Open(in.Env)
-		if err != nil {
-			return step.Output{}, err
-		}
-		files = run.Path("files")
-	}
-	sender, err := request.NewSender(c.Request, files, rules)
-	if err != nil {
-		return step.Output{}, err
-	}
-	body, err := sender.Send(ctx)
-	if err != nil {
-		return step.Output{}, step.Failed("%s failed: %v", what, err)
-	} else if !c.Metrics {
-		return step.Output{}, nil
-	}
-	out, err := outputjson.Parse("the reply to "+what, body)
-	if err != nil {
-		return out, outputjson.Verdict(err)
-	}
-	return out, nil
-}
-
-// warmUp sends the requests from a process of their own. A second call finds
+// WarmUp sends the requests from a process of their own. A second call finds
 // that, so none is sent twice.
-func (a activities) warmUp(ctx context.Context, in protocol.Call[step.WarmUp]) (step.Output, error) {
-	run, err := a.host.Open(in.Env)
+func WarmUp(ctx context.Context, host machine.Host, in protocol.Call[step.WarmUp]) error {
+	run, err := host.Open(in.Env)
 	if err != nil {
-		return step.Output{}, err
+		return err
 	}
 	if err := request.CheckSecrets(in.Config.Request); err != nil {
-		return step.Output{}, err
+		return err
 	}
 	if in.Config.On == "every_node" {
-		return step.Output{}, a.warmUpNodes(ctx, run, in.StepID, in.Config)
+		return warmUpNodes(ctx, host, run, in.StepID, in.Config)
 	}
 	request.Locate(&in.Config.Request, in.Env)
 	dir, err := run.StepDir(in.StepID)
 	if err != nil {
-		return step.Output{}, err
+		return err
 	}
 	if err := writeWarmUp(dir, in.Config, run.Path("files")); err != nil {
-		return step.Output{}, err
+		return err
 	}
 	process := run.Processes().Process("warm_up." + in.StepID)
 	if err := run.StartHelper(ctx, process, request.WarmUpHelper, dir); err != nil {
-		return step.Output{}, err
+		return err
 	}
 
 	var outcome request.Outcome
@@ -115,7 +63,7 @@ func (a activities) warmUp(ctx context.Context, in protocol.Call[step.WarmUp]) (
 	if err == nil && outcome.Failure != "" {
 		err = step.Failed("%s", outcome.Failure)
 	}
-	return step.Output{}, err
+	return err
 }
 
 // writeWarmUp fills the folder of the process that sends a warm-up.
@@ -134,14 +82,14 @@ func writeWarmUp(dir string, config step.WarmUp, files string) error {
 }
 
 // warmUpNodes has each node send all the requests. A second call finds the job.
-func (a activities) warmUpNodes(ctx context.Context, run machine.Run, stepID string, config step.WarmUp) error {
+func warmUpNodes(ctx context.Context, host machine.Host, run machine.Run, stepID string, config step.WarmUp) error {
 	job, err := rayjob.Open(run, stepID, stepID+".warm-up")
 	if err != nil {
 		return err
 	}
 	err = job.Define("nodes", nil, func(j *rayjob.Job) error {
 		sending := &nodeload.Sending{Helper: request.WarmUpHelper, JobFile: request.WarmUpConfig, Job: &config}
-		pinned, err := reexec.Pin(a.host.Home.Cache)
+		pinned, err := reexec.Pin(host.Home.Cache)
 		if err == nil {
 			err = sending.Place(ctx, j.Access, &config.Request, config.Spread)
 		}

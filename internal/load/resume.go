@@ -1,11 +1,8 @@
 package load
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"iter"
 	"path"
 	"slices"
 	"time"
@@ -28,14 +25,16 @@ func carriedFile(env step.Env, stepID string) string {
 
 // Resume gives what the attempts up to `before` have measured of a load, and its config
 // for the time that remains. Lost says that the end of the last one is not the service's doing.
-func Resume(ctx context.Context, s store.Store, runID string, before result.Step, config step.Load, lost bool) (series.Carried, step.Load, error) {
+func Resume(
+	ctx context.Context, s store.Store, runID string, before result.Step, config step.Load, lost bool,
+) (series.Carried, step.Load, error) {
 	var carried series.Carried
 	keys := store.AttemptOf(runID, before.Attempt)
 	if _, err := store.GetJSON(ctx, s, keys.Carried(before.ID), &carried); err != nil {
 		return carried, config, err
 	}
-	tally, err := tallyOf(ctx, s, keys.Series(before.ID), config, lost)
-	carried.Add(before.Attempt, config, tally)
+	total, err := chunks{s, keys.Series(before.ID)}.total(ctx, config, lost)
+	carried.Add(before.Attempt, config, total)
 	if _, planned := series.Planned(config); planned {
 		done := (time.Duration(carried.Window.MeasuredMS) * time.Millisecond).Truncate(time.Second)
 		config.Duration = max(config.Duration-step.Duration(done), config.Skip+step.Duration(time.Second))
@@ -48,58 +47,35 @@ func Carry(env step.Env, stepID string, carried series.Carried) error {
 	return disk.WriteJSON(carriedFile(env, stepID), carried)
 }
 
-func tallyOf(ctx context.Context, s store.Store, chunks store.Chunks, config step.Load, lost bool) (series.Tally, error) {
-	names, err := s.List(ctx, path.Dir(chunks.Key(1)))
+// total sums all that is stored or, with lost, what came before the loss.
+func (c chunks) total(ctx context.Context, config step.Load, lost bool) (series.Aggregator, error) {
+	names, err := c.store.List(ctx, path.Dir(c.Key(1)))
 	if err != nil {
-		return series.Tally{}, err
+		return series.Aggregator{}, err
 	}
 	last := 0
-	for slices.Contains(names, path.Base(chunks.Key(last+1))) {
+	for slices.Contains(names, path.Base(c.Key(last+1))) {
 		last++
 	}
 	from := last
 	if lost {
 		from = max(last-lossChunks, 0)
 	}
-	point, err := readCheckpoint(ctx, s, chunks, from)
+	point, err := c.checkpoint(ctx, from)
 	if err != nil {
-		return series.Tally{}, err
+		return series.Aggregator{}, err
 	}
 	var samples []series.Sample
-	for sample, err := range samplesOf(ctx, s, chunks, from+1, last) {
-		if err != nil {
-			return series.Tally{}, err
-		}
-		samples = append(samples, sample)
-	}
+	err = c.eachSample(ctx, from+1, last, func(s series.Sample) { samples = append(samples, s) })
 	for _, sample := range series.BeforeTheLoss(samples) {
-		point.Tally.Add(config, sample)
+		point.Total.Add(config, sample)
 	}
-	return point.Tally, nil
-}
-
-// samplesOf reads the chunks from first to last. It ends after an error.
-func samplesOf(ctx context.Context, s store.Store, chunks store.Chunks, first, last int) iter.Seq2[series.Sample, error] {
-	return func(yield func(series.Sample, error) bool) {
-		for chunk := first; chunk <= last; chunk++ {
-			content, err := s.Get(ctx, chunks.Key(chunk))
-			if err != nil {
-				yield(series.Sample{}, err)
-				return
-			}
-			for line := range bytes.Lines(content) {
-				var sample series.Sample
-				if json.Unmarshal(line, &sample) == nil && sample.Kind != checkpointKind && !yield(sample, nil) {
-					return
-				}
-			}
-		}
-	}
+	return point.Total, err
 }
 
 // joinSegments replaces the figures of a load that went on after a retry by those of all
 // its segments. These are no basis for comparing releases.
-func joinSegments(run machine.Run, stepID string, config step.Load, own series.Tally, out *step.Output) error {
+func joinSegments(run machine.Run, stepID string, config step.Load, own series.Aggregator, out *step.Output) error {
 	var carried series.Carried
 	if found, err := disk.ReadJSON(carriedFile(run.Env, stepID), &carried); !found {
 		return err

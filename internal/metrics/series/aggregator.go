@@ -12,14 +12,14 @@ import (
 // keptRounds bounds the rounds that travel through workflow histories.
 const keptRounds = 25
 
-// Tally folds samples into the figures of a load. It survives a trip through
+// Aggregator folds samples into the figures of a load. It survives a trip through
 // JSON, so folding can stop and go on anywhere. The zero value is ready.
-type Tally struct {
+type Aggregator struct {
 	Start time.Time `json:"start"`
 	// HorizonMS is how far the window has come.
-	HorizonMS int64   `json:"horizon_ms"`
-	Ended     bool    `json:"ended,omitempty"`
-	Window    Figures `json:"window"`
+	HorizonMS int64 `json:"horizon_ms"`
+	Ended     bool  `json:"ended,omitempty"`
+	Window    Stats `json:"window"`
 	// LongestWaitMS is like the window's outage, but counts the skipped start too.
 	LongestWaitMS int64 `json:"longest_wait_ms"`
 	// ReachedMS is how far the samples have come, with the drain.
@@ -35,19 +35,19 @@ type Tally struct {
 	Fatal string `json:"fatal,omitempty"`
 
 	// Round is the open round, and RoundIndex its number from 0.
-	Round      Figures `json:"round"`
-	RoundIndex int64   `json:"round_index"`
+	Round      Stats `json:"round"`
+	RoundIndex int64 `json:"round_index"`
 	// Rounds holds the first round that ended, and the latest ones.
 	Rounds []result.Round `json:"rounds,omitempty"`
 	// Last is the last round, which began as the one with LastIndex.
-	Last      Figures `json:"last,omitzero"`
-	LastIndex int     `json:"last_index,omitempty"`
+	Last      Stats `json:"last,omitzero"`
+	LastIndex int   `json:"last_index,omitempty"`
 	// Parts are kept until there are two rounds to compare.
 	Parts Parts `json:"parts,omitzero"`
 }
 
 // Add folds in the next sample, and returns the rounds that it ended.
-func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
+func (t *Aggregator) Add(config step.Load, s Sample) (ended []result.Round) {
 	t.Fatal = cmp.Or(t.Fatal, s.Fatal)
 	s, counts := t.beforeTheCut(config, s)
 	if !counts {
@@ -59,7 +59,7 @@ func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 		if t.Round.MeasuredMS > 0 {
 			ended = append(ended, t.endRound(roundStart(), length))
 		}
-		t.Round = Figures{}
+		t.Round = Stats{}
 		t.RoundIndex++
 	}
 	if !s.Drain {
@@ -102,14 +102,14 @@ func (t *Tally) Add(config step.Load, s Sample) (ended []result.Round) {
 }
 
 // counted gives the requests that the samples of seconds have: beside a tool, as many as the probe's.
-func (t *Tally) counted() Counts {
+func (t *Aggregator) counted() Counts {
 	if t.Window.Slices == 0 {
 		return t.Window.Counts
 	}
 	return Counts{Requests: t.Window.ProbeRequests, Failures: t.Window.ProbeFailures}
 }
 
-func (t *Tally) loseSlice() {
+func (t *Aggregator) loseSlice() {
 	t.Window.loseSlice()
 	t.Round.loseSlice()
 	t.Parts.Open.loseSlice()
@@ -117,7 +117,7 @@ func (t *Tally) loseSlice() {
 
 // endRound gives rates over the time that was measured: a gap that is within
 // max_unmeasured must not look like decay.
-func (t *Tally) endRound(startMS, length int64) result.Round {
+func (t *Aggregator) endRound(startMS, length int64) result.Round {
 	round := result.Round{
 		Index:     1,
 		StartedAt: t.Start.Add(time.Duration(startMS) * time.Millisecond).UTC(),
@@ -131,7 +131,7 @@ func (t *Tally) endRound(startMS, length int64) result.Round {
 	}
 	// A stub of a round is too noisy to stand alone, so it extends the one before.
 	if t.Round.MeasuredMS >= length/2 || t.LastIndex == 0 {
-		t.Last, t.LastIndex = Figures{}, round.Index
+		t.Last, t.LastIndex = Stats{}, round.Index
 	}
 	if t.Last = t.Last.joined(t.Round); t.LastIndex > 1 {
 		t.Parts = Parts{}
@@ -140,17 +140,17 @@ func (t *Tally) endRound(startMS, length int64) result.Round {
 }
 
 // WindowMS is the length of the window so far.
-func (t *Tally) WindowMS(config step.Load) int64 {
+func (t *Aggregator) WindowMS(config step.Load) int64 {
 	return max(t.HorizonMS-config.Skip.Std().Milliseconds(), 0)
 }
 
 // UnmeasuredMS is the time in the window with no generator running.
-func (t *Tally) UnmeasuredMS(config step.Load) int64 {
+func (t *Aggregator) UnmeasuredMS(config step.Load) int64 {
 	return max(t.WindowMS(config)-t.Window.MeasuredMS, 0)
 }
 
 // Metrics gives the load metrics so far.
-func (t *Tally) Metrics(config step.Load) map[string]float64 {
+func (t *Aggregator) Metrics(config step.Load) map[string]float64 {
 	m := t.Window.metrics(t.WindowMS(config))
 	m["unmeasured_s"] = seconds(t.UnmeasuredMS(config))
 	if Probed(config) {
@@ -160,7 +160,7 @@ func (t *Tally) Metrics(config step.Load) map[string]float64 {
 		m["first_try_availability"] = (requests - float64(t.Window.FirstTryFailures)) / requests
 	}
 	if config.Tool == "builtin" && t.Window.Requests > 0 {
-		t.Window.addStrainMetrics(m)
+		t.Window.addSaturationMetrics(m)
 	}
 	if len(t.Rounds) > 0 {
 		m["rounds"] = float64(t.Rounds[len(t.Rounds)-1].Index)
@@ -173,4 +173,4 @@ func (t *Tally) Metrics(config step.Load) map[string]float64 {
 }
 
 // CommonestError is that of the window, to follow a reason.
-func (t *Tally) CommonestError() string { return CommonestError(t.Window.Errors, t.Examples) }
+func (t *Aggregator) CommonestError() string { return CommonestError(t.Window.Errors, t.Examples) }

@@ -16,21 +16,21 @@ type Node struct {
 	Name string `json:"name"`
 }
 
-// Fleet folds the samples of a load from several nodes, each into a Tally of its own.
+// NodeAggregates folds the samples of a load from several nodes, each into an Aggregator of its own.
 // Like that, it survives a trip through JSON.
-type Fleet struct {
-	Members []Member `json:"members,omitempty"`
+type NodeAggregates struct {
+	Members []NodeAggregate `json:"members,omitempty"`
 	// Over says that no sample follows, and Aborted that the job was stopped before its load began.
 	Over    bool `json:"over,omitempty"`
 	Aborted bool `json:"aborted,omitempty"`
-	// CutMS is that of each member's Tally.
+	// CutMS is that of each member's Aggregator.
 	CutMS int64 `json:"cut_ms,omitempty"`
 }
 
-// Member is a node's figures.
-type Member struct {
+// NodeAggregate is a node's figures.
+type NodeAggregate struct {
 	Node
-	Tally Tally `json:"tally"`
+	Aggregator Aggregator `json:"tally"`
 	// Line is that of its last sample, and BeganMS how long after the common start it began.
 	Line    int   `json:"line"`
 	BeganMS int64 `json:"began_ms"`
@@ -39,20 +39,20 @@ type Member struct {
 }
 
 // Add folds in a sample, and says whether it was new.
-func (f *Fleet) Add(config step.Load, s Sample) bool {
-	i := slices.IndexFunc(f.Members, func(m Member) bool { return m.ID == s.Source })
+func (f *NodeAggregates) Add(config step.Load, s Sample) bool {
+	i := slices.IndexFunc(f.Members, func(m NodeAggregate) bool { return m.ID == s.Source })
 	switch {
 	case s.Kind == Nodes && f.Members == nil:
 		for _, node := range s.Nodes {
-			f.Members = append(f.Members, Member{Node: node})
+			f.Members = append(f.Members, NodeAggregate{Node: node})
 		}
 	case s.Kind == Over:
 		f.Over, f.Aborted = true, !s.Final
 	case i < 0 || f.Members[i].Killed:
 		return false
 	case s.Kind == Lost:
-		if member := &f.Members[i]; !member.Tally.Ended {
-			member.Killed, member.Tally.Fatal = s.Fatal == "", cmp.Or(member.Tally.Fatal, s.Fatal)
+		if member := &f.Members[i]; !member.Aggregator.Ended {
+			member.Killed, member.Aggregator.Fatal = s.Fatal == "", cmp.Or(member.Aggregator.Fatal, s.Fatal)
 		}
 	case s.Line <= f.Members[i].Line:
 		return false
@@ -61,31 +61,31 @@ func (f *Fleet) Add(config step.Load, s Sample) bool {
 		if member.Line = s.Line; s.Kind == Begin {
 			member.BeganMS = s.From
 		}
-		member.Tally.CutMS = f.CutMS
-		member.Tally.Add(config, s)
+		member.Aggregator.CutMS = f.CutMS
+		member.Aggregator.Add(config, s)
 	}
 	f.keepTimeForTheKilled()
 	return true
 }
 
 // keepTimeForTheKilled lets the window of a killed sender go on with the others'.
-func (f *Fleet) keepTimeForTheKilled() {
+func (f *NodeAggregates) keepTimeForTheKilled() {
 	var horizonMS int64
 	for i := range f.Members {
-		horizonMS = max(horizonMS, f.Members[i].Tally.HorizonMS)
+		horizonMS = max(horizonMS, f.Members[i].Aggregator.HorizonMS)
 	}
 	for i := range f.Members {
 		if member := &f.Members[i]; member.Killed {
-			member.Tally.HorizonMS, member.Tally.Ended = horizonMS, f.Over
+			member.Aggregator.HorizonMS, member.Aggregator.Ended = horizonMS, f.Over
 		}
 	}
 }
 
 // Total adds up the requests. Its outage and saturation are the worst node's, and its measured time the least.
-func (f *Fleet) Total() Tally {
-	total := Tally{Ended: f.Over}
+func (f *NodeAggregates) Total() Aggregator {
+	total := Aggregator{Ended: f.Over}
 	for i, member := range f.Members {
-		t, sum := member.Tally, &total.Window
+		t, sum := member.Aggregator, &total.Window
 		if total.Start.IsZero() {
 			total.Start = t.Start
 		}
@@ -103,23 +103,23 @@ func (f *Fleet) Total() Tally {
 			sum.addSlice(Sample{LatencyMS: t.Window.SliceLatencyMS})
 		}
 		sum.Latency = sum.Latency.merged(t.Window.Latency)
-		sum.addBeside(t.Window.Strain)
+		sum.addBeside(t.Window.Saturation)
 	}
 	return total
 }
 
 // Verdict fails the load for any one node, so that a node which did not do its part
 // never just lowers the total. What was seen of the service comes first.
-func (f *Fleet) Verdict(config step.Load) (code int, reason string) {
-	allKilled := !slices.ContainsFunc(f.Members, func(m Member) bool { return !m.Killed })
+func (f *NodeAggregates) Verdict(config step.Load) (code int, reason string) {
+	allKilled := !slices.ContainsFunc(f.Members, func(m NodeAggregate) bool { return !m.Killed })
 	for _, member := range f.Members {
-		own, why := member.Tally.Verdict(config)
+		own, why := member.Aggregator.Verdict(config)
 		switch {
 		case member.Killed && own == result.ExitUnmeasured:
 			why = "a kill took the sender: " + why
 		case allKilled && own == 0:
 			own, why = result.ExitUnmeasured, "a kill took the sender, and no other was left"
-		case own != 0 || !f.Over || member.Tally.Ended:
+		case own != 0 || !f.Over || member.Aggregator.Ended:
 		case f.Aborted && member.Line == 0:
 			own, why = result.ExitUnmeasured, "it ended before anything was sent"
 		default:
@@ -132,11 +132,11 @@ func (f *Fleet) Verdict(config step.Load) (code int, reason string) {
 	return code, reason
 }
 
-// Figures gives each node's, and the time between the first one's start and the last one's.
-func (f *Fleet) Figures(config step.Load) (nodes []result.Node, skewS float64) {
+// Results gives the figures of each node, and the time between the first one's start and the last one's.
+func (f *NodeAggregates) Results(config step.Load) (nodes []result.Node, skewS float64) {
 	var began []int64
 	for _, member := range f.Members {
-		nodes = append(nodes, result.Node{ID: member.ID, IP: member.IP, Metrics: member.Tally.Metrics(config), Errors: member.Tally.Window.Errors})
+		nodes = append(nodes, result.Node{ID: member.ID, IP: member.IP, Metrics: member.Aggregator.Metrics(config), Errors: member.Aggregator.Window.Errors})
 		began = append(began, member.BeganMS)
 	}
 	if len(began) == 0 {

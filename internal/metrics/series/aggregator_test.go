@@ -42,8 +42,8 @@ func slice(from, to, requests int64, final bool) []Sample {
 
 var begin = []Sample{{Kind: Begin}}
 
-func fold(config step.Load, endAt int64, parts ...[]Sample) (tally *Tally, rounds []result.Round) {
-	tally = &Tally{}
+func fold(config step.Load, endAt int64, parts ...[]Sample) (tally *Aggregator, rounds []result.Round) {
+	tally = &Aggregator{}
 	for _, part := range append(parts, []Sample{{Kind: End, From: endAt * 1000, To: endAt * 1000}}) {
 		for _, s := range part {
 			rounds = append(rounds, tally.Add(config, s)...)
@@ -142,7 +142,7 @@ func TestFoldingCanStopAnywhereAndLosesNothing(t *testing.T) {
 		whole, rounds := fold(config, at, samples)
 
 		cut := rapid.IntRange(0, len(samples)).Draw(t, "cut")
-		var before, after Tally
+		var before, after Aggregator
 		for _, s := range samples[:cut] {
 			before.Add(config, s)
 		}

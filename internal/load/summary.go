@@ -14,12 +14,12 @@ import (
 
 func (c *collector) showLive(ctx context.Context) {
 	if len(c.recent) == 0 {
-		if c.Tally.Start.IsZero() {
+		if c.Total.Start.IsZero() {
 			machine.Show(ctx, protocol.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
 		}
 		return
 	}
-	live := &protocol.LiveLoad{ElapsedS: float64(c.Tally.HorizonMS) / 1000, Requests: c.Tally.Window.Requests, Failures: c.Tally.Window.Failures}
+	live := &protocol.LiveLoad{ElapsedS: float64(c.Total.HorizonMS) / 1000, Requests: c.Total.Window.Requests, Failures: c.Total.Window.Failures}
 	if planned, ok := series.Planned(c.config); ok {
 		live.PlannedS = planned.Seconds()
 	}
@@ -30,33 +30,33 @@ func (c *collector) showLive(ctx context.Context) {
 		requests, ms, live.Probe = requests+s.Requests, ms+s.To-s.From, s.Probe
 	}
 	live.Rate, live.P99MS = float64(requests)*1000/float64(max(ms, 1)), latency.PercentileMS(99)
-	if c.Fleet != nil {
-		live.Rate *= float64(len(c.Fleet.Members))
+	if c.Nodes != nil {
+		live.Rate *= float64(len(c.Nodes.Members))
 	}
 	machine.Show(ctx, protocol.Live{Load: live})
 }
 
 func summarize(stepID string, config step.Load, point checkpoint) protocol.Collected {
-	tally := &point.Tally
-	collected := protocol.Collected{Ended: tally.Ended, Output: step.Output{
-		Metrics: map[string]any{}, Errors: tally.Window.Errors, ErrorExamples: map[string]string{}, Rounds: tally.Rounds,
+	total := &point.Total
+	collected := protocol.Collected{Ended: total.Ended, Output: step.Output{
+		Metrics: map[string]any{}, Errors: total.Window.Errors, ErrorExamples: map[string]string{}, Rounds: total.Rounds,
 	}}
-	for cause := range tally.Window.Errors {
-		if example, ok := tally.Examples[cause]; ok {
+	for cause := range total.Window.Errors {
+		if example, ok := total.Examples[cause]; ok {
 			collected.Output.ErrorExamples[cause] = example
 		}
 	}
-	if tally.Ended {
-		collected.Output.EndedAt = tally.Start.Add(time.Duration(tally.ReachedMS) * time.Millisecond)
+	if total.Ended {
+		collected.Output.EndedAt = total.Start.Add(time.Duration(total.ReachedMS) * time.Millisecond)
 	}
 	collected.Code, collected.Reason = point.verdict(config)
 	planned, isPlanned := series.Planned(config)
-	collected.Complete = tally.Ended && isPlanned && tally.HorizonMS >= planned.Milliseconds()
+	collected.Complete = total.Ended && isPlanned && total.HorizonMS >= planned.Milliseconds()
 
-	metrics := tally.Metrics(config)
+	metrics := total.Metrics(config)
 	collected.Output.Note = joinNotes(point.note, series.Bottleneck(metrics))
-	if point.Fleet != nil {
-		collected.Output.Nodes, metrics["start_skew_s"] = point.Fleet.Figures(config)
+	if point.Nodes != nil {
+		collected.Output.Nodes, metrics["start_skew_s"] = point.Nodes.Results(config)
 		metrics["nodes"] = float64(len(collected.Output.Nodes))
 	}
 	for name, value := range metrics {
