@@ -22,7 +22,7 @@ import (
 // Register adds the activities to a machine's worker.
 func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
-	machine.Register(r, protocol.RunCommand, machine.Patient(a.run))
+	machine.Register(r, protocol.RunCommand, machine.RetryStore(a.run))
 	machine.Register(r, protocol.StopCommand, a.stop)
 }
 
@@ -73,7 +73,7 @@ func (a activities) run(ctx context.Context, in protocol.Call[step.Command]) (st
 // judge says who is to blame for a command's end, given its log and the reading of its output.
 func judge(state proc.State, log string, timeout step.Duration, readErr error) error {
 	exit := state.Exit
-	if err := machine.Vanished("the command", state); err != nil {
+	if err := machine.LostError("the command", state); err != nil {
 		return err
 	}
 	switch {

@@ -14,11 +14,11 @@ import (
 
 // Register adds the activities to the worker of the shared queue, and to the machine's.
 func Register(shared, own machine.Registry, _ machine.Host, kinds *step.Registry) {
-	machine.Register(own, protocol.JudgeRegression, machine.Patient(judge))
+	machine.Register(own, protocol.JudgeRegression, machine.RetryStore(judge))
 	machine.Register(shared, protocol.PlanBisect, bisector{kinds}.plan)
 	machine.Register(shared, protocol.NextProbe, func(_ context.Context, in protocol.Search) (protocol.Probe, error) { return bisect.Next(in), nil })
-	machine.Register(own, protocol.StoredTrials, machine.Patient(bisector{kinds}.stored))
-	machine.Register(own, protocol.ReadTrial, machine.Patient(read))
+	machine.Register(own, protocol.StoredTrials, machine.RetryStore(bisector{kinds}.stored))
+	machine.Register(own, protocol.ReadTrial, machine.RetryStore(read))
 }
 
 // judge only reads, so it is safe to run twice.

@@ -116,7 +116,7 @@ func (s site) unreachable(ctx context.Context, err error) bool {
 
 func (s site) removeKinds(ctx context.Context, kinds []kube.Kind) error {
 	began := time.Now()
-	return kube.Until(ctx, "remove them", kube.Patience, func() (bool, error) {
+	return kube.Until(ctx, "remove them", func() (bool, error) {
 		var left []unstructured.Unstructured
 		for _, kind := range kinds {
 			objects, err := s.Remove(ctx, kind, s.Run.Selector(""), nil)

@@ -16,7 +16,7 @@ import (
 )
 
 func (s site) startGateway(ctx context.Context) (protocol.ClusterInfo, error) {
-	if _, err := disk.Settle(s.folder.Token(), rand.Text()); err != nil {
+	if _, err := disk.WriteOnce(s.folder.Token(), rand.Text()); err != nil {
 		return protocol.ClusterInfo{}, err
 	}
 	if err := s.run.StartHelper(ctx, s.gateway(), kuberay.GatewayHelper, string(s.folder)); err != nil {
@@ -59,7 +59,7 @@ func (s site) keepGateway(ctx context.Context) error {
 	if err != nil || state.Phase == proc.NotStarted || state.Phase == proc.Running || state.Exit.Stopped {
 		return err
 	}
-	if err := machine.Vanished(what, state); err != nil {
+	if err := machine.LostError(what, state); err != nil {
 		return err
 	}
 	return verdict.Newf(result.ExitLost, "%s %s: %s", what, state.Exit, disk.LastLine(latest.Output()))

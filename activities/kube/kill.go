@@ -102,7 +102,7 @@ func (s site) strike(ctx context.Context, kill protocol.Kill) (at time.Time, mis
 			return at, miss, err
 		}
 	}
-	err = kube.Persist(ctx, "delete the pod "+kill.Victim.Name, kube.Patience, func() error {
+	err = kube.Retry(ctx, "delete the pod "+kill.Victim.Name, func() error {
 		if sent {
 			if err := look(); err != nil || !stands {
 				return err

@@ -22,8 +22,8 @@ func Register(r machine.Registry, h machine.Host) {
 	machine.Register(r, protocol.WatchKubeRay, a.watchCluster)
 	machine.Register(r, protocol.CleanUpKubernetes, a.cleanUp)
 	machine.Register(r, protocol.PickVictim, a.pickVictim)
-	machine.Register(r, protocol.DeleteVictim, machine.Patient(a.deleteVictim))
-	machine.Register(r, protocol.AwaitRecovery, machine.Patient(a.awaitRecovery))
+	machine.Register(r, protocol.DeleteVictim, machine.RetryStore(a.deleteVictim))
+	machine.Register(r, protocol.AwaitRecovery, machine.RetryStore(a.awaitRecovery))
 }
 
 type activities struct{ host machine.Host }

@@ -37,7 +37,7 @@ func (a activities) prepare(ctx context.Context, in protocol.KubernetesInput) (m
 	}
 	environment := map[string]string{"kubernetes_server": s.Pin.Server, "kubernetes_namespace": s.Pin.Namespace, "kubernetes_name": s.Pin.Name}
 	show(ctx, "reaching Kubernetes at "+s.Pin.Server)
-	err = kube.Persist(ctx, "reach Kubernetes at "+s.Pin.Server, firstContact, func() error {
+	err = kube.RetryFor(ctx, "reach Kubernetes at "+s.Pin.Server, firstContact, func() error {
 		version, err := s.ServerVersion(ctx)
 		if err == nil {
 			environment["kubernetes_version"] = version.GitVersion

@@ -40,7 +40,7 @@ func (s site) startTiming(ctx context.Context, kill protocol.Kill) error {
 	}
 	job := kuberay.RecoveryJob{Folder: s.folder, Kill: kill}
 	if kill.Victim.Part == kuberay.Redis {
-		err := kube.Persist(ctx, "read the pod "+kill.Victim.Name, kube.Patience, func() error {
+		err := kube.Retry(ctx, "read the pod "+kill.Victim.Name, func() error {
 			pod, err := s.Core.Pods(kill.Victim.Namespace).Get(ctx, kill.Victim.Name, metav1.GetOptions{})
 			if err == nil {
 				job.Replacement = kuberay.Replacement(*pod)

@@ -54,7 +54,7 @@ func (a activities) startCluster(ctx context.Context, in protocol.KubernetesInpu
 		}
 	}
 	start.askedAt = time.Now()
-	if err := kube.Until(ctx, "watch the cluster start", kube.Patience, func() (bool, error) { return start.look(ctx) }); err != nil {
+	if err := kube.Until(ctx, "watch the cluster start", func() (bool, error) { return start.look(ctx) }); err != nil {
 		return protocol.ClusterInfo{}, err
 	}
 	info, err := s.startGateway(ctx)
@@ -99,7 +99,7 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 	var wanted int64
 	for _, object := range objects {
 		wanted += podsOf(object)
-		err := kube.Persist(ctx, "create the "+object.GetKind()+" "+object.GetName(), kube.Patience, func() error {
+		err := kube.Retry(ctx, "create the "+object.GetKind()+" "+object.GetName(), func() error {
 			kind, err := s.KindOf(object.GetAPIVersion(), object.GetKind())
 			if err == nil && kind.Global {
 				return verdict.Newf(result.ExitInvalidInput, "the manifest's %s %s has no namespace, so a run cannot own it: create it beforehand", object.GetKind(), object.GetName())
@@ -117,7 +117,7 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 			return err
 		}
 	}
-	return kube.Until(ctx, "wait for the pods beside Ray", kube.Patience, func() (bool, error) {
+	return kube.Until(ctx, "wait for the pods beside Ray", func() (bool, error) {
 		pods, err := s.OwnPods(ctx, "")
 		started := kube.Keep(pods, func(pod corev1.Pod) bool { return kube.Running(pod) || pod.Status.Phase == corev1.PodSucceeded })
 		if err != nil || int64(len(started)) >= wanted {

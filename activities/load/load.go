@@ -20,7 +20,7 @@ func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
 	machine.Register(r, protocol.Check, a.check)
 	machine.Register(r, protocol.WarmUp, a.warmUp)
-	machine.Register(r, protocol.CollectLoad, machine.Patient(a.collect))
+	machine.Register(r, protocol.CollectLoad, machine.RetryStore(a.collect))
 	machine.Register(r, protocol.StopLoad, a.stop)
 	machine.Register(r, protocol.AwaitLoads, a.awaitMeasuring)
 }

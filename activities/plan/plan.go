@@ -103,7 +103,7 @@ func (r resolver) begin(ctx context.Context, req protocol.Request, plan protocol
 	if !found && err == nil {
 		if err = a.claim(ctx, past); err == nil {
 			// The store has just answered, so a short outage is waited out.
-			stored, err = machine.Outlast(a.propose, time.Minute)(ctx, protocol.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
+			stored, err = machine.RetryStoreFor(a.propose, time.Minute)(ctx, protocol.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
 		}
 	}
 	// Another call may have been first, of this run or of another.

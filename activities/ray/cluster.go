@@ -81,14 +81,14 @@ func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, 
 	}
 	// The name is recorded first, so the cleanup knows of the folder before it exists.
 	// Ray adds up to 68 bytes for a socket, whose path may have 107.
-	temp, err := disk.Settle(c.ShortTemp(), "/tmp/longhaul-"+strings.ToLower(rand.Text()[:16]))
+	temp, err := disk.WriteOnce(c.ShortTemp(), "/tmp/longhaul-"+strings.ToLower(rand.Text()[:16]))
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(disk.Mkdir(temp), disk.Mkdir(c.file("")), disk.Mkdir(c.file("home"))); err != nil {
 		return err
 	}
-	if _, err := disk.Settle(c.LocalToken(), rand.Text()); err != nil {
+	if _, err := disk.WriteOnce(c.LocalToken(), rand.Text()); err != nil {
 		return err
 	}
 	shared := sharedEnv(python, temp, c.LocalToken())
@@ -152,7 +152,7 @@ func (c localCluster) death() error {
 		Infra  bool   `json:"infra"`
 	}
 	failed, err := disk.ReadJSON(c.file(failureFile), &failure)
-	vanished := machine.Vanished("the cluster", state)
+	vanished := machine.LostError("the cluster", state)
 	switch exit := state.Exit; {
 	case err != nil || !failed && exit.Stopped:
 		return err

@@ -29,9 +29,9 @@ func Register(r machine.Registry, h machine.Host) {
 	machine.Register(r, protocol.Attach, a.attach)
 	machine.Register(r, protocol.Leave, a.leave)
 	machine.Register(r, protocol.Scale, a.scale)
-	machine.Register(r, protocol.RunActors, machine.Patient(a.runActors))
+	machine.Register(r, protocol.RunActors, machine.RetryStore(a.runActors))
 	machine.Register(r, protocol.CoolDown, a.coolDown)
-	machine.Register(r, protocol.FollowJob, machine.Patient(a.followJob))
+	machine.Register(r, protocol.FollowJob, machine.RetryStore(a.followJob))
 	machine.Register(r, protocol.StopJob, a.stopJob)
 }
 

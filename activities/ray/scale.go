@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/cluster/scale"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 )
 
@@ -33,7 +34,7 @@ func (a activities) scale(ctx context.Context, in protocol.Call[protocol.ScaleGo
 	climb, heardAt := scale.Climb{Goal: in.Config, Cluster: cluster}, time.Now()
 	waited, err := await(ctx, func() (waited protocol.Waited, err error) {
 		have, err := scale.Measure(ctx, client)
-		if err != nil && time.Since(heardAt) > rayjob.Patience {
+		if err != nil && time.Since(heardAt) > timeout.Dashboard {
 			return waited, access.Unanswered(err)
 		} else if err == nil {
 			heardAt = time.Now()

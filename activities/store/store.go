@@ -26,11 +26,11 @@ const (
 func atTheEnd[In, Out any](env step.Env, run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
 	var patience step.Duration
 	if err := patience.UnmarshalText([]byte(os.Getenv("LONGHAUL_STORE_PATIENCE"))); err == nil {
-		return machine.Outlast(run, min(patience.Std(), protocol.LongestStoreWait))
+		return machine.RetryStoreFor(run, min(patience.Std(), protocol.LongestStoreWait))
 	} else if store.IsURL(env.Results) {
-		return machine.Outlast(run, bucketPatience)
+		return machine.RetryStoreFor(run, bucketPatience)
 	}
-	return machine.Outlast(run, folderPatience)
+	return machine.RetryStoreFor(run, folderPatience)
 }
 
 // Register adds the activities. A folder is tied to its machine, and so is what waits for S3.

@@ -40,7 +40,7 @@ func (m activities) examineBackground(ctx context.Context, w machine.Workspace, 
 		return end
 	}
 	for _, b := range backgrounds(ctx, w) {
-		code, reason := verdict.Of(machine.Vanished("what "+b.stepID+" had left running", b.State))
+		code, reason := verdict.Of(machine.LostError("what "+b.stepID+" had left running", b.State))
 		end = end.And(protocol.ClusterEnd{Code: code, Reason: reason})
 	}
 	if end.Code != 0 {

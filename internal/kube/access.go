@@ -32,7 +32,7 @@ func (c *Client) CheckAccess(ctx context.Context, needs []Need) error {
 		var verbs []string
 		for asked.Verb = range strings.FieldsSeq(need.Verbs) {
 			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &asked}}
-			err := Persist(ctx, "ask Kubernetes for the run's permissions", Patience, func() error {
+			err := Retry(ctx, "ask Kubernetes for the run's permissions", func() error {
 				var answer authorizationv1.SelfSubjectAccessReview
 				err := client.Post().Resource("selfsubjectaccessreviews").Body(review).Do(ctx).Into(&answer)
 				if err == nil && !answer.Status.Allowed {

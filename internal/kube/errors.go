@@ -7,13 +7,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// Patience is how long Kubernetes may fail a call that the run cannot do without.
-const Patience = 5 * time.Minute
 
 // Refused says whether err is an answer that asking again will not change.
 func Refused(err error) bool {
@@ -21,45 +19,43 @@ func Refused(err error) bool {
 		apierrors.IsAlreadyExists(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
-// Persist repeats a call through lost connections and server errors. Its error is
+// Retry repeats a call through lost connections and server errors. Its error is
 // the infrastructure's, and says what could not be done.
-func Persist(ctx context.Context, what string, patience time.Duration, call func() error) error {
-	return Until(ctx, what, patience, func() (bool, error) { return true, call() })
+func Retry(ctx context.Context, what string, call func() error) error {
+	return RetryFor(ctx, what, timeout.Kubernetes, call)
 }
 
-// Until looks twice a second until look says yes. Calls may fail for as long as
-// patience in a row.
-func Until(ctx context.Context, what string, patience time.Duration, look func() (bool, error)) error {
-	var failingSince time.Time
-	return poll.Until(ctx, 500*time.Millisecond, func() (bool, error) {
-		done, err := look()
-		if err == nil {
-			failingSince = time.Time{}
-			return done, nil
-		}
-		if failingSince.IsZero() {
-			failingSince = time.Now()
-		}
-		switch {
-		case ctx.Err() != nil:
-			return false, ctx.Err()
-		case verdict.Has(err):
-			return false, err
-		case Refused(err) || time.Since(failingSince) > patience:
-			return false, verdict.Newf(result.ExitCluster, "cannot %s: %v", what, err)
-		default:
-			return false, nil
-		}
-	})
+// RetryFor is Retry with a limit of the caller's.
+func RetryFor(ctx context.Context, what string, limit time.Duration, call func() error) error {
+	return until(ctx, what, limit, func() (bool, error) { return true, call() })
 }
 
-// Await is Until for something that must come about within Patience.
+// Until looks twice a second until look says yes. Its calls may fail as those of Retry.
+func Until(ctx context.Context, what string, look func() (bool, error)) error {
+	return until(ctx, what, timeout.Kubernetes, look)
+}
+
+func until(ctx context.Context, what string, limit time.Duration, look func() (bool, error)) error {
+	permanent := func(err error) bool { return verdict.Has(err) || Refused(err) }
+	policy := poll.Policy{Every: 500 * time.Millisecond, Tolerate: limit, Permanent: permanent}
+	err := policy.Until(ctx, func(context.Context) (bool, error) { return look() })
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil || verdict.Has(err):
+		return err
+	default:
+		return verdict.Newf(result.ExitCluster, "cannot %s: %v", what, err)
+	}
+}
+
+// Await is Until for something that must come about within timeout.Kubernetes.
 func Await(ctx context.Context, what string, look func() (bool, error)) error {
-	deadline := time.Now().Add(Patience)
-	return Until(ctx, what, Patience, func() (bool, error) {
+	deadline := time.Now().Add(timeout.Kubernetes)
+	return Until(ctx, what, func() (bool, error) {
 		done, err := look()
 		if err == nil && !done && time.Now().After(deadline) {
-			err = verdict.Newf(result.ExitCluster, "cannot %s: it was not done after %s", what, step.Duration(Patience))
+			err = verdict.Newf(result.ExitCluster, "cannot %s: it was not done after %s", what, step.Duration(timeout.Kubernetes))
 		}
 		return done, err
 	})

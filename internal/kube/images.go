@@ -27,7 +27,7 @@ func (c *Client) Pull(ctx context.Context, pods map[step.Image]*corev1.Pod, time
 		images[pod.Name] = image
 	}
 	ids, obstacles, deadline := map[step.Image]string{}, c.Obstacles(), time.Now().Add(timeout)
-	err := Until(ctx, "pull the images", Patience, func() (bool, error) {
+	err := Until(ctx, "pull the images", func() (bool, error) {
 		found, err := c.OwnPods(ctx, manifest.RolePull)
 		if err != nil {
 			return false, err

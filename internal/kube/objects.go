@@ -68,7 +68,7 @@ func (c *Client) Create(ctx context.Context, typed any) (made *unstructured.Unst
 		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: c.Run.Name, UID: c.Anchor}})
 	}
 	what := "the " + object.GetKind() + " " + object.GetName()
-	err = Persist(ctx, "create "+what, Patience, func() error {
+	err = Retry(ctx, "create "+what, func() error {
 		kind, err := c.KindOf(object.GetAPIVersion(), object.GetKind())
 		if err != nil {
 			return err

@@ -112,7 +112,7 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 		before := c.Offset
 		roundEnded, err := c.readSamples(ctx)
 		if err == nil && (c.Total.Window.MeasuredMS > 0 || c.Total.Ended) {
-			_, err = disk.Settle(measuringFile(c.run, c.stepID), "")
+			_, err = disk.WriteOnce(measuringFile(c.run, c.stepID), "")
 		}
 		if err != nil || c.Total.Ended {
 			return true, err

@@ -72,9 +72,9 @@ func (g *generators) keepOneRunning(ctx context.Context, heard bool) error {
 	case g.state.Phase == proc.Running && g.mayBeSilent():
 		return nil
 	case exit.StartError != "", exit.Expired && !g.run.Env.Deadline.IsZero():
-		return machine.Vanished("the load generator", g.state)
+		return machine.LostError("the load generator", g.state)
 	case exit.Code > 0 && exit.DiskFull && !exit.Interrupted:
-		return machine.Vanished("the load generator", g.state)
+		return machine.LostError("the load generator", g.state)
 	case exit.Code > 0 && !exit.Interrupted:
 		failure := generator.Failure{Code: result.ExitTool, Reason: fmt.Sprintf("the load generator %s: %s", exit, disk.LastLine(current.Output()))}
 		_, _ = disk.ReadJSON(g.folder.Failure(), &failure) // Without it, the last line says what is known.

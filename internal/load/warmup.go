@@ -55,7 +55,7 @@ func WarmUp(ctx context.Context, host machine.Host, in protocol.Call[step.WarmUp
 		if done || err != nil || state.Phase == proc.Running {
 			return done, err
 		}
-		if err := machine.Vanished("the warm-up", state); err != nil {
+		if err := machine.LostError("the warm-up", state); err != nil {
 			return false, err
 		}
 		return false, verdict.Newf(result.ExitLost, "the warm-up %s", state.Exit)

@@ -17,16 +17,10 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/secret"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
-)
-
-// How long an activity goes on trying while the store fails: briefly, so that a
-// wrong --results shows at once, or patiently, where hours of work are at stake.
-const (
-	briefly   = 5 * time.Second
-	patiently = 5 * time.Minute
 )
 
 // Registry is the part of a worker that takes activities.
@@ -52,34 +46,36 @@ func Register[In, Out any](r Registry, a protocol.Activity[In, Out], run func(co
 				err = verdict.Newf(result.ExitError, "%s panicked: %v", a.Name, cause)
 			}
 		}()
-		out, err = Outlast(run, briefly)(shown, in)
+		out, err = RetryStoreFor(run, timeout.Store)(shown, in)
 		return out, classify(ctx, err)
 	}
 	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
 }
 
-// Patient makes an activity wait out a store that fails for some minutes.
-func Patient[In, Out any](run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
-	return Outlast(run, patiently)
+// RetryStore makes the activity of a long step wait out a store that fails for some minutes.
+func RetryStore[In, Out any](run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
+	return RetryStoreFor(run, timeout.StoreDuringStep)
 }
 
-// Outlast makes a function try again for so long while the store fails.
-func Outlast[In, Out any](run func(context.Context, In) (Out, error), patience time.Duration) func(context.Context, In) (Out, error) {
-	return func(ctx context.Context, in In) (Out, error) {
-		var giveUpAt time.Time
-		for {
-			out, err := run(ctx, in)
-			if _, inStore := errors.AsType[*store.Error](err); !inStore || verdict.Has(err) {
-				return out, err
+// RetryStoreFor makes a function try again for so long while the store fails.
+func RetryStoreFor[In, Out any](run func(context.Context, In) (Out, error), limit time.Duration) func(context.Context, In) (Out, error) {
+	permanent := func(err error) bool {
+		_, inStore := errors.AsType[*store.Error](err)
+		return !inStore || verdict.Has(err)
+	}
+	policy := poll.Policy{Every: time.Second, Tolerate: limit, Permanent: permanent}
+	return func(ctx context.Context, in In) (out Out, err error) {
+		_ = policy.Retry(ctx, func(ctx context.Context) error { // The last call's error counts, even after a cancel.
+			out, err = run(ctx, in)
+			if !permanent(err) {
+				Show(ctx, protocol.Live{Message: "trying again: " + err.Error()})
 			}
-			if giveUpAt.IsZero() {
-				giveUpAt = time.Now().Add(patience)
-			}
-			Show(ctx, protocol.Live{Message: "trying again: " + err.Error()})
-			if time.Now().After(giveUpAt) || !poll.Sleep(ctx, time.Second) {
-				return out, verdict.New(result.ExitStore, err.Error())
-			}
+			return err
+		})
+		if permanent(err) {
+			return out, err
 		}
+		return out, verdict.New(result.ExitStore, err.Error())
 	}
 }
 

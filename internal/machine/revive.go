@@ -12,6 +12,7 @@ import (
 const mostRevivals = 100
 
 // Line is a helper and its successors, each of which started when the one before was gone.
+// A Supervisor takes its place.
 type Line struct{ First proc.Process }
 
 func (l Line) member(n int) proc.Process {

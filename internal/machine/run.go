@@ -3,9 +3,7 @@ package machine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine/home"
@@ -13,15 +11,13 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/internal/store/logship"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// lease is how long the processes of a run with no deadline go on without protocol.Hold.
-const lease = time.Hour
 
 // Host is the worker's machine.
 type Host struct {
@@ -118,7 +114,7 @@ func (r Run) start(ctx context.Context, p proc.Process, spec proc.Spec) error {
 		return err
 	}
 	if spec.Deadline = r.Env.Deadline; spec.Deadline.IsZero() {
-		spec.Lease = lease
+		spec.Lease = timeout.RunLease
 	}
 	if err = p.Start(ctx, binary, spec); errors.Is(err, proc.ErrKeeper) {
 		return verdict.OfMachine(err)
@@ -140,24 +136,5 @@ func (r Run) StepLog(stepID, path string) logship.Shipper {
 	return logship.Shipper{
 		Store: r.Store, Chunks: r.Keys.StepLog(stepID), Cursor: r.Path("steps", stepID, "log-cursor.json"),
 		Files: func() map[string]string { return map[string]string{"": path} },
-	}
-}
-
-// Vanished gives the infrastructure error for a process whose end was neither
-// its own doing nor the run's, and nil for any other.
-func Vanished(what string, state proc.State) error {
-	switch exit := state.Exit; {
-	case state.Phase == proc.Lost:
-		return verdict.Newf(result.ExitLost, "%s was lost: its keeper was killed, or the machine restarted", what)
-	case exit.Expired:
-		return verdict.Newf(result.ExitInfraTimeout, "%s %s", what, exit)
-	case exit.Interrupted:
-		return verdict.Newf(result.ExitLost, "%s %s", what, exit)
-	case exit.DiskFull && exit.Code != 0:
-		return verdict.OfMachine(fmt.Errorf("the disk was full when %s ended", what))
-	case exit.StartError != "":
-		return verdict.Newf(result.ExitTool, "%s %s", what, exit)
-	default:
-		return nil
 	}
 }

@@ -77,7 +77,7 @@ func (h Host) makeSpool(env step.Env, dir string) error {
 		err = disk.Mkdir(dir)
 	}
 	if err == nil {
-		_, err = disk.Settle(filepath.Join(dir, labelFile), string(content))
+		_, err = disk.WriteOnce(filepath.Join(dir, labelFile), string(content))
 	}
 	if err == nil && !disk.Exists(env.Workspace) {
 		return removeIfSent(dir) // The worker was paused, and Release may have come and gone.

@@ -56,9 +56,9 @@ func Append(path string, content []byte) error {
 	return errors.Join(err, f.Close())
 }
 
-// Settle gives the content of a private file, and writes proposal to it first if
+// WriteOnce gives the content of a private file, and writes proposal to it first if
 // there is none. Of several callers at once, all get the same answer.
-func Settle(path, proposal string) (string, error) {
+func WriteOnce(path, proposal string) (string, error) {
 	if !Exists(path) {
 		if err := Create(path, []byte(proposal), Private); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err

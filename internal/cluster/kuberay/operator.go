@@ -43,7 +43,7 @@ func (f Folder) operatorParts() string { return filepath.Join(string(f), "operat
 
 // HasKinds says whether the API server knows KubeRay's kinds.
 func (c Cluster) HasKinds(ctx context.Context) (found bool, err error) {
-	err = kube.Persist(ctx, "look for KubeRay's CRDs", kube.Patience, func() error {
+	err = kube.Retry(ctx, "look for KubeRay's CRDs", func() error {
 		_, err := c.KindOf(kube.RayClusters.APIVersion, c.Ray.Kind)
 		if found = err == nil; apierrors.IsNotFound(err) {
 			return nil
@@ -56,7 +56,7 @@ func (c Cluster) HasKinds(ctx context.Context) (found bool, err error) {
 // OperatorDeployments gives those in any namespace that are KubeRay's by their
 // labels or their name, and whether longhaul made them all.
 func (c Cluster) OperatorDeployments(ctx context.Context) (count int, ours bool, err error) {
-	err = kube.Persist(ctx, "look for KubeRay's operator", kube.Patience, func() error {
+	err = kube.Retry(ctx, "look for KubeRay's operator", func() error {
 		list, err := c.In("", deployments).List(ctx, metav1.ListOptions{})
 		count, ours = 0, true
 		for i := 0; err == nil && i < len(list.Items); i++ {
@@ -79,7 +79,7 @@ func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*
 	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return rank(a) - rank(b) })
 	parts := make([]part, len(objects))
 	for i, object := range objects {
-		err := kube.Persist(ctx, "install KubeRay", kube.Patience, func() (err error) {
+		err := kube.Retry(ctx, "install KubeRay", func() (err error) {
 			parts[i].Kind, err = c.KindOf(object.GetAPIVersion(), object.GetKind())
 			return err
 		})
@@ -99,7 +99,7 @@ func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*
 		if isDeployment(object) && image != "" {
 			setImage(object, image)
 		}
-		err := kube.Persist(ctx, "install KubeRay's "+object.GetKind()+" "+object.GetName(), kube.Patience, func() error {
+		err := kube.Retry(ctx, "install KubeRay's "+object.GetKind()+" "+object.GetName(), func() error {
 			_, err := c.In(parts[i].Namespace, parts[i].Kind).Create(ctx, object, metav1.CreateOptions{})
 			if apierrors.IsAlreadyExists(err) {
 				return nil
@@ -132,7 +132,7 @@ func setImage(deployment *unstructured.Unstructured, image step.Image) {
 func (c Cluster) awaitDeployment(ctx context.Context, deployment *unstructured.Unstructured, timeout time.Duration) error {
 	selector, _, _ := unstructured.NestedStringMap(deployment.Object, "spec", "selector", "matchLabels")
 	obstacles, deadline := c.Obstacles(), time.Now().Add(timeout)
-	return kube.Until(ctx, "wait for KubeRay's operator", kube.Patience, func() (bool, error) {
+	return kube.Until(ctx, "wait for KubeRay's operator", func() (bool, error) {
 		pods, err := c.ListPods(ctx, deployment.GetNamespace(), labels.Set(selector).String())
 		if err != nil || slices.ContainsFunc(pods, kube.Ready) {
 			return true, err
@@ -160,7 +160,7 @@ func (c Cluster) RemoveOperator(ctx context.Context, folder Folder) (stays strin
 	if installed, err := disk.ReadJSON(folder.operatorParts(), &parts); !installed {
 		return "", err
 	}
-	err = kube.Persist(ctx, "look for other users of KubeRay", kube.Patience, func() (err error) {
+	err = kube.Retry(ctx, "look for other users of KubeRay", func() (err error) {
 		stays, err = c.otherUser(ctx, parts)
 		return err
 	})

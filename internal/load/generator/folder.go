@@ -115,7 +115,7 @@ func (f Folder) Start() time.Time {
 
 // settleStart gives the load's start, which is the proposal unless it had one.
 func (f Folder) settleStart(proposal time.Time) (time.Time, error) {
-	_, err := disk.Settle(f.path("start"), strconv.FormatInt(proposal.UnixNano(), 10))
+	_, err := disk.WriteOnce(f.path("start"), strconv.FormatInt(proposal.UnixNano(), 10))
 	return f.Start(), err
 }
 

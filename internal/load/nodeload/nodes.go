@@ -24,6 +24,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
@@ -78,7 +79,7 @@ func (s *Sending) Place(ctx context.Context, access rayjob.Access, r *step.Reque
 			status, err = client.Serve(ctx)
 		}
 		if err != nil {
-			if began = time.Now(); time.Since(heardAt) > rayjob.Patience {
+			if began = time.Now(); time.Since(heardAt) > timeout.Dashboard {
 				return false, access.Unanswered(err)
 			}
 			return false, nil

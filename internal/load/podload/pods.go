@@ -15,11 +15,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/load/generator"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -171,7 +171,7 @@ func (r *relay) copyBinary(ctx context.Context, pod corev1.Pod) error {
 		return verdict.New(result.ExitTool, err.Error())
 	}
 	script := fmt.Sprintf(`cat >%s.$$ && [ "$(wc -c <%[1]s.$$)" -eq %d ] && chmod +x %[1]s.$$ && mv %[1]s.$$ %[1]s`, copied, binary.Size())
-	ctx, cancel := context.WithTimeout(ctx, kube.Patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout.Kubernetes)
 	defer cancel()
 	return r.Exec(ctx, pod, script, binary, io.Discard)
 }

@@ -55,7 +55,7 @@ func Open(h home.Home, progress func(string)) (*Installation, error) {
 	if err := errors.Join(disk.Mkdir(string(e.group())), disk.Mkdir(e.path("runs"))); err != nil {
 		return nil, err
 	}
-	key, err := disk.Settle(e.path("key"), rand.Text()+rand.Text())
+	key, err := disk.WriteOnce(e.path("key"), rand.Text()+rand.Text())
 	if err != nil {
 		return nil, err
 	}

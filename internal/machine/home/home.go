@@ -68,7 +68,7 @@ func (h Home) Machine() (string, error) {
 		return "", err
 	}
 	host, _ := os.Hostname() // The random part is enough to tell machines apart.
-	return disk.Settle(filepath.Join(dir, ".machine"), host+"-"+strings.ToLower(rand.Text()[:8]))
+	return disk.WriteOnce(filepath.Join(dir, ".machine"), host+"-"+strings.ToLower(rand.Text()[:8]))
 }
 
 var (

@@ -104,6 +104,11 @@ type Exit struct {
 	At time.Time `json:"at,omitzero"`
 }
 
+// Succeeded says that the process exited with 0, and of its own accord.
+func (e Exit) Succeeded() bool {
+	return e.Code == 0 && !e.Stopped && !e.Overran && !e.Expired && !e.Interrupted
+}
+
 func (e Exit) String() string {
 	switch {
 	case e.StartError != "":
@@ -175,6 +180,13 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 		keeperEnded, err = reexec.Detach(cmd, lock, p.Output())
 		return false, err
 	})
+}
+
+// Leased says whether the process was started with a Lease.
+func (p Process) Leased() bool {
+	var spec Spec
+	_, _ = disk.ReadJSON(p.file(specFile), &spec) // Without it, it was not started at all.
+	return spec.Lease > 0
 }
 
 // State looks at the process. It changes nothing, but wakes a keeper that was paused.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/result"
@@ -19,8 +20,6 @@ import (
 )
 
 const (
-	// Patience is how long the dashboard may fail every call. The job goes on meanwhile.
-	Patience = 15 * time.Minute
 	// stopPatience is that once the run is being cancelled, and the wait for a log that Ray fails to give.
 	stopPatience = time.Minute
 	// refusals is how often Ray may fail a submission while it answers other calls.
@@ -124,7 +123,7 @@ func (f *Follower) follow(ctx context.Context) (end End, err error) {
 				end.Unreachable = ray.Gist(err.Error())
 			}
 			return end, nil
-		case away > Patience:
+		case away > timeout.Dashboard:
 			return end, f.Job.Access.Unanswered(err)
 		default:
 			fmt.Println("waiting for the dashboard:", ray.Gist(err.Error()))
@@ -149,7 +148,7 @@ func (a Access) Unanswered(err error) error {
 	if a.lostTheWay(err) {
 		code = result.ExitLost
 	}
-	return verdict.Newf(code, "Ray's dashboard has not answered for %s: %v", step.Duration(Patience), err)
+	return verdict.Newf(code, "Ray's dashboard has not answered for %s: %v", step.Duration(timeout.Dashboard), err)
 }
 
 func (a Access) lostTheWay(err error) bool {

@@ -1,0 +1,59 @@
+// Package timeout is the table of how long longhaul waits for what it does not control.
+// A step's own timeout is in package step, and the pause between two looks is beside its loop.
+package timeout
+
+import "time"
+
+// How long a system may fail every call before the run gives up.
+const (
+	// FirstContact is for a cluster that has never answered, where a wrong address is the likely cause.
+	FirstContact = 20 * time.Second
+	// Dashboard is long, since a job goes on meanwhile and a head may be restarting.
+	Dashboard = 15 * time.Minute
+	// DashboardOnCancel is shorter, since somebody waits for the run to end.
+	DashboardOnCancel = time.Minute
+	// Kubernetes is for a call that the run cannot do without. It outlasts a restart of the API server.
+	Kubernetes = 5 * time.Minute
+	// KubernetesWatch is for a run that only watches its cluster, and so can go on blind.
+	KubernetesWatch = 30 * time.Minute
+	// Temporal is for a command that follows a run, which goes on meanwhile.
+	Temporal = 15 * time.Minute
+	// Store is brief, so that a wrong --results shows at once.
+	Store = 5 * time.Second
+	// StoreForPlan is for a store that has just answered, so that its failure is no wrong address.
+	StoreForPlan = time.Minute
+	// StoreDuringStep is for the steps in which hours of work are at stake.
+	StoreDuringStep = 5 * time.Minute
+	// BucketAtEnd is long, since a run whose result is not saved cannot pass.
+	BucketAtEnd = 30 * time.Minute
+	// FolderAtEnd is short, since a folder's faults seldom pass by themselves.
+	FolderAtEnd = 20 * time.Second
+)
+
+// How long something may take.
+const (
+	// KubernetesCall bounds one request, so that a connection that hangs counts as a failure.
+	KubernetesCall = 20 * time.Second
+	// KubernetesRemoval is for a run's objects, whose pods and finalizers may each take minutes.
+	KubernetesRemoval = 7 * time.Minute
+	// Detach is for each part of leaving an attached cluster. It outlasts a graceful stop of Serve.
+	Detach = 6 * time.Minute
+	// NodeScaleUp is for an autoscaler that has promised a node: a cloud machine has to boot.
+	NodeScaleUp = 10 * time.Minute
+	// LoadPodStart is for a load's pods, which may need a new node and an image.
+	LoadPodStart = 10 * time.Minute
+	// JobLog is for the log of a job that has ended. If Ray still fails to give it, it went with its node.
+	JobLog = time.Minute
+	// Install is for one tool or environment, which for Ray is some hundred megabytes.
+	Install = 30 * time.Minute
+	// EmbeddedStart is for the embedded server, which may have a large database to open.
+	EmbeddedStart = time.Minute
+)
+
+// How long a process goes on with nobody asking for it.
+const (
+	// RunLease is for the processes of a run with no deadline. It outlasts the replacement of a worker.
+	RunLease = time.Hour
+	// EmbeddedLease lets commands that follow each other share one embedded server.
+	EmbeddedLease = 12 * time.Second
+)
