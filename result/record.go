@@ -73,6 +73,8 @@ type Step struct {
 	Status  Status `json:"status"`
 	Attempt int    `json:"attempt"`
 	Setup   bool   `json:"setup,omitempty"`
+	// DeclaredTraits are as they were stored. Read them with [Step.Traits].
+	DeclaredTraits Traits `json:"traits,omitzero"`
 	// Background marks a step that left a process running. A retry repeats it, as it does set-up.
 	Background bool `json:"background,omitempty"`
 	// OpenEnded marks a step that runs until `longhaul finish`.

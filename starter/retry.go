@@ -101,7 +101,7 @@ func checkFrom(record result.Record, from string) error {
 func nextRecord(last result.Record, previous *result.Record) result.Record {
 	plan := protocol.Plan{Test: last.Test, Team: last.Team, Size: last.Size, Params: last.Params, UnderTest: last.UnderTest, TestDigest: last.TestDigest, Kind: last.Kind}
 	for _, s := range last.Steps {
-		plan.Steps = append(plan.Steps, protocol.Step{ID: s.ID, Kind: s.Kind, Setup: s.Setup, OpenEnded: s.OpenEnded})
+		plan.Steps = append(plan.Steps, protocol.Step{ID: s.ID, Kind: s.Kind, Setup: s.Setup, DeclaredTraits: s.DeclaredTraits, OpenEnded: s.OpenEnded})
 	}
 	if previous == nil {
 		return plan.NewRecord(last.ID, 1, last.Labels, time.Now())

@@ -80,7 +80,7 @@ func (c *KillPods) Outline(o *Outline) {
 	within(o, "min_healthy", c.MinHealthy, 0, 1_000_000)
 	c.Every, c.RecoverWithin = cmp.Or(c.Every, Duration(time.Minute)), cmp.Or(c.RecoverWithin, Duration(5*time.Minute))
 
-	o.NeedsKubernetes = true
+	o.NeedsKubernetes, o.After = true, &c.After
 	if c.Selector == nil {
 		o.NeedsKubeRay = true
 		o.Require(c.Namespace == "", "namespace", "needs a selector; without one, the victims are the run's own Ray pods")

@@ -26,6 +26,7 @@ type Kind struct {
 	run       func(workflow.Context, Handle, json.RawMessage) (Output, error)
 
 	activities []AnyActivity
+	traits     Traits
 }
 
 // NewKind makes a kind from its name in test files and its workflow function.
@@ -53,6 +54,18 @@ func (k Kind) With(activities ...AnyActivity) Kind {
 	k.activities = slices.Concat(k.activities, activities)
 	return k
 }
+
+// Traits say what the steps of a kind do.
+type Traits = result.Traits
+
+// WithTraits gives the kind with its traits.
+func (k Kind) WithTraits(traits Traits) Kind {
+	k.traits = traits
+	return k
+}
+
+// Traits gives what [Kind.WithTraits] set.
+func (k Kind) Traits() Traits { return k.traits }
 
 // Activities lists what [Kind.With] added.
 func (k Kind) Activities() []AnyActivity { return slices.Clone(k.activities) }
@@ -105,10 +118,14 @@ type Handle interface {
 	// Report offers the figures so far for result.json. Reports are thinned out
 	// as the step grows old, to bound the run's history.
 	Report(ctx workflow.Context, sofar Output)
+	// ReportNow is Report for figures that are seldom and must not be thinned out.
+	ReportNow(ctx workflow.Context, sofar Output)
 	// Finishing says whether an open-ended step has been told to end, by
 	// `longhaul finish` or by the end of the sibling that it runs until. Wait
 	// for it with workflow.Await.
 	Finishing() bool
+	// FinishAt is when that sibling ended, or zero.
+	FinishAt() time.Time
 	// ContinueAsNew gives the error to return for a fresh history.
 	ContinueAsNew(ctx workflow.Context, state any) error
 	// Resume decodes the state given to ContinueAsNew. On the step's first

@@ -103,6 +103,7 @@ func (c *Load) Outline(o *Outline) {
 	c.outlineTime(o)
 	c.outlineLoop(o)
 	c.outlineMetrics(o)
+	o.Skip = c.Skip
 
 	switch c.Tool {
 	case "builtin":

@@ -30,6 +30,9 @@ type Outline struct {
 	Metrics []string
 	// AnyMetrics says that the names are known only once the step has run.
 	AnyMetrics bool
+	// CheckMetric, beside AnyMetrics, may refuse the path of a metric that a gate reads. Optional
+	// says that the gate has a default for it.
+	CheckMetric func(stepID string, path []string, optional bool) error
 	// DefaultGates apply without being in the test file.
 	DefaultGates []DefaultGate
 	// Guards are short for DefaultGates that have no Reason and are all replaced by Guarded.
@@ -40,11 +43,18 @@ type Outline struct {
 	Duration Duration
 	// Until names the sibling whose end ends this step.
 	Until string
+	// After points to the config's list of the siblings whose series must begin first. longhaul
+	// checks the list, and fills a nil one with all that have a series.
+	After *[]string
+	// Skip is the start of the step's series that is not measured.
+	Skip Duration
 	// NeedsCluster says that the step cannot run in a test with no cluster.
 	NeedsCluster bool
 	// NeedsKubernetes has the run pinned to a Kubernetes cluster: see [Env].
 	// NeedsKubeRay also says that the test's cluster must be a kuberay one.
 	NeedsKubernetes, NeedsKubeRay bool
+	// Deploys says that it deploys to Serve. With NeedsKubeRay, it deploys the cluster's own manifest.
+	Deploys bool
 	// Images are pulled, and pinned to their digests, before the cluster starts.
 	Images []Image
 	// CPUs is how many of the cluster's logical CPUs the step needs, if that is known.

@@ -67,7 +67,7 @@ type Serve struct {
 
 // Outline implements [Outliner].
 func (c *Serve) Outline(o *Outline) {
-	o.Setup, o.NeedsCluster = true, true
+	o.Setup, o.NeedsCluster, o.Deploys = true, true, true
 	o.Metrics = []string{"duration_s", "replicas", "proxies"}
 	o.Timeout = 15 * time.Minute
 	if c.Config != "" {

@@ -2,8 +2,13 @@ package step
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/base/suggest"
 )
 
 // Scale is the config of `scale`, which grows the cluster and never shrinks it. Its default timeout
@@ -92,6 +97,26 @@ func (c *Actors) Outline(o *Outline) {
 	o.Require(*c.CoolDown != Forever, "cool_down", "cannot be forever")
 	o.Require(*c.ProgressEvery != Forever, "progress_every", "cannot be forever: 0 waits in one call")
 	c.ScaleStep, c.StallTimeout = cmp.Or(c.ScaleStep, defaultScaleStep), cmp.Or(c.StallTimeout, defaultStallTimeout)
-	o.NeedsCluster, o.AnyMetrics, o.Grows = true, true, true
+	o.NeedsCluster, o.AnyMetrics, o.Grows, o.CheckMetric = true, true, true, c.checkMetric
 	o.Timeout = time.Duration(len(c.Counts)) * 2 * time.Hour
+}
+
+// checkMetric checks a name that is nested, and depends on the step's counts.
+func (c *Actors) checkMetric(stepID string, path []string, optional bool) error {
+	const prefix = "many_nodes_actor_tests_"
+	name, figures := path[0], []string{"actor_launch_time", "actor_ready_time", "num_actors", "throughput", "total_time"}
+	names := []string{
+		"dashboard_p50_latency_ms", "dashboard_p95_latency_ms", "dashboard_p99_latency_ms", "_dashboard_memory_usage_mb", "_dashboard_test_success",
+	}
+	for _, count := range c.Counts {
+		names = append(names, prefix+strconv.Itoa(count))
+	}
+	switch ofCount := strings.HasPrefix(name, prefix); {
+	// With ??, a gate may name a count that only another size has.
+	case !slices.Contains(names, name) && (!ofCount || !optional):
+		return fmt.Errorf("%s has no metric %s: %s", stepID, name, suggest.Hint(name, names))
+	case ofCount && len(path) > 1 && !slices.Contains(figures, path[1]):
+		return fmt.Errorf("%s.%s has no metric %s: %s", stepID, name, path[1], suggest.Hint(path[1], figures))
+	}
+	return nil
 }

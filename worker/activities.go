@@ -29,5 +29,5 @@ func registerActivities(shared, own machine.Registry, h machine.Host, kinds *ste
 	compare.Register(shared, own, h, kinds)
 	suite.Register(shared, own, h, kinds)
 	report.Register(shared, own, h, kinds)
-	registerKinds(shared, own, kinds)
+	registerKinds(own, h, kinds)
 }

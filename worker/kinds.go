@@ -13,11 +13,14 @@ import (
 
 // registerKinds adds the activities of a team's own kinds of step. They all run on
 // the run's machine, where its files are.
-func registerKinds(_, own machine.Registry, kinds *step.Registry) {
+func registerKinds(own machine.Registry, h machine.Host, kinds *step.Registry) {
 	for _, kind := range kinds.Kinds() {
 		for _, activity := range kind.Activities() {
 			machine.Register(own, protocol.OwnActivity(protocol.StepWorkflowPrefix+kind.Name(), activity.Name()),
 				func(ctx context.Context, in protocol.Call[json.RawMessage]) (json.RawMessage, error) {
+					if err := h.Policy.PermitInput(kind); err != nil {
+						return nil, err
+					}
 					out, err := activity.Run(ctx, in.Env, in.Config)
 					if err == nil {
 						return json.Marshal(out)

@@ -130,7 +130,7 @@ func callStep[C, Out any](ctx workflow.Context, h step.Handle, a protocol.Activi
 // stopStep asks a step's process to end. A failure needs no answer here: the
 // activity that watches the process meets the same one, and the cleanup follows.
 func stopStep(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.StopInput, protocol.None], grace time.Duration) {
-	in := protocol.StopInput{Env: h.Env(), StepID: h.ID(), Grace: grace, At: h.(*handle).in.FinishAt}
+	in := protocol.StopInput{Env: h.Env(), StepID: h.ID(), Grace: grace, At: h.FinishAt()}
 	if _, err := call(ctx, a, in, limits{queue: h.Env().MachineQueue, attempt: 2 * time.Minute}); err != nil {
 		workflow.GetLogger(ctx).Warn("The step's process could not be told to stop.", "error", err)
 	}

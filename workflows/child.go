@@ -78,6 +78,7 @@ func (h *handle) ID() string             { return h.in.ID }
 func (h *handle) Env() step.Env          { return h.in.Env }
 func (h *handle) Timeout() step.Duration { return h.in.Timeout }
 func (h *handle) Finishing() bool        { return h.in.Finishing }
+func (h *handle) FinishAt() time.Time    { return h.in.FinishAt }
 
 // Report pauses for a fiftieth of the step's age, so a week makes some 400
 // reports, and for longer after a large one. The run's workflow never continues as new, and has to hold them all.
@@ -94,6 +95,11 @@ func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	h.nextReport = now.Add(gap)
 	// A lost report needs no answer: the next one, or the step's end, replaces it.
 	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", protocol.ReportSignal, protocol.StepReport{ID: h.in.ID, Output: sofar})
+}
+
+func (h *handle) ReportNow(ctx workflow.Context, sofar step.Output) {
+	h.nextReport = time.Time{}
+	h.Report(ctx, sofar)
 }
 
 // takeFinish never waits in Receive. That takes a signal off the channel before its

@@ -105,11 +105,14 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 	for _, s := range t.record.Steps {
 		switch {
 		case s.Status == result.Pending || s.Attempt < t.env.Attempt:
-		case s.Kind == protocol.KillPodsKind:
-			if in.Steps = append(in.Steps, s.ID); t.resolved.Resumed[s.ID].Schedule != nil {
-				in.Skipped[s.ID] = t.resolved.Resumed[s.ID].Schedule.Ticks
+			continue
+		case s.Traits().InjectsFaults:
+			in.Steps = append(in.Steps, s.ID)
+			if schedule := t.resolved.Resumed[s.ID].Schedule; schedule != nil {
+				in.Skipped[s.ID] = schedule.Ticks
 			}
-		case s.Kind == "load":
+		}
+		if s.Traits().Series {
 			in.Loads = append(in.Loads, s.ID)
 		}
 	}
@@ -125,18 +128,25 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 			Faults: slices.Concat(carried.Faults, all.Faults), Missed: slices.Concat(carried.MissedFaults, all.Missed), Omitted: carried.FaultsOmitted + all.Omitted,
 		}
 	}
-	// The store has none of the faults that other kinds report.
-	ofOtherKind := func(stepID string) bool {
+	// A kind that keeps no faults in the store has only those that it reported.
+	stored := map[string]bool{}
+	for _, fault := range all.Faults {
+		stored[fault.Step] = true
+	}
+	for _, missed := range all.Missed {
+		stored[missed.Step] = true
+	}
+	onlyReported := func(stepID string) bool {
 		s := t.step(stepID)
-		return s != nil && s.Attempt == t.env.Attempt && s.Kind != protocol.KillPodsKind
+		return s != nil && s.Attempt == t.env.Attempt && !stored[stepID] && (all.Omitted == 0 || !s.Traits().InjectsFaults)
 	}
 	for _, fault := range t.record.Faults {
-		if ofOtherKind(fault.Step) {
+		if onlyReported(fault.Step) {
 			all.Faults = append(all.Faults, fault)
 		}
 	}
 	for _, missed := range t.record.MissedFaults {
-		if ofOtherKind(missed.Step) {
+		if onlyReported(missed.Step) {
 			all.Missed = append(all.Missed, missed)
 		}
 	}

@@ -35,7 +35,9 @@ func newChaos(t *testing.T) *chaos {
 		}
 		return []protocol.Recovery{{Index: in.Open[0], AfterS: float64(in.Open[0])}}, nil
 	})
-	fake(c.harness, protocol.CollectFaults, nil)
+	fake(c.harness, protocol.CollectFaults, func(protocol.FaultsInput) (protocol.Faults, error) {
+		return protocol.Faults{Faults: []result.Fault{{Step: "kill_pods", Role: "stored"}}}, nil
+	})
 	fake(c.harness, protocol.StartKubeRay, nil)
 	c.pending(protocol.WatchKubeRay)
 	return c
@@ -126,5 +128,5 @@ func TestAScheduleThatWasCutGoesOnForTheTimeThatRemains(t *testing.T) {
 func TestTheFaultsOfATeamsOwnKindStayBesideKills(t *testing.T) {
 	c := newChaos(t)
 	c.run("{cluster: kuberay, steps: [act: {breaks: true}, kill_pods: {duration: 2m}]}", 0)
-	assert.Equal(t, []result.Fault{{Step: "act", Index: 1, Role: "disk"}}, c.saved.Faults)
+	assert.ElementsMatch(t, []result.Fault{{Step: "act", Index: 1, Role: "disk"}, {Step: "kill_pods", Role: "stored"}}, c.saved.Faults)
 }

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"fmt"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -30,10 +29,8 @@ func actors(ctx workflow.Context, h step.Handle, config step.Actors) (sofar step
 			return sofar, err
 		}
 		sofar = waited.Output
-		if own, ok := h.(*handle); ok {
-			own.nextReport = time.Time{} // A count is saved when it ends.
-		}
-		if h.Report(ctx, sofar); i+1 < len(config.Counts) {
+		h.ReportNow(ctx, sofar)
+		if i+1 < len(config.Counts) {
 			if _, err := callStep(ctx, h, protocol.CoolDown, round); err != nil {
 				return sofar, unfinishedIfCancelled(ctx, err, fmt.Sprintf("the %d actors were not yet gone", count))
 			}

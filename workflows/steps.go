@@ -54,7 +54,7 @@ func (t *testRun) runStep(ctx workflow.Context, s protocol.Step, until func() ti
 	}
 	t.takeOutput(entry, out)
 	// The figures of a step that was cut short are no basis for comparing releases.
-	if err == nil || s.Kind == protocol.ActorsKind {
+	if err == nil || s.Traits().PartialResults {
 		t.takePerfMetrics(entry, out.PerfMetrics)
 	}
 	if err != nil {

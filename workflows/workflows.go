@@ -13,23 +13,6 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Kinds gives a registry of the built-in kinds of step, followed by extra ones.
-func Kinds(extra ...step.Kind) (*step.Registry, error) {
-	return step.NewRegistry(append([]step.Kind{
-		step.NewKind("scale", scale),
-		step.NewKind("wait_nodes", waitNodes),
-		step.NewKind("serve", serve),
-		step.NewKind("check", check),
-		step.NewKind("warm_up", warmUp),
-		step.NewKind("load", load),
-		step.NewKind(protocol.KillPodsKind, killPods),
-		step.NewKind(protocol.ActorsKind, actors),
-		step.NewKind("job", job),
-		step.NewKind("command", command),
-		step.NewKind("sleep", sleep),
-	}, extra...)...)
-}
-
 // Register adds the Test workflow and one for each kind to a worker or a replayer.
 func Register(r interface {
 	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)

@@ -94,6 +94,7 @@ func (in inspector) walkConfig(s protocol.Step) {
 		in.visit(s.ID, unchecked("the unknown kind "+s.Kind))
 		return
 	}
+	in.visit(s.ID, kind)
 	config := kind.NewConfig()
 	if len(s.Config) > 0 && json.Unmarshal(s.Config, config) != nil {
 		in.visit(s.ID, unchecked("a config that it cannot read"))

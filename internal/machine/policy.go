@@ -98,7 +98,11 @@ func wayOut(part any) string {
 
 func (p Policy) ownRights(part any) string {
 	switch v := part.(type) {
-	case step.Command:
+	case step.Kind:
+		if v.Traits().RunsCode {
+			return "a " + v.Name()
+		}
+	case step.Command: // The input of its activity, which does not name the kind.
 		return "a command"
 	case protocol.Cluster:
 		// Only the kinds that are known to run elsewhere are let through.

@@ -23,7 +23,8 @@ func testKinds(t *testing.T) *step.Registry {
 		Results string
 		Data    []step.Path
 	}
-	kinds, err := step.NewRegistry(kindOf[step.Command]("command"), kindOf[step.Load]("load"), kindOf[step.Serve]("serve"), kindOf[own]("own"))
+	kinds, err := step.NewRegistry(kindOf[step.Command]("command"), kindOf[step.Load]("load"), kindOf[step.Serve]("serve"), kindOf[own]("own"),
+		kindOf[own]("script").WithTraits(step.Traits{RunsCode: true}))
 	require.NoError(t, err)
 	return kinds
 }
@@ -52,6 +53,7 @@ func TestEachLimitRefusesItsOwnAndNothingElse(t *testing.T) {
 	}{
 		{code, input(t, protocol.RunCommand, `{}`), "a command"},
 		{code, input(t, protocol.PrepareKubernetes, `{"plan": {"steps": [{"kind": "parallel", "members": [{"id": "a", "kind": "command"}]}]}}`), "a command, in the step a"},
+		{code, input(t, protocol.PrepareKubernetes, `{"plan": {"steps": [{"id": "a", "kind": "script", "traits": {"waits": true}}]}}`), "a script, in the step a"},
 		{code, input(t, protocol.StartCluster, `{"cluster": {"local": {}}}`), "a local cluster"},
 		{code, input(t, protocol.CollectLoad, `{"config": {"locustfile": "a.py", "on": "worker"}}`), "a locustfile"},
 		{code, input(t, protocol.CollectLoad, `{"config": {"working_dir": "code", "on": "Pod"}}`), "a locustfile"},

@@ -78,6 +78,13 @@ type Step struct {
 	Setup     bool          `json:"setup,omitempty"`
 	OpenEnded bool          `json:"open_ended,omitempty"`
 	Until     string        `json:"until,omitempty"`
+	// DeclaredTraits are as they were stored. Read them with [Step.Traits].
+	DeclaredTraits step.Traits `json:"traits,omitzero"`
+}
+
+// Traits gives those of the step's kind, whichever release stored it.
+func (s Step) Traits() step.Traits {
+	return result.Step{Kind: s.Kind, DeclaredTraits: s.DeclaredTraits}.Traits()
 }
 
 // ParallelKind is the Kind of a group.
@@ -164,7 +171,7 @@ func (p Plan) NewRecord(id string, attempt int, labels map[string]string, starte
 	for _, s := range Leaves(p.Steps) {
 		record.Steps = append(record.Steps, result.Step{
 			ID: s.ID, Kind: s.Kind, Status: result.Pending, Attempt: attempt,
-			Setup: s.Setup, OpenEnded: s.OpenEnded, Metrics: map[string]any{},
+			Setup: s.Setup, DeclaredTraits: s.DeclaredTraits, OpenEnded: s.OpenEnded, Metrics: map[string]any{},
 		})
 	}
 	return record

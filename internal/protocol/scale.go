@@ -16,9 +16,6 @@ var (
 	StopJob   = Activity[StopInput, None]{"longhaul.ray.StopJob"}
 )
 
-// ActorsKind is the kind of step whose finished counts stand although a later one fails.
-const ActorsKind = "actors"
-
 // AttachCluster is the config of `attach`, which uses a Ray that is already running, through its
 // dashboard alone.
 //

@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Choice names steps by their ids.
@@ -31,15 +32,19 @@ type unit struct {
 	leaves []protocol.Step
 	// again says that it runs, and afresh that it does so from its start.
 	again, afresh bool
-	// doubted says that a gate failed on its figures.
-	doubted bool
+	// suspect says that a gate failed on its figures.
+	suspect bool
 }
 
 func (u *unit) has(is func(protocol.Step) bool) bool { return slices.ContainsFunc(u.leaves, is) }
 
-func (u *unit) only(kinds ...string) bool {
-	return !u.has(func(s protocol.Step) bool { return !slices.Contains(kinds, s.Kind) })
+func (u *unit) only(is func(step.Traits) bool) bool {
+	return !u.has(func(s protocol.Step) bool { return !is(s.Traits()) })
 }
+
+func observes(t step.Traits) bool { return t.Observes }
+func waits(t step.Traits) bool    { return t.Waits }
+func passive(t step.Traits) bool  { return t.Observes || t.Waits }
 
 func (u *unit) measures() bool { return u.has(func(s protocol.Step) bool { return !s.Setup }) }
 
@@ -65,16 +70,17 @@ func Choose(plan protocol.Plan, previous result.Record, from string, kept *Clust
 		c.units = append(c.units, u)
 	}
 	if finished && !c.lacksOnlyTheVerdict() {
-		c.doubt()
+		c.repeatWhatGatesRead()
 	}
-	c.repeatWhatDoubtedChecksObserve()
+	c.repeatWhatSuspectChecksObserve()
 	choice := Choice{Run: map[string]bool{}, Resume: map[string]bool{}}
 	var ready []string
 	if c.canReuse(kept) {
 		c.repeatWhatStressed(false, kept.Ready)
 	}
 	// What has just been added may rule the kept cluster out.
-	if choice.Reuse = c.canReuse(kept); choice.Reuse {
+	choice.Reuse = c.canReuse(kept)
+	if choice.Reuse {
 		ready = kept.Ready
 	} else {
 		c.repeatWhatStressed(plan.Cluster != nil, nil)
@@ -132,7 +138,7 @@ func (c *chooser) repeatWhatStressed(newCluster bool, ready []string) {
 		remade = remade || u.has(func(s protocol.Step) bool { return c.prepares(s, ready) })
 		own = own || u.has(func(s protocol.Step) bool { return c.prepares(s, ready) && c.before[s.ID].Background })
 		stresses := u.has(func(s protocol.Step) bool {
-			return !s.Setup && (own || !slices.Contains([]string{"command", "check", "sleep"}, s.Kind))
+			return !s.Setup && (own || isSoak(s) || !passive(s.Traits()) && !s.Traits().RunsCode)
 		})
 		if remade && stresses && !u.again {
 			u.again, u.afresh = true, true
@@ -140,9 +146,9 @@ func (c *chooser) repeatWhatStressed(newCluster bool, ready []string) {
 	}
 }
 
-// doubt repeats the steps that the failed gates read. If they name none, it repeats
+// repeatWhatGatesRead repeats the steps that the failed gates read. If they name none, it repeats
 // every measurement but the scripts that gave no figure; if no gate failed, those too.
-func (c *chooser) doubt() {
+func (c *chooser) repeatWhatGatesRead() {
 	ids, read, named := map[string]string{}, map[string]bool{}, true
 	for id := range c.before {
 		ids[id] = id
@@ -152,23 +158,24 @@ func (c *chooser) doubt() {
 			continue
 		}
 		g, err := gate.Parse(outcome.Expr, c.plan.Params, ids)
-		if named = named && err == nil; err == nil {
+		named = named && err == nil
+		if err == nil {
 			for _, metric := range g.Metrics {
 				read[metric.Step] = true
 			}
 		}
 	}
-	for _, suspect := range []func(protocol.Step) bool{
+	for _, is := range []func(protocol.Step) bool{
 		func(s protocol.Step) bool {
-			silent := c.gateFailed() && (s.Kind == "command" || s.Kind == "job") && len(c.before[s.ID].Metrics)+len(c.before[s.ID].PerfMetricNames) == 0
+			silent := c.gateFailed() && s.Traits().NamesMetrics && len(c.before[s.ID].Metrics)+len(c.before[s.ID].PerfMetricNames) == 0
 			return read[s.ID] || (!named || len(read) == 0) && !s.Setup && !silent
 		},
 		func(protocol.Step) bool { return true },
 	} {
 		found := false
 		for _, u := range c.units {
-			if u.has(suspect) {
-				u.again, u.afresh, u.doubted, found = true, true, true, true
+			if u.has(is) {
+				u.again, u.afresh, u.suspect, found = true, true, true, true
 			}
 		}
 		if found {
@@ -177,14 +184,14 @@ func (c *chooser) doubt() {
 	}
 }
 
-// repeatWhatDoubtedChecksObserve goes back from a check whose figures failed a gate to the load that they are of.
-func (c *chooser) repeatWhatDoubtedChecksObserve() {
+// repeatWhatSuspectChecksObserve goes back from a check whose figures failed a gate to the load that they are of.
+func (c *chooser) repeatWhatSuspectChecksObserve() {
 	wanted := false
 	for _, u := range slices.Backward(c.units) {
 		switch {
-		case !u.measures() || u.only("sleep"):
-		case u.only("check"):
-			wanted = wanted || u.doubted
+		case !u.measures() || u.only(waits):
+		case u.only(observes):
+			wanted = wanted || u.suspect
 		default:
 			if wanted && !u.again && u.has(isSoak) {
 				u.again, u.afresh = true, true
@@ -198,7 +205,7 @@ func (c *chooser) repeatWhatDoubtedChecksObserve() {
 func (c *chooser) repeatLaterChecks() {
 	loaded := false
 	for _, u := range c.units {
-		if u.only("check", "sleep") {
+		if u.only(passive) {
 			u.again = u.again || loaded
 		} else {
 			loaded = u.again && u.has(isSoak)
@@ -227,4 +234,4 @@ func (c *chooser) canResume(u *unit) bool {
 	})
 }
 
-func isSoak(s protocol.Step) bool { return s.Kind == "load" || s.Kind == protocol.KillPodsKind }
+func isSoak(s protocol.Step) bool { return s.Traits().Stresses || s.Traits().InjectsFaults }

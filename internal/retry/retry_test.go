@@ -15,6 +15,9 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
+// ownKinds are a team's. The built-in ones have no traits here, as in a plan of the first release.
+var ownKinds = map[string]result.Traits{"flood": {Stresses: true}, "peek": {Observes: true}, "script": {RunsCode: true}}
+
 // history reads steps like "serve load2=failed load?+kill_pods?". An id is a kind and a
 // number, + joins the members of a parallel, ? stands for continuous: false, and & for a
 // process in the background.
@@ -27,6 +30,7 @@ func history(text string) (plan protocol.Plan, record result.Record) {
 			id, background := strings.CutSuffix(id, "&")
 			kind := strings.TrimRight(id, "0123456789")
 			members = append(members, protocol.Step{ID: id, Kind: kind, Setup: kind == "serve", Config: fmt.Appendf(nil, `{"continuous": %t}`, !resumes)})
+			members[len(members)-1].DeclaredTraits = ownKinds[kind]
 			entry := result.Step{ID: id, Kind: kind, Background: background, Status: result.Status(cmp.Or(status, "passed"))}
 			if kind == "load" || kind == "job" {
 				entry.Metrics = map[string]any{"x": 1}
@@ -72,6 +76,9 @@ func TestWhatARetryRuns(t *testing.T) {
 		"a service that was found lost at the end":  {steps: "command1& load command2", bare: true, code: 16, run: "command1 load command2"},
 		"a cluster whose end nobody saw":            {steps: "serve load", code: 1, run: "serve load"},
 		"a gate that the generator may have failed": {steps: "load1 load2", code: 17, gate: "load1.x > 1", run: "load1"},
+		"a team's observer goes back to its stress": {steps: "flood sleep peek job", bare: true, code: 41, gate: "peek.x > 1", run: "flood sleep peek"},
+		"and follows that again":                    {steps: "flood peek job", bare: true, code: 41, gate: "flood.x > 1", run: "flood peek"},
+		"a team's script is taken as a command is":  {steps: "serve script own load=failed", bare: true, code: 40, run: "serve own load"},
 		"a pass that was not saved":                 {steps: "serve load", code: 18},
 		"a kept cluster has had the load":           {steps: "serve load check=failed", code: 40, kept: kept("serve"), run: "check", reuse: true},
 		"unless its figures failed a gate":          {steps: "serve load check", code: 41, gate: "check.x > 1", kept: kept("serve"), run: "load check", reuse: true},

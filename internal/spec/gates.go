@@ -3,7 +3,6 @@ package spec
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
@@ -75,30 +74,11 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 		case !o.AnyMetrics && (len(metric.Path) > 1 || !slices.Contains(o.Metrics, metric.Path[0])):
 			name := strings.Join(metric.Path, ".")
 			return nil, fmt.Errorf("%s has no metric %s: %s", l.id, name, suggest.Hint(name, o.Metrics))
-		}
-		if actors, ok := l.config.(*step.Actors); ok {
-			if err := checkActorsMetric(metric, actors.Counts); err != nil {
+		case o.CheckMetric != nil:
+			if err := o.CheckMetric(l.id, metric.Path, metric.HasDefault()); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return g.Metrics, g.Check(func(metric gate.Metric) bool { return !leaves[metric.Step].outline.AnyMetrics })
-}
-
-// checkActorsMetric checks a name that is nested, and depends on the step's counts.
-func checkActorsMetric(metric gate.Metric, counts []int) error {
-	const prefix = "many_nodes_actor_tests_"
-	name, figures := metric.Path[0], []string{"actor_launch_time", "actor_ready_time", "num_actors", "throughput", "total_time"}
-	names := []string{"dashboard_p50_latency_ms", "dashboard_p95_latency_ms", "dashboard_p99_latency_ms", "_dashboard_memory_usage_mb", "_dashboard_test_success"}
-	for _, count := range counts {
-		names = append(names, prefix+strconv.Itoa(count))
-	}
-	switch ofCount := strings.HasPrefix(name, prefix); {
-	// With ??, a gate may name a count that only another size has.
-	case !slices.Contains(names, name) && (!ofCount || !metric.HasDefault()):
-		return fmt.Errorf("%s has no metric %s: %s", metric.Step, name, suggest.Hint(name, names))
-	case ofCount && len(metric.Path) > 1 && !slices.Contains(figures, metric.Path[1]):
-		return fmt.Errorf("%s.%s has no metric %s: %s", metric.Step, name, metric.Path[1], suggest.Hint(metric.Path[1], figures))
-	}
-	return nil
 }

@@ -207,12 +207,11 @@ func overlay(defaults, own protocol.RayNode) protocol.RayNode {
 }
 
 // noteServe makes the generated cluster a RayService once a step deploys.
-func (r *resolver) noteServe(config any, report func(field, message string)) {
-	serve, ok := config.(*step.Serve)
-	if cluster := r.plan.KubeRay(); ok && cluster != nil {
+func (r *resolver) noteServe(o step.Outline, report func(field, message string)) {
+	if cluster := r.plan.KubeRay(); o.Deploys && cluster != nil {
 		cluster.Serves = true
 		isService := func(object map[string]any) bool { return object["kind"] == "RayService" }
-		if serve.App == "manifest" && (cluster.Manifest == "" || cluster.Objects != nil && !slices.ContainsFunc(cluster.Objects, isService)) {
+		if o.NeedsKubeRay && (cluster.Manifest == "" || cluster.Objects != nil && !slices.ContainsFunc(cluster.Objects, isService)) {
 			report("app", "needs a cluster with the manifest of a RayService")
 		}
 	}

@@ -40,34 +40,31 @@ func (r *resolver) checkUntil(s protocol.Step, siblings []protocol.Step, inParal
 	}
 }
 
-// tieKillsToLoads has a kill_pods wait for the loads beside it, and gives it the time for that.
-func (r *resolver) tieKillsToLoads(s *protocol.Step, siblings []protocol.Step, inParallel bool, item *node) {
+// tieToSeries has a step wait for the series beside it to begin, and gives it the time for that.
+func (r *resolver) tieToSeries(s *protocol.Step, siblings []protocol.Step, inParallel bool, item *node) {
 	own := r.leaf(s.ID)
-	kills, ok := own.config.(*step.KillPods)
-	if !ok {
+	if own.config == nil {
 		return
 	}
-	loads := []string{}
+	after, loads := own.outline.After, []string{}
 	var skip step.Duration
 	for _, sibling := range siblings {
-		if load, ok := r.leaf(sibling.ID).config.(*step.Load); inParallel && sibling.Kind == "load" {
-			if loads = append(loads, sibling.ID); ok {
-				skip = max(skip, load.Skip)
-			}
+		if inParallel && sibling.Traits().Series {
+			loads, skip = append(loads, sibling.ID), max(skip, r.leaf(sibling.ID).outline.Skip)
 		}
 	}
-	for _, id := range kills.After {
+	for _, id := range *after {
 		if !slices.Contains(loads, id) {
 			r.errorf(item.get(s.Kind).keyOr("after", item), "after: %s is no load in the same parallel: %s", id, suggest.Hint(id, loads))
 		}
 	}
-	if kills.After == nil {
-		kills.After = loads
+	if *after == nil {
+		*after = loads
 	}
-	if own.defaultTimeout && len(kills.After) > 0 && skip != step.Forever {
+	if own.defaultTimeout && len(*after) > 0 && skip != step.Forever {
 		s.Timeout += loadStart + skip
 	}
-	s.Config, _ = json.Marshal(kills) // It has been encoded before.
+	s.Config, _ = json.Marshal(own.config) // It has been encoded before.
 }
 
 // leaf gives an empty one for a group.

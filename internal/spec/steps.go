@@ -110,8 +110,8 @@ func (r *resolver) resolveList(n *node, field string, ids *idPool) []protocol.St
 		if s.Until != "" {
 			r.checkUntil(s, steps, field == protocol.ParallelKind, n.items[i])
 		}
-		if s.Kind == protocol.KillPodsKind {
-			r.tieKillsToLoads(&steps[i], steps, field == protocol.ParallelKind, n.items[i])
+		if r.leaf(s.ID).outline.After != nil {
+			r.tieToSeries(&steps[i], steps, field == protocol.ParallelKind, n.items[i])
 		}
 	}
 	return steps
@@ -142,7 +142,8 @@ func (r *resolver) resolveStep(n *node, ids *idPool) protocol.Step {
 
 	if s.Kind == protocol.ParallelKind {
 		s.Members = r.resolveList(n.get(s.Kind), s.Kind, ids)
-		if r.decode(n.get("setup"), "setup", &s.Setup); s.Setup {
+		r.decode(n.get("setup"), "setup", &s.Setup)
+		if s.Setup {
 			markSetup(s.Members)
 		}
 		return s
@@ -198,6 +199,7 @@ func (r *resolver) kindOf(n *node) *node {
 func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
 	kind, _ := r.kinds.Lookup(s.Kind)
 	config := kind.NewConfig()
+	s.DeclaredTraits = kind.Traits()
 	r.given = map[string]bool{}
 	decoded := r.decode(fields, s.Kind, config)
 	report := func(field, message string) {
@@ -221,14 +223,15 @@ func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
 		report(p.Field, p.Message)
 	}
 	r.checkNeeds(o, report)
-	r.noteServe(config, report)
+	r.noteServe(o, report)
 	r.checkReferences(config, report)
 
 	s.Setup, s.Until, s.OpenEnded = o.Setup, o.Until, o.Duration == step.Forever
 	r.plan.Tools = append(r.plan.Tools, o.Tools...)
 	r.plan.Images = append(r.plan.Images, o.Images...)
 	r.plan.Kubernetes = r.plan.Kubernetes || o.NeedsKubernetes
-	if l.config = config; s.Timeout == 0 && !s.OpenEnded && s.Until == "" {
+	l.config = config
+	if s.Timeout == 0 && !s.OpenEnded && s.Until == "" {
 		l.defaultTimeout = true
 		s.Timeout = step.Duration(cmp.Or(o.Timeout, time.Hour))
 	}

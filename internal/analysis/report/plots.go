@@ -88,7 +88,7 @@ func (a stretch) same(b stretch) bool {
 
 func (r *run) stretches() (all []stretch) {
 	for _, s := range r.Steps {
-		if s.Kind != "load" || s.StartedAt.IsZero() {
+		if !s.Traits().Series || s.StartedAt.IsZero() {
 			continue
 		}
 		for i, segment := range s.Segments {

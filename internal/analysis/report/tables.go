@@ -62,7 +62,7 @@ func (r *run) Breakdowns() []breakdown {
 		}
 		segments := breakdown{Title: "Segments of " + s.ID, Part: "segment"}
 		for _, segment := range s.Segments {
-			if segments.Columns == nil && s.Kind == "load" {
+			if segments.Columns == nil && s.Traits().Series {
 				segments.Columns = breakdownColumns
 			} else if segments.Columns == nil {
 				segments.Columns = MetricNames(segment.Metrics)

@@ -49,7 +49,7 @@ func Judge(in protocol.JudgeInput) ([]result.Gate, error) {
 	// It is a gate, and not the step's verdict, so that what the service did with the rest is judged too.
 	for _, s := range in.Steps {
 		reason := series.Unsent(func(name string) float64 { value, _ := s.Metrics[name].(float64); return value })
-		if reason != "" && s.Kind == "load" {
+		if reason != "" && s.Traits().Series {
 			expr := fmt.Sprintf("%s.generator_unsent * 99 <= %[1]s.requests", s.ID)
 			outcomes = append(outcomes, result.Gate{Expr: expr, Inconclusive: true, Reason: s.ID + ": " + reason})
 		}
@@ -64,7 +64,7 @@ func (g *Gate) judge(steps []result.Step) result.Gate {
 	}
 	for _, metric := range g.Metrics {
 		s := stepOf(steps, metric.Step)
-		if s.Kind == "load" && strings.Contains(metric.Path[0], "_round_") && s.Metrics["first_round_throughput"] == nil {
+		if s.Traits().Series && strings.Contains(metric.Path[0], "_round_") && s.Metrics["first_round_throughput"] == nil {
 			outcome.Inconclusive = true
 			outcome.Reason = fmt.Sprintf("%s was too short to compare its start with its end, so the gate %s cannot be judged", s.ID, g.source)
 			return outcome

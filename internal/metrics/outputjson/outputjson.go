@@ -124,7 +124,7 @@ func depth(value any) int {
 func Flatten(record result.Record) map[string]any {
 	flat := map[string]any{}
 	for _, s := range record.Steps {
-		if s.Kind == "command" || s.Kind == "job" || s.Kind == "actors" {
+		if s.Traits().NamesMetrics {
 			maps.Copy(flat, s.Metrics)
 		}
 	}
