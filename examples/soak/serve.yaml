@@ -1,0 +1,4 @@
+applications:
+  - name: words
+    route_prefix: /words
+    import_path: words:app
