@@ -1,4 +1,4 @@
-# The worker, for docker-compose.yml and deploy/. See docs/deployment.md.
+# The worker, for docker-compose.yml and deploy/. See docs/guides/deploy.md.
 FROM golang:1.26.4-trixie AS build
 # A static binary, because the worker copies itself into the pods and nodes that send a load.
 ENV CGO_ENABLED=0 GOBIN=/out

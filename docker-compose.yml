@@ -1,4 +1,4 @@
-# Temporal on PostgreSQL, its UI, an S3 server and one worker. See docs/deployment.md.
+# Temporal on PostgreSQL, its UI, an S3 server and one worker. See docs/guides/deploy.md.
 # Temporal and its UI ask for no password, so every port is published on loopback only.
 name: longhaul
 

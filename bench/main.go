@@ -1,6 +1,6 @@
 // Command bench measures longhaul beside its peers, and prints a table of ratios.
 // It needs Linux, two idle cores, nginx, wrk, taskset and python3, and sends
-// load only to loopback. docs/performance.md describes each row.
+// load only to loopback. docs/design/benchmark.md describes each row.
 //
 //	go run ./bench [-runs 5] [ROW]...
 package main

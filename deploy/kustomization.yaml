@@ -1,4 +1,4 @@
-# The worker on Kubernetes. See docs/deployment.md.
+# The worker on Kubernetes. See docs/guides/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [namespaces.yaml, rbac.yaml, worker.yaml]

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"go/ast"
-	"reflect"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,9 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/longhaul-tests/longhaul/step"
-	"github.com/longhaul-tests/longhaul/workflows"
 )
 
 const fieldsIntro = "# Fields\n\nEvery field of a [test file](test-files.md). [Metrics](metrics.md) has what each step measures. " +
@@ -25,14 +22,14 @@ const fieldsIntro = "# Fields\n\nEvery field of a [test file](test-files.md). [M
 var (
 	// titles name the sections that are no kind of step or cluster.
 	titles = map[string]string{
-		"testFile": "The top level", "besideKind": "Any step", "Request": "Request fields", "Expect": "Reply rules",
+		"Request": "Request fields", "Expect": "Reply rules",
 		"Spread": "Sender fields", "Header": "Value or secret", "Pod": "Pod fields", "RayNode": "Node fields",
 		"WorkerGroup": "Worker group", "Limits": "Change limits", "Accept": "Accepted change",
 	}
 	// typeWords word the types that have no section.
 	typeWords = map[string]string{
 		"string": "text", "bool": "boolean", "int": "integer", "int64": "integer", "float64": "number", "any": "anything",
-		"URL": "URL", "Shell": "script", "Statuses": "list of statuses", "Namespace": "text", "clusterKinds": "[cluster](#clusters)",
+		"URL": "URL", "Shell": "script", "Statuses": "list of statuses", "Namespace": "text",
 	}
 
 	configOf     = regexp.MustCompile("^\\w+ is the config of (`(\\w+)`), which")
@@ -48,43 +45,50 @@ type fieldsPage struct {
 	written  map[string]bool
 }
 
+// The page finds its structs by their fields and comments, so that they can be renamed and moved.
 func TestTheFieldsPageIsCurrent(t *testing.T) {
+	var schema struct {
+		Properties  struct{ Cluster schemaObject }
+		Definitions struct{ Step schemaObject }
+	}
+	require.NoError(t, json.Unmarshal([]byte(longhaul(t, "schema")), &schema))
+
 	p := &fieldsPage{source: readSource(t), t: t, written: map[string]bool{}}
 	p.WriteString(fieldsIntro)
-	p.section("##", p.named("spec.testFile"))
+	p.section("##", "The top level", p.structWith("sizes", "under_test", "steps"))
 
 	p.WriteString("\n## Clusters\n")
-	clusters := p.named("spec.clusterKinds")
-	for _, field := range clusters.fields {
-		cluster, ok := p.structOf(clusters, field.Type)
-		require.True(t, ok)
-		p.section("###", cluster)
-	}
+	p.kinds(schema.Properties.Cluster)
 
 	p.WriteString("\n## Steps\n\nA step is one kind with its fields, or `parallel` with a list of steps that start together. " +
 		"If one of those fails, the others are cancelled.\n")
-	p.section("###", p.named("spec.besideKind"))
-	for _, kind := range builtInKinds(t) {
-		p.section("###", p.named(reflect.TypeOf(kind.NewConfig()).Elem().String()))
-	}
+	p.section("###", "Any step", p.structWith("id", "timeout", "setup"))
+	p.kinds(schema.Definitions.Step)
 
 	p.WriteString("\n## Groups of fields\n")
 	for i := 0; i < len(p.referred); i++ { // A section may refer to more.
-		p.section("###", p.referred[i])
+		p.section("###", p.referred[i].title(), p.referred[i])
 	}
 	requireCurrent(t, "docs/reference/fields.md", p.String())
 
-	var schema any
-	require.NoError(t, json.Unmarshal([]byte(longhaul(t, "schema")), &schema))
-	for _, key := range propertiesIn(schema) {
+	var whole any
+	require.NoError(t, json.Unmarshal([]byte(longhaul(t, "schema")), &whole))
+	for _, key := range propertiesIn(whole) {
 		assert.True(t, strings.Contains(p.String(), "`"+key+"`"), "the page lacks the field %s", key)
 	}
 }
 
-func builtInKinds(t *testing.T) []step.Kind {
-	kinds, err := workflows.Kinds()
-	require.NoError(t, err)
-	return slices.SortedFunc(slices.Values(kinds.Kinds()), func(a, b step.Kind) int { return cmp.Compare(a.Name(), b.Name()) })
+type schemaObject struct{ Properties map[string]any }
+
+// kinds writes a section for each property that a struct is the config of.
+func (p *fieldsPage) kinds(object schemaObject) {
+	for _, kind := range slices.Sorted(maps.Keys(object.Properties)) {
+		for _, c := range p.structs {
+			if configOf.MatchString(c.comment) && c.title() == kind {
+				p.section("###", kind, c)
+			}
+		}
+	}
 }
 
 // propertiesIn lists the names of the fields in a JSON Schema, at any depth.
@@ -100,10 +104,21 @@ func propertiesIn(schema any) (keys []string) {
 	return keys
 }
 
-func (p *fieldsPage) named(name string) config {
-	c, ok := p.structs[name]
-	require.True(p.t, ok, "there is no struct %s", name)
-	return c
+// structWith finds the one struct that has these fields of a test file, and describes all of its own.
+func (p *fieldsPage) structWith(keys ...string) config {
+	var found []config
+	for _, c := range p.structs {
+		missing, described := slices.Clone(keys), true
+		for _, field := range c.fields {
+			missing = slices.DeleteFunc(missing, func(key string) bool { return key == keyOf(field) })
+			described = described && (keyOf(field) == "" || field.Doc != nil)
+		}
+		if len(missing) == 0 && described {
+			found = append(found, c)
+		}
+	}
+	require.Len(p.t, found, 1, "one struct must have the fields %v, and a comment on each of its fields", keys)
+	return found[0]
 }
 
 func (c config) title() string {
@@ -113,12 +128,12 @@ func (c config) title() string {
 	return cmp.Or(titles[c.name], c.name)
 }
 
-func (p *fieldsPage) section(level string, c config) {
-	if p.written[c.title()] {
+func (p *fieldsPage) section(level, title string, c config) {
+	if p.written[title] {
 		return
 	}
-	p.written[c.title()] = true
-	fmt.Fprintf(p, "\n%s %s\n\n", level, c.title())
+	p.written[title] = true
+	fmt.Fprintf(p, "\n%s %s\n\n", level, title)
 	if ast.IsExported(c.name) {
 		// "Pod is what a pod asks" becomes "This is what a pod asks".
 		comment := "This" + strings.TrimPrefix(c.comment, c.name)
@@ -151,7 +166,11 @@ func (p *fieldsPage) row(c config, field *ast.Field) {
 	require.True(p.t, strings.HasPrefix(comment, name+" "), "%s.%s.%s needs a comment that starts with its name", c.pkg, c.name, name)
 	match := fieldComment.FindStringSubmatch(comment)
 	meaning := strings.ToUpper(match[1][:1]) + match[1][1:]
-	fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", keyOf(field), p.typeOf(c, field.Type), match[2], strings.ReplaceAll(meaning, "|", `\|`))
+	typeName := "[cluster](#clusters)"
+	if keyOf(field) != "cluster" {
+		typeName = p.typeOf(c, field.Type)
+	}
+	fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", keyOf(field), typeName, match[2], strings.ReplaceAll(meaning, "|", `\|`))
 }
 
 func (p *fieldsPage) shortField(c config) (key string) {

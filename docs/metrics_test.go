@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/step"
+	"github.com/longhaul-tests/longhaul/workflows"
 )
 
 const metricsIntro = "# Metrics\n\nA [gate](test-files.md#gates) reads a metric as `STEP.METRIC`, where `STEP` is the step's id. " +
@@ -40,7 +41,9 @@ var metricName = regexp.MustCompile(`\w+`)
 
 func TestTheDescribedMetricsAreThoseThatGatesCanRead(t *testing.T) {
 	described := readSource(t).metrics
-	for _, kind := range builtInKinds(t) {
+	kinds, err := workflows.Kinds()
+	require.NoError(t, err)
+	for _, kind := range kinds.Kinds() {
 		var readable, listed []string
 		var outline step.Outline
 		for _, variant := range append(variants[kind.Name()], "{}") {

@@ -83,7 +83,7 @@ func dealt[T any](random *rand.Rand, cards []T) func() T {
 	}
 }
 
-// TestCampaign is described in docs/campaign.md.
+// TestCampaign is described in docs/design/campaign.md.
 func TestCampaign(t *testing.T) {
 	defer light(t)()
 	whole := *campaignRuns > 0

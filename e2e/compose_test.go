@@ -18,7 +18,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var composeNatively = flag.Bool("compose", false, "run the services of docker-compose.yml as plain processes; see docs/deployment.md")
+// With -compose, the tests need root and these on the PATH: docker-compose, postgres with its tools, weed and
+// temporal (all on conda-forge), nc, curl, and three programs from Go modules. temporal-server and
+// temporal-sql-tool are cmd/server and cmd/tools/sql of go.temporal.io/server. ui-server is cmd/server of
+// github.com/temporalio/ui-server/v2, started with --root and that module's folder.
+var composeNatively = flag.Bool("compose", false, "run the services of docker-compose.yml as plain processes")
 
 type composeService struct {
 	Image               string

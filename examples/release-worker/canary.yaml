@@ -1,6 +1,6 @@
 description: The service answers a steady trickle of requests.
 params:
-  url: ""
+  url: http://127.0.0.1:8000/
 steps:
   - load:
       url: ${{ url }}

@@ -44,7 +44,7 @@ type NoRegression struct {
 	Per []string `json:"per,omitempty"`
 }
 
-// Limits say how large a change must be to count. Nil leaves the default.
+// Limits is how large a change must be to count. A field that is left out keeps its default.
 type Limits struct {
 	// MinEffect is the smallest change that counts when there are five baseline runs or more. Write
 	// `5%` or `0.05`. Default: 5%.

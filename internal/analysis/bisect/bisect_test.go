@@ -175,7 +175,7 @@ func TestAChangeThatIsNotOneStepIsSaidToBeSo(t *testing.T) {
 	assert.Contains(t, probe.Bisection.Notes[0], "only a part of the change")
 }
 
-// With -v this prints the table of docs/compare.md. Each bisect has 64 values and one
+// With -v this prints the rates in docs/design/benchmark.md. Each bisect has 64 values and one
 // broken build, at random places.
 func TestErrorRates(t *testing.T) {
 	for _, c := range []struct{ noise, drop, leastRight, mostWrong float64 }{

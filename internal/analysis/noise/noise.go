@@ -1,5 +1,5 @@
 // Package noise tells a change in a figure from the difference between two runs of
-// the same code. docs/compare.md gives the method and its error rates.
+// the same code. docs/design/benchmark.md gives the method and its error rates.
 package noise
 
 import (

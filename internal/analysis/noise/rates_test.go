@@ -56,7 +56,7 @@ func (s scenario) rates() (alarms, caught float64) {
 	return alarms / float64(*trials), caught / float64(*trials)
 }
 
-// With -v this prints the table of docs/compare.md.
+// With -v this prints the rates in docs/design/benchmark.md.
 func TestErrorRates(t *testing.T) {
 	for _, c := range []struct {
 		scenario
@@ -101,7 +101,7 @@ func nightly(random *rand.Rand, runs int, noise, loss float64, worse int) (faile
 	return failed
 }
 
-// With -v this prints the second table of docs/compare.md.
+// With -v this prints the rates in docs/design/benchmark.md.
 func TestErrorRatesOfASteadyDecline(t *testing.T) {
 	for _, c := range []struct{ noise, loss, leastCaught, mostAlarms float64 }{
 		{noise: 0.01, loss: 0.01, leastCaught: 0.99},
