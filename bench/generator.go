@@ -46,7 +46,7 @@ func (b *bench) counted(n *nginx, send func() (figures, error)) func() (figures,
 
 // closedLoops measures wrk, and longhaul once with each set of further flags.
 func (b *bench) closedLoops(turns int, connections, duration string, variants ...[]string) ([]series, error) {
-	wrk, err := b.installer.Wrk(b.ctx)
+	wrk, err := b.installer.Tool(b.ctx, "wrk")
 	if err != nil {
 		return nil, err
 	}

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/machine/install"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
@@ -58,7 +60,7 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 			f.Status, f.Detail = "problem", err.Error()
 		}
 		// Few tests need a load tool. A run installs what else it lacks, and Ray needs a package manager for that.
-		optional := name == "hey" || name == "wrk" || name == "locust"
+		optional := tool.Named(name).Program != nil
 		if errors.Is(err, install.ErrMissing) && (optional || !installNow && (name != "ray" || installer.Method() != "")) {
 			f.Status = "note"
 		}
@@ -70,12 +72,12 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 	}
 	ray, err := installer.Ray(ctx, "", "")
 	program("ray", ray, err)
-	hey, err := installer.Hey(ctx)
-	program("hey", hey, err)
-	locust, err := installer.Locust(ctx)
-	program("locust", locust, err)
-	wrk, err := installer.Wrk(ctx)
-	program("wrk", wrk, err)
+	for _, name := range slices.Sorted(slices.Values(tool.Names())) {
+		if tool.Named(name).Program != nil {
+			found, err := installer.Tool(ctx, name)
+			program(name, found, err)
+		}
+	}
 	findings = append(findings, b.checkTemporal(ctx)...)
 
 	var rows [][]string

@@ -65,11 +65,15 @@ func findOnce(find func(install.Installer, context.Context) (install.Program, er
 
 var (
 	temporalCLI = findOnce(install.Installer.Temporal)
-	hey         = findOnce(install.Installer.Hey)
-	wrk         = findOnce(install.Installer.Wrk)
-	locust      = findOnce(install.Installer.Locust)
+	hey         = findTool("hey")
+	wrk         = findTool("wrk")
+	locust      = findTool("locust")
 	rayPython   = findOnce(func(in install.Installer, ctx context.Context) (install.Program, error) { return in.Ray(ctx, "", "") })
 )
+
+func findTool(name string) program {
+	return findOnce(func(in install.Installer, ctx context.Context) (install.Program, error) { return in.Tool(ctx, name) })
+}
 
 func need(t *testing.T, p program) string {
 	t.Helper()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 )
 
 // Load is the config of `load`, which sends measured traffic to a URL.
@@ -98,26 +100,13 @@ var retryCause = regexp.MustCompile(`^(timeout|connection|body|stream|[1-5](xx|\
 func (c *Load) Outline(o *Outline) {
 	c.outline(o, c.On)
 	c.outlineReply(o)
-	c.Tool, c.On = cmp.Or(c.Tool, "builtin"), cmp.Or(c.On, "worker")
+	c.Tool, c.On = cmp.Or(c.Tool, tool.Default), cmp.Or(c.On, "worker")
 	o.Require(c.On == "worker" || c.On == "pod" || c.On == "every_node", "on", "%q is not available: use worker, every_node or pod", c.On)
 	c.outlineTime(o)
 	c.outlineLoop(o)
 	c.outlineMetrics(o)
+	c.outlineTool(o)
 	o.Skip = c.Skip
-
-	switch c.Tool {
-	case "builtin":
-		o.Metrics = append(o.Metrics, "retries", "first_try_availability", "generator_saturated_s", "generator_lag_p99_ms", "generator_unsent")
-	case "hey", "wrk":
-		c.outlineSliced(o)
-	case "locust":
-		c.outlineLocust(o)
-	default:
-		o.Require(false, "tool", "%q is not available: use builtin, hey, wrk or locust", c.Tool)
-	}
-	for _, field := range []string{"locustfile", "working_dir", "args", "workers"} {
-		o.Require(c.Tool == "locust" || !o.Given[field], field, "applies to tool: locust")
-	}
 	c.outlinePod(o)
 	c.outlineNodes(o)
 }
@@ -130,7 +119,7 @@ func (c *Load) outlineTime(o *Outline) {
 	o.Require(c.Round.Std()%time.Second == 0, "round", "must be a whole number of seconds")
 	o.Require(c.MaxUnmeasured > 0 || !o.Given["max_unmeasured"], "max_unmeasured", "must be above 0; 1ms allows no gap")
 	o.Require(c.RetryBackoff != Forever, "retry_backoff", "cannot be forever")
-	o.Require(c.Continuous == nil || *c.Continuous || c.Tool != "hey" && c.Tool != "wrk" && c.On != "every_node",
+	o.Require(c.Continuous == nil || *c.Continuous || !c.tool().Probed && c.On != "every_node",
 		"continuous", "hey, wrk and a load from several nodes cannot be joined from segments")
 	o.Until, o.Duration = c.Until, c.Duration
 	if c.Duration != Forever {
@@ -151,7 +140,7 @@ func (c *Load) outlineLoop(o *Outline) {
 	within(o, "rate", c.Rate, 0.001, 1e6)
 	within(o, "rate_per_user", c.RatePerUser, 0.001, 1e6)
 	within(o, "retries", c.Retries, 0, 100)
-	if c.Tool == "locust" && c.Rate == 0 && c.Connections == 0 {
+	if !c.tool().Has(tool.Connections) && c.Rate == 0 && c.Connections == 0 {
 		c.Users = cmp.Or(c.Users, 10)
 	} else if c.Rate == 0 && c.Users == 0 {
 		c.Connections = cmp.Or(c.Connections, 10)

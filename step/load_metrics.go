@@ -32,8 +32,8 @@ var evidenceGates = []DefaultGate{
 	{Expr: "this.requests >= 10", Reason: "it was ended after {value} requests, and a pass needs {limit}", Inconclusive: true},
 }
 
-// outlineMetrics names the metrics that every tool gives. The list below has those of single tools
-// too.
+// outlineMetrics names the metrics that the load gives. The list below has those of
+// all tools and places.
 //
 // Metrics of `load`:
 //   - `requests`: Requests that ended, well or badly. A connection error counts as one.
@@ -78,11 +78,17 @@ func (c *Load) outlineMetrics(o *Outline) {
 		"requests", "failures", "availability", "rate", "throughput", "duration_s",
 		"latency_max_ms", "outage_s", "outage_total_s", "outage_at_end_s", "unmeasured_s",
 	}
-	if c.Tool != "hey" && c.Tool != "wrk" || c.isOneSlice() {
+	t := c.tool()
+	if !t.Probed || c.isOneSlice() {
 		o.Metrics = append(o.Metrics, "latency_p50_ms", "latency_p90_ms", "latency_p99_ms")
 	}
-	if c.Tool == "hey" || c.Tool == "wrk" {
-		o.Metrics = append(o.Metrics, "probe_latency_p50_ms", "probe_latency_p99_ms")
+	if t.Probed {
+		o.Metrics = append(o.Metrics, "probe_requests", "probe_latency_p50_ms", "probe_latency_p99_ms")
+	} else if c.Locustfile == "" {
+		o.Metrics = append(o.Metrics, "retries", "first_try_availability")
+	}
+	if t.Gauged {
+		o.Metrics = append(o.Metrics, "generator_saturated_s", "generator_lag_p99_ms", "generator_unsent")
 	}
 	if c.Round > 0 {
 		o.Metrics = append(o.Metrics, "rounds", "first_round_throughput", "last_round_throughput",

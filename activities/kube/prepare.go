@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -125,7 +126,7 @@ func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 		}
 	}
 	for _, load := range protocol.ConfigsOf[step.Load](plan, "load") {
-		if load.On == "pod" && load.Tool == "builtin" && (load.Image == "" || load.Binary != "") {
+		if load.On == "pod" && tool.Named(load.Tool).CopiesBinary(string(load.Image), load.Binary) {
 			own["pods/exec"] = "create"
 		}
 		if load.On == "pod" && len(load.Secrets()) > 0 {

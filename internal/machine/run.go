@@ -36,12 +36,7 @@ func (h Host) Installer(ctx context.Context) install.Installer {
 
 // Tool finds or installs a load tool.
 func (h Host) Tool(ctx context.Context, name string) (install.Program, error) {
-	installer := h.Installer(ctx)
-	find := map[string]func(context.Context) (install.Program, error){"hey": installer.Hey, "locust": installer.Locust, "wrk": installer.Wrk}[name]
-	if find == nil {
-		return install.Program{}, verdict.Newf(result.ExitTool, "longhaul does not know how to find the tool %s", name)
-	}
-	program, err := find(ctx)
+	program, err := h.Installer(ctx).Tool(ctx, name)
 	if err != nil {
 		return program, verdict.New(result.ExitTool, err.Error())
 	}

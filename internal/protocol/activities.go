@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -200,10 +201,10 @@ const CommandGrace = 10 * time.Second
 // FinishGrace is enough for every request in flight, and for a tool's report.
 func FinishGrace(config step.Load) time.Duration { return config.Drain() + time.Minute }
 
-// AbortGrace is the grace of a load that is cancelled or has failed. hey cannot
-// be cut short, since its figures come at its end.
+// AbortGrace is the grace of a load that is cancelled or has failed. A tool cannot
+// be cut short if its figures come at its end.
 func AbortGrace(config step.Load) time.Duration {
-	if config.Tool == "hey" {
+	if tool.Named(config.Tool).ReportsAfterDrain {
 		return FinishGrace(config)
 	}
 	return 2 * time.Second

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -82,7 +83,7 @@ var (
 	}
 	// offered are the values that editors complete. The kinds themselves refuse any other.
 	offered = map[string][]string{
-		"load.tool":                 {"builtin", "hey", "locust", "wrk"},
+		"load.tool":                 slices.Sorted(slices.Values(tool.Names())),
 		"load.on":                   {"worker", "every_node", "pod"},
 		"warm_up.on":                {"worker", "every_node"},
 		"serve.app":                 {"echo", "hey", "graph", "manifest"},

@@ -19,15 +19,11 @@ import (
 const (
 	TemporalVersion = "1.7.0"
 	RayVersion      = "2.54.0"
-	HeyVersion      = "0.1.5"
-	LocustVersion   = "2.43.3"
 )
 
 const (
 	temporalSetting = "LONGHAUL_TEMPORAL"
 	pythonSetting   = "LONGHAUL_PYTHON"
-	heySetting      = "LONGHAUL_HEY"
-	locustSetting   = "LONGHAUL_LOCUST"
 	mirrorSetting   = "LONGHAUL_TEMPORAL_MIRROR"
 
 	fromSetting = "setting"

@@ -66,9 +66,9 @@ func TestOfflineOnlyLooks(t *testing.T) {
 	assert.ErrorIs(t, err, ErrMissing)
 	_, err = offline.Ray(t.Context(), "", "")
 	assert.ErrorIs(t, err, ErrMissing)
-	_, err = offline.Hey(t.Context())
+	_, err = offline.Tool(t.Context(), "hey")
 	assert.ErrorIs(t, err, ErrMissing)
-	_, err = offline.Locust(t.Context())
+	_, err = offline.Tool(t.Context(), "locust")
 	assert.ErrorIs(t, err, ErrMissing)
 	assert.NoDirExists(t, m.Cache)
 
@@ -97,15 +97,15 @@ func TestMethod(t *testing.T) {
 func TestHeyIsBuiltWithGo(t *testing.T) {
 	m := newMachine(t)
 	m.script("hey", "echo a mail client of the same name")
-	_, err := m.Hey(t.Context())
+	_, err := m.Tool(t.Context(), "hey")
 	assert.ErrorIs(t, err, ErrMissing)
 	assert.ErrorContains(t, err, "brew install hey")
 
 	m.script(filepath.Join(m.scratch, "hey"), "echo 'Usage: hey [options...] <url>' >&2; exit 2")
 	m.script("go", `echo "$@" > "$SCRATCH/calls"; mkdir -p "$GOBIN"; cp "$SCRATCH/hey" "$GOBIN"`)
-	program, err := m.Hey(t.Context())
+	program, err := m.Tool(t.Context(), "hey")
 	require.NoError(t, err)
-	assert.Equal(t, Program{filepath.Join(m.Cache, "hey-0.1.5", "bin", "hey"), "cache", HeyVersion}, program)
+	assert.Equal(t, Program{filepath.Join(m.Cache, "hey-0.1.5", "bin", "hey"), "cache", "0.1.5"}, program)
 	assert.Equal(t, "install github.com/rakyll/hey@v0.1.5", m.note("calls"))
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -159,7 +160,7 @@ func (t *Aggregator) Metrics(config step.Load) map[string]float64 {
 		m["retries"] = float64(t.Window.Retries)
 		m["first_try_availability"] = (requests - float64(t.Window.FirstTryFailures)) / requests
 	}
-	if config.Tool == "builtin" && t.Window.Requests > 0 {
+	if tool.Named(config.Tool).Gauged && t.Window.Requests > 0 {
 		t.Window.addSaturationMetrics(m)
 	}
 	if len(t.Rounds) > 0 {

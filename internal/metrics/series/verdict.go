@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -56,4 +57,4 @@ func Planned(config step.Load) (time.Duration, bool) {
 }
 
 // Probed says whether a load's tool has no timeline, so that a probe runs beside it.
-func Probed(config step.Load) bool { return config.Tool == "hey" || config.Tool == "wrk" }
+func Probed(config step.Load) bool { return tool.Named(config.Tool).Probed }
