@@ -122,5 +122,5 @@ gates: [before.availability > 0.9, cut.availability > 0.9]
 	record := run.exits(40).record()
 	assert.Equal(t, result.Cancelled, stepOf(record, "cut").Status, "its window was whole, but its last requests were not awaited")
 	require.Len(t, record.Gates, 1)
-	assert.Regexp(t, `^before.availability 0.\d+ is not > 0.9 \(\d+ requests failed with status 503`, record.Gates[0].Reason)
+	assert.Regexp(t, `^before.availability was 0.\d+, but must be above 0.9 \(\d+ requests failed with status 503`, record.Gates[0].Reason)
 }

@@ -34,7 +34,7 @@ func TestVerdicts(t *testing.T) {
 			"command: the test is at fault: the shell could not run the command: line 1: ./upgarde.sh: No such file or directory"},
 		{`{steps: [{command: sleep 1000, timeout: 1s}]}`, 40, result.Failed, "command: it ran past its timeout of 1s"},
 		{`{steps: [parallel: [sleep: 1h, command: exit 1]]}`, 40, result.Failed, "command: the command exited with 1"},
-		{`{steps: [command: 'echo "{\"x\": 0.9969}" > $TEST_OUTPUT_JSON'], gates: [command.x > 0.9995]}`, 41, result.Failed, "command.x 0.9969 is not > 0.9995"},
+		{`{steps: [command: 'echo "{\"x\": 0.9969}" > $TEST_OUTPUT_JSON'], gates: [command.x > 0.9995]}`, 41, result.Failed, "command.x was 0.9969, but must be above 0.9995"},
 		{`{steps: [command: "true"], gates: [command.x < 1]}`, 41, result.Failed, "command.x was not measured, so the gate command.x < 1 cannot pass"},
 		{`{timeout: 8s, steps: [sleep: 1h]}`, 42, result.Timeout, "the test ran past its timeout of 8s: it was at step 1 of 1: sleep"},
 		{`{steps: [check: {url: "URL", headers: {Authorization: {env: NOT_SET}}}]}`, 12, result.InfraError,

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -42,16 +43,13 @@ func Bounds(record result.Record, judged result.Gate) []Bound {
 
 func (g *Gate) bounds(node ast.Node, env map[string]any) []Bound {
 	binary, ok := node.(*ast.BinaryNode)
-	if ok && (binary.Operator == "&&" || binary.Operator == "and") {
+	if ok && isConjunction(binary) {
 		return append(g.bounds(binary.Left, env), g.bounds(binary.Right, env)...)
 	}
 	if !ok || mirrored[binary.Operator] == "" {
 		return nil
 	}
-	left, operator, right := binary.Left, binary.Operator, binary.Right
-	if !g.readsMetric(left) && g.readsMetric(right) {
-		left, operator, right = right, mirrored[operator], left
-	}
+	left, operator, right := g.measuredFirst(binary)
 	value, isNumber := numberOf(left, env)
 	limit, alsoNumber := numberOf(right, env)
 	if !isNumber || !alsoNumber {
@@ -60,15 +58,26 @@ func (g *Gate) bounds(node ast.Node, env map[string]any) []Bound {
 	return []Bound{{Measured: g.print(left), Operator: operator, Value: value, Limit: limit}}
 }
 
-func (g *Gate) readsMetric(node ast.Node) bool {
+func isConjunction(n *ast.BinaryNode) bool { return n.Operator == "&&" || n.Operator == "and" }
+
+// measuredFirst turns a comparison around if only its right side reads a metric.
+func (g *Gate) measuredFirst(n *ast.BinaryNode) (left ast.Node, operator string, right ast.Node) {
+	if g.metricsIn(n.Left) == nil && g.metricsIn(n.Right) != nil {
+		return n.Right, cmp.Or(mirrored[n.Operator], n.Operator), n.Left
+	}
+	return n.Left, n.Operator, n.Right
+}
+
+// metricsIn gives the indices in g.Metrics of those that a part of the gate reads.
+func (g *Gate) metricsIn(node ast.Node) (indices []int) {
 	names := &nameFinder{declared: map[string]bool{}}
 	ast.Walk(&node, names)
 	for i := range g.Metrics {
 		if slices.Contains(names.used, variable(i)) {
-			return true
+			indices = append(indices, i)
 		}
 	}
-	return false
+	return indices
 }
 
 // numberOf accepts only a finite number.

@@ -51,7 +51,8 @@ func Parse(source string, params map[string]any, steps map[string]string) (*Gate
 	}
 	g := &Gate{source: source, root: root, params: params}
 	metrics := &metricFinder{gate: g, steps: steps, found: map[ast.Node]int{}}
-	if ast.Walk(&g.root, metrics); metrics.err != nil {
+	ast.Walk(&g.root, metrics)
+	if metrics.err != nil {
 		return nil, metrics.err
 	}
 
@@ -104,7 +105,7 @@ func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 	case !isBool:
 		outcome.Reason = fmt.Sprintf("the gate %s gave %v, not true or false", g.source, value)
 	case !passed:
-		outcome.Reason = g.explain(env, outcome.Values)
+		outcome.Reason = g.explain(g.root, env)
 	default:
 		outcome.Passed = true
 	}
@@ -122,47 +123,6 @@ func (g *Gate) bind(steps []result.Step) (env map[string]any, missing *Metric) {
 		env[variable(i)] = wholeAsInt(value)
 	}
 	return env, nil
-}
-
-// explain words a failed gate: "traffic.availability 0.9969 is not > 0.9995".
-func (g *Gate) explain(env, values map[string]any) string {
-	comparison, ok := g.root.(*ast.BinaryNode)
-	if ok && slices.Contains([]string{"<", "<=", ">", ">=", "==", "!="}, comparison.Operator) {
-		left, leftErr := run(comparison.Left, env)
-		right, rightErr := run(comparison.Right, env)
-		if leftErr == nil && rightErr == nil {
-			leftText, rightText := distinguish(left, right)
-			reason := fmt.Sprintf("%s %s is not %s %s", g.print(comparison.Left), leftText, comparison.Operator, rightText)
-			switch comparison.Right.(type) {
-			case *ast.IntegerNode, *ast.FloatNode, *ast.StringNode, *ast.BoolNode:
-				return reason
-			}
-			return reason + " (" + g.print(comparison.Right) + ")"
-		}
-	}
-	reason := g.source + " is false"
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		reason += fmt.Sprintf(", with %s %s", name, format(values[name], 4))
-	}
-	return reason
-}
-
-// distinguish rounds two values, but never so far that they look the same.
-func distinguish(a, b any) (string, string) {
-	for _, digits := range []int{4, 6, 9} {
-		if format(a, digits) != format(b, digits) {
-			return format(a, digits), format(b, 9)
-		}
-	}
-	return fmt.Sprint(a), fmt.Sprint(b)
-}
-
-func format(value any, decimals int) string {
-	number, ok := value.(float64)
-	if !ok {
-		return fmt.Sprint(value)
-	}
-	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(number, 'f', decimals, 64), "0"), ".")
 }
 
 // print gives a part of the expression with the metrics' own names.

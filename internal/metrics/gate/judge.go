@@ -70,7 +70,8 @@ func (g *Gate) judge(steps []result.Step) result.Gate {
 			return outcome
 		}
 	}
-	if outcome.Inconclusive = g.Evaluate(series.UpperBound(steps)).Passed; outcome.Inconclusive {
+	outcome.Inconclusive = g.Evaluate(series.UpperBound(steps)).Passed
+	if outcome.Inconclusive {
 		outcome.Reason += series.Inconclusive
 	} else {
 		outcome.Reason += g.commonestError(steps)
@@ -84,7 +85,7 @@ func (g *Gate) judgeGuard(guard protocol.Guard, steps []result.Step) result.Gate
 	env, missing := g.bind(steps)
 	comparison, isComparison := g.root.(*ast.BinaryNode)
 	if guard.Reason == "" || missing != nil || !isComparison {
-		outcome.Reason += ", the default for a test with no such gate of its own"
+		outcome.Reason += "; this default gate applies because the test has none like it"
 		return outcome
 	}
 	value, _ := run(comparison.Left, env) // An error is the outcome's too.
