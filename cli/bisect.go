@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -11,14 +10,11 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
 type bisectFlags struct {
-	testFlags
-	startFlags
 	starter.Bisect
 	valuesFile, minEffect string
 }
@@ -39,8 +35,6 @@ It exits 0 when it has found the value, or a range if it had to skip values. It 
 if the first and the last value give the same result.`,
 		Example: `  longhaul bisect serve-soak --size smoke --param ray_version --values 2.51.0,2.52.0,2.53.0,2.54.0 --metric traffic_throughput
   git rev-list --reverse --first-parent v1^..v2 | longhaul bisect my-test.yaml --param commit --values-file -`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.bisect(cmd.Context(), args[0], flags) },
 	}
 	set := command.Flags()
 	set.StringVar(&flags.Param, "param", "", "the `name` of the param to vary")
@@ -59,37 +53,19 @@ if the first and the last value give the same result.`,
 	command.MarkFlagsMutuallyExclusive("values", "values-file")
 	command.MarkFlagsMutuallyExclusive("metric", "any-failure")
 	command.MarkFlagsMutuallyExclusive("fresh", "trust-tags")
-	flags.addTo(command)
-	a.addStartFlags(command, &flags.startFlags)
-	return command
+	return a.starting(command, func(test starter.Test) (*starter.Prepared, error) { return a.prepareBisect(test, flags) })
 }
 
-func (a *app) bisect(ctx context.Context, name string, flags bisectFlags) error {
-	test, err := flags.test(name)
-	if err != nil {
-		return err
-	}
+func (a *app) prepareBisect(test starter.Test, flags bisectFlags) (_ *starter.Prepared, err error) {
 	var minEffect protocol.Share
 	if err := minEffect.UnmarshalText([]byte(flags.minEffect)); err != nil {
-		return verdict.Newf(result.ExitUsage, "--min-effect: %v", err)
+		return nil, usagef("--min-effect: %v", err)
 	}
 	flags.MinEffect = (*float64)(&minEffect)
 	if flags.Values, err = a.bisectValues(flags); err != nil {
-		return verdict.New(result.ExitInvalidInput, err.Error())
+		return nil, invalidInput(err)
 	}
-	b, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer b.close()
-	if err := flags.apply(&test, b); err != nil {
-		return err
-	}
-	prepared, err := starter.PrepareBisect(test, flags.Bisect, a.kinds...)
-	if err != nil {
-		return err
-	}
-	return a.startAndWait(ctx, b, prepared, flags.startFlags)
+	return starter.PrepareBisect(test, flags.Bisect, a.kinds...)
 }
 
 // bisectValues leaves out what is empty, and in a file the comments.

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,6 +51,12 @@ type exitWith int
 
 func (e exitWith) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
+// usagef is an error in the command line.
+func usagef(format string, args ...any) error { return verdict.Newf(result.ExitUsage, format, args...) }
+
+// invalidInput is an error in a file that the command was given.
+func invalidInput(err error) error { return verdict.New(result.ExitInvalidInput, err.Error()) }
+
 // app is one invocation.
 type app struct {
 	noReport, cancelOnTerm bool
@@ -67,7 +74,12 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	secret.AddCredentials()
 	root := a.rootCommand()
 	accepted := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
+	// Cobra checks required and conflicting flags only after this hook.
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := cmp.Or(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		accepted = err == nil
+		return err
+	}
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -130,18 +142,16 @@ your own server, set TEMPORAL_ADDRESS or a Temporal profile, and start "longhaul
 	return root
 }
 
-func (a *app) jsonFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&a.json, "json", false, "print the output as JSON")
-}
-
-func (a *app) resultsFlag(command *cobra.Command) {
-	command.Flags().StringVar(&a.results, "results", "", "the `folder` or s3://bucket/prefix that holds results (default $LONGHAUL_HOME/results)")
-	_ = command.MarkFlagDirname("results") // The flag exists.
-}
-
-func (a *app) taskQueueFlag(command *cobra.Command) {
-	command.Flags().StringVar(&a.taskQueue, "task-queue", os.Getenv("LONGHAUL_TASK_QUEUE"),
-		"the task `queue` on your own Temporal server (default $LONGHAUL_TASK_QUEUE, or longhaul)")
+// withBackend gives the action of a command that needs Temporal or the store.
+func (a *app) withBackend(act func(ctx context.Context, b *backend, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		b, err := a.open()
+		if err != nil {
+			return err
+		}
+		defer b.close()
+		return act(cmd.Context(), b, args)
+	}
 }
 
 // say writes a line of progress to standard error.

@@ -63,7 +63,11 @@ func TestEveryBuiltInTestHasASmokeSizeAndWorksAsAFile(t *testing.T) {
 }
 
 func TestAWrongCommandLineExits10(t *testing.T) {
-	for _, args := range [][]string{{"runn"}, {"run"}, {"run", "serve-soak", "--sise=x"}, {"validate", "serve-sok"}, {"validate", "serve-soak", "--set", "x"}, {"tests", "x"}} {
+	for _, args := range [][]string{
+		{"runn"}, {"run"}, {"run", "serve-soak", "--sise=x"}, {"validate", "serve-sok"}, {"validate", "serve-soak", "--set", "x"},
+		{"tests", "x"}, {"bisect", "serve-soak"}, {"bisect", "serve-soak", "--param=x", "--fresh", "--trust-tags"},
+		{"run", "serve-soak", "--keep=forever"}, {"stats", "-", "--skip=x"},
+	} {
 		out, errs := invoke(t, 10, "", args...)
 		assert.Empty(t, out)
 		assert.True(t, strings.HasPrefix(errs, "longhaul: "), errs)

@@ -39,9 +39,9 @@ if a metric got worse or is missing.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("last") == (len(flags.baselines) > 0) {
-				return verdict.New(result.ExitUsage, "say what to compare with: either --baseline OLD or --last N")
+				return usagef("say what to compare with: either --baseline OLD or --last N")
 			} else if len(flags.baselines) == 0 && flags.last < 1 {
-				return verdict.New(result.ExitUsage, "--last must be 1 or more")
+				return usagef("--last must be 1 or more")
 			}
 			return a.compare(cmd.Context(), args[0], flags)
 		},
@@ -74,7 +74,7 @@ func (f compareFlags) settings() (protocol.NoRegression, error) {
 			flag, set.Threshold = "--threshold", share
 		}
 		if err := share.UnmarshalText([]byte(value)); err != nil {
-			return protocol.NoRegression{}, verdict.Newf(result.ExitUsage, "%s: %v", flag, err)
+			return protocol.NoRegression{}, usagef("%s: %v", flag, err)
 		}
 		limits[metric] = set
 	}
@@ -114,12 +114,12 @@ func (a *app) compare(ctx context.Context, name string, flags compareFlags) erro
 	}
 	pairs, err := finder.Pairs(sources[0], sources[1:])
 	if err != nil {
-		return verdict.New(result.ExitUsage, err.Error())
+		return usagef("%v", err)
 	}
 	for i := range pairs {
 		pair := &pairs[i]
 		if flags.last > 0 && pair.New.Test == "" {
-			return verdict.Newf(result.ExitUsage, "%s names no test whose runs --last could find: use --baseline", pair.New.Name)
+			return usagef("%s names no test, so --last cannot find earlier runs: use --baseline", pair.New.Name)
 		} else if flags.last > 0 {
 			err = finder.Last(ctx, pair, flags.last)
 		}
@@ -132,11 +132,12 @@ func (a *app) compare(ctx context.Context, name string, flags compareFlags) erro
 	}
 
 	c := compare.Compare(settings, pairs...)
-	if c.Notes = append(finder.Notes, c.Notes...); len(c.Metrics) == 0 {
+	c.Notes = append(finder.Notes, c.Notes...)
+	if len(c.Metrics) == 0 {
 		return verdict.Newf(result.ExitInvalidInput, "%s: there are no perf metrics to compare", name)
 	}
-	failure := compare.Failure(c)
-	if err := a.print(c, func() string { return comparisonTable(c) + "\n" + comparisonVerdict(c) }); err != nil || failure == "" {
+	err = a.print(c, func() string { return comparisonTable(c) + "\n" + comparisonVerdict(c) })
+	if err != nil || compare.Failure(c) == "" {
 		return err
 	}
 	return exitWith(result.ExitGateFailed)
@@ -157,7 +158,7 @@ func sourceOf(ctx context.Context, b *backend, name string) (compare.Source, err
 	}
 	source, err := compare.ReadSource(name)
 	if err != nil {
-		return source, verdict.New(result.ExitInvalidInput, err.Error())
+		return source, invalidInput(err)
 	}
 	return source, nil
 }

@@ -37,7 +37,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long:    "Check longhaul's folders, the programs that it needs, and the connection to Temporal.\nThe command exits 12 if it finds a problem.",
 		Example: "  longhaul doctor\n  longhaul doctor --install    # when you build a CI image",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), installNow) },
+		RunE:    a.withBackend(func(ctx context.Context, b *backend, _ []string) error { return a.doctor(ctx, b, installNow) }),
 	}
 	command.Flags().BoolVar(&installNow, "install", false, "install the programs that are missing")
 	a.resultsFlag(command)
@@ -46,12 +46,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) doctor(ctx context.Context, installNow bool) error {
-	b, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer b.close()
+func (a *app) doctor(ctx context.Context, b *backend, installNow bool) error {
 	installer := install.Installer{Cache: b.home.Cache, Offline: !installNow, Progress: func(line string) { a.say("%s", line) }}
 	findings := []finding{checkFolder("home", b.home.Dir), checkFolder("cache", b.home.Cache), checkStore(ctx, b.results)}
 	program := func(name string, found install.Program, err error) {
@@ -83,7 +78,8 @@ func (a *app) doctor(ctx context.Context, installNow bool) error {
 	var rows [][]string
 	code := result.ExitPassed
 	for _, f := range findings {
-		if rows = append(rows, []string{f.Status, f.Name, f.Detail}); f.Status == "problem" {
+		rows = append(rows, []string{f.Status, f.Name, f.Detail})
+		if f.Status == "problem" {
 			code = result.ExitInfra
 		}
 	}
@@ -152,7 +148,7 @@ func (b *backend) checkTemporal(ctx context.Context) []finding {
 	}
 	workers := finding{"worker", "ok", fmt.Sprintf("%d polled the task queue %s lately", pollers, queue)}
 	if pollers == 0 {
-		workers.Status, workers.Detail = "problem", "none polls the task queue "+queue+": start `longhaul worker`"
+		workers.Status, workers.Detail = "problem", "no worker polls the task queue "+queue+": start `longhaul worker`"
 	}
 	return []finding{{"server", "ok", b.options.HostPort}, workers}
 }

@@ -47,7 +47,8 @@ func (b *backend) lockStart(ctx context.Context, id string, free func(starter.St
 		if lock, err = b.embedded.LockStarts(ctx); err != nil {
 			return false, err
 		}
-		switch status, lookErr := b.askPatiently(ctx, id); {
+		status, lookErr := b.askPatiently(ctx, id)
+		switch {
 		case lookErr == nil && !free(status):
 			err = starter.ErrExists
 		case lookErr != nil && !errors.Is(lookErr, starter.ErrNotFound):

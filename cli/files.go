@@ -93,7 +93,7 @@ For a suite, check every test and list the runs that it would start.`,
 		Example: "  longhaul validate my-test.yaml\n  longhaul validate serve-soak --size smoke --set tool=hey",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			test, err := flags.test(args[0])
+			test, err := flags.test(args[0], "")
 			if err != nil {
 				return err
 			}

@@ -15,7 +15,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -29,7 +28,6 @@ type historyFlags struct {
 
 func (a *app) historyCommand() *cobra.Command {
 	var flags historyFlags
-	var size string
 	command := &cobra.Command{
 		Use:   "history TEST|FILE",
 		Short: "Show a test's perf metrics over its runs",
@@ -41,14 +39,9 @@ The command reads the stored results, and needs no server.`,
 		Example:           "  longhaul history serve-soak\n  longhaul history serve-soak --size smoke --metric traffic_throughput --json",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeTests,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("size") {
-				flags.size = &size
-			}
-			return a.history(cmd.Context(), args[0], flags)
-		},
+		RunE:              a.withBackend(func(ctx context.Context, b *backend, args []string) error { return a.history(ctx, b, args[0], flags) }),
 	}
-	command.Flags().StringVar(&size, "size", "", "show runs of this `size`; \"\" is the full size")
+	command.Flags().Func("size", "show runs of this `size`; \"\" is the full size", func(size string) error { flags.size = &size; return nil })
 	command.Flags().StringArrayVar(&flags.set, "set", nil, "end at the latest run with this param, as `name=value` (repeatable)")
 	command.Flags().StringArrayVar(&flags.metrics, "metric", nil, "show only this `metric` (repeatable)")
 	command.Flags().IntVar(&flags.limit, "limit", 20, "the largest `number` of runs to show")
@@ -57,12 +50,12 @@ The command reads the stored results, and needs no server.`,
 	return command
 }
 
-func (a *app) history(ctx context.Context, test string, flags historyFlags) error {
+func (a *app) history(ctx context.Context, b *backend, test string, flags historyFlags) error {
 	params, err := pairs("--set", flags.set)
 	if err != nil {
 		return err
 	} else if flags.limit < 1 {
-		return verdict.New(result.ExitUsage, "--limit must be 1 or more")
+		return usagef("--limit must be 1 or more")
 	}
 	if strings.ContainsAny(test, "./") && disk.Exists(test) && !slices.Contains(catalog.Names(), test) {
 		prepared, err := starter.Prepare(starter.Test{Name: test, Params: params}, a.kinds...)
@@ -71,18 +64,13 @@ func (a *app) history(ctx context.Context, test string, flags historyFlags) erro
 		}
 		test = prepared.Name()
 	}
-	b, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer b.close()
 	latest, found, err := compare.Latest(ctx, b.store, test, func(r result.Record) bool {
 		return (flags.size == nil || r.Size == *flags.size) && hasParams(r, params)
 	})
 	if err != nil {
 		return err
 	} else if !found {
-		return verdict.Newf(result.ExitUsage, "%s has no such run of %s with perf metrics: see `longhaul list`", b.results, test)
+		return usagef("no run of %s in %s matches and has perf metrics: see `longhaul list`", test, b.results)
 	}
 	all, err := compare.History(ctx, b.store, latest, flags.limit)
 	if err != nil {
@@ -91,13 +79,14 @@ func (a *app) history(ctx context.Context, test string, flags historyFlags) erro
 	var names []string
 	shown := []compare.Series{}
 	for _, series := range all {
-		if names = append(names, series.Name); len(flags.metrics) == 0 || slices.Contains(flags.metrics, series.Name) {
+		names = append(names, series.Name)
+		if len(flags.metrics) == 0 || slices.Contains(flags.metrics, series.Name) {
 			shown = append(shown, series)
 		}
 	}
 	for _, name := range flags.metrics {
 		if !slices.Contains(names, name) {
-			return verdict.Newf(result.ExitUsage, "%s has no perf metric %s: %s", test, name, suggest.Hint(name, names))
+			return usagef("%s has no perf metric %s: %s", test, name, suggest.Hint(name, names))
 		}
 	}
 	return a.print(map[string]any{"test": test, "size": latest.Size, "params": latest.Params, "metrics": shown}, func() string {

@@ -11,9 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/spec/scaffold"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
@@ -43,7 +41,7 @@ validate" does. It replaces an existing file only with --force.`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 && cmd.ArgsLenAtDash() != 1 {
-				return verdict.New(result.ExitUsage, "init takes one file or URL. Name the test file with --output, and put a script's arguments after --")
+				return usagef("init takes one file or URL. Name the test file with --output, and put a script's arguments after --")
 			}
 			return a.writeTest(args[0], args[1:], flags)
 		},
@@ -56,7 +54,7 @@ validate" does. It replaces an existing file only with --force.`,
 func (a *app) writeTest(source string, args []string, flags initFlags) error {
 	test, err := scaffold.New(source, args, filepath.Dir(flags.output))
 	if err != nil {
-		return verdict.New(result.ExitInvalidInput, err.Error())
+		return invalidInput(err)
 	}
 	if flags.output == "-" {
 		_, err := io.WriteString(a.stdout, test.Text)
@@ -64,12 +62,13 @@ func (a *app) writeTest(source string, args []string, flags initFlags) error {
 	}
 	path := cmp.Or(flags.output, test.FileName)
 	if sameFile(path, source) {
-		return verdict.Newf(result.ExitUsage, "the test would replace %s itself: choose another name with --output", source)
+		return usagef("the test would replace %s itself: choose another name with --output", source)
 	}
-	if err := create(path, test.Text, flags.force); errors.Is(err, fs.ErrExist) {
-		return verdict.Newf(result.ExitUsage, "%s already exists: choose another name with --output, or replace it with --force", path)
+	err = create(path, test.Text, flags.force)
+	if errors.Is(err, fs.ErrExist) {
+		return usagef("%s already exists: choose another name with --output, or replace it with --force", path)
 	} else if err != nil {
-		return verdict.Newf(result.ExitUsage, "cannot write the test file: %v", err)
+		return usagef("cannot write the test file: %v", err)
 	}
 
 	if filepath.Ext(path) == "" && filepath.IsLocal(path) || path[0] == '-' {

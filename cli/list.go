@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
@@ -24,7 +23,7 @@ func (a *app) listCommand() *cobra.Command {
 		Long:    "List the runs that are still going, and then the latest runs that have ended. They come\nfrom Temporal and from the stored results.",
 		Example: "  longhaul list\n  longhaul list --limit 500 --json",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.list(cmd.Context(), limit) },
+		RunE:    a.withBackend(func(ctx context.Context, b *backend, _ []string) error { return a.list(ctx, b, limit) }),
 	}
 	command.Flags().IntVar(&limit, "limit", 50, "the largest `number` of runs to list")
 	a.resultsFlag(command)
@@ -32,15 +31,10 @@ func (a *app) listCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) list(ctx context.Context, limit int) error {
+func (a *app) list(ctx context.Context, b *backend, limit int) error {
 	if limit < 1 {
-		return verdict.New(result.ExitUsage, "--limit must be 1 or more")
+		return usagef("--limit must be 1 or more")
 	}
-	b, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer b.close()
 	runs := map[string]starter.Status{}
 	stored, err := store.Records(ctx, b.store)
 	if err != nil {

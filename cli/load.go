@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/analysis/report"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/load/generator"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
@@ -32,12 +31,6 @@ type loadFlags struct {
 	headers  []string
 	portable bool
 }
-
-// stepDurationFlag takes a duration as a test file does.
-type stepDurationFlag struct{ *step.Duration }
-
-func (f stepDurationFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
-func (f stepDurationFlag) Type() string          { return "duration" }
 
 func (a *app) loadCommand() *cobra.Command {
 	var f loadFlags
@@ -73,8 +66,8 @@ The exit code is 0, or one of these:
 	flags.Float64Var(&c.Rate, "rate", 0, "send this `number` of requests a second, however slow the replies are")
 	flags.IntVar(&c.Users, "users", 0, "the `number` of users, each with a connection")
 	flags.Float64Var(&c.RatePerUser, "rate-per-user", 0, "each user sends at most this `number` of requests a second")
-	flags.VarP(stepDurationFlag{&c.Duration}, "duration", "d", "how long to send load, such as 30s, 2h or forever")
-	flags.Var(stepDurationFlag{&c.Skip}, "skip", "leave this much time at the start out of the metrics")
+	flags.VarP(durationFlag{&c.Duration}, "duration", "d", "how long to send load, such as 30s, 2h or forever")
+	flags.Var(durationFlag{&c.Skip}, "skip", "leave this much time at the start out of the metrics")
 	flags.StringSliceVar((*[]string)(&c.Statuses), "status", nil, "the HTTP `statuses` that count as good, such as 302 or 2xx,429 (default 2xx)")
 	flags.StringVar(&c.Contains, "contains", "", "a `text` that each reply's body must contain")
 	flags.StringVar(&c.Assert, "assert", "", "an `expression` over status, headers, body and json that must be true of each reply")
@@ -83,7 +76,7 @@ The exit code is 0, or one of these:
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'` (repeatable)")
 	flags.StringVar(&c.RequestBody, "request-body", "", "send this `text` as the request's body")
 	flags.StringVar((*string)(&c.RequestBodyFile), "request-body-file", "", "send this `file` as the request's body")
-	flags.Var(stepDurationFlag{&c.RequestTimeout}, "request-timeout", "how long to wait for a reply")
+	flags.Var(durationFlag{&c.RequestTimeout}, "request-timeout", "how long to wait for a reply")
 	flags.BoolVar(&c.Insecure, "insecure", false, "accept any TLS certificate")
 	flags.BoolVar(&f.portable, "portable", false, "turn off the faster code for plain HTTP on Linux")
 	a.jsonFlag(command)
@@ -95,11 +88,11 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 	config := f.config
 	switch parsed, err := url.Parse(address); {
 	case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
-		return config, verdict.Newf(result.ExitUsage, "%q is not a URL that starts with http:// or https://", address)
+		return config, usagef("%q is not a URL that starts with http:// or https://", address)
 	case parsed.User != nil:
-		return config, verdict.New(result.ExitUsage, "a user in the URL is not sent: give an Authorization header with --header")
+		return config, usagef("a user name in the URL would not be sent: give an Authorization header with --header")
 	case config.Duration == 0:
-		return config, verdict.New(result.ExitUsage, "--duration: must be above 0")
+		return config, usagef("--duration: must be above 0")
 	}
 	config.URL, config.Headers = step.URL(address), map[string]step.Header{}
 	if given("body") {
@@ -108,7 +101,7 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 	for _, header := range f.headers {
 		name, value, ok := strings.Cut(header, ":")
 		if !ok {
-			return config, verdict.Newf(result.ExitUsage, "--header takes 'Name: value', not %q", header)
+			return config, usagef("--header takes 'Name: value', not %q", header)
 		}
 		values := step.Header{Text: strings.TrimSpace(value)}
 		name = http.CanonicalHeaderKey(name)
@@ -118,15 +111,16 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 		config.Headers[name] = values
 	}
 	if _, err := request.Body(config.Request, ""); err != nil {
-		return config, verdict.New(result.ExitUsage, err.Error())
+		return config, usagef("%v", err)
 	}
 	outline := step.Outline{Given: map[string]bool{}}
 	flagOf := strings.NewReplacer("_", "-", "headers", "header").Replace
 	for _, field := range []string{"connections", "threads", "rate", "users", "rate_per_user", "request_timeout", "status"} {
 		outline.Given[field] = given(flagOf(field))
 	}
-	if config.Outline(&outline); len(outline.Problems) > 0 {
-		return config, verdict.Newf(result.ExitUsage, "--%s: %s", flagOf(outline.Problems[0].Field), outline.Problems[0].Message)
+	config.Outline(&outline)
+	if len(outline.Problems) > 0 {
+		return config, usagef("--%s: %s", flagOf(outline.Problems[0].Field), outline.Problems[0].Message)
 	}
 	return config, nil
 }
@@ -134,7 +128,8 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) error {
 	var tally series.Aggregator
 	err := generator.Send(ctx, config, portable, func(s series.Sample) {
-		if tally.Add(config, s); s.Kind == series.Second && !s.Drain {
+		tally.Add(config, s)
+		if s.Kind == series.Second && !s.Drain {
 			a.say("%s", secondText(s))
 		}
 	})
@@ -145,14 +140,7 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 	if latency := tally.Window.Latency; latency != nil {
 		metrics["latency_p999_ms"] = latency.PercentileMS(99.9)
 	}
-	err = a.print(metrics, func() string {
-		var rows [][]string
-		for _, name := range report.MetricNames(metrics) {
-			rows = append(rows, []string{name, text.Number(metrics[name])})
-		}
-		return table(rows)
-	})
-	if err != nil {
+	if err := a.print(metrics, func() string { return metricsTable(metrics) }); err != nil {
 		return err
 	}
 	for _, cause := range slices.Sorted(maps.Keys(tally.Window.Errors)) {

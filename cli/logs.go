@@ -54,7 +54,7 @@ type logSource struct {
 
 func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
 	if flags.attempt < 0 || flags.attempt > record.Attempt {
-		return nil, verdict.Newf(result.ExitUsage, "--attempt must be from 1 to %d", record.Attempt)
+		return nil, usagef("--attempt must be from 1 to %d", record.Attempt)
 	}
 	keys := store.AttemptOf(record.ID, cmp.Or(flags.attempt, record.Attempt))
 	var sources []*logSource
@@ -63,12 +63,13 @@ func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
 		sources = append(sources, &logSource{name: "cluster", chunks: keys.ClusterLog()})
 	}
 	for _, s := range record.Steps {
-		if ids = append(ids, s.ID); s.ID == flags.step || flags.step == "" && !flags.cluster {
+		ids = append(ids, s.ID)
+		if s.ID == flags.step || flags.step == "" && !flags.cluster {
 			sources = append(sources, &logSource{name: s.ID, chunks: store.AttemptOf(record.ID, cmp.Or(flags.attempt, s.Attempt)).StepLog(s.ID)})
 		}
 	}
 	if flags.step != "" && !slices.Contains(ids, flags.step) {
-		return nil, verdict.Newf(result.ExitUsage, "the run has no step %s: %s", flags.step, suggest.Hint(flags.step, ids))
+		return nil, usagef("the run has no step %s: %s", flags.step, suggest.Hint(flags.step, ids))
 	}
 	return sources, nil
 }
@@ -120,7 +121,7 @@ func (b *backend) storeOf(ctx context.Context, status starter.Status) (store.Sto
 		return s, err // The run has not reached its machine, so it has no logs anywhere.
 	}
 	if _, err := s.Get(ctx, store.AttemptOf(status.Record.ID, status.Record.Attempt).Plan()); errors.Is(err, fs.ErrNotExist) {
-		return nil, verdict.Newf(result.ExitStore, "%s does not hold the run, which wrote to %s on %s: give a copy or a mount of that with --results",
+		return nil, verdict.Newf(result.ExitStore, "%s does not hold the run. It wrote to %s on %s: point --results at a copy or a mount of that",
 			location, status.Results, status.Record.Environment["host"])
 	}
 	return s, nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/report"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
@@ -54,7 +53,7 @@ func (f reportFlags) chosen() (report.Format, error) {
 		}
 	}
 	if f.format != "" {
-		return report.Format{}, verdict.Newf(result.ExitUsage, "--format is html, markdown or junit, not %q", f.format)
+		return report.Format{}, usagef("--format must be html, markdown or junit, not %q", f.format)
 	}
 	return report.Markdown, nil
 }
@@ -62,7 +61,7 @@ func (f reportFlags) chosen() (report.Format, error) {
 func (a *app) writeReport(ctx context.Context, b *backend, status starter.Status, format report.Format, flags reportFlags) error {
 	record := status.Record
 	if flags.attempt < 0 || flags.attempt > record.Attempt {
-		return verdict.Newf(result.ExitUsage, "the run %s has no attempt %d: its latest is %d", record.ID, flags.attempt, record.Attempt)
+		return usagef("the run %s has no attempt %d: its latest is %d", record.ID, flags.attempt, record.Attempt)
 	}
 	// A pipeline whose agent cannot read the worker's store still gets the verdict that Temporal has.
 	s, err := b.storeOf(ctx, status)
@@ -81,7 +80,7 @@ func (a *app) writeReport(ctx context.Context, b *backend, status starter.Status
 	if a.json && flags.format == "" && flags.output == "" {
 		return a.print(record, nil)
 	} else if a.json {
-		return verdict.New(result.ExitUsage, "--json prints the record that reports are made from, and goes with neither --format nor --output")
+		return usagef("--json prints the result and not a report, so it cannot be used with --format or --output")
 	}
 	content, err := format.Render(ctx, s, record)
 	if err != nil {
@@ -93,7 +92,7 @@ func (a *app) writeReport(ctx context.Context, b *backend, status starter.Status
 	}
 	// It is not replaced by a rename, since it may be a link, a pipe or a file that CI holds open.
 	if err := os.WriteFile(flags.output, content, 0o666); err != nil {
-		return verdict.Newf(result.ExitUsage, "the report cannot be written: %v", err)
+		return usagef("the report cannot be written: %v", err)
 	}
 	return nil
 }

@@ -15,32 +15,10 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
-	"github.com/longhaul-tests/longhaul/step"
 )
 
-// defaultKeep is the time of a bare --keep.
-const defaultKeep = "1h"
-
-// keepFlag is --keep[=DURATION].
-type keepFlag struct{ step.Duration }
-
-func (f *keepFlag) addTo(command *cobra.Command) {
-	command.Flags().Var(f, "keep", "if the run does not pass, keep its cluster running for this long; write it as --keep=4h")
-	command.Flags().Lookup("keep").NoOptDefVal = defaultKeep
-}
-
-func (*keepFlag) Type() string { return "duration" }
-
-func (f *keepFlag) Set(text string) error {
-	if err := f.UnmarshalText([]byte(text)); err != nil || f.Duration != step.Forever {
-		return err
-	}
-	return errors.New("a cluster is not kept forever: give a time")
-}
-
 func (a *app) retryCommand() *cobra.Command {
-	var from string
-	var keep keepFlag
+	var options starter.RetryOptions
 	var detach, force bool
 	command := a.aboutRun(a.reportFlag(&cobra.Command{
 		Use:   "retry ID",
@@ -54,18 +32,18 @@ For a suite, retry the runs that did not pass. If the run is still going, follow
 		Example: "  longhaul retry nightly-412\n  longhaul retry nightly-412 --from traffic --keep=4h",
 	}), func(ctx context.Context, b *backend, status starter.Status) (err error) {
 		if status.Record.ExitCode == nil && !status.Open && !force {
-			return verdict.Newf(result.ExitUsage, "the run %s has no verdict in %s, and this Temporal does not hold it: it may be open on another. If it is not, add --force",
-				status.Record.ID, status.Results)
+			return usagef("the run %s has no verdict in %s, and this Temporal server does not know it. "+
+				"It may still be going on another server; if you are sure that it is not, add --force", status.Record.ID, status.Results)
 		}
-		if status, err = a.retry(ctx, b, status, starter.RetryOptions{From: from, Keep: keep.Std()}); err != nil {
+		if status, err = a.retry(ctx, b, status, options); err != nil {
 			return err
 		}
 		return a.awaitUnlessDetached(ctx, b, status, detach)
 	})
-	command.Flags().StringVar(&from, "from", "", "also repeat the step with this `id` and all later steps")
+	command.Flags().StringVar(&options.From, "from", "", "also repeat the step with this `id` and all later steps")
 	command.Flags().BoolVar(&detach, "detach", false, "print the run's id and return at once; the run goes on")
 	command.Flags().BoolVar(&force, "force", false, "retry a run that has no verdict and that this Temporal server does not know")
-	keep.addTo(command)
+	addKeepFlag(command, &options.Keep)
 	a.taskQueueFlag(command)
 	return command
 }
@@ -79,17 +57,19 @@ func (a *app) retry(ctx context.Context, b *backend, status starter.Status, opti
 	}
 	if status.TaskQueue == "" { // It is from the store.
 		options.Record, options.Results = record, b.results
-		if options.Request, err = b.store.Get(ctx, store.AttemptOf(record.ID, record.Attempt).Request()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		options.Request, err = b.store.Get(ctx, store.AttemptOf(record.ID, record.Attempt).Request())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return status, err
 		}
 	}
 	ended := func(now starter.Status) bool { return !now.Open && now.Record.Status != result.Passed }
 	verb := "Retrying"
-	switch err := b.launch(ctx, record.ID, ended, func(ctx context.Context) error { return b.Retry(ctx, record.ID, options) }); {
+	err = b.launch(ctx, record.ID, ended, func(ctx context.Context) error { return b.Retry(ctx, record.ID, options) })
+	switch {
 	case errors.Is(err, starter.ErrExists):
 		verb = "Joining"
 	case errors.Is(err, starter.ErrNotFound):
-		return status, verdict.Newf(result.ExitStore, "%s has the run's result, and not its request.json", b.results)
+		return status, verdict.Newf(result.ExitStore, "the run cannot be retried: its request.json is missing from %s", b.results)
 	case err != nil:
 		return status, err
 	}

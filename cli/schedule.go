@@ -6,8 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -31,27 +29,20 @@ while its previous run is still going. After an outage it makes up for at most o
 
 // onStandingServer refuses the embedded server, which is gone between runs.
 func (a *app) onStandingServer(act func(ctx context.Context, b *backend, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		b, err := a.open()
-		if err != nil {
-			return err
-		}
-		defer b.close()
+	return a.withBackend(func(ctx context.Context, b *backend, args []string) error {
 		if b.embedded != nil {
-			return verdict.New(result.ExitUsage, "schedules need a standing server and worker: set TEMPORAL_ADDRESS, and run `longhaul worker`")
+			return usagef("schedules need a Temporal server and a worker that stay up: set TEMPORAL_ADDRESS, and run `longhaul worker`")
 		}
-		if err := b.connect(cmd.Context()); err != nil {
+		if err := b.connect(ctx); err != nil {
 			return err
 		}
-		return act(cmd.Context(), b, args)
-	}
+		return act(ctx, b, args)
+	})
 }
 
 type scheduleFlags struct {
 	testFlags
 	schedule starter.Schedule
-	every    string
-	start    startFlags
 	sweep    bool
 }
 
@@ -84,43 +75,29 @@ func (a *app) addScheduleCommand() *cobra.Command {
 		}),
 	}
 	flags.addTo(command)
-	flags.start.notify.addTo(command)
+	a.addResultFlags(command, &flags.testFlags)
 	command.Flags().StringVar(&flags.schedule.Cron, "cron", "", "start at the times of this cron `line`")
 	command.Flags().StringVar(&flags.schedule.TimeZone, "timezone", "", "the `zone` of the cron line, like Europe/Berlin (default UTC)")
-	command.Flags().StringVar(&flags.every, "every", "", "start at this `interval`, like 6h or 1d")
+	command.Flags().Var(durationFlag{(*step.Duration)(&flags.schedule.Every)}, "every", "start at this `interval`, like 6h or 1d")
 	command.Flags().BoolVar(&flags.schedule.Paused, "paused", false, "add the schedule in the paused state")
 	command.Flags().BoolVar(&flags.schedule.Replace, "replace", false, "replace the schedule of that name, if there is one")
 	command.Flags().BoolVar(&flags.sweep, "sweep", false, "schedule \"longhaul sweep\" instead of a test")
-	command.Flags().StringArrayVar(&flags.start.labels, "label", nil, "add `name=value` to each result (repeatable)")
-	a.resultsFlag(command)
-	a.taskQueueFlag(command)
-	a.jsonFlag(command)
 	return command
 }
 
 func (a *app) scheduleOf(b *backend, flags scheduleFlags, args []string) (starter.Schedule, error) {
 	schedule := flags.schedule
 	schedule.Name = args[0]
-	if (flags.every == "") == (schedule.Cron == "") {
-		return schedule, verdict.New(result.ExitUsage, "give either --cron or --every")
-	}
-	if flags.every != "" {
-		var every step.Duration
-		if err := every.UnmarshalText([]byte(flags.every)); err != nil {
-			return schedule, verdict.Newf(result.ExitUsage, "--every: %v", err)
-		}
-		schedule.Every = every.Std()
+	if flags.command.Flags().Changed("every") == (schedule.Cron != "") {
+		return schedule, usagef("give either --cron or --every")
 	}
 	if flags.sweep == (len(args) == 2) {
-		return schedule, verdict.New(result.ExitUsage, "after the schedule's name, give either a test, a suite or --sweep")
+		return schedule, usagef("after the schedule's name, give either a test, a suite or --sweep")
 	} else if flags.sweep {
 		return schedule, flags.checkSweep()
 	}
-	test, err := flags.test(args[1])
+	test, err := flags.test(args[1], b.resultsOfNewRun())
 	if err != nil {
-		return schedule, err
-	}
-	if err := flags.start.apply(&test, b); err != nil {
 		return schedule, err
 	}
 	schedule.Test, err = starter.Prepare(test, a.kinds...)
@@ -130,8 +107,8 @@ func (a *app) scheduleOf(b *backend, flags scheduleFlags, args []string) (starte
 // checkSweep refuses the flags that describe a test.
 func (f scheduleFlags) checkSweep() error {
 	for _, name := range []string{"size", "set", "cluster", "ray-address", "allow-scaling", "only", "team", "max-parallel", "label", "results", "webhook-env", "webhook-format"} {
-		if f.suite.command.Flags().Changed(name) {
-			return verdict.Newf(result.ExitUsage, "--%s does not apply to --sweep", name)
+		if f.command.Flags().Changed(name) {
+			return usagef("--%s does not apply to --sweep", name)
 		}
 	}
 	return nil

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
@@ -31,8 +30,8 @@ func (b *backend) checkHistory(ctx context.Context, prepared *starter.Prepared) 
 			return err
 		}
 	}
-	return verdict.Newf(result.ExitUsage, "no_regression would never compare: CI is set, and this agent's own store has no earlier run of %s. "+
-		"Give --results a store that outlives the agent, such as s3://bucket/prefix; if this one does, give --results %s", tests[0], b.results)
+	return usagef("no_regression would never compare: CI is set, and this machine has no earlier run of %s. "+
+		"Give --results a store that outlives the CI job, such as s3://bucket/prefix. If this machine keeps its files, give --results %s", tests[0], b.results)
 }
 
 // checkResults refuses to join a run that leaves nothing where --results says.
@@ -45,16 +44,17 @@ func (b *backend) checkResults(ctx context.Context, status starter.Status) error
 		return nil
 	}
 	// One store may have two names.
-	switch stored, err := store.LoadRecord(ctx, b.store, run.ID); {
+	stored, err := store.LoadRecord(ctx, b.store, run.ID)
+	switch {
 	case err == nil && (!elsewhere || stored.StartedAt.Equal(run.StartedAt)):
 		return nil
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	case !elsewhere:
-		return verdict.Newf(result.ExitUsage, "the run %s has ended, and its results are no longer in %s: choose another id", run.ID, b.results)
+		return usagef("the run %s has ended, and its results are no longer in %s: choose another id", run.ID, b.results)
 	case status.Results == "":
-		return verdict.Newf(result.ExitUsage, "the run %s exists, and does not write to %s: leave out --results, or choose another id", run.ID, b.results)
+		return usagef("the run %s exists, and does not write to %s: leave out --results, or choose another id", run.ID, b.results)
 	default:
-		return verdict.Newf(result.ExitUsage, "the run %s exists, with its results in %s and not in %s: give that as --results, or choose another id", run.ID, status.Results, b.results)
+		return usagef("the run %s exists, with its results in %s and not in %s: give that as --results, or choose another id", run.ID, status.Results, b.results)
 	}
 }

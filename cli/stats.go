@@ -5,20 +5,15 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/longhaul-tests/longhaul/internal/analysis/report"
-	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/load/toolparse"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 func (a *app) statsCommand() *cobra.Command {
-	var skip string
+	var skip step.Duration
 	command := &cobra.Command{
 		Use:     "stats FILE",
 		Short:   "Print the load metrics of a Locust history, or of wrk's or hey's output",
@@ -27,45 +22,37 @@ func (a *app) statsCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(_ *cobra.Command, args []string) error { return a.stats(args[0], skip) },
 	}
-	command.Flags().StringVar(&skip, "skip", "0", "leave out this `duration` at the start of a Locust history")
+	command.Flags().Var(durationFlag{&skip}, "skip", "leave out this `duration` at the start of a Locust history")
 	a.jsonFlag(command)
 	return command
 }
 
-func (a *app) stats(name, skipText string) error {
-	var skip step.Duration
-	if err := skip.UnmarshalText([]byte(skipText)); err != nil {
-		return verdict.Newf(result.ExitUsage, "--skip: %v", err)
-	}
+func (a *app) stats(name string, skip step.Duration) error {
 	var input io.Reader
 	if name == "-" {
 		name, input = "standard input", a.stdin
 	} else {
 		f, err := os.Open(name)
 		if err != nil {
-			return verdict.New(result.ExitInvalidInput, err.Error())
+			return invalidInput(err)
 		}
 		defer func() { _ = f.Close() }()
 		input = f
 	}
-	reports, err := toolparse.ReadAfter(name, input, time.Duration(skip))
+	reports, err := toolparse.ReadAfter(name, input, skip.Std())
 	if err != nil {
-		return verdict.New(result.ExitInvalidInput, err.Error())
+		return invalidInput(err)
 	}
 
 	var all []map[string]float64
 	var tables []string
 	for i, parsed := range reports {
 		metrics := parsed.Metrics()
-		var rows [][]string
-		for _, metric := range report.MetricNames(metrics) {
-			rows = append(rows, []string{metric, text.Number(metrics[metric])})
-		}
 		var title string
 		if len(reports) > 1 {
 			title = fmt.Sprintf("report %d of %d, from %s\n", i+1, len(reports), parsed.Tool)
 		}
-		all, tables = append(all, metrics), append(tables, title+table(rows))
+		all, tables = append(all, metrics), append(tables, title+metricsTable(metrics))
 	}
 	text := func() string { return strings.Join(tables, "\n") }
 	if len(all) == 1 {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/report"
+	"github.com/longhaul-tests/longhaul/internal/base/shell"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -29,12 +30,23 @@ To get the verdict as an exit code, use "longhaul watch".`,
 		Example: "  longhaul status nightly-412\n  longhaul status nightly-412 --json | jq .steps",
 	}, func(ctx context.Context, b *backend, status starter.Status) error {
 		if status.Open && !a.json {
+			a.nameWorker(b, status)
 			if latest, live, err := b.look(ctx, status.Record.ID); err == nil {
 				return a.printStatus((&idleQueue{backend: b}).mention(ctx, latest), live)
 			}
 		}
 		return a.printStatus(status, nil)
 	})
+}
+
+// nameWorker tells which process the embedded worker of a run is.
+func (a *app) nameWorker(b *backend, status starter.Status) {
+	if b.embedded == nil {
+		return
+	}
+	if pid, running := b.embedded.Worker(status.Record.ID).PID(); running {
+		a.say("The run's worker is process %d.", pid)
+	}
 }
 
 func (a *app) printStatus(status starter.Status, live map[string]protocol.Live) error {
@@ -44,50 +56,7 @@ func (a *app) printStatus(status starter.Status, live map[string]protocol.Live) 
 // statusText ends with the verdict, where the end of a CI log shows it.
 func statusText(status starter.Status, live map[string]protocol.Live) string {
 	record := status.Record
-	var rows [][]string
-	for _, s := range record.Steps {
-		row := []string{s.ID, string(s.Status), stepTime(s)}
-		details := wrap(metricsText(s.Metrics), 60)
-		if len(s.Errors) > 0 {
-			details = append(details, errorsText(s.Errors))
-		}
-		for _, node := range s.Nodes {
-			details = append(details, fmt.Sprintf("node %.8s (%s): %s", node.ID, node.IP, figuresText(node.Metrics)))
-		}
-		for i, segment := range s.Segments {
-			details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, text.Duration(cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt))))
-		}
-		if s.Attempt < record.Attempt {
-			details = append(slices.DeleteFunc(details, func(line string) bool { return line == "" }), fmt.Sprintf("(kept from attempt %d)", s.Attempt))
-		}
-		if s.Note != "" {
-			details = append(details, "("+s.Note+")")
-		}
-		if out := liveText(live[s.ID], false); out != "" {
-			details = []string{out}
-		}
-		for _, detail := range details {
-			rows, row = append(rows, append(row, detail)), []string{"", "", ""}
-		}
-	}
-	out := table(rows) + suiteText(record) + bisectText(record)
-
-	if faults := faultLines(record); len(faults) > 0 {
-		const most = 10
-		if out += "\n"; len(faults) > most {
-			out += fmt.Sprintf("(%d earlier kills are in the result)\n", len(faults)-most+record.FaultsOmitted)
-		}
-		out += strings.Join(faults[max(len(faults)-most, 0):], "\n") + "\n"
-	}
-	rows = nil
-	for _, gate := range record.Gates {
-		outcome := map[bool]string{true: "passed", false: "failed"}[gate.Passed]
-		rows = append(rows, []string{"gate", outcome, gate.Expr})
-	}
-	if len(rows) > 0 {
-		out += "\n" + table(rows)
-	}
-	out += comparisonText(record) + "\n"
+	out := stepsText(record, live) + suiteText(record) + bisectText(record) + faultsText(record) + gatesText(record) + comparisonText(record) + "\n"
 	if version := record.Environment["ray_version"]; version != "" {
 		out += "Ray:     " + version + "\n"
 	}
@@ -100,6 +69,9 @@ func statusText(status starter.Status, live map[string]protocol.Live) string {
 			out += "Report:  " + strings.TrimSuffix(status.Results, "/") + "/" + store.ReportKey(record.ID, "html") + "\n"
 		}
 	}
+	if record.Status == result.Failed && record.Kind == "" {
+		out += "Logs:    longhaul logs " + shell.Word(record.ID) + "\n"
+	}
 	if record.CleanupError != "" {
 		out += "Cleanup: " + record.CleanupError + "\n"
 	}
@@ -110,6 +82,66 @@ func statusText(status starter.Status, live map[string]protocol.Live) string {
 	out += fmt.Sprintf("%s %s after %s (exit %d)", strings.ToUpper(string(record.Status)), record.ID,
 		text.Duration(record.EndedAt.Sub(record.StartedAt)), *record.ExitCode)
 	return strings.TrimSuffix(out+": "+cmp.Or(record.Reason, notComparedText(record)), ": ") + "\n"
+}
+
+func stepsText(record result.Record, live map[string]protocol.Live) string {
+	var rows [][]string
+	for _, s := range record.Steps {
+		details := stepDetails(s, record.Attempt)
+		if progress := liveText(live[s.ID], false); progress != "" {
+			details = []string{progress}
+		}
+		rows = append(rows, []string{s.ID, string(s.Status), stepTime(s), details[0]})
+		for _, detail := range details[1:] {
+			rows = append(rows, []string{"", "", "", detail})
+		}
+	}
+	return table(rows)
+}
+
+// stepDetails gives at least one line.
+func stepDetails(s result.Step, attempt int) []string {
+	details := wrap(metricsText(s.Metrics), 60)
+	if len(s.Errors) > 0 {
+		details = append(details, errorsText(s.Errors))
+	}
+	for _, node := range s.Nodes {
+		details = append(details, fmt.Sprintf("node %.8s (%s): %s", node.ID, node.IP, figuresText(node.Metrics)))
+	}
+	for i, segment := range s.Segments {
+		took := cmp.Or(segment.EndedAt, segment.StartedAt).Sub(segment.StartedAt)
+		details = append(details, fmt.Sprintf("segment %d, in attempt %d: %s", i+1, segment.Attempt, text.Duration(took)))
+	}
+	if s.Attempt < attempt {
+		details = append(slices.DeleteFunc(details, func(line string) bool { return line == "" }), fmt.Sprintf("(kept from attempt %d)", s.Attempt))
+	}
+	if s.Note != "" {
+		details = append(details, "("+s.Note+")")
+	}
+	return details
+}
+
+func faultsText(record result.Record) string {
+	const most = 10
+	lines := faultLines(record)
+	if len(lines) == 0 {
+		return ""
+	}
+	if earlier := len(lines) - most; earlier > 0 {
+		lines = append([]string{fmt.Sprintf("(%d earlier kills are in the result)", earlier+record.FaultsOmitted)}, lines[earlier:]...)
+	}
+	return "\n" + strings.Join(lines, "\n") + "\n"
+}
+
+func gatesText(record result.Record) string {
+	if len(record.Gates) == 0 {
+		return ""
+	}
+	var rows [][]string
+	for _, gate := range record.Gates {
+		rows = append(rows, []string{"gate", map[bool]string{true: "passed", false: "failed"}[gate.Passed], gate.Expr})
+	}
+	return "\n" + table(rows)
 }
 
 // notComparedText names the runs of a suite that had no baseline, if there are any.

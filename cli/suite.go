@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,35 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/starter"
 )
-
-// suiteFlags choose among the tests of a suite.
-type suiteFlags struct {
-	command     *cobra.Command
-	only, teams []string
-	maxParallel int
-}
-
-func (f *suiteFlags) addTo(command *cobra.Command) {
-	f.command = command
-	command.Flags().StringSliceVar(&f.only, "only", nil, "in a suite, run only the tests with these `names` or globs (repeatable)")
-	command.Flags().StringSliceVar(&f.teams, "team", nil, "in a suite, run only the tests of these `teams` (repeatable)")
-	command.Flags().IntVar(&f.maxParallel, "max-parallel", 0, "in a suite, the `number` of tests to run at once (default: what the suite says)")
-}
-
-func (f *suiteFlags) apply(test *starter.Test) error {
-	if f.command.Flags().Changed("max-parallel") && f.maxParallel < 1 {
-		return verdict.New(result.ExitUsage, "--max-parallel must be 1 or more")
-	}
-	test.Only, test.Teams, test.MaxParallel = f.only, f.teams, f.maxParallel
-	return nil
-}
 
 // suiteText is empty if the record is not a suite's.
 func suiteText(record result.Record) string {
@@ -67,11 +42,7 @@ func suiteText(record result.Record) string {
 
 // asStep lets a view show a run of a suite or a bisect as it shows a step.
 func asStep(m result.Member) result.Step {
-	s := result.Step{ID: m.Name, Status: m.Status, StartedAt: m.StartedAt, EndedAt: m.EndedAt}
-	if s.ID == "" {
-		s.ID = m.ID
-	}
-	return s
+	return result.Step{ID: cmp.Or(m.Name, m.ID), Status: m.Status, StartedAt: m.StartedAt, EndedAt: m.EndedAt}
 }
 
 // partsOf gives the steps of a test, or the runs of a suite or a bisect.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/longhaul-tests/longhaul/internal/analysis/report"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
@@ -24,4 +25,12 @@ func table(rows [][]string) string {
 		out.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
 	return out.String()
+}
+
+func metricsTable(metrics map[string]float64) string {
+	var rows [][]string
+	for _, name := range report.MetricNames(metrics) {
+		rows = append(rows, []string{name, text.Number(metrics[name])})
+	}
+	return table(rows)
 }

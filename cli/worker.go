@@ -9,7 +9,6 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
-	"go.temporal.io/sdk/client"
 	sdkworker "go.temporal.io/sdk/worker"
 	"k8s.io/klog/v2"
 
@@ -68,7 +67,7 @@ func (f workerFlags) logger(to io.Writer) (*slog.Logger, error) {
 	case "json":
 		return slog.New(slog.NewJSONHandler(to, options)), nil
 	default:
-		return nil, verdict.Newf(result.ExitUsage, "--log-format is text or json, not %q", f.logFormat)
+		return nil, usagef("--log-format must be text or json, not %q", f.logFormat)
 	}
 }
 
@@ -90,7 +89,7 @@ func (a *app) work(ctx context.Context, f workerFlags) error {
 		return err
 	}
 	if len(f.policy.Variables) > 0 && !f.policy.RefuseCode {
-		return verdict.New(result.ExitUsage, "--allow-env needs --refuse-code; without that, a test can read every variable")
+		return usagef("--allow-env needs --refuse-code; without that, a test can read every variable")
 	}
 	b, err := a.open()
 	if err != nil {
@@ -98,7 +97,7 @@ func (a *app) work(ctx context.Context, f workerFlags) error {
 	}
 	defer b.close()
 	if (b.embedded == nil) != (f.runID == "") {
-		return verdict.New(result.ExitUsage, "a worker needs TEMPORAL_ADDRESS or a Temporal profile; without them each run starts its own")
+		return usagef("a worker needs TEMPORAL_ADDRESS or a Temporal profile. Without them you need none: each run starts its own worker")
 	}
 	if f.runID == "" {
 		return a.serveStanding(ctx, b, f, logger)
@@ -131,7 +130,7 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 	queue := cmp.Or(b.TaskQueue, worker.DefaultTaskQueue)
 	stopping := context.AfterFunc(ctx, func() { logger.Info("The worker is stopping; its runs stay open.") })
 	defer stopping()
-	return poller{b.Client, queue, worker.Options{Kinds: a.kinds, Results: b.results, Policy: f.policy, Logger: logger}}.run(ctx, func() {
+	return b.pollQueue(ctx, queue, worker.Options{Kinds: a.kinds, Results: b.results, Policy: f.policy, Logger: logger}, func() {
 		setReadiness(func(probe context.Context) error {
 			if ctx.Err() != nil {
 				return errors.New("the worker is stopping")
@@ -148,25 +147,19 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 
 // serveQueue polls until ctx ends.
 func (a *app) serveQueue(ctx context.Context, b *backend, queue string) error {
-	return poller{b.Client, queue, worker.Options{Kinds: a.kinds}}.run(ctx, func() {})
+	return b.pollQueue(ctx, queue, worker.Options{Kinds: a.kinds}, func() {})
 }
 
-type poller struct {
-	client  client.Client
-	queue   string
-	options worker.Options
-}
-
-// run calls started once it polls, and returns when ctx has ended and the worker has stopped.
-func (p poller) run(ctx context.Context, started func()) error {
-	plugin, err := worker.NewPlugin(p.client, p.options)
+// pollQueue calls started once it polls, and returns when ctx has ended and the worker has stopped.
+func (b *backend) pollQueue(ctx context.Context, queue string, options worker.Options, started func()) error {
+	plugin, err := worker.NewPlugin(b.Client, options)
 	if _, reason := verdict.Of(err); err != nil {
-		return verdict.New(result.ExitUsage, reason)
+		return usagef("%s", reason)
 	}
 	// Left to itself the SDK hashes the whole binary, which is most of a worker's start.
 	sdkworker.SetBinaryChecksum(reexec.Digest())
 	fatal := make(chan error, 1)
-	w := sdkworker.New(p.client, p.queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: func(err error) {
+	w := sdkworker.New(b.Client, queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: func(err error) {
 		select {
 		case fatal <- err:
 		default:

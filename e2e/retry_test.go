@@ -67,7 +67,7 @@ func TestRetryRunsOnlyWhatDidNotPass(t *testing.T) {
 
 	u.expect(0, "run", "--id", "open", "--detach", u.write("open.yaml", "steps: [sleep: forever]"))
 	eventually(t, "the run is saved", func() bool { return u.stored("open").Status == result.Running })
-	assert.Contains(t, later.expect(10, "retry", "open", "--results", results).stderr.String(), "it may be open on another")
+	assert.Contains(t, later.expect(10, "retry", "open", "--results", results).stderr.String(), "It may still be going on another server")
 	u.expect(0, "finish", "open")
 }
 

@@ -78,7 +78,7 @@ func TestARetriedSuiteWaitsForARunThatIsBeingRetriedByItself(t *testing.T) {
 func TestRunsStartFromAPlainInputAndFromASchedule(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)
-	assert.Contains(t, u.expect(result.ExitUsage, "schedule", "list").stderr.String(), "standing server")
+	assert.Contains(t, u.expect(result.ExitUsage, "schedule", "list").stderr.String(), "a Temporal server and a worker that stay up")
 	c := startServer(u)
 	worker := u.start("worker")
 

@@ -53,7 +53,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 	if err != nil {
 		return nil, err
 	} else if p.plan.Kind != "" {
-		return nil, verdict.Newf(result.ExitUsage, "%s is a %s: bisect one of its tests", test.Name, p.plan.Kind)
+		return nil, verdict.Newf(result.ExitUsage, "%s is a %s, which cannot be bisected: choose one of its tests", test.Name, p.plan.Kind)
 	}
 	p.request.Bisect = &request
 

@@ -71,7 +71,7 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 	case test.ClusterFile != "" && test.RayAddress != "":
 		return nil, verdict.New(result.ExitUsage, "give a cluster file or a Ray address, not both")
 	case test.AllowScaling && test.RayAddress == "":
-		return nil, verdict.New(result.ExitUsage, "--allow-scaling goes with --ray-address; in a file, it is attach.allow_scaling")
+		return nil, verdict.New(result.ExitUsage, "--allow-scaling needs --ray-address. In a test file, set attach.allow_scaling")
 	case test.ClusterFile != "":
 		request.Cluster = &protocol.ClusterFile{Name: test.ClusterFile}
 	case test.RayAddress != "":

@@ -91,7 +91,7 @@ func checkFrom(record result.Record, from string) error {
 	case from == "" || slices.Contains(ids, from):
 		return nil
 	case record.Kind != "":
-		return verdict.Newf(result.ExitUsage, "a %s has no steps to go back to: retry one of its runs", record.Kind)
+		return verdict.Newf(result.ExitUsage, "a %s has no steps to start from: retry one of its runs", record.Kind)
 	default:
 		return verdict.Newf(result.ExitUsage, "the run has no step %s: %s", from, suggest.Hint(from, ids))
 	}

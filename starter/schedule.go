@@ -102,9 +102,9 @@ func (s Schedule) times() (spec client.ScheduleSpec, when string, err error) {
 	case s.Cron != "":
 		return client.ScheduleSpec{CronExpressions: []string{s.Cron}, TimeZoneName: s.TimeZone}, strings.TrimSpace(s.Cron + " " + s.TimeZone), nil
 	case s.TimeZone != "":
-		return spec, "", verdict.New(result.ExitUsage, "a time zone goes with a cron line")
+		return spec, "", verdict.New(result.ExitUsage, "a time zone applies only to a cron line, not to an interval")
 	case s.Every < time.Second || s.Every%time.Second != 0:
-		return spec, "", verdict.New(result.ExitUsage, "an interval is a whole number of seconds")
+		return spec, "", verdict.New(result.ExitUsage, "an interval must be a whole number of seconds")
 	default:
 		return client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: s.Every}}}, "every " + step.Duration(s.Every).String(), nil
 	}

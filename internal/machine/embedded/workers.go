@@ -98,6 +98,13 @@ func (w *Worker) Alive() bool {
 	return alive
 }
 
+// PID gives the id of the worker's process, if that is running.
+func (w *Worker) PID() (pid int, running bool) {
+	var process proc.Identity
+	_, _ = disk.ReadJSON(w.path("process.json"), &process) // Without the file, no process is alive.
+	return process.PID, process.Alive()
+}
+
 // Enlisted says whether the worker has been enlisted, and not discharged since.
 func (w *Worker) Enlisted() bool { return disk.Exists(w.path("worker.json")) }
 
