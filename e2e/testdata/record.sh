@@ -6,6 +6,7 @@
 # CHECKOUT is a clean checkout of the release, whose commit names the set. The parts:
 #
 #   plain     histories of runs that need no Ray
+#   mishaps   histories of runs that were reset, or whose machine was lost
 #   ray       histories of runs on a local and on an attached cluster
 #   kuberay   histories of runs on the testbed's Kubernetes
 #   stored    the archives of a store and of an embedded home
@@ -59,12 +60,13 @@ start_worker() {
   longhaul worker >"$ROOT/worker.log" 2>&1 &
 }
 
+# save_histories [SWEEP] names the history of a sweep so, since its id is random.
 # Executions that share an id are numbered in the order of their starts.
 save_histories() {
   local id execution name
   await none_open
-  temporal workflow list --output json | jq -r 'group_by(.execution.workflowId)[] | length as $all | sort_by(.startTime) | to_entries[]
-    | .value.execution as $e | [$e.workflowId, $e.runId, ($e.workflowId | gsub("/"; ".") | sub("^sweep-.*"; "sweep")) + (if $all > 1 then ".\(.key + 1)" else "" end)] | @tsv' |
+  temporal workflow list --output json | jq -r --arg sweep "${1:-sweep}" 'group_by(.execution.workflowId)[] | length as $all | sort_by(.startTime) | to_entries[]
+    | .value.execution as $e | [$e.workflowId, $e.runId, ($e.workflowId | gsub("/"; ".") | sub("^sweep-.*"; $sweep)) + (if $all > 1 then ".\(.key + 1)" else "" end)] | @tsv' |
     while read -r id execution name; do
       temporal workflow show --workflow-id "$id" --run-id "$execution" --output json | jq -c . | gzip -9n >"$ROOT/out/$name.json.gz"
     done
@@ -178,6 +180,56 @@ YAML
   await none_open
   expect 0 sweep
   save_histories
+}
+
+reset_to() { temporal workflow reset --workflow-id "$1" --type "$2" --reason fixture >/dev/null; }
+hangs() { test -e "$1.hangs"; }
+
+mishaps() {
+  start_server
+  export TEMPORAL_ADDRESS=127.0.0.1:7233
+  local store=(--results "$ROOT/store") doomed id
+  cat >hangs.yaml <<'YAML'
+params: {mark: ""}
+steps:
+  - {id: kept, command: "true"}
+  - id: hangs
+    command: test -e ${{ mark }}.hangs || { touch ${{ mark }}.hangs; until test -e go; do sleep 1; done; }
+YAML
+  { echo 'infra_retries: 1'; cat hangs.yaml; } >retries.yaml
+
+  # These runs begin on a machine whose only worker is then killed.
+  LONGHAUL_HOME=$ROOT/doomed LONGHAUL_PATIENCE=5s longhaul worker >"$ROOT/doomed.log" 2>&1 &
+  doomed=$!
+  expect 0 run hangs.yaml --id lost --set mark=lost --detach "${store[@]}"
+  expect 0 run retries.yaml --id lost-infra-retries --set mark=lost-infra-retries --detach "${store[@]}"
+  run 0 lost-suite --detach "${store[@]}" <<<'tests: [{test: hangs.yaml, params: {mark: lost-suite}}]'
+  for id in lost lost-infra-retries lost-suite; do await hangs "$id"; done
+  kill -KILL "$doomed"
+  start_worker
+  expect 16 watch lost
+  expect 0 watch lost-infra-retries
+  await none_open
+  longhaul sweep >"$ROOT/sweep.log" &
+  expect 0 retry lost "${store[@]}"
+  wait $!
+  grep -q 'Not reached' "$ROOT/sweep.log" || die "the sweep did not look for the lost machine"
+
+  expect 0 run hangs.yaml --id reset --set mark=reset --detach
+  await hangs reset
+  reset_to reset LastWorkflowTask
+  expect 0 watch reset
+  reset_to reset FirstWorkflowTask
+  expect 0 watch reset
+  run 0 reset-ended <<<'steps: [command: "true"]'
+  reset_to reset-ended LastWorkflowTask
+  expect 0 watch reset-ended
+  run 0 reset-suite --detach <<<'tests: [{test: hangs.yaml, params: {mark: reset-suite}}]'
+  await hangs reset-suite
+  reset_to reset-suite LastWorkflowTask
+  touch go # The reset leaves the suite's test running.
+  expect 0 watch reset-suite
+  save_histories lost-sweep
 }
 
 ray() {
@@ -325,7 +377,7 @@ program() { jq -r --arg name "$1" '.[] | select(.name == $name and .status == "o
 
 main() {
   local checkout=$1 parts=("${@:2}") name part root temporal python file enter
-  [ ${#parts[@]} -gt 0 ] || parts=(plain ray kuberay stored)
+  [ ${#parts[@]} -gt 0 ] || parts=(plain mishaps ray kuberay stored)
   [ -z "$(git -C "$checkout" status --porcelain)" ] || die "$checkout has changes"
   name=$(git -C "$checkout" rev-parse --short=7 HEAD)
   # The test of the recorded home holds this too, and ends every process that has that home.
@@ -366,6 +418,6 @@ main() {
 case ${1:-} in
   inside) "$@" ;;
   perform) "$2" ;;
-  '' | -*) sed -n '2,15s/^# \?//p' "$0"; exit 2 ;;
+  '' | -*) sed -n '2,16s/^# \?//p' "$0"; exit 2 ;;
   *) main "$@" ;;
 esac
