@@ -2,7 +2,9 @@
 // Kubernetes, hey and Locust.
 //
 // The programs come from where longhaul itself finds or installs them. If one
-// cannot be had, its tests are skipped, or with CI set they fail. -short skips all.
+// cannot be had, its tests are skipped, or with CI set they fail.
+//
+// A plain `go test` runs a few quick tests, -all runs the others, and -run any that it names.
 package e2e
 
 import (
@@ -31,7 +33,9 @@ var (
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "100") // The tests take turns by light and heavy.
 	flag.Parse()
+	selectTests()
 	if testing.Short() {
+		m.Run()
 		return
 	}
 	dir, err := os.MkdirTemp("", "longhaul-e2e-")
