@@ -3,6 +3,7 @@ package worker
 import (
 	"github.com/longhaul-tests/longhaul/activities/command"
 	"github.com/longhaul-tests/longhaul/activities/compare"
+	"github.com/longhaul-tests/longhaul/activities/fault"
 	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/activities/plan"
@@ -24,6 +25,7 @@ func registerActivities(shared, own machine.Registry, h machine.Host, kinds *ste
 	sweep.Register(shared, own, h)
 	ray.Register(own, h)
 	kube.Register(own, h)
+	fault.Register(own, h)
 	load.Register(own, h)
 	command.Register(own, h)
 	compare.Register(shared, own, h, kinds)

@@ -109,7 +109,7 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 		case s.Traits().InjectsFaults:
 			in.Steps = append(in.Steps, s.ID)
 			if schedule := t.resolved.Resumed[s.ID].Schedule; schedule != nil {
-				in.Skipped[s.ID] = schedule.Ticks
+				in.Skipped[s.ID] = schedule.Slots
 			}
 		}
 		if s.Traits().Series {

@@ -16,18 +16,18 @@ type chaos struct {
 	*harness
 	misses   map[int]protocol.Miss
 	neverFor int
-	kills    []protocol.Kill
+	kills    []protocol.Slot
 }
 
 func newChaos(t *testing.T) *chaos {
 	c := &chaos{harness: newHarness(t)}
-	fake(c.harness, protocol.PickVictim, func(kill protocol.Kill) (protocol.Kill, error) { return kill, nil })
-	fake(c.harness, protocol.DeleteVictim, func(kill protocol.Kill) (protocol.KillOutcome, error) {
+	fake(c.harness, protocol.PickVictim, func(kill protocol.Slot) (protocol.Slot, error) { return kill, nil })
+	fake(c.harness, protocol.InjectFault, func(kill protocol.Slot) (protocol.SlotOutcome, error) {
 		if miss, missed := c.misses[kill.Index]; missed {
-			return protocol.KillOutcome{Missed: &result.MissedFault{Index: kill.Index, Role: kill.Role, Reason: miss.Reason}, Infra: miss.Infra}, nil
+			return protocol.SlotOutcome{Missed: &result.MissedFault{Index: kill.Index, Role: kill.Role, Reason: miss.Reason}, Infra: miss.Infra}, nil
 		}
 		c.kills = append(c.kills, kill)
-		return protocol.KillOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index, Role: kill.Role}}, nil
+		return protocol.SlotOutcome{Fault: &result.Fault{Step: kill.StepID, Index: kill.Index, Role: kill.Role}}, nil
 	})
 	fake(c.harness, protocol.AwaitRecovery, func(in protocol.RecoveryInput) ([]protocol.Recovery, error) {
 		if in.Open[0] == c.neverFor {
@@ -115,7 +115,7 @@ func TestKillsWaitForTheLoadBesideThem(t *testing.T) {
 
 func TestAScheduleThatWasCutGoesOnForTheTimeThatRemains(t *testing.T) {
 	c := newChaos(t)
-	c.resumed = &protocol.Schedule{Ticks: 6, Kills: 6, Recoveries: []float64{99, 1}}
+	c.resumed = &protocol.Schedule{Slots: 6, Injected: 6, Recoveries: []float64{99, 1}}
 	c.resumed.Earlier = c.resumed.Segments(1, time.Time{}, time.Time{})
 	metrics := c.runKills("duration: 10m, head_every: 8, continuous: false", 0)
 	assert.Equal(t, []any{10.0, 1.0, 99.0}, []any{metrics["kills"], metrics["head_kills"], metrics["recovery_max_s"]})

@@ -54,7 +54,7 @@ func summaryOf(activity string, in any) string {
 		return "Save the verdict: " + string(in.Record.Status)
 	case protocol.CollectInput:
 		return fmt.Sprintf("Collect part %d of the load's figures", in.Chunk)
-	case protocol.Kill:
+	case protocol.Slot:
 		if in.Victim != nil {
 			return fmt.Sprintf("Kill %d: delete the %s %s", in.Index, in.Role, in.Victim.Name)
 		} else if in.Miss != nil {

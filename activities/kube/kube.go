@@ -1,4 +1,4 @@
-// Package kube has the activities on Kubernetes: a kuberay cluster's life, and the kills.
+// Package kube has the activities on Kubernetes: a kuberay cluster's life.
 package kube
 
 import (
@@ -21,9 +21,6 @@ func Register(r machine.Registry, h machine.Host) {
 	machine.Register(r, protocol.StartKubeRay, a.startCluster)
 	machine.Register(r, protocol.WatchKubeRay, a.watchCluster)
 	machine.Register(r, protocol.CleanUpKubernetes, a.cleanUp)
-	machine.Register(r, protocol.PickVictim, a.pickVictim)
-	machine.Register(r, protocol.DeleteVictim, machine.RetryStore(a.deleteVictim))
-	machine.Register(r, protocol.AwaitRecovery, machine.RetryStore(a.awaitRecovery))
 }
 
 type activities struct{ host machine.Host }

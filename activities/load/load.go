@@ -80,7 +80,7 @@ func (a activities) stop(_ context.Context, in protocol.StopInput) (protocol.Non
 	return protocol.None{}, load.Stop(run, in.StepID, in.Grace, in.At)
 }
 
-func (a activities) awaitMeasuring(ctx context.Context, in protocol.Call[step.KillPods]) (protocol.None, error) {
+func (a activities) awaitMeasuring(ctx context.Context, in protocol.Call[protocol.FaultConfig]) (protocol.None, error) {
 	run, err := a.host.Open(in.Env)
 	if err != nil {
 		return protocol.None{}, err

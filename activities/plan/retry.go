@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	faults "github.com/longhaul-tests/longhaul/activities/store"
 	"github.com/longhaul-tests/longhaul/activities/workspace"
+	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/load"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -192,12 +192,12 @@ func (a *attempt) resumeKills(ctx context.Context, s protocol.Step, base result.
 	if err := json.Unmarshal(s.Config, &config); err != nil {
 		return err
 	}
-	schedule, err := faults.ResumeKills(ctx, a.store, base.ID, before)
-	if err != nil || schedule.Ticks == 0 {
+	schedule, err := inject.Resume(ctx, a.store, base.ID, before, "kill")
+	if err != nil || schedule.Slots == 0 {
 		return err
 	}
 	// A schedule that was cut after its last kill makes one more, whose recovery is then seen.
-	config.Duration = max(config.Duration, step.Duration(schedule.Ticks)*config.Every+step.Duration(time.Second))
+	config.Duration = max(config.Duration, step.Duration(schedule.Slots)*config.Every+step.Duration(time.Second))
 	encoded, err := json.Marshal(config)
 	a.carried[s.ID], a.Resumed[s.ID] = schedule, protocol.Resumed{Config: encoded, Schedule: &schedule}
 	return err

@@ -35,14 +35,14 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 
 	kill := func(index int, at float64, recovery *protocol.Recovery) {
 		fault := &result.Fault{Index: index, At: start.Add(time.Duration(at * float64(time.Second)))}
-		require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(index), protocol.KillOutcome{Fault: fault}))
+		require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(index), protocol.SlotOutcome{Fault: fault}))
 		if recovery != nil {
 			require.NoError(t, store.PutJSON(t.Context(), s, keys.Recovery("kills", index), recovery))
 		}
 	}
 	kill(1, 10.5, &protocol.Recovery{AfterS: 30})
 	kill(2, 20, &protocol.Recovery{AfterS: 5})
-	require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(3), protocol.KillOutcome{Missed: &result.MissedFault{Index: 3}}))
+	require.NoError(t, store.PutJSON(t.Context(), s, keys.Kills("kills").Key(3), protocol.SlotOutcome{Missed: &result.MissedFault{Index: 3}}))
 	kill(4, 90, &protocol.Recovery{AfterS: 3, Code: 40})
 	kill(5, 200, nil)
 
@@ -59,6 +59,6 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 
 	schedule, err := ResumeKills(t.Context(), s, "run", result.Step{ID: "kills", Attempt: 1})
 	require.NoError(t, err)
-	assert.Equal(t, []any{5, 4, []float64{30, 5}}, []any{schedule.Ticks, schedule.Kills, schedule.Recoveries})
+	assert.Equal(t, []any{5, 4, []float64{30, 5}}, []any{schedule.Slots, schedule.Kills, schedule.Recoveries})
 	assert.Empty(t, schedule.Open, "a new cluster has nothing to recover from")
 }

@@ -8,6 +8,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
@@ -95,4 +96,12 @@ func save(ctx context.Context, in protocol.SaveInput) error {
 		return store.SaveAttempt(ctx, s, in.Record)
 	}
 	return store.SaveRecord(ctx, s, in.Record)
+}
+
+func (a activities) collectFaults(ctx context.Context, in protocol.FaultsInput) (protocol.Faults, error) {
+	s, err := a.host.Store(in.Env)
+	if err != nil {
+		return protocol.Faults{}, err
+	}
+	return inject.Collect(ctx, s, in)
 }

@@ -70,7 +70,7 @@ func TestEachLimitRefusesItsOwnAndNothingElse(t *testing.T) {
 		{namespaces, input(t, protocol.CleanUpKubernetes, `{"kubernetes": {"namespace": "prod"}}`), "the namespace prod (it may use tests)"},
 		{namespaces, input(t, protocol.PickVictim, `{"config": {"selector": "a=b", "namespace": "prod"}}`), "the namespace prod"},
 		{namespaces, input(t, protocol.PickVictim, `{"config": {"selector": "a=b"}}`), "a selector for all namespaces"},
-		{namespaces, input(t, protocol.DeleteVictim, `{"victim": {"namespace": "prod"}}`), "the namespace prod"},
+		{namespaces, input(t, protocol.InjectFault, `{"victim": {"namespace": "prod"}}`), "the namespace prod"},
 		{namespaces, input(t, protocol.StartKubeRay, `{"plan": {"cluster": {"kuberay": {"install_operator": "true"}}}}`), "install_operator, which"},
 		{namespaces, protocol.SweepRequest{Namespaces: []string{"tests", "prod"}}, "the namespace prod"},
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -74,6 +75,9 @@ func GetJSON(ctx context.Context, s Store, key string, into any) (bool, error) {
 
 func decode(key string, content []byte, into any) error {
 	if err := json.Unmarshal(content, into); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			key = fmt.Sprintf("%s:%d", key, text.LineAt(content, int(syntax.Offset)))
+		}
 		return &Error{fmt.Errorf("%s: %w", key, err)}
 	}
 	return nil

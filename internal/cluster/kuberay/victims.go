@@ -6,9 +6,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
@@ -34,7 +34,7 @@ func (c Cluster) PartOf(pod corev1.Pod) string {
 func (f Folder) victims() string { return filepath.Join(string(f), "victims") }
 
 // NoteVictim comes before the delete, so that whoever misses the pod can tell that the run took it.
-func (f Folder) NoteVictim(victim protocol.Victim, kill KillFolder) error {
+func (f Folder) NoteVictim(victim protocol.Victim, kill fault.Folder) error {
 	err := disk.Mkdir(f.victims())
 	for _, key := range []string{victim.IP, victim.Part} {
 		if key != "" && err == nil {
@@ -45,9 +45,9 @@ func (f Folder) NoteVictim(victim protocol.Victim, kill KillFolder) error {
 }
 
 // LastKill gives the latest kill of an IP or a part, and when its delete was sent. With none, that time is zero.
-func (f Folder) LastKill(key string) (kill KillFolder, sent time.Time) {
+func (f Folder) LastKill(key string) (kill fault.Folder, sent time.Time) {
 	if path, err := os.ReadFile(filepath.Join(f.victims(), key)); err == nil {
-		kill = KillFolder(path)
+		kill = fault.Folder(path)
 		_, _ = disk.ReadJSON(kill.Sent(), &sent) // Without it, no delete was sent.
 	}
 	return kill, sent
@@ -57,12 +57,4 @@ func (f Folder) LastKill(key string) (kill KillFolder, sent time.Time) {
 func (f Folder) AwaitsRedis() bool {
 	kill, sent := f.LastKill(Redis)
 	return !sent.IsZero() && !disk.Exists(kill.Outcome())
-}
-
-// Replacement gives a pod to create in the place of one that no controller replaces.
-func Replacement(pod corev1.Pod) *corev1.Pod {
-	pod.Spec.NodeName, pod.Spec.EphemeralContainers = "", nil
-	return &corev1.Pod{Spec: pod.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences, Annotations: pod.Annotations,
-	}}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/load/generator"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -35,7 +36,7 @@ func TestOnlyASenderThatTheRunKilledIsUnmeasuredTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sending := &Sending{PlacedAt: time.Now(), Nodes: []series.Node{{ID: "a", Name: "a", IP: "10.0.0.1"}, {ID: "b", Name: "b", IP: "10.0.0.2"}}}
-			l, kill := &losses{generator.Folder(t.TempDir()), kuberay.Folder(t.TempDir()), sending, map[string]bool{}}, kuberay.KillFolder(t.TempDir())
+			l, kill := &losses{generator.Folder(t.TempDir()), kuberay.Folder(t.TempDir()), sending, map[string]bool{}}, fault.Folder(t.TempDir())
 			write := func(s series.Sample) { require.NoError(t, l.folder.Write(s)) }
 			send := func(node string, from, to int64) {
 				write(series.Sample{Kind: series.Second, Source: node, Line: int(to), From: from, To: to, Counts: series.Counts{Requests: 100}})

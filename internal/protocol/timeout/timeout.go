@@ -14,6 +14,8 @@ const (
 	DashboardOnCancel = time.Minute
 	// Kubernetes is for a call that the run cannot do without. It outlasts a restart of the API server.
 	Kubernetes = 5 * time.Minute
+	// Inject is for a fault that has begun, whose victim must then be hit.
+	Inject = Kubernetes
 	// KubernetesWatch is for a run that only watches its cluster, and so can go on blind.
 	KubernetesWatch = 30 * time.Minute
 	// Temporal is for a command that follows a run, which goes on meanwhile.

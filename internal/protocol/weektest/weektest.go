@@ -58,7 +58,7 @@ func fake[In, Out any](r registry, a protocol.Activity[In, Out], run func(In) Ou
 // Register adds every activity that the test calls but the watches, which never return.
 func (w *Week) Register(r registry) {
 	fake(r, protocol.Resolve, func(protocol.Request) protocol.Resolved {
-		schedule := &protocol.Schedule{Ticks: w.Skipped, Kills: w.Skipped}
+		schedule := &protocol.Schedule{Slots: w.Skipped, Injected: w.Skipped}
 		for i := range w.Skipped {
 			schedule.Recoveries = append(schedule.Recoveries, recoveryTime(i))
 		}
@@ -81,16 +81,16 @@ func (w *Week) Register(r registry) {
 		w.Chunks.Add(1)
 		return protocol.Collected{Output: LoadOutput(), Ended: w.stopped.Load()}
 	})
-	fake(r, protocol.PickVictim, func(kill protocol.Kill) protocol.Kill {
+	fake(r, protocol.PickVictim, func(kill protocol.Slot) protocol.Slot {
 		f := fault(kill.Index)
 		kill.Victim = &protocol.Victim{Namespace: f.Namespace, Name: f.Pod, UID: f.UID, Node: f.Node}
 		return kill
 	})
-	fake(r, protocol.DeleteVictim, func(kill protocol.Kill) protocol.KillOutcome {
+	fake(r, protocol.InjectFault, func(kill protocol.Slot) protocol.SlotOutcome {
 		f := fault(kill.Index)
 		f.Role = kill.Role
 		w.Kills.Add(1)
-		return protocol.KillOutcome{Fault: &f}
+		return protocol.SlotOutcome{Fault: &f}
 	})
 	fake(r, protocol.AwaitRecovery, func(in protocol.RecoveryInput) []protocol.Recovery {
 		return []protocol.Recovery{{Index: in.Open[0], AfterS: recoveryTime(in.Open[0])}}

@@ -1,4 +1,4 @@
-package store
+package inject
 
 import (
 	"bytes"
@@ -9,23 +9,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// collectFaults joins the kills with their recoveries and with the series of the
+// Collect joins the faults with their recoveries and with the series of the
 // loads, and stores the whole. A second call gives the same.
-func (a activities) collectFaults(ctx context.Context, in protocol.FaultsInput) (protocol.Faults, error) {
+func Collect(ctx context.Context, s store.Store, in protocol.FaultsInput) (protocol.Faults, error) {
 	all := protocol.Faults{Faults: []result.Fault{}}
-	s, err := a.host.Store(in.Env)
-	if err != nil {
-		return all, err
-	}
 	keys := store.AttemptOf(in.Env.RunID, in.Env.Attempt)
 	for _, stepID := range in.Steps {
-		err := readKills(ctx, s, keys, stepID, in.Skipped[stepID], func(outcome protocol.KillOutcome) {
+		err := readOutcomes(ctx, s, keys, stepID, in.Skipped[stepID], func(outcome protocol.SlotOutcome) {
 			if outcome.Fault != nil {
 				all.Faults = append(all.Faults, *outcome.Fault)
 			} else {
@@ -45,10 +42,10 @@ func (a activities) collectFaults(ctx context.Context, in protocol.FaultsInput) 
 	return all.Latest(), store.PutJSON(ctx, s, keys.Faults(), all)
 }
 
-// readKills visits an attempt's ticks, which follow those that it skipped.
-func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int, visit func(protocol.KillOutcome)) error {
+// readOutcomes visits an attempt's slots, which follow those that it skipped.
+func readOutcomes(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int, visit func(protocol.SlotOutcome)) error {
 	for index := skipped + 1; ; index++ {
-		var outcome protocol.KillOutcome
+		var outcome protocol.SlotOutcome
 		if found, err := store.GetJSON(ctx, s, keys.Kills(stepID).Key(index), &outcome); !found {
 			return err
 		}
@@ -62,22 +59,24 @@ func readKills(ctx context.Context, s store.Store, keys store.Attempt, stepID st
 	}
 }
 
-// ResumeKills gives a schedule as the attempts up to `before` have left it.
-func ResumeKills(ctx context.Context, s store.Store, runID string, before result.Step) (schedule protocol.Schedule, err error) {
-	keys := store.AttemptOf(runID, before.Attempt)
-	if _, err := store.GetJSON(ctx, s, keys.Carried(before.ID), &schedule); err != nil {
-		return schedule, err
+// Resume gives a schedule as the attempts up to `before` have left it. Noun is that of [fault.Schedule].
+func Resume(ctx context.Context, s store.Store, runID string, before result.Step, noun string) (protocol.Schedule, error) {
+	schedule, keys := fault.Schedule{Noun: noun}, store.AttemptOf(runID, before.Attempt)
+	if _, err := store.GetJSON(ctx, s, keys.Carried(before.ID), &schedule.Schedule); err != nil {
+		return schedule.Schedule, err
 	}
-	skipped := schedule.Ticks
-	err = readKills(ctx, s, keys, before.ID, skipped, func(outcome protocol.KillOutcome) {
-		if schedule.Count(outcome); outcome.Fault != nil && outcome.Fault.RecoveredAfterS != nil && !outcome.Fault.RecoveryUntimed {
-			schedule.Recoveries = append(schedule.Recoveries, *outcome.Fault.RecoveredAfterS)
+	skipped := schedule.Slots
+	err := readOutcomes(ctx, s, keys, before.ID, skipped, func(outcome protocol.SlotOutcome) {
+		schedule.Count(outcome)
+		if f := outcome.Fault; f != nil && f.RecoveredAfterS != nil && !f.RecoveryUntimed {
+			schedule.Recoveries = append(schedule.Recoveries, *f.RecoveredAfterS)
 		}
 	})
-	if schedule.Open = nil; schedule.Ticks > skipped {
+	schedule.Open = nil
+	if schedule.Slots > skipped {
 		schedule.Earlier = schedule.Segments(before.Attempt, before.StartedAt, before.EndedAt)
 	}
-	return schedule, err
+	return schedule.Schedule, err
 }
 
 // addCosts charges each second of a load to the faults that were open in it. One
@@ -105,7 +104,8 @@ func addCosts(ctx context.Context, s store.Store, chunks store.Chunks, faults []
 				continue
 			}
 			from, to := start.Add(time.Duration(sample.From)*time.Millisecond), start.Add(time.Duration(sample.To)*time.Millisecond)
-			for ; closed < len(faults) && recoveredBy(faults[closed], from); closed++ {
+			for closed < len(faults) && recoveredBy(faults[closed], from) {
+				closed++
 			}
 			for i := closed; i < len(faults) && faults[i].At.Before(to); i++ {
 				if !recoveredBy(faults[i], from) {

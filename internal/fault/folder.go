@@ -1,0 +1,19 @@
+package fault
+
+import "path/filepath"
+
+// Folder is where one fault's activities meet the process that times its recovery.
+type Folder string
+
+// OutcomeFile has the protocol.Recovery, and is the output of that process.
+const OutcomeFile = "outcome.json"
+
+// Sent is the path of the time at which the fault was last sent. It is written before that.
+func (f Folder) Sent() string { return filepath.Join(string(f), "sent.json") }
+
+// Unwatched is the path of a file that exists while nobody has seen the cluster lack
+// anything since the process was lost.
+func (f Folder) Unwatched() string { return filepath.Join(string(f), "unwatched") }
+
+// Outcome is the path of the OutcomeFile.
+func (f Folder) Outcome() string { return filepath.Join(string(f), OutcomeFile) }
