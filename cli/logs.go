@@ -23,9 +23,9 @@ import (
 )
 
 type logsFlags struct {
-	follow, cluster bool
-	step            string
-	attempt         int
+	follow, cluster, tracebacks bool
+	step                        string
+	attempt                     int
 }
 
 func (a *app) logsCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Use:     "logs ID",
 		Short:   "Print the logs of a run",
 		Long:    "Print Ray's logs, and then the log of each step. A step's log has what its script printed,\nor the errors and reports of its load. With --json, each line of output is a JSON object\nwith a source and a piece of text.",
-		Example: "  longhaul logs nightly-412 --step traffic\n  longhaul logs nightly-412 --cluster | grep Traceback\n  longhaul logs nightly-412 -f",
+		Example: "  longhaul logs nightly-412 --step traffic\n  longhaul logs nightly-412 --tracebacks\n  longhaul logs nightly-412 -f",
 	}, func(ctx context.Context, b *backend, status starter.Status) error {
 		return a.logs(ctx, b, status, flags)
 	})
@@ -42,14 +42,16 @@ func (a *app) logsCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.step, "step", "", "print only the log of the step with this `id`")
 	command.Flags().BoolVar(&flags.cluster, "cluster", false, "print only Ray's logs")
 	command.Flags().IntVar(&flags.attempt, "attempt", 0, "print the logs of the earlier attempt with this `number`")
+	command.Flags().BoolVar(&flags.tracebacks, "tracebacks", false, "print only the Python tracebacks, each once and with its count")
+	command.MarkFlagsMutuallyExclusive("tracebacks", "follow")
 	return command
 }
 
-// logSource is one log, and how many of its chunks have been printed.
+// logSource is one log, and how many of its chunks have been read.
 type logSource struct {
-	name    string
-	chunks  store.Chunks
-	printed int
+	name   string
+	chunks store.Chunks
+	read   int
 }
 
 func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
@@ -80,6 +82,13 @@ func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags
 	if err != nil {
 		return err
 	}
+	if flags.tracebacks {
+		finder := &tracebackFinder{found: []*traceback{}, byKey: map[string]*traceback{}}
+		if err := b.readLogs(ctx, status, sources, finder.add); err != nil {
+			return err
+		}
+		return a.printTracebacks(finder.found)
+	}
 	printer, attempt := &logPrinter{app: a, headings: len(sources) > 1}, status.Record.Attempt
 	return poll.Until(ctx, refreshEvery, func() (bool, error) {
 		// The status is from before the logs are read, so the last read has them all.
@@ -88,17 +97,11 @@ func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags
 			attempt = latest.Attempt
 			sources, _ = logSources(latest, flags) // The steps are the same.
 		}
-		s, err := b.storeOf(ctx, status)
-		if err != nil {
+		if err := b.readLogs(ctx, status, sources, printer.print); err != nil {
 			return false, err
 		}
-		for _, source := range sources {
-			if err := printer.catchUp(ctx, s, source); err != nil {
-				return false, err
-			}
-		}
 		if last {
-			if !slices.ContainsFunc(sources, func(source *logSource) bool { return source.printed > 0 }) {
+			if !slices.ContainsFunc(sources, func(source *logSource) bool { return source.read > 0 }) {
 				a.say("Nothing has been logged.")
 			}
 			return true, nil
@@ -127,35 +130,43 @@ func (b *backend) storeOf(ctx context.Context, status starter.Status) (store.Sto
 	return s, nil
 }
 
+// readLogs passes on the chunks that it has not read before.
+func (b *backend) readLogs(ctx context.Context, status starter.Status, sources []*logSource, use func(source, chunk string) error) error {
+	s, err := b.storeOf(ctx, status)
+	if err != nil {
+		return err
+	}
+	for _, source := range sources {
+		for ; ; source.read++ {
+			chunk, err := s.Get(ctx, source.chunks.Key(source.read+1))
+			if errors.Is(err, fs.ErrNotExist) {
+				break
+			}
+			if err == nil {
+				err = use(source.name, string(chunk))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 type logPrinter struct {
 	app      *app
 	headings bool
-	current  *logSource
-}
-
-func (p *logPrinter) catchUp(ctx context.Context, s store.Store, source *logSource) error {
-	for ; ; source.printed++ {
-		chunk, err := s.Get(ctx, source.chunks.Key(source.printed+1))
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if err == nil {
-			err = p.print(source, string(chunk))
-		}
-		if err != nil {
-			return err
-		}
-	}
+	current  string
 }
 
 // print leaves the bytes as they are, unless they go to a terminal.
-func (p *logPrinter) print(source *logSource, chunk string) error {
+func (p *logPrinter) print(source, chunk string) error {
 	out := p.app.stdout
 	if p.app.json {
-		return json.NewEncoder(out).Encode(map[string]string{"source": source.name, "text": chunk})
+		return json.NewEncoder(out).Encode(map[string]string{"source": source, "text": chunk})
 	}
 	if p.headings && p.current != source {
-		chunk, p.current = "\n===== "+source.name+" =====\n"+chunk, source
+		chunk, p.current = "\n===== "+source+" =====\n"+chunk, source
 	}
 	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 		chunk = text.Printable(chunk)

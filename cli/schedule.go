@@ -78,7 +78,7 @@ func (a *app) addScheduleCommand() *cobra.Command {
 	a.addResultFlags(command, &flags.testFlags)
 	command.Flags().StringVar(&flags.schedule.Cron, "cron", "", "start at the times of this cron `line`")
 	command.Flags().StringVar(&flags.schedule.TimeZone, "timezone", "", "the `zone` of the cron line, like Europe/Berlin (default UTC)")
-	command.Flags().Var(durationFlag{(*step.Duration)(&flags.schedule.Every)}, "every", "start at this `interval`, like 6h or 1d")
+	command.Flags().Func("every", "start at this `interval`, like 6h or 1d", durationFlag{(*step.Duration)(&flags.schedule.Every)}.Set)
 	command.Flags().BoolVar(&flags.schedule.Paused, "paused", false, "add the schedule in the paused state")
 	command.Flags().BoolVar(&flags.schedule.Replace, "replace", false, "replace the schedule of that name, if there is one")
 	command.Flags().BoolVar(&flags.sweep, "sweep", false, "schedule \"longhaul sweep\" instead of a test")

@@ -70,7 +70,7 @@ func statusText(status starter.Status, live map[string]protocol.Live) string {
 		}
 	}
 	if record.Status == result.Failed && record.Kind == "" {
-		out += "Logs:    longhaul logs " + shell.Word(record.ID) + "\n"
+		out += "Logs:    longhaul logs " + shell.Word(record.ID) + " [--tracebacks]\n"
 	}
 	if record.CleanupError != "" {
 		out += "Cleanup: " + record.CleanupError + "\n"

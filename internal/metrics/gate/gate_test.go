@@ -34,6 +34,8 @@ func TestGates(t *testing.T) {
 		"traffic.throughput > users * 10 * 0.8":                                    "traffic.throughput was 400.5, but must be above 480 (users * 10 * 0.8)",
 		"traffic.throughput > 1 && traffic.duration_s < 1":                         "traffic.duration_s was 300, but must be below 1",
 		"users >= traffic.duration_s and traffic.throughput < 1":                   "traffic.duration_s was 300, but must be at most 60 (users)",
+		"traffic.availability > 0.997251":                                          "traffic.availability was 0.9969, but must be above 0.997251",
+		"traffic.throughput < users / 7":                                           "traffic.throughput was 400.5, but must be below 8.571 (users / 7)",
 		"traffic.duration_s != 300":                                                "traffic.duration_s was 300, but must not be 300",
 		"traffic.throughput < 1 || traffic.duration_s < 1":                         "traffic.throughput < 1 || traffic.duration_s < 1 is false: traffic.duration_s was 300, traffic.throughput was 400.5",
 		"job.absent != 1":                                                          "job.absent was not measured, so the gate job.absent != 1 cannot pass",

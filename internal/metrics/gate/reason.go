@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
+
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
 // demands word the operators that compare.
@@ -26,17 +28,20 @@ func (g *Gate) explain(node ast.Node, env map[string]any) string {
 		value, _ := run(measured, env) // The whole gate has been evaluated.
 		limit, _ := run(bound, env)
 		valueText, limitText := distinguish(value, limit)
-		reason := fmt.Sprintf("%s was %s, but must %s %s", g.print(measured), valueText, demands[operator], limitText)
-		switch bound.(type) {
+		switch bound.(type) { // A limit that the user gave is never rounded.
 		case *ast.IntegerNode, *ast.FloatNode, *ast.StringNode, *ast.BoolNode, *ast.NilNode:
-			return reason
+			limitText = exact(limit)
+		case *ast.IdentifierNode:
+			limitText = exact(limit) + " (" + g.print(bound) + ")"
+		default:
+			limitText += " (" + g.print(bound) + ")"
 		}
-		return reason + " (" + g.print(bound) + ")"
+		return fmt.Sprintf("%s was %s, but must %s %s", g.print(measured), valueText, demands[operator], limitText)
 	}
 	var facts []string
 	for _, i := range g.metricsIn(node) {
 		if value := env[variable(i)]; value != nil {
-			facts = append(facts, fmt.Sprintf("%s was %s", g.Metrics[i], format(value, 4)))
+			facts = append(facts, fmt.Sprintf("%s was %s", g.Metrics[i], rounded(value)))
 		}
 	}
 	slices.Sort(facts)
@@ -45,18 +50,22 @@ func (g *Gate) explain(node ast.Node, env map[string]any) string {
 
 // distinguish rounds two values, but never so far that they look the same.
 func distinguish(a, b any) (string, string) {
-	for _, digits := range []int{4, 6, 9} {
-		if format(a, digits) != format(b, digits) {
-			return format(a, digits), format(b, 9)
-		}
+	if rounded(a) == rounded(b) {
+		return exact(a), exact(b)
 	}
-	return fmt.Sprint(a), fmt.Sprint(b)
+	return rounded(a), rounded(b)
 }
 
-func format(value any, decimals int) string {
-	number, ok := value.(float64)
-	if !ok {
-		return fmt.Sprint(value)
+func rounded(value any) string {
+	if number, ok := value.(float64); ok {
+		return text.Number(number)
 	}
-	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(number, 'f', decimals, 64), "0"), ".")
+	return fmt.Sprint(value)
+}
+
+func exact(value any) string {
+	if number, ok := value.(float64); ok {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return fmt.Sprint(value)
 }
