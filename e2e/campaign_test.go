@@ -147,7 +147,7 @@ func (c *campaign) summary() string {
 // safeguards are edits that the compiler sees in place of the source, so no build of the product has a switch for them.
 var safeguards = map[string]struct{ file, with, without string }{
 	// Each worker takes a command for a new one.
-	"start-once": {"activities/command/command.go", `Process(machine.CommandPrefix + stepID)`, `Process(machine.CommandPrefix + stepID + strconv.Itoa(os.Getpid()))`},
+	"start-once": {"internal/machine/command.go", `Process(CommandPrefix + stepID)`, `Process(CommandPrefix + stepID + strconv.Itoa(os.Getpid()))`},
 }
 
 func buildWithout(t *testing.T, safeguard string) string {

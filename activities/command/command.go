@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine"
@@ -28,10 +26,6 @@ func Register(r machine.Registry, h machine.Host) {
 
 type activities struct{ host machine.Host }
 
-func processOf(run machine.Run, stepID string) proc.Process {
-	return run.Processes().Process(machine.CommandPrefix + stepID)
-}
-
 // run starts the script and waits for its end. A second call finds the process,
 // or how it ended, and never starts it again.
 func (a activities) run(ctx context.Context, in protocol.Call[step.Command]) (step.Output, error) {
@@ -43,76 +37,44 @@ func (a activities) run(ctx context.Context, in protocol.Call[step.Command]) (st
 	if err != nil {
 		return step.Output{}, err
 	}
-	process, metricsFile := processOf(run, in.StepID), filepath.Join(dir, "output.json")
-	spec, err := specOf(run, in, metricsFile)
-	if err == nil {
-		err = run.Start(ctx, process, spec)
-	}
+	metricsFile := filepath.Join(dir, "output.json")
+	end, err := run.RunCommand(ctx, in.StepID, commandOf(run, in, metricsFile))
 	if err != nil {
 		return step.Output{}, err
 	}
-
-	log := run.StepLog(in.StepID, process.Output())
-	state, err := run.Await(ctx, process, log, func() {
-		machine.Show(ctx, protocol.Live{Message: disk.LastLine(process.Output())})
-	})
-	if err != nil {
-		return step.Output{}, err
-	}
-	out, readErr := readMetrics(metricsFile, state.Exit)
-	out.Background = state.Exit.Background
-	if code, reason := verdict.Of(judge(state, process.Output(), in.Timeout, readErr)); code != 0 {
+	out, readErr := readMetrics(metricsFile, end.Exit)
+	out.Background = end.Exit.Background
+	if code, reason := verdict.Of(cmp.Or(judge(end), readErr)); code != 0 {
 		return step.Output{}, verdict.New(code, reason, out)
 	}
-	if out.EndedAt = state.Exit.At; state.Exit.DiskFull {
+	out.EndedAt = end.Exit.At
+	if end.Exit.DiskFull {
 		out.Note = "the disk was full while it ran, so its log may lack lines"
 	}
 	return out, nil
 }
 
-// judge says who is to blame for a command's end, given its log and the reading of its output.
-func judge(state proc.State, log string, timeout step.Duration, readErr error) error {
-	exit := state.Exit
-	if err := machine.LostError("the command", state); err != nil {
-		return err
-	}
-	switch {
-	case exit.Overran:
-		return step.Failed("it ran past its timeout of %s", timeout)
-	case exit.Stopped:
-		return verdict.New(result.ExitCancelled, "the command was still running")
-	case exit.Code != 0:
-		if complaint := mistake(exit.Code, log); complaint != "" {
+// judge blames the test, not the product, for a script that the shell could not run.
+func judge(end machine.CommandEnd) error {
+	err := end.Err()
+	if code, _ := verdict.Of(err); code == result.ExitStepFailed && !end.Exit.Overran {
+		if complaint := mistake(end.Exit.Code, end.Log); complaint != "" {
 			return verdict.OfTest("the shell could not run the command: " + complaint)
-		} else if line := disk.LastLine(log); line != "" {
-			return step.Failed("the command %s: %s", exit, line)
 		}
-		return step.Failed("the command %s", exit)
-	default:
-		return readErr
 	}
+	return err
 }
 
-func specOf(run machine.Run, in protocol.Call[step.Command], metricsFile string) (proc.Spec, error) {
-	var cluster []string
-	if _, err := disk.ReadJSON(run.ClusterEnv(), &cluster); err != nil {
-		return proc.Spec{}, err
-	}
-	env := append(os.Environ(), cluster...)
-	env = append(env, "LONGHAUL_RUN_ID="+in.Env.RunID, "LONGHAUL_ATTEMPT="+strconv.Itoa(in.Env.Attempt))
+func commandOf(run machine.Run, in protocol.Call[step.Command], metricsFile string) machine.Command {
+	command := machine.Command{Args: shellArgs(string(in.Config.Run)), Timeout: in.Timeout}
 	for name, value := range in.Config.Env {
-		env = append(env, name+"="+value)
+		command.Env = append(command.Env, name+"="+value)
 	}
-	dir := cmp.Or(in.Env.Dir, run.Path("files"))
+	command.Env = append(command.Env, outputjson.Variable+"="+metricsFile)
 	if in.Config.WorkingDir != "" {
-		dir = run.Path("files", string(in.Config.WorkingDir))
+		command.Dir = run.Path("files", string(in.Config.WorkingDir))
 	}
-	return proc.Spec{
-		Args: shellArgs(string(in.Config.Run)), Dir: dir,
-		Env: append(env, outputjson.Variable+"="+metricsFile), Linger: true,
-		// The keeper holds it to its timeout also while no worker does.
-		Timeout: in.Timeout.Std(), Grace: protocol.CommandGrace,
-	}, nil
+	return command
 }
 
 func readMetrics(path string, exit proc.Exit) (step.Output, error) {
@@ -138,7 +100,7 @@ func readMetrics(path string, exit proc.Exit) (step.Output, error) {
 func (a activities) stop(ctx context.Context, in protocol.StopInput) (protocol.None, error) {
 	run, err := a.host.Open(in.Env)
 	if err == nil {
-		err = processOf(run, in.StepID).Stop(ctx, in.Grace)
+		err = run.StopCommand(ctx, in.StepID, "", in.Grace)
 	}
 	return protocol.None{}, err
 }

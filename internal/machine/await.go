@@ -13,33 +13,31 @@ import (
 
 // Await watches a process until it has ended, and ships its log meanwhile and at
 // the end. It calls look, if given, each time that it finds the process running.
-func (r Run) Await(ctx context.Context, p proc.Process, log logship.Shipper, look func()) (proc.State, error) {
+func (r Run) Await(ctx context.Context, p proc.Process, log logship.Shipper, look func()) (state proc.State, err error) {
 	began := time.Now()
 	shipAt := began.Add(2 * time.Second)
-	for {
-		state, err := p.State()
+	policy := poll.Policy{Every: 10 * time.Millisecond, UpTo: 500 * time.Millisecond}
+	err = policy.Until(ctx, func(ctx context.Context) (bool, error) {
+		state, err = p.State()
 		switch {
 		case err != nil:
-			return state, err
+			return false, err
 		case state.Phase == proc.NotStarted:
-			return state, proc.ErrClosed
+			return false, proc.ErrClosed
 		case state.Phase != proc.Running:
-			return state, log.Ship(ctx)
+			return true, log.Ship(ctx)
 		}
 		if look != nil {
 			look()
 		}
-		// Both pauses grow with the wait: a short process is seen to end at once, and
-		// a long one costs little and makes few chunks.
-		waited := time.Since(began)
 		if time.Now().After(shipAt) {
 			if err := log.Ship(ctx); err != nil {
 				activity.GetLogger(ctx).Warn("The log will be saved later.", "error", err)
 			}
-			shipAt = time.Now().Add(min(2*time.Second+waited/20, 30*time.Second))
+			// The pause grows, so that a long process makes few chunks.
+			shipAt = time.Now().Add(min(2*time.Second+time.Since(began)/20, 30*time.Second))
 		}
-		if !poll.Sleep(ctx, min(10*time.Millisecond+waited/20, 500*time.Millisecond)) {
-			return state, ctx.Err()
-		}
-	}
+		return false, nil
+	})
+	return state, err
 }

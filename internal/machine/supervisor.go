@@ -166,11 +166,15 @@ func (s Supervisor) whyEnded(status Status) error {
 	if err := cmp.Or(LostError(s.What, status.State), s.Task.Failure()); err != nil {
 		return err
 	}
-	reason := s.What + " " + status.Exit.String()
-	if line := disk.LastLine(status.Process.Output()); line != "" {
-		reason += ": " + line
+	return verdict.New(cmp.Or(s.FailureCode, result.ExitLost), describeExit(s.What, status.Exit, status.Process.Output()))
+}
+
+// describeExit quotes the last line of the log, if there is one.
+func describeExit(what string, exit proc.Exit, log string) string {
+	if line := disk.LastLine(log); line != "" {
+		return fmt.Sprintf("%s %s: %s", what, exit, line)
 	}
-	return verdict.New(cmp.Or(s.FailureCode, result.ExitLost), reason)
+	return fmt.Sprintf("%s %s", what, exit)
 }
 
 // LostError gives the infrastructure error for a process whose end was neither

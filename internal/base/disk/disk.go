@@ -151,12 +151,24 @@ func TryLock(path string) (*os.File, error) {
 }
 
 // Lock waits for TryLock.
-func Lock(ctx context.Context, path string) (lock *os.File, err error) {
+func Lock(ctx context.Context, path string) (*os.File, error) { return LockOr(ctx, path, func() {}) }
+
+// LockOr is Lock, and calls held each time that it finds another holding the lock.
+func LockOr(ctx context.Context, path string, held func()) (lock *os.File, err error) {
 	err = poll.Until(ctx, 10*time.Millisecond, func() (bool, error) {
 		lock, err = TryLock(path)
+		if lock == nil && err == nil {
+			held()
+		}
 		return lock != nil, err
 	})
 	return lock, err
+}
+
+// Unlock closes a lock, and takes it from any child that has inherited it.
+func Unlock(lock *os.File) {
+	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
+	_ = lock.Close()
 }
 
 // Locked says whether a live process holds the exclusive lock.

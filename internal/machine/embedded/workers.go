@@ -67,16 +67,12 @@ func (e *Installation) Workers() []*Worker {
 
 // LockStarts is held from Enlist until the run has started, so that no other
 // process sees the one without the other. Closing the file releases it.
-func (e *Installation) LockStarts(ctx context.Context) (lock *os.File, err error) {
-	err = poll.Until(ctx, 10*time.Millisecond, func() (bool, error) {
-		if lock, err = disk.TryLock(e.path(startsLock)); lock == nil {
-			for _, w := range e.Workers() {
-				w.endIfPaused() // It may hold the lock.
-			}
+func (e *Installation) LockStarts(ctx context.Context) (*os.File, error) {
+	return disk.LockOr(ctx, e.path(startsLock), func() {
+		for _, w := range e.Workers() {
+			w.endIfPaused() // It may hold the lock.
 		}
-		return lock != nil, err
 	})
-	return lock, err
 }
 
 func (w *Worker) path(name string) string { return w.e.path("runs", home.FolderName(w.runID), name) }

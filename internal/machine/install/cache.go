@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
+	"sync"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
-const (
-	// installLimit bounds an install, together with any wait for another process's.
-	installLimit = 30 * time.Minute
-	markerName   = ".longhaul-complete"
-)
+const markerName = ".longhaul-complete"
 
 // recipe says how to put one version of a program into the cache.
 type recipe struct {
@@ -86,7 +85,7 @@ func (in Installer) cachedOrInstalled(ctx context.Context, r recipe) (Program, e
 		return Program{}, fmt.Errorf("%s is %w; the first run that needs it installs it %s, or set %s", r.title, ErrMissing, r.method, r.setting)
 	}
 
-	limited, cancel := context.WithTimeout(ctx, installLimit)
+	limited, cancel := context.WithTimeout(ctx, timeout.Install)
 	defer cancel()
 	program, err := in.installOnce(limited, r, dir)
 	switch {
@@ -95,20 +94,25 @@ func (in Installer) cachedOrInstalled(ctx context.Context, r recipe) (Program, e
 	case ctx.Err() != nil:
 		return Program{}, fmt.Errorf("installing %s was stopped (%w); run the command again to start over", r.title, ctx.Err())
 	case limited.Err() != nil:
-		return Program{}, fmt.Errorf("%s was not installed within %.0f minutes; check the network and try again, or install it yourself and set %s", r.title, installLimit.Minutes(), r.setting)
+		return Program{}, fmt.Errorf("%s was not installed within %.0f minutes; check the network and try again, or install it yourself and set %s",
+			r.title, timeout.Install.Minutes(), r.setting)
 	}
 	return Program{}, err
 }
 
 func (in Installer) installOnce(ctx context.Context, r recipe, dir string) (Program, error) {
 	progress := &progress{report: in.Progress}
-	lock, err := acquireLock(ctx, dir+".lock", func() {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return Program{}, unwritableCache(r, err)
+	}
+	// The file is never removed, since two processes could then lock two different files.
+	lock, err := disk.LockOr(ctx, dir+".lock", sync.OnceFunc(func() {
 		progress.announce("waiting for another process that is installing " + r.title)
-	})
+	}))
 	if err != nil {
 		return Program{}, unwritableCache(r, err)
 	}
-	defer lock.release()
+	defer disk.Unlock(lock) // A daemon that an installer started must not keep it.
 	if program, found := completed(dir, r.program); found {
 		return program, nil
 	}

@@ -12,8 +12,9 @@ import (
 
 // job is one attempt to install into dir, made while holding its lock.
 type job struct {
-	dir      string
-	lock     fileLock
+	dir string
+	// Installers inherit the lock, so one that outlives a killed longhaul still holds it.
+	lock     *os.File
 	log      io.Writer
 	progress *progress
 }
@@ -29,7 +30,7 @@ func (j *job) run(ctx context.Context, env []string, path string, args ...string
 		env:  append(isolatedEnv(), env...),
 		// The caller's folder may hold a project whose settings the tool would pick up.
 		dir:     filepath.Dir(j.dir),
-		inherit: []*os.File{j.lock.file},
+		inherit: []*os.File{j.lock},
 		onLine: func(line string) {
 			_, _ = fmt.Fprintln(j.log, line)
 			j.progress.update(line)
