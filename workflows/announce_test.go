@@ -12,7 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-func announced(t *testing.T, faults map[string]fault) (h *harness, code int, told []result.Record) {
+func announced(t *testing.T, faults map[string]outage) (h *harness, code int, told []result.Record) {
 	h = newHarness(t)
 	h.faults = faults
 	fake(h, protocol.SaveReports, nil)
@@ -26,14 +26,14 @@ func announced(t *testing.T, faults map[string]fault) (h *harness, code int, tol
 }
 
 func TestReportsAndAWebhookThatKeepFailingLeaveAPass(t *testing.T) {
-	always := fault{errors.New("the worker died"), 1000}
-	h, code, _ := announced(t, map[string]fault{protocol.SaveReports.Name: always, protocol.Notify.Name: always})
+	always := outage{errors.New("the worker died"), 1000}
+	h, code, _ := announced(t, map[string]outage{protocol.SaveReports.Name: always, protocol.Notify.Name: always})
 	assert.Equal(t, result.ExitPassed, code)
 	assert.Equal(t, []int{3, 3}, []int{h.calls[protocol.SaveReports.Name], h.calls[protocol.Notify.Name]})
 }
 
 func TestAWebhookHearsOfAResultThatWasNotSaved(t *testing.T) {
-	h, code, told := announced(t, map[string]fault{protocol.SaveRecord.Name: {verdict.New(result.ExitStore, "the disk is full"), 1000}})
+	h, code, told := announced(t, map[string]outage{protocol.SaveRecord.Name: {verdict.New(result.ExitStore, "the disk is full"), 1000}})
 	assert.Equal(t, result.ExitStore, code)
 	require.Len(t, told, 1)
 	assert.Equal(t, result.InfraError, told[0].Status)

@@ -116,7 +116,7 @@ func TestKillsWaitForTheLoadBesideThem(t *testing.T) {
 func TestAScheduleThatWasCutGoesOnForTheTimeThatRemains(t *testing.T) {
 	c := newChaos(t)
 	c.resumed = &protocol.Schedule{Slots: 6, Injected: 6, Recoveries: []float64{99, 1}}
-	c.resumed.Earlier = c.resumed.Segments(1, time.Time{}, time.Time{})
+	c.resumed.Earlier = []result.Segment{{Attempt: 1, Metrics: map[string]float64{"planned": 6, "kills": 6}}}
 	metrics := c.runKills("duration: 10m, head_every: 8, continuous: false", 0)
 	assert.Equal(t, []any{10.0, 1.0, 99.0}, []any{metrics["kills"], metrics["head_kills"], metrics["recovery_max_s"]})
 	assert.Equal(t, []any{4, 7, protocol.RoleHead}, []any{len(c.kills), c.kills[0].Index, c.kills[1].Role})

@@ -31,7 +31,7 @@ type harness struct {
 	*testsuite.TestWorkflowEnvironment
 	t *testing.T
 	// faults makes an activity fail so many times.
-	faults           map[string]fault
+	faults           map[string]outage
 	end              protocol.ClusterEnd
 	absent, patience time.Duration
 	// resumed is the schedule that the step kill_pods goes on with.
@@ -42,7 +42,7 @@ type harness struct {
 	saved result.Record
 }
 
-type fault struct {
+type outage struct {
 	err   error
 	times int
 }
@@ -231,19 +231,19 @@ func TestACancelledStepIsAwaitedForAsLongAsItsMachine(t *testing.T) {
 func TestAMachineThatIsGoneEndsTheRun(t *testing.T) {
 	unpolled := temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	h := newHarness(t)
-	h.faults = map[string]fault{protocol.Check.Name: {unpolled, 1}, protocol.Ping.Name: {unpolled, 1}}
+	h.faults = map[string]outage{protocol.Check.Name: {unpolled, 1}, protocol.Ping.Name: {unpolled, 1}}
 	h.run("steps: [check: http://127.0.0.1/]", 16)
 	assert.Equal(t, "check: no worker polls the machine's queue machine", h.saved.Reason)
 
 	back := newHarness(t)
-	back.faults = map[string]fault{protocol.Check.Name: {unpolled, 3}}
+	back.faults = map[string]outage{protocol.Check.Name: {unpolled, 3}}
 	back.run("steps: [check: http://127.0.0.1/]", 0)
 	assert.Equal(t, 3, back.calls[protocol.Ping.Name], "a machine that comes back is waited for afresh each time")
 }
 
 func TestAnOpenEndedRunHoldsItsProcessesWhateverItsStepsDo(t *testing.T) {
 	h := newHarness(t)
-	h.faults = map[string]fault{protocol.Hold.Name: {verdict.New(16, "the workspace is gone"), 1}}
+	h.faults = map[string]outage{protocol.Hold.Name: {verdict.New(16, "the workspace is gone"), 1}}
 	assert.NotEqual(t, result.Passed, h.run("steps: [sleep: forever]", 16)["sleep"])
 	assert.Equal(t, "the workspace is gone", h.saved.Reason)
 }
@@ -251,7 +251,7 @@ func TestAnOpenEndedRunHoldsItsProcessesWhateverItsStepsDo(t *testing.T) {
 func TestAFailedCleanupHidesNoVerdict(t *testing.T) {
 	for fails, code := range map[string]int{"nothing": 0, "product": 40} {
 		h := newHarness(t)
-		h.faults = map[string]fault{protocol.CleanUp.Name: {step.InfraError("busy"), 1}}
+		h.faults = map[string]outage{protocol.CleanUp.Name: {step.InfraError("busy"), 1}}
 		h.run("steps: [act: {fails: "+fails+"}]", code)
 		assert.Equal(t, "busy", h.saved.CleanupError)
 	}
@@ -305,8 +305,8 @@ func TestQuickStepsShareTheirSavesAndNoneIsLeftOut(t *testing.T) {
 
 func TestATimeoutOnAMachineThatIsGoneIsAnInfrastructureError(t *testing.T) {
 	h := newHarness(t)
-	unpolled := fault{temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil), 1}
-	h.faults = map[string]fault{protocol.CleanUp.Name: unpolled, protocol.Ping.Name: unpolled}
+	unpolled := outage{temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START, nil), 1}
+	h.faults = map[string]outage{protocol.CleanUp.Name: unpolled, protocol.Ping.Name: unpolled}
 	h.run("{timeout: 1h, steps: [sleep: 2h]}", 16)
 }
 
@@ -330,7 +330,7 @@ func TestAFailedGateStandsIfTheComparisonCannotBeMade(t *testing.T) {
 
 func TestTheWebhookHearsOfARunThatCouldNotBegin(t *testing.T) {
 	h := newHarness(t)
-	h.faults = map[string]fault{protocol.Resolve.Name: {verdict.New(18, "no bucket"), 1}}
+	h.faults = map[string]outage{protocol.Resolve.Name: {verdict.New(18, "no bucket"), 1}}
 	var sent result.Record
 	fake(h, protocol.Notify, func(in protocol.NotifyInput) (protocol.None, error) { sent = in.Record; return protocol.None{}, nil })
 	h.ExecuteWorkflow(protocol.TestWorkflow, protocol.Request{Test: "soak", Webhook: &protocol.Webhook{Env: "URL"}})

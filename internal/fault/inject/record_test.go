@@ -1,4 +1,4 @@
-package store
+package inject
 
 import (
 	"bytes"
@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/machine"
-	"github.com/longhaul-tests/longhaul/internal/machine/home"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -46,7 +44,7 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 	kill(4, 90, &protocol.Recovery{AfterS: 3, Code: 40})
 	kill(5, 200, nil)
 
-	all, err := activities{machine.Host{Home: home.Home{Dir: t.TempDir()}}}.collectFaults(t.Context(), in)
+	all, err := Collect(t.Context(), s, in)
 	require.NoError(t, err)
 	var failed []*int64
 	for _, fault := range all.Faults {
@@ -57,8 +55,8 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 	assert.Nil(t, all.Faults[2].RecoveredAfterS)
 	assert.Len(t, all.Missed, 1)
 
-	schedule, err := ResumeKills(t.Context(), s, "run", result.Step{ID: "kills", Attempt: 1})
+	schedule, err := Resume(t.Context(), s, "run", result.Step{ID: "kills", Attempt: 1}, "kill")
 	require.NoError(t, err)
-	assert.Equal(t, []any{5, 4, []float64{30, 5}}, []any{schedule.Slots, schedule.Kills, schedule.Recoveries})
+	assert.Equal(t, []any{5, 4, []float64{30, 5}}, []any{schedule.Slots, schedule.Injected, schedule.Recoveries})
 	assert.Empty(t, schedule.Open, "a new cluster has nothing to recover from")
 }
