@@ -54,7 +54,8 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 	if t.record.Kept == nil {
 		onMachine, err := call(ctx, protocol.CleanUp, t.env, t.onMachine())
 		t.record.NoWorkerS = onMachine.Absent.Round(time.Second).Seconds()
-		if note(err); end.Code == 0 {
+		note(err)
+		if end.Code == 0 {
 			t.explain(onMachine)
 		}
 		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut && !t.settled {
@@ -73,9 +74,9 @@ func (t *testRun) explain(end protocol.ClusterEnd) {
 	}
 }
 
-// leave takes the run off an attached cluster, which may have stopped answering. It
+// detach takes the run off an attached cluster, which may have stopped answering. It
 // calls whileSlow if that takes long.
-func (t *testRun) leave(ctx workflow.Context, patient limits, whileSlow func()) (end protocol.ClusterEnd, err error) {
+func (t *testRun) detach(ctx workflow.Context, patient limits, whileSlow func()) (end protocol.ClusterEnd, err error) {
 	in := protocol.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
 	if workflow.GetVersion(ctx, "verdict-first", workflow.DefaultVersion, 1) != 1 {
 		return call(ctx, protocol.Leave, in, patient)
@@ -87,7 +88,8 @@ func (t *testRun) leave(ctx workflow.Context, patient limits, whileSlow func()) 
 	})
 	waiting, stopTimer := workflow.WithCancel(ctx)
 	_, _ = awaitFor(waiting, slowCleanup, "Wait for the cleanup before the verdict is saved", func() bool { return left })
-	if stopTimer(); !left {
+	stopTimer()
+	if !left {
 		whileSlow()
 	}
 	_ = workflow.Await(ctx, func() bool { return left }) // No cancel reaches a cleanup.
@@ -111,7 +113,8 @@ func (t *testRun) settle(ctx workflow.Context) {
 	t.stopPublishing()
 	code, reason := verdict.Of(t.cause)
 	record := t.record.Ended(code, reason, workflow.Now(ctx))
-	if t.record.Revision = record.Revision; t.save(ctx, protocol.SaveInput{Record: record}) != nil {
+	t.record.Revision = record.Revision
+	if t.save(ctx, protocol.SaveInput{Record: record}) != nil {
 		return
 	}
 	t.record = record

@@ -20,7 +20,8 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
 	t.setProgress("preparing the machine")
 	environment, err := call(ctx, protocol.Prepare, protocol.PrepareInput{Env: t.env, Tools: t.plan.Tools}, slow)
-	if t.addEnvironment(environment); err == nil && t.env.Kubernetes != nil {
+	t.addEnvironment(environment)
+	if err == nil && t.env.Kubernetes != nil {
 		t.setProgress("preparing Kubernetes")
 		environment, err = call(ctx, protocol.PrepareKubernetes, protocol.KubernetesInput{Env: t.env, Plan: t.plan}, slow)
 		t.addEnvironment(environment)
@@ -32,6 +33,7 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	t.madeCluster = true
 	var cluster protocol.ClusterInfo
 	watcher, in := protocol.WatchCluster, protocol.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
+	// Two kinds have activities of their own, whose names are in the histories. Any other needs none.
 	switch {
 	case in.Cluster.KubeRay != nil:
 		watcher = protocol.WatchKubeRay
@@ -45,7 +47,8 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 		return err
 	}
 	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
-	if t.addEnvironment(cluster.Environment); in.Cluster.Attach == nil {
+	t.addEnvironment(cluster.Environment)
+	if in.Cluster.Attach == nil {
 		t.watch(ctx, watcher, heartbeatTimeout, abort)
 	}
 	return nil
@@ -70,12 +73,17 @@ func (t *testRun) stopClusters(ctx workflow.Context, note func(error), whileSlow
 	// the machine even after a loss.
 	patient := limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute}
 	var err error
-	if cluster := t.plan.Cluster; cluster != nil && cluster.Local != nil {
+	switch cluster := t.plan.Cluster; {
+	case cluster == nil || cluster.KubeRay != nil: // That goes with the run's other objects, below.
+	case cluster.Attach != nil:
+		end, err = t.detach(ctx, patient, whileSlow)
+	case cluster.Local != nil:
 		end, err = call(ctx, protocol.StopCluster, t.env, t.onMachine())
-	} else if cluster != nil && cluster.Attach != nil {
-		end, err = t.leave(ctx, patient, whileSlow)
+	default:
+		end, err = call(ctx, protocol.StopCluster, t.env, patient)
 	}
-	if note(err); t.env.Kubernetes != nil {
+	note(err)
+	if t.env.Kubernetes != nil {
 		onKubernetes, err := call(ctx, protocol.CleanUpKubernetes, t.env, patient)
 		note(err)
 		end = end.And(onKubernetes)
@@ -92,7 +100,8 @@ func (t *testRun) keepCluster(ctx workflow.Context, note func(error)) protocol.C
 		}
 	}
 	outcome, err := call(ctx, protocol.Keep, in, limits{queue: t.env.MachineQueue, attempt: 15 * time.Minute})
-	if note(err); err == nil {
+	note(err)
+	if err == nil {
 		t.record.Kept = &outcome.Kept
 	}
 	return outcome.End

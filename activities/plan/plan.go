@@ -196,9 +196,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 			}
 		}
 		err = errors.Join(err, a.host.NoteSecrets(w, a.kinds, a.Plan, a.request))
-		ready := claim.Ready
-		*claim = machine.NewClaim(a.Env, a.Plan.Cluster, namespace)
-		claim.Ready = ready
+		*claim = machine.Claim{Env: a.Env, Namespace: namespace, Cluster: a.Plan.Cluster.Kind(), Ready: claim.Ready}
 		return err
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/activities/workspace"
+	"github.com/longhaul-tests/longhaul/internal/cluster/cleanup"
 	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/load"
 	"github.com/longhaul-tests/longhaul/internal/machine"
@@ -141,7 +141,7 @@ func (a *attempt) keptCluster(ctx context.Context, base result.Record) (*machine
 		if env.RunID != a.Env.RunID || env.Results != a.Env.Results || env.MachineQueue != a.Env.MachineQueue {
 			continue
 		}
-		if env.Reused && env.Attempt == a.Env.Attempt || env.Attempt == base.Attempt && workspace.Reusable(ctx, a.host, claim) {
+		if env.Reused && env.Attempt == a.Env.Attempt || env.Attempt == base.Attempt && cleanup.Reusable(ctx, a.host, claim) {
 			return &claim, &retry.Cluster{Ready: claim.Ready}
 		}
 	}

@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strconv"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -30,7 +29,7 @@ func actorsJob(stepID string, count int) string {
 // runActors measures one count, and gives the figures of all so far. A second call
 // finds the job.
 func (a activities) runActors(ctx context.Context, in protocol.Call[protocol.ActorsRound]) (protocol.Waited, error) {
-	run, err := a.host.Open(in.Env)
+	run, c, err := a.open(in.Env)
 	if err != nil {
 		return protocol.Waited{}, err
 	}
@@ -42,7 +41,7 @@ func (a activities) runActors(ctx context.Context, in protocol.Call[protocol.Act
 	job, err := rayjob.Open(run, in.StepID, actorsJob(in.StepID, round.Count))
 	if err == nil {
 		args := map[string]any{"count": round.Count, "cpus": round.CPUsPerActor, "progress_every_s": round.ProgressEvery.Std().Seconds(), "probe": string(probe)}
-		err = job.Define("actors", args, nil)
+		err = job.Define(c.Dashboard(), "actors", args, nil)
 	}
 	if err == nil {
 		err = job.Run(ctx)
@@ -109,31 +108,14 @@ func actorFigures(run machine.Run, stepID string, round protocol.ActorsRound) (s
 
 // coolDown only reads.
 func (a activities) coolDown(ctx context.Context, in protocol.Call[protocol.ActorsRound]) (protocol.None, error) {
-	_, _, client, err := a.open(in.Env, in.StepID)
+	_, c, err := a.open(in.Env)
+	if err != nil {
+		return protocol.None{}, err
+	}
+	client, err := c.Dashboard().Client()
 	if err == nil {
-		awaitActorsGone(ctx, client, rayjob.ID(in.Env, actorsJob(in.StepID, in.Config.Count)), in.Config.CoolDown.Std())
+		cluster.AwaitActorsGone(ctx, client, rayjob.ID(in.Env, actorsJob(in.StepID, in.Config.Count)), in.Config.CoolDown.Std())
 		err = ctx.Err()
 	}
 	return protocol.None{}, err
-}
-
-// awaitActorsGone waits, at most for a while, until the cluster answers that the jobs
-// with a prefix have no actor but detached ones.
-func awaitActorsGone(ctx context.Context, client ray.Client, prefix string, while time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, while)
-	defer cancel()
-	machine.Show(ctx, protocol.Live{Message: "waiting until the actors are gone"})
-	_ = poll.Until(ctx, 500*time.Millisecond, func() (bool, error) { // Past the time, the run goes on.
-		drivers, err := client.Drivers(ctx, prefix)
-		for _, driver := range drivers {
-			if driver == "" {
-				continue
-			}
-			actors, err := client.LiveActors(ctx, driver, 100)
-			if err != nil || slices.ContainsFunc(actors, func(a ray.Actor) bool { return !a.Detached }) {
-				return false, nil
-			}
-		}
-		return err == nil, nil
-	})
 }

@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// scriptSuffix ends the names of the jobs that run a user's script.
-	scriptSuffix = ".script"
 	// reportEvery keeps a script that writes all the time from filling its step's history.
 	reportEvery = 5 * time.Second
 	// stopGrace is a script's time for its last check, after SIGTERM.
@@ -32,13 +30,13 @@ const (
 // followJob returns when the script's output has changed, or it has ended. A second
 // call finds the job.
 func (a activities) followJob(ctx context.Context, in protocol.FollowInput) (protocol.Followed, error) {
-	run, err := a.host.Open(in.Env)
+	run, c, err := a.open(in.Env)
 	if err != nil {
 		return protocol.Followed{}, err
 	}
-	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
+	job, err := rayjob.Open(run, in.StepID, in.StepID+rayjob.ScriptSuffix)
 	if err == nil {
-		err = defineScript(job, run, in.Config)
+		err = defineScript(job, run, c.Dashboard(), in.Config)
 	}
 	if err != nil {
 		return protocol.Followed{}, err
@@ -64,7 +62,7 @@ func (a activities) followJob(ctx context.Context, in protocol.FollowInput) (pro
 	return followed, nil
 }
 
-func defineScript(job rayjob.Handle, run machine.Run, config step.Job) error {
+func defineScript(job rayjob.Handle, run machine.Run, access rayjob.Access, config step.Job) error {
 	script, env := string(config.Run), map[string]step.Header{}
 	if maps.Copy(env, config.Env); *config.SmokeTest {
 		script, env["IS_SMOKE_TEST"] = strings.TrimSpace(script)+" --smoke-test", step.Header{Text: "1"}
@@ -78,7 +76,7 @@ func defineScript(job rayjob.Handle, run machine.Run, config step.Job) error {
 	if config.Duration != step.Forever {
 		args["duration_s"] = config.Duration.Std().Seconds()
 	}
-	return job.Define("script", args, func(j *rayjob.Job) error {
+	return job.Define(access, "script", args, func(j *rayjob.Job) error {
 		if j.RuntimeEnv, j.Env = config.RuntimeEnv, env; config.WorkingDir == "" {
 			return nil
 		}
@@ -105,7 +103,7 @@ func (a activities) stopJob(_ context.Context, in protocol.StopInput) (protocol.
 	if err != nil {
 		return protocol.None{}, err
 	}
-	job, err := rayjob.Open(run, in.StepID, in.StepID+scriptSuffix)
+	job, err := rayjob.Open(run, in.StepID, in.StepID+rayjob.ScriptSuffix)
 	if err == nil {
 		err = job.Stop(in.Grace)
 	}

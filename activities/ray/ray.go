@@ -3,32 +3,34 @@ package ray
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
-	"github.com/longhaul-tests/longhaul/internal/ray"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // Register adds the activities to a machine's worker.
 func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
-	machine.Register(r, protocol.StartCluster, a.startCluster)
-	machine.Register(r, protocol.WatchCluster, a.watchCluster)
-	machine.Register(r, protocol.StopCluster, a.stopCluster)
-	machine.Register(r, protocol.WaitNodes, a.waitNodes)
-	machine.Register(r, protocol.Serve, a.serve)
-	machine.Register(r, protocol.Attach, a.attach)
-	machine.Register(r, protocol.Leave, a.leave)
-	machine.Register(r, protocol.Scale, a.scale)
+	// A kind's own names are in the histories. The work behind them is the same for all.
+	machine.Register(r, protocol.StartCluster, a.start)
+	machine.Register(r, protocol.Attach, a.start)
+	machine.Register(r, protocol.StartKubeRay, func(ctx context.Context, in protocol.KubernetesInput) (protocol.ClusterInfo, error) {
+		return a.startSpec(ctx, in.Env, cluster.Spec{Cluster: *in.Plan.Cluster, Apps: protocol.ConfigsOf[step.Serve](in.Plan, "serve")})
+	})
+	machine.Register(r, protocol.WatchCluster, a.watch)
+	machine.Register(r, protocol.WatchKubeRay, a.watch)
+	machine.Register(r, protocol.StopCluster, a.destroy)
+	machine.Register(r, protocol.Leave, func(ctx context.Context, in protocol.ClusterInput) (protocol.ClusterEnd, error) {
+		return a.destroy(ctx, in.Env)
+	})
+	machine.Register(r, protocol.WaitNodes, waiting(a, cluster.WaitNodes))
+	machine.Register(r, protocol.Serve, waiting(a, cluster.Serve))
+	machine.Register(r, protocol.Scale, waiting(a, cluster.Scale))
 	machine.Register(r, protocol.RunActors, machine.RetryStore(a.runActors))
 	machine.Register(r, protocol.CoolDown, a.coolDown)
 	machine.Register(r, protocol.FollowJob, machine.RetryStore(a.followJob))
@@ -37,51 +39,62 @@ func Register(r machine.Registry, h machine.Host) {
 
 type activities struct{ host machine.Host }
 
-// await calls look until nothing is lacking. The step's timeout ends the wait by
-// a cancel, and then it returns what was lacking last. An error without a
-// verdict counts as lacking too, since a dashboard that is busy may recover.
-func await(ctx context.Context, look func() (protocol.Waited, error)) (protocol.Waited, error) {
-	last := protocol.Waited{Lacking: "Ray's dashboard has not answered"}
-	err := poll.Until(ctx, 500*time.Millisecond, func() (bool, error) {
-		waited, err := look()
-		switch {
-		case ctx.Err() != nil:
-			return false, ctx.Err()
-		case verdict.Has(err):
-			return false, err
-		case err != nil:
-			if last.Lacking, last.Code = err.Error(), 0; ray.LostKubernetes(err) {
-				last.Code = result.ExitLost
-			}
-		default:
-			last = waited
-		}
-		machine.Show(ctx, protocol.Live{Message: last.Lacking})
-		return last.Lacking == "", nil
-	})
-	if machine.Cancelled(ctx) {
-		last.Since = activity.GetInfo(ctx).StartedTime
-		return last, nil
+func (a activities) open(env step.Env) (machine.Run, cluster.Cluster, error) {
+	run, err := a.host.Open(env)
+	if err != nil {
+		return run, nil, err
 	}
-	return last, err
+	c, err := kinds.Open(run)
+	return run, c, err
 }
 
-// waitNodes only reads.
-func (a activities) waitNodes(ctx context.Context, in protocol.Call[step.WaitNodes]) (protocol.Waited, error) {
-	_, _, client, err := a.open(in.Env, in.StepID)
+func (a activities) start(ctx context.Context, in protocol.ClusterInput) (protocol.ClusterInfo, error) {
+	return a.startSpec(ctx, in.Env, cluster.Spec{Cluster: in.Cluster})
+}
+
+// startSpec returns when every node is up. A second call finds the cluster of the first.
+func (a activities) startSpec(ctx context.Context, env step.Env, spec cluster.Spec) (protocol.ClusterInfo, error) {
+	run, c, err := a.open(env)
 	if err != nil {
-		return protocol.Waited{}, err
+		return protocol.ClusterInfo{}, err
 	}
-	return await(ctx, func() (protocol.Waited, error) {
-		live, err := client.LiveNodes(ctx)
-		nodes := len(slices.DeleteFunc(live, func(n ray.Node) bool { return n.Resources["CPU"] < in.Config.CPUs }))
-		waited := protocol.Waited{Output: step.Output{Metrics: map[string]any{"nodes": nodes}}}
-		if nodes < in.Config.Nodes {
-			waited.Lacking = fmt.Sprintf("%d of %d nodes are alive", nodes, in.Config.Nodes)
-			if in.Config.CPUs > 0 {
-				waited.Lacking += fmt.Sprintf(" and have %g CPUs", in.Config.CPUs)
-			}
+	return cluster.Start(ctx, c, run.Workspace, spec)
+}
+
+// watch returns only if the cluster dies. A second call goes on from where the logs were saved.
+func (a activities) watch(ctx context.Context, env step.Env) (protocol.None, error) {
+	_, c, err := a.open(env)
+	if err != nil {
+		return protocol.None{}, err
+	}
+	warn := func(err error) { activity.GetLogger(ctx).Warn("The logs will be saved later.", "error", err) }
+	return protocol.None{}, cluster.Watch(ctx, c, warn)
+}
+
+// destroy removes the cluster. A second call removes what is left, and gives the same diagnosis.
+func (a activities) destroy(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
+	_, c, err := a.open(env)
+	if err != nil {
+		return protocol.ClusterEnd{}, err
+	}
+	return c.Destroy(ctx)
+}
+
+// waiting makes the activity of a step that waits for the cluster. The step's timeout ends
+// the wait by a cancel, and the activity then returns what was lacking last.
+func waiting[C any](
+	a activities, wait func(context.Context, cluster.Cluster, protocol.Call[C]) (protocol.Waited, error),
+) func(context.Context, protocol.Call[C]) (protocol.Waited, error) {
+	return func(ctx context.Context, in protocol.Call[C]) (protocol.Waited, error) {
+		_, c, err := a.open(in.Env)
+		if err != nil {
+			return protocol.Waited{}, err
+		}
+		waited, err := wait(ctx, c, in)
+		if machine.Cancelled(ctx) && (err == nil || waited.Lacking != "") {
+			waited.Since = activity.GetInfo(ctx).StartedTime
+			return waited, nil
 		}
 		return waited, err
-	})
+	}
 }

@@ -9,8 +9,8 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster/cleanup"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
@@ -76,12 +76,12 @@ func (m activities) hold(ctx context.Context, env step.Env) (protocol.None, erro
 		if claim, _, _ := workspace.Claim(); claim.Env.Attempt == env.Attempt && !claim.KeptUntil.IsZero() {
 			return true, nil
 		}
-		if _, err := m.host.Open(env); err != nil {
+		run, err := m.host.Open(env)
+		if err != nil {
 			return false, err
 		}
-		if env.Kubernetes != nil && (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
-			// The expiry is far away, so a failure can wait for the next time.
-			if exist, _ := kube.Extend(ctx, m.host, env, cmp.Or(env.Deadline, time.Now().Add(machine.OpenEndedExpiry))); exist {
+		if (env.Deadline.IsZero() || env.Reused) && time.Now().After(extendAt) {
+			if cleanup.Extend(ctx, run, cmp.Or(env.Deadline, time.Now().Add(machine.OpenEndedExpiry))) {
 				extendAt = time.Now().Add(extendEvery)
 			}
 		}

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/longhaul-tests/longhaul/internal/cluster/cleanup"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -66,7 +66,7 @@ func (m activities) clearEarlierAttempts(ctx context.Context, env step.Env) erro
 	for _, claim := range claims {
 		if own := claim.Env; own.RunID == env.RunID && own.Results == env.Results && own.Attempt < env.Attempt {
 			machine.Show(ctx, protocol.Live{Message: fmt.Sprintf("removing what attempt %d left", own.Attempt)})
-			if err := Dismantle(ctx, m.host, claim); err != nil {
+			if err := cleanup.Teardown(ctx, m.host, claim); err != nil {
 				activity.GetLogger(ctx).Warn("An earlier attempt has left something.", "error", err)
 			}
 		}
@@ -78,20 +78,19 @@ func (m activities) clearEarlierAttempts(ctx context.Context, env step.Env) erro
 // finds nothing to do, and gives the same answer.
 func (m activities) cleanUp(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
 	m.holds.release(env)
-	workspace, err := m.host.Workspace(env)
-	if err != nil || machine.Superseded(env) {
-		return protocol.ClusterEnd{}, err
-	}
-	end := m.examineBackground(ctx, workspace, env)
-	end.Absent = workspace.AbsentSince(time.Time{})
-	return end, workspace.Remove(ctx)
+	return cleanup.RemoveWorkspace(ctx, m.host, env)
+}
+
+// keep ends the run's measurements and leaves its cluster. A second call gives the same time.
+func (m activities) keep(ctx context.Context, in protocol.KeepInput) (protocol.KeepOutcome, error) {
+	m.holds.release(in.Env)
+	return cleanup.Keep(ctx, m.host, in)
 }
 
 // examine says what cleanUp would, and ends nothing.
 func (m activities) examine(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
-	run, err := m.host.Open(env)
-	if err != nil {
+	if _, err := m.host.Open(env); err != nil {
 		return protocol.ClusterEnd{}, err
 	}
-	return m.examineBackground(ctx, run.Workspace, env), nil
+	return cleanup.ExamineBackground(ctx, m.host, env), nil
 }

@@ -81,7 +81,7 @@ func Collect(ctx context.Context, host machine.Host, in protocol.CollectInput) (
 	if asked := c.generators.folder.FinishAskedAt(); !asked.IsZero() && asked.Sub(stored.Total.Start).Milliseconds() < stored.Total.ReachedMS {
 		collected.Complete = false
 	}
-	if stored.Nodes != nil && disk.Exists(run.LocalToken()) && strings.HasPrefix(string(in.Config.URL), "/") {
+	if stored.Nodes != nil && run.Cluster == protocol.KindLocal && strings.HasPrefix(string(in.Config.URL), "/") {
 		const shared = "the proxies of a local cluster share one port, so these figures are per generator, not per proxy"
 		collected.Output.Note = joinNotes(shared, collected.Output.Note)
 	}

@@ -2,13 +2,13 @@ package load
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/load/generator"
 	"github.com/longhaul-tests/longhaul/internal/load/nodeload"
@@ -104,8 +104,12 @@ func (g *generators) start(ctx context.Context, p proc.Process) error {
 	case g.config.On == "pod":
 		job.Site, job.StepID, helper = kuberay.Folder(g.run.Kubernetes()).Site(), g.stepID, podload.Helper
 	case g.config.On == "every_node":
-		onRay, err := rayjob.New(g.run, g.stepID+".load", "nodes", nil)
-		if err = errors.Join(err, disk.WriteJSON(nodeload.JobFile(g.folder), onRay)); err != nil {
+		c, err := kinds.Open(g.run)
+		if err != nil {
+			return err
+		}
+		onRay := rayjob.New(g.run, c.Dashboard(), g.stepID+".load", "nodes", nil)
+		if err := disk.WriteJSON(nodeload.JobFile(g.folder), onRay); err != nil {
 			return err
 		}
 		job.Site, helper = kuberay.Folder(g.run.Kubernetes()).Site(), nodeload.Helper

@@ -7,6 +7,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/load/nodeload"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/machine"
@@ -87,7 +88,11 @@ func warmUpNodes(ctx context.Context, host machine.Host, run machine.Run, stepID
 	if err != nil {
 		return err
 	}
-	err = job.Define("nodes", nil, func(j *rayjob.Job) error {
+	c, err := kinds.Open(run)
+	if err != nil {
+		return err
+	}
+	err = job.Define(c.Dashboard(), "nodes", nil, func(j *rayjob.Job) error {
 		sending := &nodeload.Sending{Helper: request.WarmUpHelper, JobFile: request.WarmUpConfig, Job: &config}
 		pinned, err := reexec.Pin(host.Home.Cache)
 		if err == nil {

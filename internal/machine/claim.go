@@ -28,23 +28,13 @@ type Claim struct {
 	Env step.Env `json:"env"`
 	// Namespace is the id of the Temporal namespace that holds the run, if that is known.
 	Namespace string `json:"namespace,omitempty"`
-	// Local and Attach describe the cluster, unless it is on Kubernetes.
-	Local  bool                    `json:"local,omitempty"`
-	Attach *protocol.AttachCluster `json:"attach,omitempty"`
+	// Cluster is the kind of the run's cluster.
+	Cluster protocol.ClusterKind `json:"cluster"`
 
 	// KeptUntil is set while --keep leaves the cluster. Ready names the set-up steps that
 	// had passed on it when it was last kept.
 	KeptUntil time.Time `json:"kept_until,omitzero"`
 	Ready     []string  `json:"ready,omitempty"`
-}
-
-// NewClaim gives the claim of an open attempt.
-func NewClaim(env step.Env, cluster *protocol.Cluster, namespace string) Claim {
-	claim := Claim{Env: env, Namespace: namespace}
-	if cluster != nil {
-		claim.Local, claim.Attach = cluster.Local != nil, cluster.Attach
-	}
-	return claim
 }
 
 // Workspace is the folder that is claimed.
@@ -64,8 +54,25 @@ const OpenEndedExpiry = 24 * time.Hour
 
 // Claim says whether the workspace has one.
 func (w Workspace) Claim() (claim Claim, found bool, err error) {
-	found, err = disk.ReadJSON(w.Path("claim.json"), &claim)
-	return claim, found, err
+	// In the place of Cluster, the claims of the release 6ac1944 have these fields.
+	var stored struct {
+		Claim
+		Local  bool      `json:"local"`
+		Attach *struct{} `json:"attach"`
+	}
+	found, err = disk.ReadJSON(w.Path("claim.json"), &stored)
+	switch {
+	case stored.Cluster != "":
+	case stored.Local:
+		stored.Cluster = protocol.KindLocal
+	case stored.Attach != nil:
+		stored.Cluster = protocol.KindAttach
+	case stored.Env.Kubernetes != nil:
+		stored.Cluster = protocol.KindKubeRay // If the run has only pods, that removes them as well.
+	default:
+		stored.Cluster = protocol.KindNone
+	}
+	return stored.Claim, found, err
 }
 
 // ChangeClaim replaces the claim by what change makes of it, with no other change in between.

@@ -58,5 +58,5 @@ func (h Host) WithdrawOffers(ctx context.Context, closed func(runID, execution s
 
 // used says whether a run has been at work here.
 func (w Workspace) used() bool {
-	return w.Processes().Used() || disk.Exists(w.Kubernetes()) || disk.Exists(w.Attachment())
+	return w.Processes().Used() || disk.Exists(w.Kubernetes()) || disk.Exists(w.Path("attachment.json"))
 }

@@ -58,9 +58,10 @@ func (h Host) Workspace(env step.Env) (Workspace, error) {
 // Run is an open run, as its activities see it.
 type Run struct {
 	Workspace
-	Env   step.Env
-	Store store.Store
-	Keys  store.Attempt
+	Env     step.Env
+	Cluster protocol.ClusterKind
+	Store   store.Store
+	Keys    store.Attempt
 	// Withheld names the worker's variables that an attached cluster must not get.
 	Withheld []string
 	cache    string
@@ -75,7 +76,11 @@ func (h Host) Open(env step.Env) (Run, error) {
 	if !disk.Exists(string(workspace)) {
 		return Run{}, verdict.Newf(result.ExitLost, "the run's workspace %s is gone", workspace)
 	}
-	if Superseded(env) {
+	claim, claimed, err := workspace.Claim()
+	if err != nil {
+		return Run{}, err
+	}
+	if claimed && claim.Env.Attempt != env.Attempt {
 		return Run{}, verdict.New(result.ExitLost, "a later attempt has taken over the run's workspace")
 	}
 	noted, err := workspace.learnSecrets()
@@ -84,7 +89,13 @@ func (h Host) Open(env step.Env) (Run, error) {
 	}
 	s, err := h.Store(env)
 	withheld := append(h.Policy.withheld(), noted.Withheld...)
-	return Run{Workspace: workspace, Env: env, Store: s, Withheld: withheld, Keys: store.AttemptOf(env.RunID, env.Attempt), cache: h.Home.Cache}, err
+	keys := store.AttemptOf(env.RunID, env.Attempt)
+	return Run{Workspace: workspace, Env: env, Cluster: claim.Cluster, Store: s, Withheld: withheld, Keys: keys, cache: h.Home.Cache}, err
+}
+
+// Installer is that of the run's machine.
+func (r Run) Installer(ctx context.Context) install.Installer {
+	return Host{Home: home.Home{Cache: r.cache}}.Installer(ctx)
 }
 
 // StepDir makes a step's own folder.

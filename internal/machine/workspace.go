@@ -54,9 +54,6 @@ func (w Workspace) LocalToken() string { return w.Path("cluster", "token") }
 func (w Workspace) ClusterLogCursor() string    { return w.Path("cluster-log-cursor.json") }
 func (w Workspace) KubernetesLogCursor() string { return w.Path("kubernetes-log-cursor.json") }
 
-// Attachment is the file that describes an attached cluster.
-func (w Workspace) Attachment() string { return w.Path("attachment.json") }
-
 // Kubernetes is the folder of what the run keeps of its place there.
 func (w Workspace) Kubernetes() string { return w.Path("kubernetes") }
 

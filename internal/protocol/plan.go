@@ -2,11 +2,14 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/result"
@@ -95,6 +98,27 @@ type Cluster struct {
 	Local   *LocalCluster   `json:"local,omitempty"`
 	KubeRay *KubeRayCluster `json:"kuberay,omitempty"`
 	Attach  *AttachCluster  `json:"attach,omitempty"`
+}
+
+// ClusterKind is the JSON name of a field of Cluster, or KindNone.
+type ClusterKind string
+
+// The kinds of cluster.
+const (
+	KindNone    ClusterKind = "none"
+	KindLocal   ClusterKind = "local"
+	KindAttach  ClusterKind = "attach"
+	KindKubeRay ClusterKind = "kuberay"
+)
+
+// Kind names the field that is set. The receiver may be nil.
+func (c *Cluster) Kind() ClusterKind {
+	for field, config := range reflect.ValueOf(cmp.Or(c, new(Cluster))).Elem().Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !config.IsNil() {
+			return ClusterKind(name)
+		}
+	}
+	return KindNone
 }
 
 // LocalCluster is the config of `local`, which starts real Ray nodes on the worker's machine and

@@ -1,4 +1,5 @@
-// Package kuberay reads and reaches a run's Ray cluster under KubeRay, and installs the operator.
+// Package kuberay is the kind of cluster that KubeRay's operator makes on Kubernetes. It also
+// looks after the run's other objects there, and installs the operator.
 package kuberay
 
 import (
@@ -32,7 +33,7 @@ type apiError struct{ error }
 
 func (e apiError) Unwrap() error { return e.error }
 
-// Cluster is the run's.
+// Cluster is what Kubernetes holds of the run. It needs no workspace, so helpers and sweeps use it too.
 type Cluster struct{ *kube.Client }
 
 // Pods lists the head and the workers. A pod must both have the run's label and
@@ -121,8 +122,8 @@ func (c Cluster) Token(ctx context.Context) (string, error) {
 	return "", err
 }
 
-// Dashboard gives a client for calls that only read, and so are quick.
-func (c Cluster) Dashboard(ctx context.Context) (ray.Client, error) {
+// head gives a client that needs no gateway, for calls that only read and so are quick.
+func (c Cluster) head(ctx context.Context) (ray.Client, error) {
 	token, err := c.Token(ctx)
 	transport := &http.Transport{DialContext: c.DialHead, DisableKeepAlives: true}
 	return ray.Client{URL: "http://localhost", Token: token, HTTP: &http.Client{Transport: transport, Timeout: 10 * time.Second}}, err

@@ -2,6 +2,7 @@ package kuberay
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/subtle"
 	"errors"
 	"log"
@@ -10,7 +11,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,36 +18,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
-// GatewayHelper is the process that gives a cluster two addresses on loopback, for
+// gatewayTask is the process that gives a cluster two addresses on loopback, for
 // its dashboard and for Serve. Each connection goes to a pod that is there at the
 // time, so the addresses outlive the head.
-const GatewayHelper = "__gateway"
+var gatewayTask = reexec.Task[kube.Site, Addresses]{Helper: "__gateway", InputFile: siteFile, OutputFile: addressesFile}
 
-// Folder holds what a run keeps of Kubernetes, in its workspace.
-type Folder string
-
-// Site is the path of the kube.Site.
-func (f Folder) Site() string { return filepath.Join(string(f), "site.json") }
-
-// Token is the path of the token that the gateway asks of the dashboard's clients.
-func (f Folder) Token() string { return filepath.Join(string(f), "token") }
-
-// Addresses is the path of the gateway's Addresses, once it listens.
-func (f Folder) Addresses() string { return filepath.Join(string(f), "gateway.json") }
-
-// Deployed is the path of a file that exists once the cluster has had apps.
-func (f Folder) Deployed() string { return filepath.Join(string(f), "deployed") }
-
-// Growing is the path of a file that exists while a step scales the cluster.
-func (f Folder) Growing() string { return filepath.Join(string(f), "growing") }
-
-// Archive holds the logs and events.
-func (f Folder) Archive() kube.Archive { return kube.Archive(filepath.Join(string(f), "logs")) }
+// gatewayRestarts ends a run whose gateway is killed again and again.
+const gatewayRestarts = 100
 
 // Addresses are URLs.
 type Addresses struct {
@@ -55,10 +40,53 @@ type Addresses struct {
 	Serve     string `json:"serve"`
 }
 
-func init() { reexec.Helper(GatewayHelper, func(dir string) error { return runGateway(Folder(dir)) }) }
+// gateway is restarted only by a worker inside the cluster. From outside, the test's requests
+// pass through it, and those that failed meanwhile would be held against the product.
+func (t *Target) gateway() machine.Supervisor {
+	s := machine.Supervisor{
+		Run: t.run, Name: "gateway", What: "the run's connection to the cluster", Task: gatewayTask.At(string(t.folder)).Mailbox,
+	}
+	if t.Inside() {
+		s.MaxRestarts = gatewayRestarts
+	}
+	return s
+}
 
-func runGateway(folder Folder) error {
-	client, err := kube.Open(folder.Site())
+func (t *Target) startGateway(ctx context.Context) (e cluster.Endpoints, err error) {
+	if _, err := disk.WriteOnce(t.folder.Token(), rand.Text()); err != nil {
+		return e, err
+	}
+	var addresses Addresses
+	err = poll.Until(ctx, 50*time.Millisecond, func() (listening bool, err error) {
+		addresses, listening, err = machine.Poll(ctx, t.gateway(), gatewayTask.At(string(t.folder)))
+		return listening, err
+	})
+	e.DashboardURL, e.ServeURL = addresses.Dashboard, addresses.Serve
+	if t.Inside() {
+		e.ServeURL = t.Ray.ServeURL
+	}
+	e.Env = []string{
+		"RAY_ADDRESS=" + e.DashboardURL, "RAY_DASHBOARD_ADDRESS=" + e.DashboardURL,
+		"RAY_AUTH_MODE=token", "RAY_AUTH_TOKEN_PATH=" + t.folder.Token(), "RAY_AUTH_TOKEN=",
+		"LONGHAUL_KUBE_CONTEXT=" + t.Pin.Context, "LONGHAUL_KUBE_NAMESPACE=" + t.Run.Namespace, "LONGHAUL_KUBE_NAME=" + t.Run.Name,
+	}
+	return e, err
+}
+
+// keepGateway says why the gateway has ended, unless the run itself has stopped it.
+func (t *Target) keepGateway(ctx context.Context) error {
+	status, err := t.gateway().Status()
+	if err != nil || status.Exit.Stopped {
+		return err
+	}
+	return t.gateway().Reconcile(ctx, status)
+}
+
+func init() { gatewayTask.Serve(runGateway) }
+
+func runGateway(_ context.Context, files reexec.Folder[kube.Site, Addresses], site kube.Site) error {
+	folder := Folder(files.Dir)
+	client, err := kube.Connect(site)
 	if err != nil {
 		return err
 	}
@@ -78,7 +106,7 @@ func runGateway(folder Folder) error {
 		}
 	}
 	addresses = Addresses{Dashboard: "http://" + listeners[0].Addr().String(), Serve: "http://" + listeners[1].Addr().String()}
-	if err := disk.WriteJSON(folder.Addresses(), addresses); err != nil {
+	if err := files.WriteOutput(addresses); err != nil {
 		return err
 	}
 	c, ended := Cluster{client}, make(chan error)

@@ -11,10 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// MayOffer says whether a pod of the head or of a group that may have one could give
+// MayGain says whether a pod of the head or of a group that may have one could give
 // Ray so much of a resource. In doubt it says yes.
-func (c Cluster) MayOffer(ctx context.Context, resource string, amount float64) (bool, error) {
-	cluster, err := c.rayCluster(ctx)
+func (t *Target) MayGain(ctx context.Context, resource string, amount float64) (bool, error) {
+	if err := t.Connect(); err != nil {
+		return true, err
+	}
+	cluster, err := t.rayCluster(ctx)
 	return err != nil || mayOffer(cluster.Spec, resource, amount), err
 }
 

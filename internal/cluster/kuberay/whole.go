@@ -41,7 +41,7 @@ func (c Cluster) NodesLack(ctx context.Context) (Lack, map[string]corev1.Pod, er
 		waitForHead := len(running)+len(pending) >= wanted && len(kube.Keep(pending, waitsForHead)) == len(pending)
 		return Lack{Reason: fmt.Sprintf("%d of %d pods are running", len(running), wanted), Pending: pending, InRay: waitForHead}, nil, nil
 	}
-	dashboard, err := c.Dashboard(ctx)
+	dashboard, err := c.head(ctx)
 	if err != nil {
 		return Lack{}, nil, err
 	}
@@ -86,7 +86,7 @@ func (c Cluster) Lack(ctx context.Context, appsWanted bool) (Lack, error) {
 	if err != nil || lack.Reason != "" || !appsWanted {
 		return lack, err
 	}
-	dashboard, err := c.Dashboard(ctx)
+	dashboard, err := c.head(ctx)
 	if err != nil {
 		return lack, err
 	}
@@ -133,7 +133,7 @@ func serveLack(status ray.ServeStatus, byNode map[string]corev1.Pod) string {
 
 // Joined gives those of the pods that Ray counts as live nodes.
 func (c Cluster) Joined(ctx context.Context, pods []corev1.Pod) ([]corev1.Pod, error) {
-	dashboard, err := c.Dashboard(ctx)
+	dashboard, err := c.head(ctx)
 	if err != nil {
 		return nil, err
 	}

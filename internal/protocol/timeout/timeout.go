@@ -2,7 +2,9 @@
 // A step's own timeout is in package step, and the pause between two looks is beside its loop.
 package timeout
 
-import "time"
+import (
+	"time"
+)
 
 // How long a system may fail every call before the run gives up.
 const (
@@ -16,8 +18,8 @@ const (
 	Kubernetes = 5 * time.Minute
 	// Inject is for a fault that has begun, whose victim must then be hit.
 	Inject = Kubernetes
-	// KubernetesWatch is for a run that only watches its cluster, and so can go on blind.
-	KubernetesWatch = 30 * time.Minute
+	// ClusterWatch is for a run that only watches its cluster, and so can go on blind.
+	ClusterWatch = 30 * time.Minute
 	// Temporal is for a command that follows a run, which goes on meanwhile.
 	Temporal = 15 * time.Minute
 	// Store is brief, so that a wrong --results shows at once.

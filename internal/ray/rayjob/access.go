@@ -11,9 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
-	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/step"
@@ -29,20 +27,6 @@ type Access struct {
 	Withheld []string `json:"withheld,omitempty"`
 	// Local says that the nodes are on the worker's machine.
 	Local bool `json:"local,omitempty"`
-}
-
-// AccessOf looks at what the start of the cluster left in the workspace.
-func AccessOf(run machine.Run) (Access, error) {
-	access := Access{URL: run.Env.DashboardURL, Withheld: run.Withheld}
-	attached, err := disk.ReadJSON(run.Attachment(), &access.Attached)
-	switch {
-	case attached || err != nil:
-	case disk.Exists(run.LocalToken()):
-		access.TokenPath, access.Local = run.LocalToken(), true
-	default:
-		access.TokenPath = filepath.Join(run.Kubernetes(), "token")
-	}
-	return access, err
 }
 
 // Client reads the secrets afresh.

@@ -120,16 +120,15 @@ func Open(run machine.Run, stepID, name string) (Handle, error) {
 func (h Handle) Package() string { return h.path("package.zip") }
 
 // Define says what the job is, unless an earlier call has.
-func (h Handle) Define(program string, args any, complete func(*Job) error) error {
+func (h Handle) Define(access Access, program string, args any, complete func(*Job) error) error {
 	if disk.Exists(h.path("job.json")) {
 		return nil
 	}
-	job, err := New(h.run, h.name, program, args)
-	if err == nil && complete != nil {
-		err = complete(&job)
-	}
-	if err != nil {
-		return err
+	job := New(h.run, access, h.name, program, args)
+	if complete != nil {
+		if err := complete(&job); err != nil {
+			return err
+		}
 	}
 	return disk.WriteJSON(h.path("job.json"), job)
 }

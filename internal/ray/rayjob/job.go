@@ -50,6 +50,9 @@ type Job struct {
 	Package string `json:"package,omitempty"`
 }
 
+// ScriptSuffix ends the names of the jobs that run a user's script.
+const ScriptSuffix = ".script"
+
 // Prefix starts the id of each of a run's jobs.
 func Prefix(env step.Env) string {
 	return manifest.NameOf(env) + "-"
@@ -64,9 +67,8 @@ func ID(env step.Env, name string) string {
 }
 
 // New gives the run's job of a name, which is made of letters, digits and "_-.".
-func New(run machine.Run, name, program string, args any) (Job, error) {
-	access, err := AccessOf(run)
-	return Job{Access: access, ID: ID(run.Env, name), RunID: run.Env.RunID, Deadline: run.Env.Deadline, Program: program, Args: args}, err
+func New(run machine.Run, access Access, name, program string, args any) Job {
+	return Job{Access: access, ID: ID(run.Env, name), RunID: run.Env.RunID, Deadline: run.Env.Deadline, Program: program, Args: args}
 }
 
 // bootstrap loads the modules and calls main. They travel in the entry point, because

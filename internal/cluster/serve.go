@@ -1,4 +1,4 @@
-package ray
+package cluster
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine"
@@ -22,49 +21,68 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// serve deploys and waits until every replica and proxy runs. A second call
+// Deployer is a cluster that takes Serve's apps.
+type Deployer interface {
+	// Build gives a step's app, with its code where the nodes will find it.
+	Build(step.Serve) (serveapp.App, error)
+	// Deploy leaves other apps running, and gives the config to wait for. Calls come one at a time.
+	Deploy(context.Context, Deployment) (serveconfig.Config, error)
+	// NotServing says what, beside Serve itself, keeps requests from the apps. It is empty if nothing does.
+	NotServing(context.Context) (string, error)
+}
+
+// Deployment is a step's app, on its way to a cluster.
+type Deployment struct {
+	protocol.Call[step.Serve]
+	App       serveapp.App
+	Dashboard ray.Client
+	// Check is for a Deploy that has to wait, and gives a verdict once that is in vain.
+	Check func() error
+}
+
+// Serve deploys and waits until every replica and proxy runs. A second call
 // sends the same config, which Serve takes as no change.
-func (a activities) serve(ctx context.Context, in protocol.Call[step.Serve]) (protocol.Waited, error) {
-	run, cluster, client, err := a.open(in.Env, in.StepID)
-	if err != nil {
+func Serve(ctx context.Context, c Cluster, in protocol.Call[step.Serve]) (_ protocol.Waited, err error) {
+	deployer, ok := c.(Deployer)
+	if !ok {
+		return protocol.Waited{}, verdict.OfTest("its kind of cluster takes no serve step")
+	}
+	d := Deployment{Call: in}
+	if d.Dashboard, err = c.Dashboard().Client(); err != nil {
 		return protocol.Waited{}, err
 	}
-	app, err := cluster.build(in.Config)
-	if err != nil {
+	if d.App, err = deployer.Build(in.Config); err != nil {
 		return protocol.Waited{}, err
 	}
-	config, deployed := app.Config, false
-	room := placement{cluster: cluster, client: client}
-	check := func() error {
-		status, err := client.Serve(ctx)
+	room := placement{cluster: c, client: d.Dashboard}
+	d.Check = func() error {
+		status, err := d.Dashboard.Serve(ctx)
 		if err == nil {
-			err = room.check(ctx, status, config, time.Now())
+			err = room.check(ctx, status, d.App.Config)
 		}
 		if verdict.Has(err) {
 			return err
 		}
 		return nil
 	}
+	var config serveconfig.Config
+	deployed := false
 	waited, err := await(ctx, func() (waited protocol.Waited, err error) {
-		if service, ok := cluster.(kubeRayCluster); ok && in.Config.App == "manifest" && !deployed {
-			if config, err = service.declared(ctx); err == nil && len(config.Applications) == 0 {
-				err = step.Failed("the RayService's serveConfigV2 has no applications")
+		if !deployed {
+			if config, err = d.send(ctx, deployer); err != nil {
+				return waited, err
 			}
-		} else if !deployed {
-			err = deploy(ctx, run, cluster, client, in.Config, app, check)
+			deployed = true
 		}
-		if deployed = err == nil; !deployed {
-			return waited, err
-		}
-		status, err := client.Serve(ctx)
+		status, err := d.Dashboard.Serve(ctx)
 		if err != nil {
 			return waited, err
 		}
 		if waited, err = readiness(status, config); err == nil {
-			err = room.check(ctx, status, config, time.Now())
+			err = room.check(ctx, status, config)
 		}
 		if err == nil && waited.Lacking == "" {
-			waited.Lacking, err = cluster.lacking(ctx)
+			waited.Lacking, err = deployer.NotServing(ctx)
 		}
 		return waited, err
 	})
@@ -74,71 +92,66 @@ func (a activities) serve(ctx context.Context, in protocol.Call[step.Serve]) (pr
 	return waited, err
 }
 
-// deploy spreads a built-in app evenly over the nodes.
-func deploy(ctx context.Context, run machine.Run, cluster target, client ray.Client, s step.Serve, app serveapp.App, check func() error) error {
-	if s.Config == "" {
-		nodes, err := client.LiveNodes(ctx)
+// send spreads a built-in app evenly over the nodes.
+func (d Deployment) send(ctx context.Context, to Deployer) (serveconfig.Config, error) {
+	if d.Config.Config == "" && len(d.App.Applications) > 0 {
+		nodes, err := d.Dashboard.LiveNodes(ctx)
 		if err != nil {
-			return err
+			return serveconfig.Config{}, err
 		}
-		hosts := max(len(slices.DeleteFunc(nodes, func(n ray.Node) bool { return n.Resources["CPU"] < 1 })), 1)
+		hosts := max(countWithCPUs(nodes, 1), 1)
 		// Serve takes no cap above 100, and by then its own spreading is even enough.
-		if perNode := (s.Replicas + hosts - 1) / hosts; perNode <= 100 {
-			serveconfig.Section(app.Applications[0], "args")["replicas_per_node"] = perNode
+		if perNode := (d.Config.Replicas + hosts - 1) / hosts; perNode <= 100 {
+			serveconfig.Section(d.App.Applications[0], "args")["replicas_per_node"] = perNode
 		}
 	}
 	// Steps that deploy side by side would each drop what the other has just added.
-	lock, err := disk.Lock(ctx, run.Path("deploy.lock"))
+	lock, err := disk.Lock(ctx, machine.Workspace(d.Env.Workspace).Path("deploy.lock"))
 	if err != nil {
-		return err
+		return serveconfig.Config{}, err
 	}
 	defer func() { _ = lock.Close() }()
-	return cluster.deploy(ctx, client, app, check)
+	return to.Deploy(ctx, d)
 }
 
-// replaceApps deploys on a cluster of the run's own. It keeps the applications of other
-// steps, which the call would delete. Declare completes the call's body, and records
-// it wherever the cluster keeps what it should run.
-func replaceApps(ctx context.Context, client ray.Client, config serveconfig.Config, declare func(context.Context, map[string]any) error) error {
-	status, err := client.Serve(ctx)
-	if err != nil {
-		return err
-	}
+// Merged gives the whole state of Serve for a cluster of the run's own, listening at an address.
+// That has the applications of other steps too, which Put would delete otherwise. Declared are
+// those that the cluster is to run even if it does not yet.
+func (d Deployment) Merged(ctx context.Context, host string, port int, declared ...serveconfig.App) (map[string]any, error) {
+	status, err := d.Dashboard.Serve(ctx)
 	apps := map[string]serveconfig.App{}
+	for _, app := range declared {
+		apps[app.Name()] = app
+	}
 	for name, app := range status.Applications {
 		if app.Config != nil {
 			apps[name] = app.Config
 		}
 	}
-	for _, app := range config.Applications {
+	for _, app := range d.App.Applications {
 		apps[app.Name()] = app
 	}
-
 	body := map[string]any{"proxy_location": "EveryNode"}
-	maps.Copy(body, config.Options)
-	body["applications"] = apps
-	if err := declare(ctx, body); err != nil {
-		return err
-	}
-	// An operator sends the same in its own time. Only this call shows a refusal, and
-	// makes sure that the status read next is of the new config.
-	err = client.Deploy(ctx, listed(body))
+	maps.Copy(body, d.App.Options)
+	options := serveconfig.Section(body, "http_options")
+	options["host"], options["port"] = host, port
+	body["applications"] = slices.SortedFunc(maps.Values(apps), func(a, b serveconfig.App) int { return strings.Compare(a.Name(), b.Name()) })
+	return body, err
+}
+
+// Put sends what Merged gave.
+func (d Deployment) Put(ctx context.Context, body map[string]any) error {
+	err := d.Dashboard.Deploy(ctx, body)
 	if refusal, ok := errors.AsType[*ray.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
 		return cmp.Or(ray.RuntimeEnvFailure(refusal.Body), step.Failed("Serve refused the config: %s", ray.Gist(refusal.Body)))
 	}
 	return err
 }
 
-// listed turns a body's applications, which are kept by name, into Serve's list.
-func listed(body map[string]any) map[string]any {
-	apps := body["applications"].(map[string]serveconfig.App)
-	body["applications"] = slices.SortedFunc(maps.Values(apps), func(a, b serveconfig.App) int { return strings.Compare(a.Name(), b.Name()) })
-	return body
-}
-
-func notDeployed(app string, cause error) error {
-	code, reason := verdict.Of(cause)
-	return verdict.Newf(code, "the app %s did not deploy: %s", app, reason)
+// NotDeployed is the verdict on an app that has failed. A cause in its runtime_env goes before the one given.
+func NotDeployed(name string, app ray.Application, cause error) error {
+	code, reason := verdict.Of(cmp.Or(runtimeEnvFailure(app), cause))
+	return verdict.Newf(code, "the app %s did not deploy: %s", name, reason)
 }
 
 // runtimeEnvFailure is nil unless the app, or one of its deployments, has failed for its runtime_env.
@@ -171,7 +184,7 @@ func readiness(status ray.ServeStatus, config serveconfig.Config) (protocol.Wait
 			}
 		}
 		if app.Status == "DEPLOY_FAILED" {
-			return waited, notDeployed(wanted.Name(), cmp.Or(runtimeEnvFailure(app), step.Failed("%s", ray.Gist(message))))
+			return waited, NotDeployed(wanted.Name(), app, step.Failed("%s", ray.Gist(message)))
 		}
 		if app.Status != "RUNNING" {
 			waited.Lacking = "the app " + wanted.Name() + " is being built"

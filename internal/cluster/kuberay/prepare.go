@@ -1,4 +1,4 @@
-package kube
+package kuberay
 
 import (
 	"cmp"
@@ -12,86 +12,78 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// firstContact is how long a cluster may take to answer at all. It is short, since
-// the likeliest cause is a wrong address.
-const firstContact = 20 * time.Second
-
-// prepare finds out all that can be known before anything large is made: that
+// Prepare finds out all that can be known before anything large is made: that
 // Kubernetes answers and permits the run, that KubeRay is there, and that the
 // images can be pulled. A second call goes on from the Site that the first one saved.
-func (a activities) prepare(ctx context.Context, in protocol.KubernetesInput) (map[string]string, error) {
-	s, err := a.settle(in)
+func (t *Target) Prepare(ctx context.Context, plan protocol.Plan, machineName string) (map[string]string, error) {
+	err := t.writeSite(plan, machineName)
+	if err == nil {
+		err = t.Connect()
+	}
 	if err != nil {
 		return nil, err
 	}
-	environment := map[string]string{"kubernetes_server": s.Pin.Server, "kubernetes_namespace": s.Pin.Namespace, "kubernetes_name": s.Pin.Name}
-	show(ctx, "reaching Kubernetes at "+s.Pin.Server)
-	err = kube.RetryFor(ctx, "reach Kubernetes at "+s.Pin.Server, firstContact, func() error {
-		version, err := s.ServerVersion(ctx)
+	environment := map[string]string{"kubernetes_server": t.Pin.Server, "kubernetes_namespace": t.Pin.Namespace, "kubernetes_name": t.Pin.Name}
+	show(ctx, "reaching Kubernetes at "+t.Pin.Server)
+	err = kube.RetryFor(ctx, "reach Kubernetes at "+t.Pin.Server, timeout.FirstContact, func() error {
+		version, err := t.ServerVersion(ctx)
 		if err == nil {
 			environment["kubernetes_version"] = version.GitVersion
 		}
 		return err
 	})
 	if err == nil {
-		err = s.CheckAccess(ctx, needsOf(in.Plan, s.Site))
+		err = t.CheckAccess(ctx, needsOf(plan, t.Site))
 	}
-	if err != nil || !makesObjects(in.Plan) {
+	if err != nil || !makesObjects(plan) {
 		return environment, err
 	}
-	if s.Run.Expires = in.Env.Deadline; in.Env.Reused {
-		if err := s.save(); err != nil {
+	t.Run.Expires = t.run.Env.Deadline
+	if t.run.Env.Reused {
+		if err := t.save(); err != nil {
 			return nil, err
 		}
 	}
-	if err := s.anchor(ctx); err != nil {
+	if err := t.createOwner(ctx); err != nil {
 		return nil, err
 	}
-	if cluster := in.Plan.KubeRay(); cluster != nil {
-		if err := s.requireOperator(ctx, *cluster); err != nil {
+	if cluster := plan.KubeRay(); cluster != nil {
+		if err := t.requireOperator(ctx, *cluster); err != nil {
 			return nil, err
 		}
 	}
-	if err := s.pinImages(ctx, in.Plan); err != nil {
+	if err := t.pinImages(ctx, plan); err != nil {
 		return nil, err
 	}
-	for image, id := range s.ImageIDs {
-		if environment["image "+string(image)] = id; image == s.RayImage {
-			environment["ray_image"] = string(s.Run.Pinned[image])
+	for image, id := range t.ImageIDs {
+		environment["image "+string(image)] = id
+		if image == t.RayImage {
+			environment["ray_image"] = string(t.Run.Pinned[image])
 		}
 	}
 	return environment, nil
 }
 
-// settle writes the Site, unless it is there.
-func (a activities) settle(in protocol.KubernetesInput) (site, error) {
-	run, err := a.host.Open(in.Env)
-	if err != nil {
-		return site{}, err
+// writeSite does nothing if the Site is there.
+func (t *Target) writeSite(plan protocol.Plan, machineName string) error {
+	if disk.Exists(t.folder.Site()) {
+		return nil
 	}
-	folder := kuberay.Folder(run.Kubernetes())
-	if disk.Exists(folder.Site()) {
-		return a.open(in.Env)
-	}
-	machine, err := a.host.Home.Machine()
-	if err != nil {
-		return site{}, err
-	}
-	cluster := in.Plan.KubeRay()
+	cluster := plan.KubeRay()
 	place := kube.Site{
-		Pin: *in.Env.Kubernetes, Run: manifest.RunOf(in.Env, manifest.Digest(machine), cluster),
+		Pin: *t.run.Env.Kubernetes, Run: manifest.RunOf(t.run.Env, manifest.Digest(machineName), cluster),
 		PullTimeout: protocol.DefaultPullTimeout, ScheduleTimeout: protocol.DefaultScheduleTimeout,
 	}
 	if cluster != nil {
@@ -100,15 +92,12 @@ func (a activities) settle(in protocol.KubernetesInput) (site, error) {
 		place.PullTimeout, place.ScheduleTimeout = cluster.PullTimeout.Std(), cluster.ScheduleTimeout.Std()
 	}
 	if _, err := kube.Connect(place); err != nil {
-		return site{}, err
+		return err
 	}
-	if err := errors.Join(disk.Mkdir(string(folder)), disk.WriteJSON(folder.Site(), place)); err != nil {
-		return site{}, err
-	}
-	return a.open(in.Env)
+	return errors.Join(disk.Mkdir(string(t.folder)), disk.WriteJSON(t.folder.Site(), place))
 }
 
-func (s site) save() error { return disk.WriteJSON(s.folder.Site(), s.Site) }
+func (t *Target) save() error { return disk.WriteJSON(t.folder.Site(), t.Site) }
 
 // makesObjects is false for a test that only kills the pods of a selector.
 func makesObjects(plan protocol.Plan) bool { return plan.KubeRay() != nil || len(plan.Images) > 0 }
@@ -145,46 +134,43 @@ func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 	return needs
 }
 
-// anchor makes the ConfigMap that owns all else. The cleanup removes it last.
-func (s site) anchor(ctx context.Context) error {
-	if s.Anchor != "" {
+// createOwner makes the ConfigMap that owns all else. The cleanup removes it last.
+func (t *Target) createOwner(ctx context.Context) error {
+	if t.Anchor != "" {
 		return nil
 	}
-	if err := disk.Replace(s.madeObjects(), nil, disk.Private); err != nil {
+	if err := disk.Replace(t.madeFile(), nil, disk.Private); err != nil {
 		return err
 	}
-	expiring := s.Run
-	expiring.Expires = cmp.Or(s.Run.Expires, time.Now().Add(machine.OpenEndedExpiry))
-	made, err := s.Create(ctx, expiring.ConfigMap("", nil))
+	expiring := t.Run
+	expiring.Expires = cmp.Or(t.Run.Expires, time.Now().Add(machine.OpenEndedExpiry))
+	made, err := t.Create(ctx, expiring.ConfigMap("", nil))
 	if err != nil {
 		return err
 	}
 	// An attempt that had timed out may get here after the cleanup.
-	if s.run.Processes().Closed() {
-		return errors.Join(proc.ErrClosed, kube.Delete(context.WithoutCancel(ctx), s.In(s.Run.Namespace, kube.ConfigMaps), made, nil))
+	if t.run.Processes().Closed() {
+		return errors.Join(proc.ErrClosed, kube.Delete(context.WithoutCancel(ctx), t.In(t.Run.Namespace, kube.ConfigMaps), made, nil))
 	}
-	s.Anchor = made.GetUID()
-	return s.save()
+	t.Anchor = made.GetUID()
+	return t.save()
 }
 
-// madeObjects is the path of a file that is written before the run's first object.
-func (s site) madeObjects() string { return s.run.Path("kubernetes", "made-objects") }
-
 // requireOperator cannot tell from the CRDs that an operator runs. The cluster's start shows that.
-func (s site) requireOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
-	found, err := s.HasKinds(ctx)
+func (t *Target) requireOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
+	found, err := t.HasKinds(ctx)
 	if err != nil {
 		return err
 	}
 	if cluster.InstallOperator == "" && !found {
 		return verdict.Newf(result.ExitCluster, "KubeRay is not installed: the server has no CRD for %s in %s. Install it, or set install_operator",
-			s.Ray.Kind, kube.RayClusters.APIVersion)
+			t.Ray.Kind, kube.RayClusters.APIVersion)
 	}
 	if cluster.InstallOperator == "" {
 		return nil
 	}
 	// A run that may not look at Deployments can install none, and needs none if the CRDs are there.
-	count, ours, err := s.OperatorDeployments(ctx)
+	count, ours, err := t.OperatorDeployments(ctx)
 	switch {
 	case err != nil && found && ctx.Err() == nil:
 		return nil
@@ -196,44 +182,44 @@ func (s site) requireOperator(ctx context.Context, cluster protocol.KubeRayClust
 		return nil
 	}
 	// Installing over longhaul's own makes nothing, and has the last of its users remove it.
-	return s.installOperator(ctx, cluster)
+	return t.installOperator(ctx, cluster)
 }
 
-func (s site) installOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
+func (t *Target) installOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
 	show(ctx, "installing KubeRay")
 	shipped := ""
 	if cluster.OperatorFile != "" {
-		shipped = s.run.Path("files", cluster.OperatorFile)
+		shipped = t.run.Path("files", cluster.OperatorFile)
 	}
-	objects, err := kuberay.OperatorManifest(ctx, cluster.InstallOperator, shipped)
+	objects, err := OperatorManifest(ctx, cluster.InstallOperator, shipped)
 	if err != nil {
 		return cmp.Or(ctx.Err(), verdict.Newf(result.ExitCluster, "cannot install KubeRay: %v", err))
 	}
-	return s.InstallOperator(ctx, s.folder, objects, cluster.OperatorImage, cluster.StartTimeout.Std())
+	return t.InstallOperator(ctx, t.folder, objects, cluster.OperatorImage, cluster.StartTimeout.Std())
 }
 
 // pinImages has every later pod run the builds that were pulled first.
-func (s site) pinImages(ctx context.Context, plan protocol.Plan) error {
-	if s.ImageIDs == nil {
-		pods, timeout := map[step.Image]*corev1.Pod{}, protocol.ClusterStartTimeout
+func (t *Target) pinImages(ctx context.Context, plan protocol.Plan) error {
+	if t.ImageIDs == nil {
+		pods, limit := map[step.Image]*corev1.Pod{}, protocol.ClusterStartTimeout
 		for _, image := range plan.Images {
-			pods[image] = s.Run.PullPod(image)
+			pods[image] = t.Run.PullPod(image)
 		}
 		if cluster := plan.KubeRay(); cluster != nil {
-			maps.Copy(pods, s.Run.Cluster(*cluster).Pulls)
-			timeout = cluster.StartTimeout.Std()
+			maps.Copy(pods, t.Run.Cluster(*cluster).Pulls)
+			limit = cluster.StartTimeout.Std()
 		}
-		ids, err := s.Pull(ctx, pods, timeout, func(message string) { show(ctx, message) })
+		ids, err := t.Pull(ctx, pods, limit, func(message string) { show(ctx, message) })
 		if err != nil {
 			return err
 		}
-		s.ImageIDs, s.Run.Pinned = ids, map[step.Image]step.Image{}
+		t.ImageIDs, t.Run.Pinned = ids, map[step.Image]step.Image{}
 		for image, id := range ids {
-			s.Run.Pinned[image] = kube.Pinned(image, id)
+			t.Run.Pinned[image] = kube.Pinned(image, id)
 		}
-		if err := s.save(); err != nil {
+		if err := t.save(); err != nil {
 			return err
 		}
 	}
-	return s.RemovePods(ctx, s.Run.Selector(manifest.RolePull))
+	return t.RemovePods(ctx, t.Run.Selector(manifest.RolePull))
 }

@@ -1,4 +1,4 @@
-package workspace
+package cleanup
 
 import (
 	"context"
@@ -20,15 +20,16 @@ import (
 // storeTimeout keeps a store that is down from holding up the cleanup.
 const storeTimeout = 10 * time.Second
 
-// examineBackground says whether what a command left running was lost, for a cause outside
+// ExamineBackground says whether what a command left running was lost, for a cause outside
 // the product. It comes before anything is stopped, so a second call gives the stored answer.
-func (m activities) examineBackground(ctx context.Context, w machine.Workspace, env step.Env) (end protocol.ClusterEnd) {
+func ExamineBackground(ctx context.Context, h machine.Host, env step.Env) (end protocol.ClusterEnd) {
+	w := machine.Workspace(env.Workspace)
 	// No failure here may prevent the cleanup. Without evidence, the verdict stays as it is.
 	note, key := w.Path(fmt.Sprintf("background-%d.json", env.Attempt)), store.AttemptOf(env.RunID, env.Attempt).Lost()
 	withStore := func(use func(context.Context, store.Store)) {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
-		if s, err := m.host.Store(env); err == nil {
+		if s, err := h.Store(env); err == nil {
 			use(ctx, s)
 		}
 	}

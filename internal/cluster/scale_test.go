@@ -1,4 +1,4 @@
-package scale
+package cluster
 
 import (
 	"context"

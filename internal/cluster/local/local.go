@@ -1,4 +1,5 @@
-package ray
+// Package local is the kind of cluster whose nodes are processes on the worker's machine.
+package local
 
 import (
 	"cmp"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/install"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
@@ -22,6 +24,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/internal/ray/programs"
+	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/store/logship"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -40,35 +43,37 @@ const (
 // localCluster is Ray under the program local_cluster.py.
 type localCluster struct{ machine.Run }
 
+// Open gives a run's cluster.
+func Open(run machine.Run) (cluster.Cluster, error) { return localCluster{run}, nil }
+
+func (c localCluster) Dashboard() rayjob.Access {
+	return rayjob.Access{URL: c.Env.DashboardURL, TokenPath: c.LocalToken(), Local: true}
+}
+
 func (c localCluster) file(name string) string { return c.Path("cluster", name) }
 func (c localCluster) process() proc.Process   { return c.Processes().Process("cluster") }
 
-// startCluster installs Ray if need be, and waits until every node is up. A
-// second call finds the cluster that the first one started.
-func (a activities) startCluster(ctx context.Context, in protocol.ClusterInput) (protocol.ClusterInfo, error) {
-	run, err := a.host.Open(in.Env)
-	if err != nil {
-		return protocol.ClusterInfo{}, err
-	}
-	c, config := localCluster{run}, *in.Cluster.Local
+// Start installs Ray if need be.
+func (c localCluster) Start(ctx context.Context, spec cluster.Spec) (cluster.Endpoints, error) {
+	config := *spec.Local
 	state, err := c.process().State()
 	if err != nil {
-		return protocol.ClusterInfo{}, err
+		return cluster.Endpoints{}, err
 	}
 	if state.Phase == proc.NotStarted {
 		// Without it Ray starts, and then tries for ever to start a worker with a runtime environment.
 		if _, err := exec.LookPath("bash"); err != nil {
-			return protocol.ClusterInfo{}, verdict.New(result.ExitTool, "Ray needs bash, which is not on the worker's PATH")
+			return cluster.Endpoints{}, verdict.New(result.ExitTool, "Ray needs bash, which is not on the worker's PATH")
 		}
 		if strings.Contains(config.Python, "/") && !filepath.IsAbs(config.Python) {
-			config.Python = filepath.Join(in.Env.Dir, config.Python)
+			config.Python = filepath.Join(c.Env.Dir, config.Python)
 		}
-		python, err := a.host.Installer(ctx).Ray(ctx, config.RayVersion, config.Python)
+		python, err := c.Installer(ctx).Ray(ctx, config.RayVersion, config.Python)
 		if err != nil {
-			return protocol.ClusterInfo{}, verdict.New(result.ExitTool, err.Error())
+			return cluster.Endpoints{}, verdict.New(result.ExitTool, err.Error())
 		}
 		if err := c.launch(ctx, config, python); err != nil {
-			return protocol.ClusterInfo{}, err
+			return cluster.Endpoints{}, err
 		}
 	}
 	return c.awaitReady(ctx)
@@ -105,14 +110,14 @@ func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, 
 	if err != nil {
 		return err
 	}
-	return c.Start(ctx, c.process(), proc.Spec{
+	return c.Run.Start(ctx, c.process(), proc.Spec{
 		Args: []string{python.Path, c.file(programFile), c.file(configFile)},
 		Dir:  c.file("home"),
 		Env:  nodeEnv(os.Environ(), config.Env, shared, c.file("home")),
 	})
 }
 
-func (c localCluster) awaitReady(ctx context.Context) (protocol.ClusterInfo, error) {
+func (c localCluster) awaitReady(ctx context.Context) (cluster.Endpoints, error) {
 	var ready struct {
 		protocol.ClusterInfo
 		Address string `json:"address"`
@@ -129,15 +134,24 @@ func (c localCluster) awaitReady(ctx context.Context) (protocol.ClusterInfo, err
 		return false, c.death()
 	})
 	if err != nil {
-		return protocol.ClusterInfo{}, err
+		return cluster.Endpoints{}, err
 	}
 	var env []string
-	if _, err := disk.ReadJSON(c.file(envFile), &env); err != nil {
-		return protocol.ClusterInfo{}, err
+	_, err = disk.ReadJSON(c.file(envFile), &env)
+	env = append(env, "RAY_ADDRESS="+ready.Address, "RAY_DASHBOARD_ADDRESS="+ready.DashboardURL)
+	return cluster.Endpoints{ClusterInfo: ready.ClusterInfo, Env: env}, err
+}
+
+func (c localCluster) Health(context.Context) error {
+	state, err := c.process().State()
+	switch {
+	case err != nil || state.Phase == proc.Running:
+		return verdict.OfMachine(err)
+	case state.Phase == proc.NotStarted:
+		return cluster.ErrNotStarted
+	default:
+		return cmp.Or(c.death(), verdict.New(result.ExitLost, "the cluster was stopped from outside the run"))
 	}
-	env = append(env, "RAY_ADDRESS="+ready.Address, "RAY_API_SERVER_ADDRESS="+ready.DashboardURL,
-		"RAY_DASHBOARD_ADDRESS="+ready.DashboardURL, "LONGHAUL_SERVE_URL="+ready.ServeURL)
-	return ready.ClusterInfo, disk.WriteJSON(c.ClusterEnv(), env)
 }
 
 // death says why the cluster ended, unless it is running or was stopped. Ray
@@ -177,8 +191,8 @@ func (c localCluster) diskFull() bool {
 	return err == nil && syscall.Statfs(string(temp), &stat) == nil && stat.Bavail == 0
 }
 
-// log ships the program's output and Ray's log files.
-func (c localCluster) log() logship.Shipper {
+// SaveLogs ships the program's output and Ray's log files.
+func (c localCluster) SaveLogs(ctx context.Context) error {
 	files := func() map[string]string {
 		found := map[string]string{programFile: c.process().Output()}
 		temp, err := os.ReadFile(c.ShortTemp())
@@ -194,34 +208,14 @@ func (c localCluster) log() logship.Shipper {
 		}
 		return found
 	}
-	return logship.Shipper{Store: c.Store, Chunks: c.Keys.ClusterLog(), Cursor: c.ClusterLogCursor(), Files: files}
+	return logship.Shipper{Store: c.Store, Chunks: c.Keys.ClusterLog(), Cursor: c.ClusterLogCursor(), Files: files}.Ship(ctx)
 }
 
-// watchCluster saves Ray's logs as they grow, and returns only if the cluster
-// dies. A second call goes on from where the logs were shipped.
-func (a activities) watchCluster(ctx context.Context, env step.Env) (protocol.None, error) {
-	run, err := a.host.Open(env)
-	if err != nil {
-		return protocol.None{}, err
-	}
-	c := localCluster{run}
-	if _, err := run.Await(ctx, c.process(), c.log(), nil); err != nil {
-		return protocol.None{}, errors.Join(c.death(), err)
-	}
-	return protocol.None{}, cmp.Or(c.death(), verdict.New(result.ExitLost, "the cluster was stopped from outside the run"))
-}
-
-// stopCluster ends Ray and saves the rest of its logs. A second call returns the same.
-func (a activities) stopCluster(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
-	run, err := a.host.Open(env)
-	if err != nil {
-		return protocol.ClusterEnd{}, err
-	}
-	c := localCluster{run}
+// Destroy leaves Ray's folder in /tmp to the removal of the workspace.
+func (c localCluster) Destroy(ctx context.Context) (end protocol.ClusterEnd, err error) {
 	if err := c.process().Stop(ctx, 0); err != nil {
-		return protocol.ClusterEnd{}, err
+		return end, err
 	}
-	var end protocol.ClusterEnd
 	end.Code, end.Reason = verdict.Of(c.death())
-	return end, c.log().Ship(ctx)
+	return end, c.SaveLogs(ctx)
 }

@@ -1,4 +1,4 @@
-package workspace
+package cleanup
 
 import (
 	"context"
@@ -39,13 +39,13 @@ func TestTheCleanupTellsALostServiceFromOneThatCrashed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			m := activities{machine.Host{Home: home.Home{Dir: t.TempDir()}}, new(holds)}
-			root, err := m.host.Home.Workspaces()
+			h := machine.Host{Home: home.Home{Dir: t.TempDir()}}
+			root, err := h.Home.Workspaces()
 			require.NoError(t, err)
 			w := machine.NewWorkspace(root, "run", 1)
 			require.NoError(t, w.Create())
 			defer func() { assert.NoError(t, w.Remove(context.Background())) }()
-			env := step.Env{RunID: "run", Attempt: 1, Workspace: string(w), Results: filepath.Join(m.host.Home.Dir, "results")}
+			env := step.Env{RunID: "run", Attempt: 1, Workspace: string(w), Results: filepath.Join(h.Home.Dir, "results")}
 			binary, err := os.Executable()
 			require.NoError(t, err)
 			p := w.Processes().Process(machine.CommandPrefix + "up")
@@ -62,7 +62,7 @@ func TestTheCleanupTellsALostServiceFromOneThatCrashed(t *testing.T) {
 			}
 			assert.Equal(t, c.gone, setUpIsGone(t.Context(), machine.Claim{Env: env, Ready: []string{"up"}}))
 			for range 2 {
-				end, err := m.cleanUp(t.Context(), env)
+				end, err := RemoveWorkspace(t.Context(), h, env)
 				require.NoError(t, err)
 				assert.Equal(t, c.code, end.Code, end.Reason)
 			}

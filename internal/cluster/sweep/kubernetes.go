@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/activities/kube"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -24,7 +24,7 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 	for _, namespace := range s.request.Namespaces {
 		places[step.Kubernetes{Context: s.request.Context, Namespace: namespace}] = true
 	}
-	if len(places) == 0 && (s.request.Context != "" || s.request.Expired && kube.Configured()) {
+	if len(places) == 0 && (s.request.Context != "" || s.request.Expired && kuberay.Configured()) {
 		places[step.Kubernetes{Context: s.request.Context}] = true
 	}
 	for _, run := range s.closed {
@@ -32,9 +32,10 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 			if s.Host.Policy.PermitInput(pin) != nil { // It is from the store, and a kubeconfig can name a program.
 				continue
 			}
+			s.pinned[pin.Name] = true
 			// Another machine's kubeconfig may have other names for the same cluster.
 			for _, here := range []step.Kubernetes{pin, {Server: pin.Server}} {
-				if s.pinned[pin.Name] = true; kube.Reaches(here) {
+				if kuberay.Reaches(here) {
 					places[step.Kubernetes{Kubeconfig: here.Kubeconfig, Context: here.Context, Namespace: pin.Namespace}] = true
 					break
 				}
@@ -43,17 +44,17 @@ func (s *sweep) sweepKubernetes(ctx context.Context) error {
 	}
 	seen := map[string]bool{}
 	for place := range places {
-		anchors, err := kube.Anchors(ctx, place)
+		owners, err := kuberay.ListOwners(ctx, place)
 		if err != nil {
 			s.complain(strings.TrimSpace("the Kubernetes namespace "+place.Namespace), err)
 		}
-		for _, anchor := range anchors {
-			name := anchor.Place.Namespace + "/" + anchor.Name
-			if abandoned, err := s.isAbandoned(ctx, anchor); err != nil {
+		for _, owner := range owners {
+			name := owner.Place.Namespace + "/" + owner.Name
+			if abandoned, err := s.isAbandoned(ctx, owner); err != nil {
 				return err
 			} else if abandoned && !seen[name] {
 				seen[name] = true
-				s.act(protocol.SweptItem{Run: anchor.RunID, Kind: "kubernetes", Name: name}, func() error { return anchor.Remove(ctx) })
+				s.act(protocol.SweptItem{Run: owner.RunID, Kind: "kubernetes", Name: name}, func() error { return owner.Destroy(ctx) })
 			}
 		}
 	}
@@ -76,29 +77,29 @@ func (s *sweep) pinsOf(ctx context.Context, run runinfo.Run) (pins []step.Kubern
 	return pins
 }
 
-// isAbandoned is asked after the anchor was listed. A workspace is made before its
-// anchor, so one that is missing now will not come.
-func (s *sweep) isAbandoned(ctx context.Context, anchor kube.Anchor) (bool, error) {
+// isAbandoned is asked after the ConfigMap was listed. A workspace is made before its
+// ConfigMap, so one that is missing now will not come.
+func (s *sweep) isAbandoned(ctx context.Context, owner kuberay.OwnerConfigMap) (bool, error) {
 	claims, claimsErr := s.Host.Claims()
 	name, nameErr := s.Host.Home.Machine()
 	if err := errors.Join(claimsErr, nameErr); err != nil {
 		return false, verdict.OfMachine(err)
 	}
-	if s.own && anchor.Owner != manifest.Digest(name) && !s.pinned[anchor.Name] {
+	if s.own && owner.Machine != manifest.Digest(name) && !s.pinned[owner.Name] {
 		return false, nil
 	}
-	if !s.concerns(anchor.RunID) || s.Host.Policy.PermitInput(step.Namespace(anchor.Place.Namespace)) != nil ||
-		slices.ContainsFunc(claims, func(c machine.Claim) bool { return c.Env.Kubernetes != nil && c.Env.Kubernetes.Name == anchor.Name }) {
+	if !s.concerns(owner.RunID) || s.Host.Policy.PermitInput(step.Namespace(owner.Place.Namespace)) != nil ||
+		slices.ContainsFunc(claims, func(c machine.Claim) bool { return c.Env.Kubernetes != nil && c.Env.Kubernetes.Name == owner.Name }) {
 		return false, nil
 	}
-	run, err := s.look(ctx, anchor.RunID)
+	run, err := s.look(ctx, owner.RunID)
 	if err != nil || run != nil && run.Open {
 		return false, err
 	}
-	if run != nil && run.Record.Environment["kubernetes_name"] == anchor.Name {
+	if run != nil && run.Record.Environment["kubernetes_name"] == owner.Name {
 		kept := run.Record.Kept
 		return kept == nil || time.Now().After(kept.Until) || s.request.Run != "", nil
 	}
-	mine := anchor.Owner == manifest.Digest(name)
-	return mine || s.pinned[anchor.Name] || s.request.Expired && !anchor.Expires.IsZero() && time.Now().After(anchor.Expires), nil
+	mine := owner.Machine == manifest.Digest(name)
+	return mine || s.pinned[owner.Name] || s.request.Expired && !owner.Expires.IsZero() && time.Now().After(owner.Expires), nil
 }

@@ -1,4 +1,4 @@
-package kube
+package kuberay
 
 import (
 	"context"
@@ -15,16 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 const (
-	// removalTimeout covers the five minutes for which KubeRay tries to clean a user's Redis.
-	removalTimeout = 7 * time.Minute
 	// redisFinalizer holds a RayCluster until a job has emptied its Redis.
 	redisFinalizer = "ray.io/gcs-ft-redis-cleanup-finalizer"
 	// Ray's own log files are saved from so many pods, the head first.
@@ -32,22 +30,20 @@ const (
 	inspectedLines = 300
 )
 
-// cleanUp saves the last logs, and removes all that has the run's label. A second
-// call removes what is left, and gives the first one's diagnosis.
-func (a activities) cleanUp(ctx context.Context, env step.Env) (end protocol.ClusterEnd, err error) {
-	run, err := a.host.Open(env)
-	if err != nil || !disk.Exists(site{run: run}.madeObjects()) {
-		return end, err
+// Destroy removes all that has the run's label. A second call gives the first one's diagnosis.
+func (t *Target) Destroy(ctx context.Context) (end protocol.ClusterEnd, err error) {
+	made, err := t.reach()
+	if !made {
+		return end, nil
 	}
-	left := fmt.Sprintf("objects with the label longhaul/run=%s may be left in the namespace %s", env.Kubernetes.Name, env.Kubernetes.Namespace)
-	s, err := a.open(env)
-	if err != nil {
-		_, reason := verdict.Of(err)
+	ref := t.run.Env.Kubernetes
+	left := fmt.Sprintf("objects with the label longhaul/run=%s may be left in the namespace %s", ref.Name, ref.Namespace)
+	if _, reason := verdict.Of(err); err != nil {
 		return protocol.ClusterEnd{Left: left + ": " + reason}, nil
 	}
-	diagnosis := run.Path("kubernetes", "end.json")
+	diagnosis := t.run.Path("kubernetes", "end.json")
 	if found, _ := disk.ReadJSON(diagnosis, &end); !found {
-		end = s.lastLook(ctx)
+		end = t.lastLook(ctx)
 		_ = disk.WriteJSON(diagnosis, end) // Even on a full disk, the cluster is removed.
 	}
 	var problems []string
@@ -56,13 +52,15 @@ func (a activities) cleanUp(ctx context.Context, env step.Env) (end protocol.Clu
 			problems = append(problems, prefix+": "+reason)
 		}
 	}
-	note("the last logs were not saved", s.log().Ship(ctx))
+	note("the last logs were not saved", t.shipLogs(ctx))
 	// A load's relay would replace the pods that are removed below.
-	note("the run's processes were not all stopped", run.Processes().Close(ctx))
-	err = s.removeObjects(ctx)
-	if note(left, err); err == nil && s.Ray != nil {
-		stays, err := s.RemoveOperator(ctx, s.folder)
-		if note("KubeRay was not removed", err); stays != "" && err == nil {
+	note("the run's processes were not all stopped", t.run.Processes().Close(ctx))
+	err = t.removeObjects(ctx)
+	note(left, err)
+	if err == nil && t.Ray != nil {
+		stays, err := t.RemoveOperator(ctx, t.folder)
+		note("KubeRay was not removed", err)
+		if stays != "" && err == nil {
 			problems = append(problems, stays)
 		}
 	}
@@ -71,34 +69,34 @@ func (a activities) cleanUp(ctx context.Context, env step.Env) (end protocol.Clu
 }
 
 // lastLook takes what it can get in a minute: the cleanup must not depend on it.
-func (s site) lastLook(ctx context.Context) (end protocol.ClusterEnd) {
+func (t *Target) lastLook(ctx context.Context) (end protocol.ClusterEnd) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	show(ctx, "saving logs and events")
-	if disk.Exists(s.folder.Addresses()) {
-		if _, err := s.check(ctx, s.Obstacles()); verdict.Has(err) {
-			end.Code, end.Reason = verdict.Of(err)
-		}
+	if err := t.Health(ctx); verdict.Has(err) {
+		end.Code, end.Reason = verdict.Of(err)
 	}
-	pods, _ := s.OwnPods(ctx, "")
-	_ = s.saveLogs(ctx, pods)
+	pods, _ := t.OwnPods(ctx, "")
+	_ = t.saveLogsOf(ctx, pods)
 	running := kube.Keep(pods, kube.Running)
-	nodes := slices.Concat(kube.Keep(running, kuberay.IsHead), kube.Keep(running, kuberay.IsWorker))
+	nodes := slices.Concat(kube.Keep(running, IsHead), kube.Keep(running, IsWorker))
 	var wg sync.WaitGroup
 	for _, pod := range nodes[:min(len(nodes), inspectedPods)] {
-		wg.Go(func() { _ = s.folder.Archive().Append(pod.Name+".at-the-end.txt", s.Inspect(ctx, pod, inspectedLines)) })
+		wg.Go(func() { _ = t.folder.Archive().Append(pod.Name+".at-the-end.txt", t.Inspect(ctx, pod, inspectedLines)) })
 	}
 	wg.Wait()
 	return end
 }
 
 // removeObjects takes Ray before a Redis that it uses, or KubeRay would hold the cluster for minutes.
-func (s site) removeObjects(ctx context.Context) error {
+func (c Cluster) removeObjects(ctx context.Context) error {
 	usual := []kube.Kind{kube.Pods, kube.Services, kube.Secrets}
-	own := slices.DeleteFunc(slices.Clone(s.Kinds), func(kind kube.Kind) bool { return kind == kube.ConfigMaps || slices.Contains(usual, kind) })
+	own := slices.DeleteFunc(slices.Clone(c.Kinds), func(kind kube.Kind) bool { return kind == kube.ConfigMaps || slices.Contains(usual, kind) })
 	var errs []error
 	for _, kinds := range [][]kube.Kind{{kube.RayServices, kube.RayClusters}, slices.Concat(own, usual), {kube.ConfigMaps}} {
-		if errs = append(errs, s.removeKinds(ctx, kinds)); ctx.Err() != nil || s.unreachable(ctx, errs[len(errs)-1]) {
+		err := c.removeKinds(ctx, kinds)
+		errs = append(errs, err)
+		if ctx.Err() != nil || c.unreachable(ctx, err) {
 			break
 		}
 	}
@@ -106,20 +104,20 @@ func (s site) removeObjects(ctx context.Context) error {
 }
 
 // unreachable spares the later kinds the whole wait for a server that is gone.
-func (s site) unreachable(ctx context.Context, err error) bool {
+func (c Cluster) unreachable(ctx context.Context, err error) bool {
 	if err == nil {
 		return false
 	}
-	_, err = s.OwnPods(ctx, "")
+	_, err = c.OwnPods(ctx, "")
 	return err != nil
 }
 
-func (s site) removeKinds(ctx context.Context, kinds []kube.Kind) error {
+func (c Cluster) removeKinds(ctx context.Context, kinds []kube.Kind) error {
 	began := time.Now()
 	return kube.Until(ctx, "remove them", func() (bool, error) {
 		var left []unstructured.Unstructured
 		for _, kind := range kinds {
-			objects, err := s.Remove(ctx, kind, s.Run.Selector(""), nil)
+			objects, err := c.Remove(ctx, kind, c.Run.Selector(""), nil)
 			// The check of its permissions kept the run from making what it may not list.
 			if err != nil && (len(objects) > 0 || !apierrors.IsForbidden(err) || kind == kube.Pods) {
 				return false, err
@@ -127,7 +125,7 @@ func (s site) removeKinds(ctx context.Context, kinds []kube.Kind) error {
 			left = append(left, objects...)
 		}
 		for i := range left {
-			if err := s.hasten(ctx, &left[i], time.Since(began)); err != nil && !apierrors.IsNotFound(err) {
+			if err := c.forceDelete(ctx, &left[i], time.Since(began)); err != nil && !apierrors.IsNotFound(err) {
 				return false, err
 			}
 		}
@@ -135,27 +133,28 @@ func (s site) removeKinds(ctx context.Context, kinds []kube.Kind) error {
 			return true, nil
 		}
 		stuck := "the " + left[0].GetKind() + " " + left[0].GetName()
-		if show(ctx, "removing "+stuck); time.Since(began) > removalTimeout {
-			return false, step.InfraError("%s was still there after %s", stuck, step.Duration(removalTimeout))
+		show(ctx, "removing "+stuck)
+		if time.Since(began) > timeout.KubernetesRemoval {
+			return false, step.InfraError("%s was still there after %s", stuck, step.Duration(timeout.KubernetesRemoval))
 		}
 		return false, nil
 	})
 }
 
-// hasten frees one of the run's objects from a wait that serves nothing: for the
+// forceDelete frees one of the run's objects from a wait that serves nothing: for the
 // cleaning of a Redis that is about to go, or for an operator or a node that is gone.
-func (s site) hasten(ctx context.Context, object *unstructured.Unstructured, waited time.Duration) error {
+func (c Cluster) forceDelete(ctx context.Context, object *unstructured.Unstructured, waited time.Duration) error {
 	if object.GetDeletionTimestamp() == nil {
 		return nil
 	}
 	kind, isRay := map[string]kube.Kind{"RayService": kube.RayServices, "RayCluster": kube.RayClusters}[object.GetKind()]
-	overdue := waited > removalTimeout-time.Minute
+	overdue := waited > timeout.KubernetesRemoval-time.Minute
 	if object.GetKind() == "Pod" && overdue {
-		return kube.Delete(ctx, s.In(s.Run.Namespace, kube.Pods), object, new(int64(0)))
+		return kube.Delete(ctx, c.In(c.Run.Namespace, kube.Pods), object, new(int64(0)))
 	}
 	finalizers := object.GetFinalizers()
 	kept := slices.DeleteFunc(slices.Clone(finalizers), func(name string) bool {
-		return name == redisFinalizer && s.OwnRedis || strings.HasPrefix(name, "ray.io/") && overdue
+		return name == redisFinalizer && c.OwnRedis || strings.HasPrefix(name, "ray.io/") && overdue
 	})
 	if !isRay || len(kept) == len(finalizers) {
 		return nil
@@ -165,7 +164,7 @@ func (s site) hasten(ctx context.Context, object *unstructured.Unstructured, wai
 	patch.SetFinalizers(append([]string{}, kept...))
 	encoded, err := patch.MarshalJSON()
 	if err == nil {
-		_, err = s.In(s.Run.Namespace, kind).Patch(ctx, object.GetName(), types.MergePatchType, encoded, metav1.PatchOptions{})
+		_, err = c.In(c.Run.Namespace, kind).Patch(ctx, object.GetName(), types.MergePatchType, encoded, metav1.PatchOptions{})
 	}
 	return err
 }

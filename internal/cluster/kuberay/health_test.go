@@ -1,4 +1,4 @@
-package kube
+package kuberay
 
 import (
 	"testing"
@@ -8,16 +8,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
 func TestARedisIsNotLostWhileTheRunsOwnKillIsOpen(t *testing.T) {
-	s := site{folder: kuberay.Folder(t.TempDir()), Cluster: kuberay.Cluster{Client: &kube.Client{Site: kube.Site{OwnRedis: true}}}}
+	s := &Target{folder: Folder(t.TempDir()), Cluster: Cluster{Client: &kube.Client{Site: kube.Site{OwnRedis: true}}}}
 	kill := fault.Folder(t.TempDir())
-	require.NoError(t, s.folder.NoteVictim(protocol.Victim{Part: kuberay.Redis}, kill))
+	require.NoError(t, s.folder.NoteVictim(protocol.Victim{Part: Redis}, kill))
 	assert.True(t, s.lostRedis(nil), "no delete has been sent")
 	require.NoError(t, disk.WriteJSON(kill.Sent(), time.Now()))
 	assert.False(t, s.lostRedis(nil))

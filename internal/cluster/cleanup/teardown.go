@@ -1,4 +1,6 @@
-package workspace
+// Package cleanup ends what a run has on its machine and beyond: it tears a workspace down with
+// its cluster, or keeps both for a time.
+package cleanup
 
 import (
 	"context"
@@ -6,20 +8,33 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/activities/kube"
-	"github.com/longhaul-tests/longhaul/activities/ray"
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 var errTakenOver = errors.New("a later attempt has taken over the workspace")
 
-// Dismantle is the cleanup of a run whose workflow will not do it. It leaves alone a
+// RemoveWorkspace is the last part of a run's own cleanup: it ends the run's processes and
+// removes its files. A second call finds nothing to do, and gives the same answer.
+func RemoveWorkspace(ctx context.Context, h machine.Host, env step.Env) (protocol.ClusterEnd, error) {
+	w, err := h.Workspace(env)
+	if err != nil || machine.Superseded(env) {
+		return protocol.ClusterEnd{}, err
+	}
+	end := ExamineBackground(ctx, h, env)
+	end.Absent = w.AbsentSince(time.Time{})
+	return end, w.Remove(ctx)
+}
+
+// Teardown is the cleanup of a run whose workflow will not do it. It leaves alone a
 // workspace that a retry has taken over since the claim was read. A second call, even
 // at the same time, removes what is left.
-func Dismantle(ctx context.Context, h machine.Host, claim machine.Claim) error {
+func Teardown(ctx context.Context, h machine.Host, claim machine.Claim) error {
 	w := claim.Workspace()
 	err := w.ChangeClaim(ctx, func(now *machine.Claim) error {
 		if now.Env.Attempt != claim.Env.Attempt {
@@ -41,8 +56,11 @@ func Dismantle(ctx context.Context, h machine.Host, claim machine.Claim) error {
 			problems = append(problems, end.Left)
 		}
 	}
-	note(ray.Remove(ctx, h, claim))
-	note(kube.Remove(ctx, h, claim.Env))
+	_, clusters, err := open(h, claim.Env)
+	note(protocol.ClusterEnd{}, err)
+	for _, c := range clusters {
+		note(c.Destroy(ctx))
+	}
 	if ctx.Err() != nil {
 		return ctx.Err() // The workspace has what the next call needs.
 	}
@@ -54,4 +72,13 @@ func Dismantle(ctx context.Context, h machine.Host, claim machine.Claim) error {
 		return errors.New(strings.Join(problems, "; "))
 	}
 	return nil
+}
+
+func open(h machine.Host, env step.Env) (machine.Run, []cluster.Cluster, error) {
+	run, err := h.Open(env)
+	if err != nil {
+		return run, nil, err
+	}
+	clusters, err := kinds.All(run)
+	return run, clusters, err
 }

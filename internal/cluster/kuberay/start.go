@@ -1,4 +1,4 @@
-package kube
+package kuberay
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -26,48 +26,47 @@ import (
 // operatorPatience is how long an operator may take to make a cluster's first pod.
 const operatorPatience = time.Minute
 
-// startCluster makes the cluster, and waits until each of its pods is a live node.
-// A second call finds the objects and the gateway of the first.
-func (a activities) startCluster(ctx context.Context, in protocol.KubernetesInput) (protocol.ClusterInfo, error) {
-	s, err := a.open(in.Env)
+// Start makes the cluster, and waits until each of its pods is a live node. It follows Prepare.
+func (t *Target) Start(ctx context.Context, spec cluster.Spec) (cluster.Endpoints, error) {
+	err := t.Connect()
 	if err != nil {
-		return protocol.ClusterInfo{}, err
+		return cluster.Endpoints{}, err
 	}
-	cluster := *in.Plan.KubeRay()
-	start := &starter{site: s, cluster: cluster, obstacles: s.Obstacles(), deadline: time.Now().Add(cluster.StartTimeout.Std())}
-	objects := s.Run.Cluster(cluster)
-	if cluster.Serves {
-		if err := s.createCode(ctx, in.Plan); err != nil {
-			return protocol.ClusterInfo{}, err
+	config := *spec.KubeRay
+	start := &starter{Target: t, config: config, deadline: time.Now().Add(config.StartTimeout.Std())}
+	objects := t.Run.Cluster(config)
+	if config.Serves {
+		if err := t.createCode(ctx, spec.Apps); err != nil {
+			return cluster.Endpoints{}, err
 		}
 	}
 	if err := start.createSupport(ctx, objects.Support); err != nil {
-		return protocol.ClusterInfo{}, err
+		return cluster.Endpoints{}, err
 	}
-	if start.ray, err = s.Create(ctx, objects.Ray); err != nil {
-		return protocol.ClusterInfo{}, err
+	if start.ray, err = t.Create(ctx, objects.Ray); err != nil {
+		return cluster.Endpoints{}, err
 	}
 	// A manifest's apps count for the cluster's recovery even if no step waits for them.
 	if declared, _, _ := unstructured.NestedString(objects.Ray.Object, "spec", "serveConfigV2"); strings.Contains(declared, "import_path") {
-		if err := disk.Replace(s.folder.Deployed(), nil, disk.Private); err != nil {
-			return protocol.ClusterInfo{}, err
+		if err := disk.Replace(t.folder.Deployed(), nil, disk.Private); err != nil {
+			return cluster.Endpoints{}, err
 		}
 	}
 	start.askedAt = time.Now()
 	if err := kube.Until(ctx, "watch the cluster start", func() (bool, error) { return start.look(ctx) }); err != nil {
-		return protocol.ClusterInfo{}, err
+		return cluster.Endpoints{}, err
 	}
-	info, err := s.startGateway(ctx)
-	info.Environment = start.environment
-	return info, err
+	endpoints, err := t.startGateway(ctx)
+	endpoints.Environment = start.environment
+	return endpoints, err
 }
 
 // createCode holds the code of every `serve` step, since a pod sees a change to a
 // mounted ConfigMap only after a while.
-func (s site) createCode(ctx context.Context, plan protocol.Plan) error {
+func (t *Target) createCode(ctx context.Context, apps []step.Serve) error {
 	archives := map[string][]byte{}
-	for _, config := range protocol.ConfigsOf[step.Serve](plan, "serve") {
-		app, err := serveapp.Build(config, s.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
+	for _, config := range apps {
+		app, err := serveapp.Build(config, t.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
 		if err != nil {
 			return err
 		}
@@ -76,16 +75,15 @@ func (s site) createCode(ctx context.Context, plan protocol.Plan) error {
 	if !manifest.FitsConfigMap(archives) {
 		return verdict.New(result.ExitInvalidInput, "the code of the apps is more than the 1 MiB that a ConfigMap holds: put it in the image")
 	}
-	_, err := s.Create(ctx, s.Run.ConfigMap(manifest.CodeSuffix, archives))
+	_, err := t.Create(ctx, t.Run.ConfigMap(manifest.CodeSuffix, archives))
 	return err
 }
 
 // starter follows one start of a cluster.
 type starter struct {
-	site
-	cluster   protocol.KubeRayCluster
-	obstacles *kube.Obstacles
-	deadline  time.Time
+	*Target
+	config   protocol.KubeRayCluster
+	deadline time.Time
 
 	ray *unstructured.Unstructured
 	// askedAt is since when an operator has had the chance to act.
@@ -102,7 +100,8 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 		err := kube.Retry(ctx, "create the "+object.GetKind()+" "+object.GetName(), func() error {
 			kind, err := s.KindOf(object.GetAPIVersion(), object.GetKind())
 			if err == nil && kind.Global {
-				return verdict.Newf(result.ExitInvalidInput, "the manifest's %s %s has no namespace, so a run cannot own it: create it beforehand", object.GetKind(), object.GetName())
+				return verdict.Newf(result.ExitInvalidInput, "the manifest's %s %s has no namespace, so a run cannot own it: create it beforehand",
+					object.GetKind(), object.GetName())
 			}
 			if err == nil && !slices.Contains(s.Kinds, kind) {
 				s.Kinds = append(s.Kinds, kind)
@@ -127,10 +126,11 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 		if pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending }); len(pending) > 0 {
 			awaited = s.Awaited(ctx, pending[0])
 		}
-		if show(ctx, awaited); time.Now().After(s.deadline) {
+		show(ctx, awaited)
+		if time.Now().After(s.deadline) {
 			return false, s.timedOut(awaited)
 		}
-		return false, s.diagnose(ctx, s.obstacles, pods)
+		return false, s.diagnose(ctx, pods)
 	})
 }
 
@@ -148,14 +148,14 @@ func podsOf(object *unstructured.Unstructured) int64 {
 }
 
 func (s *starter) timedOut(why string) error {
-	return verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s: %s", s.cluster.StartTimeout, why)
+	return verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s: %s", s.config.StartTimeout, why)
 }
 
 // look says whether the cluster is up.
 func (s *starter) look(ctx context.Context) (bool, error) {
 	pods, err := s.OwnPods(ctx, "")
 	if err == nil {
-		err = s.diagnose(ctx, s.obstacles, pods)
+		err = s.diagnose(ctx, pods)
 	}
 	if err != nil {
 		return false, err
@@ -180,7 +180,7 @@ func (s *starter) look(ctx context.Context) (bool, error) {
 	case time.Now().Before(s.deadline):
 		return false, nil
 	case lack.InRay:
-		return false, step.Failed("Ray did not come up within %s, although its pods started: %s", s.cluster.StartTimeout, lack.Reason)
+		return false, step.Failed("Ray did not come up within %s, although its pods started: %s", s.config.StartTimeout, lack.Reason)
 	default:
 		return false, s.timedOut(s.Awaited(ctx, lack.Pending[0]))
 	}
@@ -188,20 +188,21 @@ func (s *starter) look(ctx context.Context) (bool, error) {
 
 // checkOperator is called while pods are missing and none is on its way.
 func (s *starter) checkOperator(ctx context.Context, pods []corev1.Pod) error {
-	if time.Since(s.askedAt) < min(operatorPatience, s.cluster.StartTimeout.Std()) {
+	if time.Since(s.askedAt) < min(operatorPatience, s.config.StartTimeout.Std()) {
 		return nil
 	}
 	if warning := cmp.Or(s.OperatorWarning(ctx), s.LastWarning(ctx, s.ray)); warning != "" {
 		return verdict.Newf(result.ExitCluster, "KubeRay did not make the cluster's pods: %s", warning)
 	}
 	// Uninstalling an operator with Helm leaves its CRDs, so only now is it known to be absent.
-	if s.cluster.InstallOperator != "" && !s.installed && !slices.ContainsFunc(pods, kuberay.IsHead) {
+	if s.config.InstallOperator != "" && !s.installed && !slices.ContainsFunc(pods, IsHead) {
 		count, ours, err := s.OperatorDeployments(ctx)
-		if s.installed = true; err != nil || count == 0 || ours {
+		s.installed = true
+		if err != nil || count == 0 || ours {
 			if err == nil {
-				err = s.installOperator(ctx, s.cluster)
+				err = s.installOperator(ctx, s.config)
 			}
-			s.askedAt, s.deadline = time.Now(), time.Now().Add(s.cluster.StartTimeout.Std())
+			s.askedAt, s.deadline = time.Now(), time.Now().Add(s.config.StartTimeout.Std())
 			return err
 		}
 	}
@@ -211,7 +212,7 @@ func (s *starter) checkOperator(ctx context.Context, pods []corev1.Pod) error {
 
 // describe notes what really runs.
 func (s *starter) describe(ctx context.Context) (bool, error) {
-	dashboard, err := s.Dashboard(ctx)
+	dashboard, err := s.head(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -1,10 +1,9 @@
-package ray
+package cluster
 
 import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
@@ -19,7 +18,7 @@ const joinWithin = 15 * time.Second
 
 // placement watches for replicas that fit on no node, for which Serve would wait for ever.
 type placement struct {
-	cluster target
+	cluster Cluster
 	client  ray.Client
 	// lack is what no live node had at the last look.
 	lack          string
@@ -27,7 +26,7 @@ type placement struct {
 }
 
 // check gives a verdict if the cluster cannot get the node that a replica needs.
-func (p *placement) check(ctx context.Context, status ray.ServeStatus, config serveconfig.Config, now time.Time) error {
+func (p *placement) check(ctx context.Context, status ray.ServeStatus, config serveconfig.Config) error {
 	p.lack = ""
 	waiting := unplaced(status, config)
 	var nodes []ray.Node
@@ -42,15 +41,17 @@ func (p *placement) check(ctx context.Context, status ray.ServeStatus, config se
 			continue
 		}
 		p.lack = fmt.Sprintf("a replica of %s needs %g %s, which no node has", need.deployment, need.amount, need.resource)
-		if possible, err := p.cluster.mayGain(ctx, p.client, need.resource, need.amount); err != nil {
-			return err
-		} else if possible {
-			continue
+		if scaler, ok := p.cluster.(Scaler); ok {
+			if possible, err := scaler.MayGain(ctx, need.resource, need.amount); err != nil {
+				return err
+			} else if possible {
+				continue
+			}
 		}
 		if p.hopelessSince.IsZero() {
-			p.hopelessSince = now
+			p.hopelessSince = time.Now()
 		}
-		if now.Sub(p.hopelessSince) < joinWithin {
+		if time.Since(p.hopelessSince) < joinWithin {
 			return nil
 		}
 		return verdict.New(result.ExitNodesTimeout, p.lack+", and the cluster cannot get such a node")
@@ -79,20 +80,4 @@ func unplaced(status ray.ServeStatus, config serveconfig.Config) (needs []need) 
 		}
 	}
 	return needs
-}
-
-var localNodeResource = regexp.MustCompile(`^node_\d+$`)
-
-// mayGain knows that the nodes differ only in the resource that numbers them.
-func (localCluster) mayGain(_ context.Context, _ ray.Client, resource string, _ float64) (bool, error) {
-	return localNodeResource.MatchString(resource), nil
-}
-
-func (c kubeRayCluster) mayGain(ctx context.Context, _ ray.Client, resource string, amount float64) (bool, error) {
-	return c.MayOffer(ctx, resource, amount)
-}
-
-// mayGain trusts any autoscaler, since the dashboard does not say what one can launch.
-func (attachedCluster) mayGain(ctx context.Context, client ray.Client, _ string, _ float64) (bool, error) {
-	return client.MayAutoscale(ctx)
 }

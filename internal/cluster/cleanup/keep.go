@@ -1,0 +1,114 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/shell"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/machine"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// keepSlack lets the reaper be first, before the processes' own deadline and other installations.
+const keepSlack = 15 * time.Minute
+
+// Keep ends the run's measurements and leaves its cluster. A second call gives the same time.
+func Keep(ctx context.Context, h machine.Host, in protocol.KeepInput) (out protocol.KeepOutcome, err error) {
+	run, clusters, err := open(h, in.Env)
+	if err != nil {
+		return out, err
+	}
+	background := ExamineBackground(ctx, h, in.Env)
+	var claim machine.Claim
+	err = run.ChangeClaim(ctx, func(c *machine.Claim) error {
+		c.KeptUntil = cmp.Or(c.KeptUntil, time.Now().Add(in.For.Std()).UTC().Round(time.Second))
+		c.Ready = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Ready, in.Ready))))
+		claim = *c
+		return run.Processes().Extend(c.KeptUntil.Add(keepSlack))
+	})
+	if err == nil {
+		_, err = run.StopSteps(ctx, claim.Ready)
+	}
+	for i := 0; i < len(clusters) && err == nil; i++ {
+		var end protocol.ClusterEnd
+		end, err = keepCluster(ctx, clusters[i], claim.KeptUntil.Add(keepSlack))
+		out.End = out.End.And(end)
+	}
+	if err != nil {
+		return out, err
+	}
+	out.End = out.End.And(background)
+	if out.Kept, err = directions(run, claim); err != nil {
+		return out, err
+	}
+	return out, startReaper(h, claim)
+}
+
+func keepCluster(ctx context.Context, c cluster.Cluster, expiry time.Time) (end protocol.ClusterEnd, err error) {
+	if keeper, ok := c.(cluster.Keeper); ok {
+		end, err = keeper.Keep(ctx)
+	} else {
+		end = cluster.Inspect(ctx, c)
+	}
+	if expirer, ok := c.(cluster.Expirer); ok {
+		if _, err := expirer.Extend(ctx, expiry); err != nil {
+			end = end.And(protocol.ClusterEnd{Left: "the expiry of the kept objects was not moved: " + err.Error()})
+		}
+	}
+	return end, err
+}
+
+// Extend moves the expiry of all that a run has beyond its machine. It says whether there is any such thing yet.
+func Extend(ctx context.Context, run machine.Run, until time.Time) (exists bool) {
+	clusters, _ := kinds.All(run) // The expiry is far away, so any failure can wait for the next time.
+	for _, c := range clusters {
+		if expirer, ok := c.(cluster.Expirer); ok {
+			extended, _ := expirer.Extend(ctx, until)
+			exists = exists || extended
+		}
+	}
+	return exists
+}
+
+// directions writes the cluster's variables as a script, since one of them names a token's file.
+func directions(run machine.Run, claim machine.Claim) (result.Kept, error) {
+	kept := result.Kept{Until: claim.KeptUntil, Reach: []string{}}
+	kept.Host, _ = os.Hostname()
+	var variables []string
+	found, err := disk.ReadJSON(run.ClusterEnv(), &variables)
+	if found {
+		var script strings.Builder
+		for _, variable := range variables {
+			script.WriteString("export " + shell.Word(variable) + "\n")
+		}
+		err = disk.Replace(run.Path("env.sh"), []byte(script.String()), disk.Private)
+		kept.Reach = append(kept.Reach, "dashboard: "+run.Env.DashboardURL, "Serve: "+run.Env.ServeURL, "shell: . "+shell.Word(run.Path("env.sh")))
+	}
+	if place := run.Env.Kubernetes; place != nil {
+		command := "kubectl"
+		if place.Context != "" {
+			command += " --context " + shell.Word(place.Context)
+		}
+		kept.Reach = append(kept.Reach, fmt.Sprintf("pods: %s -n %s get pods -l %s=%s", command, place.Namespace, manifest.RunLabel, place.Name))
+	}
+	return kept, err
+}
+
+// Reusable says whether a kept cluster is up with its set-up, and will be for long enough to be taken over.
+func Reusable(ctx context.Context, h machine.Host, claim machine.Claim) bool {
+	if !claim.Kept() || !disk.Exists(claim.Workspace().ClusterEnv()) || setUpIsGone(ctx, claim) {
+		return false
+	}
+	_, clusters, err := open(h, claim.Env)
+	return err == nil && !slices.ContainsFunc(clusters, func(c cluster.Cluster) bool { return c.Health(ctx) != nil })
+}

@@ -1,0 +1,93 @@
+package kuberay
+
+import (
+	"context"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
+	"github.com/longhaul-tests/longhaul/internal/kube"
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// Build names archives that were mounted in the pods when the cluster was made.
+func (t *Target) Build(s step.Serve) (serveapp.App, error) {
+	return serveapp.Build(s, t.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
+}
+
+// Deploy has nothing to send for the app "manifest", which the operator deploys.
+func (t *Target) Deploy(ctx context.Context, d cluster.Deployment) (declared serveconfig.Config, err error) {
+	if err = t.Connect(); err == nil && t.Ray.Kind == "RayService" {
+		declared, err = t.declared(ctx)
+	}
+	switch {
+	case err != nil:
+		return declared, err
+	case d.Config.App != "manifest":
+		return d.App.Config, t.replaceApps(ctx, d, declared)
+	case len(declared.Applications) == 0:
+		return declared, step.Failed("the RayService's serveConfigV2 has no applications")
+	default:
+		return declared, nil
+	}
+}
+
+// replaceApps also writes a RayService's config, from which the operator restores lost apps.
+func (t *Target) replaceApps(ctx context.Context, d cluster.Deployment, declared serveconfig.Config) error {
+	body, err := d.Merged(ctx, "0.0.0.0", int(t.Ray.ServePort), declared.Applications...)
+	if err != nil {
+		return err
+	}
+	if t.Ray.Kind == "RayService" {
+		config, err := json.Marshal(body)
+		if err != nil {
+			return err
+		}
+		patch, _ := json.Marshal(map[string]any{"spec": map[string]string{"serveConfigV2": string(config)}}) // It is only text.
+		_, err = t.In(t.Run.Namespace, kube.RayServices).Patch(ctx, t.Run.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil {
+			return err
+		}
+	}
+	// An operator sends the same in its own time. Only this call shows a refusal, and
+	// makes sure that the status read next is of the new config.
+	return d.Put(ctx, body)
+}
+
+// declared gives the apps in the RayService's config.
+func (t *Target) declared(ctx context.Context) (config serveconfig.Config, err error) {
+	service, err := t.In(t.Run.Namespace, kube.RayServices).Get(ctx, t.Run.Name, metav1.GetOptions{})
+	if err != nil {
+		return config, err
+	}
+	text, _, _ := unstructured.NestedString(service.Object, "spec", "serveConfigV2")
+	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
+		return config, step.Failed("the RayService's serveConfigV2 is not a Serve config: %v", err)
+	}
+	return config, nil
+}
+
+// NotServing waits for the service, which KubeRay makes only once it has seen the apps run. It follows Deploy.
+func (t *Target) NotServing(ctx context.Context) (string, error) {
+	if lack, err := t.Lack(ctx, true); err != nil || lack.Reason != "" {
+		return lack.Reason, err
+	}
+	if t.Ray.Kind == "RayService" {
+		service, err := t.In(t.Run.Namespace, kube.RayServices).Get(ctx, t.Run.Name, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		if endpoints, _, _ := unstructured.NestedInt64(service.Object, "status", "numServeEndpoints"); endpoints == 0 {
+			return "the RayService's service has no endpoint", nil
+		}
+	}
+	return "", disk.Replace(t.folder.Deployed(), nil, disk.Private)
+}
