@@ -114,9 +114,17 @@ func (d Deployment) send(ctx context.Context, to Deployer) (serveconfig.Config, 
 	return to.Deploy(ctx, d)
 }
 
-// Merged gives the whole state of Serve for a cluster of the run's own, listening at an address.
-// That has the applications of other steps too, which Put would delete otherwise. Declared are
-// those that the cluster is to run even if it does not yet.
+// Put deploys on a cluster of the run's own, whose Serve is to listen at an address.
+func (d Deployment) Put(ctx context.Context, host string, port int) error {
+	body, err := d.Merged(ctx, host, port)
+	if err != nil {
+		return err
+	}
+	return d.PutMerged(ctx, body)
+}
+
+// Merged gives the whole state of Serve, with the applications of other steps, which would be
+// deleted otherwise. Declared are those that the cluster is to run even if it does not yet.
 func (d Deployment) Merged(ctx context.Context, host string, port int, declared ...serveconfig.App) (map[string]any, error) {
 	status, err := d.Dashboard.Serve(ctx)
 	apps := map[string]serveconfig.App{}
@@ -139,8 +147,8 @@ func (d Deployment) Merged(ctx context.Context, host string, port int, declared 
 	return body, err
 }
 
-// Put sends what Merged gave.
-func (d Deployment) Put(ctx context.Context, body map[string]any) error {
+// PutMerged sends what Merged gave.
+func (d Deployment) PutMerged(ctx context.Context, body map[string]any) error {
 	err := d.Dashboard.Deploy(ctx, body)
 	if refusal, ok := errors.AsType[*ray.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
 		return cmp.Or(ray.RuntimeEnvFailure(refusal.Body), step.Failed("Serve refused the config: %s", ray.Gist(refusal.Body)))

@@ -59,7 +59,7 @@ func (t *Target) replaceApps(ctx context.Context, d cluster.Deployment, declared
 	}
 	// An operator sends the same in its own time. Only this call shows a refusal, and
 	// makes sure that the status read next is of the new config.
-	return d.Put(ctx, body)
+	return d.PutMerged(ctx, body)
 }
 
 // declared gives the apps in the RayService's config.

@@ -34,11 +34,7 @@ func (c localCluster) Deploy(ctx context.Context, d cluster.Deployment) (serveco
 		return d.App.Config, err
 	}
 	port, _ := strconv.Atoi(endpoint.Port()) // Start has chosen it.
-	body, err := d.Merged(ctx, endpoint.Hostname(), port)
-	if err == nil {
-		err = d.Put(ctx, body)
-	}
-	return d.App.Config, err
+	return d.App.Config, d.Put(ctx, endpoint.Hostname(), port)
 }
 
 func (localCluster) NotServing(context.Context) (string, error) { return "", nil }

@@ -27,11 +27,17 @@ type Access struct {
 	Withheld []string `json:"withheld,omitempty"`
 	// Local says that the nodes are on the worker's machine.
 	Local bool `json:"local,omitempty"`
+	// Transport, if set, takes the place of the network. A detached process does not get it.
+	Transport http.RoundTripper `json:"-"`
 }
 
 // Client reads the secrets afresh.
 func (a Access) Client() (ray.Client, error) {
 	client := ray.Client{URL: a.URL}
+	if a.Transport != nil {
+		client.HTTP = &http.Client{Transport: a.Transport}
+		return client, nil
+	}
 	if a.Attached == nil {
 		token, err := os.ReadFile(a.TokenPath)
 		client.Token = string(token)
@@ -42,7 +48,9 @@ func (a Access) Client() (ray.Client, error) {
 		Timeout: 3 * time.Minute,
 		// A redirect leads to a login page, and must not get the headers.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: a.Attached.Insecure}},
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: a.Attached.Insecure},
+		},
 	}
 	var err error
 	if client.Headers, err = a.attachedHeaders(a.Attached.Headers); err == nil {
