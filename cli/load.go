@@ -14,8 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/load/generator"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -127,12 +129,17 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 
 func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) error {
 	var tally series.Aggregator
-	err := generator.Send(ctx, config, portable, func(s series.Sample) {
+	show := func(s series.Sample) error {
 		tally.Add(config, s)
 		if s.Kind == series.Second && !s.Drain {
 			a.say("%s", secondText(s))
 		}
-	})
+		return nil
+	}
+	interrupted := func() (reexec.StopRequest, bool) {
+		return reexec.StopRequest{At: time.Now(), Grace: protocol.AbortGrace(config)}, ctx.Err() != nil
+	}
+	err := generator.Driver{Portable: portable}.Run(driver.Job{Config: config}, driver.ToFunc(show, interrupted))
 	if err != nil {
 		return verdict.New(result.ExitTool, err.Error())
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
+	locustdriver "github.com/longhaul-tests/longhaul/internal/load/locust"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -30,15 +31,17 @@ func startSwarm(u *user, url, code string, duration step.Duration) *swarm {
 	config.URL, config.RequestTimeout = step.URL(url), step.Duration(time.Second)
 	config.Outline(&step.Outline{})
 	u.write("users.py", "%s", locustImports+code)
-	l := generator.Locust{Job: generator.Job{Config: config, Files: u.dir}}
-	files, err := l.Code()
+	job, paths := driver.Job{Config: config, Files: u.dir}, driver.Paths{Settings: "job.json", Stop: "finish.json", Scratch: "own"}
+	job.Config.Workers = 2
+	master, worker := locustdriver.Driver{}.Leader(job, paths), locustdriver.Driver{}.Follower(job, paths, "127.0.0.1")
+	files, err := locustdriver.Driver{}.Files(job)
 	require.NoError(u.t, err)
-	files["job.json"] = l.Settings()
+	files["job.json"] = master.Settings
 	for name, content := range files {
 		require.NoError(u.t, os.WriteFile(filepath.Join(u.dir, name), content, 0o600))
 	}
 	command := []string{"env"}
-	for name, value := range l.Env("job.json", "finish.json", "own") {
+	for name, value := range master.Env {
 		command = append(command, name+"="+value)
 	}
 	start := func(args []string, more ...string) *call {
@@ -50,9 +53,9 @@ func startSwarm(u *user, url, code string, duration step.Duration) *swarm {
 	_, port, _ := net.SplitHostPort(free.Addr().String())
 	require.NoError(u.t, free.Close())
 
-	s := &swarm{config: config, master: start(l.LeaderArgs("own"), "--master", "--expect-workers=2", "--master-bind-host=127.0.0.1", "--master-bind-port="+port)}
+	s := &swarm{config: config, master: start(master.Args, "--master-bind-host=127.0.0.1", "--master-bind-port="+port)}
 	for range 2 {
-		s.workers = append(s.workers, start(l.Args(), "--worker", "--master-host=127.0.0.1", "--master-port="+port))
+		s.workers = append(s.workers, start(worker.Args, "--master-port="+port))
 	}
 	u.t.Cleanup(func() {
 		for _, process := range append(s.workers, s.master) {
@@ -68,7 +71,7 @@ func (s *swarm) tally() *series.Aggregator {
 	tally := &series.Aggregator{}
 	for line := range strings.Lines(s.master.stdout.String()) {
 		var sample series.Sample
-		if _, text, _ := strings.Cut(line, " "); generator.IsSample(line) && json.Unmarshal([]byte(text), &sample) == nil {
+		if _, text, _ := strings.Cut(line, " "); driver.IsSample(line) && json.Unmarshal([]byte(text), &sample) == nil {
 			tally.Add(s.config, sample)
 		}
 	}
@@ -116,8 +119,8 @@ func TestLocustfilesOnAMasterAndWorkers(t *testing.T) {
 	t.Run("a syntax error", func(t *testing.T) {
 		defer light(t)()
 		s := startSwarm(shared.in(t), deadURL(t), "def", step.Forever)
-		s.master.exits(generator.ExitLocustfile)
-		s.workers[0].exits(generator.ExitLocustfile)
+		s.master.exits(locustdriver.ExitLocustfile)
+		s.workers[0].exits(locustdriver.ExitLocustfile)
 	})
 	t.Run("a worker that is terminated", func(t *testing.T) {
 		defer light(t)()

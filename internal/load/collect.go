@@ -12,8 +12,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
-	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -35,6 +34,7 @@ type collector struct {
 	stepID     string
 	config     step.Load
 	stored     chunks
+	folder     driver.Folder
 	generators *generators
 	checkpoint
 	chunk bytes.Buffer
@@ -50,16 +50,15 @@ func Collect(ctx context.Context, host machine.Host, in protocol.CollectInput) (
 	if err != nil {
 		return protocol.Collected{}, err
 	}
-	// A relay knows the address that holds where its generators run.
-	if in.Config.On == "worker" {
-		request.Locate(&in.Config.Request, in.Env)
-	}
 	dir, err := run.StepDir(in.StepID)
 	if err != nil {
 		return protocol.Collected{}, err
 	}
 	c := &collector{run: run, stepID: in.StepID, config: in.Config, stored: chunks{run.Store, run.Keys.Series(in.StepID)}}
-	c.generators = &generators{host: host, run: run, stepID: in.StepID, config: in.Config, folder: generator.Folder(dir)}
+	c.folder = driver.At(dir)
+	if c.generators, err = newGenerators(host, run, in.StepID, in.Config, c.folder); err != nil {
+		return protocol.Collected{}, err
+	}
 
 	stored, err := c.stored.checkpoint(ctx, in.Chunk)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -78,7 +77,7 @@ func Collect(ctx context.Context, host machine.Host, in protocol.CollectInput) (
 	}
 	collected := summarize(in.StepID, in.Config, stored)
 	// A request to stop that came before the last reply may have cut off those in flight.
-	if asked := c.generators.folder.FinishAskedAt(); !asked.IsZero() && asked.Sub(stored.Total.Start).Milliseconds() < stored.Total.ReachedMS {
+	if stop, asked := c.folder.StopRequested(); asked && stop.At.Sub(stored.Total.Start).Milliseconds() < stored.Total.ReachedMS {
 		collected.Complete = false
 	}
 	if stored.Nodes != nil && run.Cluster == protocol.KindLocal && strings.HasPrefix(string(in.Config.URL), "/") {
@@ -89,12 +88,11 @@ func Collect(ctx context.Context, host machine.Host, in protocol.CollectInput) (
 	return collected, err
 }
 
-// ship saves the load's log, and Locust's history.
+// ship saves the load's log, and the tool's history.
 func (c *collector) ship(ctx context.Context) error {
-	folder := c.generators.folder
-	history := c.run.StepLog(c.stepID, folder.History())
-	history.Chunks, history.Cursor = c.run.Keys.History(c.stepID), folder.History()+".cursor"
-	return cmp.Or(c.run.StepLog(c.stepID, folder.Log()).Ship(ctx), history.Ship(ctx))
+	history := c.run.StepLog(c.stepID, c.folder.History())
+	history.Chunks, history.Cursor = c.run.Keys.History(c.stepID), c.folder.History()+".cursor"
+	return cmp.Or(c.run.StepLog(c.stepID, c.folder.Log()).Ship(ctx), history.Ship(ctx))
 }
 
 func (c *collector) build(ctx context.Context, chunk int) (err error) {
@@ -121,7 +119,7 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 			c.showLive(ctx)
 		}
 		if code, _ := c.verdict(c.config); code != 0 {
-			if err := c.generators.folder.Finish(protocol.AbortGrace(c.config)); err != nil {
+			if err := c.folder.RequestStop(protocol.AbortGrace(c.config)); err != nil {
 				return false, err
 			}
 		}
@@ -144,7 +142,7 @@ func (c *collector) build(ctx context.Context, chunk int) (err error) {
 
 // readSamples folds in the whole lines after the offset, and saves each round that ends.
 func (c *collector) readSamples(ctx context.Context) (roundEnded bool, err error) {
-	content, err := disk.ReadRange(c.generators.folder.Samples(), c.Offset, maxChunkSize)
+	content, err := disk.ReadRange(c.folder.Samples(), c.Offset, maxChunkSize)
 	if err != nil {
 		return false, err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
@@ -23,7 +23,7 @@ func Stop(run machine.Run, stepID string, grace time.Duration, due time.Time) er
 	if err != nil {
 		return err
 	}
-	return generator.Folder(dir).Finish(grace)
+	return driver.At(dir).RequestStop(grace)
 }
 
 // measuringFile exists once a load's window has begun.

@@ -15,7 +15,7 @@ import (
 func (c *collector) showLive(ctx context.Context) {
 	if len(c.recent) == 0 {
 		if c.Total.Start.IsZero() {
-			machine.Show(ctx, protocol.Live{Message: disk.LastLine(c.generators.process(c.generators.latest).Output())})
+			machine.Show(ctx, protocol.Live{Message: disk.LastLine(c.generators.latest.Process.Output())})
 		}
 		return
 	}

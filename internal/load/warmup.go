@@ -11,12 +11,9 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/load/nodeload"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/machine"
-	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -38,28 +35,15 @@ func WarmUp(ctx context.Context, host machine.Host, in protocol.Call[step.WarmUp
 	if err != nil {
 		return err
 	}
-	if err := writeWarmUp(dir, in.Config, run.Path("files")); err != nil {
-		return err
+	folder := request.WarmUp.At(dir)
+	supervisor := machine.Supervisor{
+		Run: run, Name: "warm_up." + in.StepID, What: "the warm-up", Task: folder.Mailbox,
+		Prepare: func(context.Context, bool) error { return writeWarmUp(dir, in.Config, run.Path("files")) },
 	}
-	process := run.Processes().Process("warm_up." + in.StepID)
-	if err := run.StartHelper(ctx, process, request.WarmUpHelper, dir); err != nil {
-		return err
-	}
-
 	var outcome request.Outcome
-	err = poll.Until(ctx, 25*time.Millisecond, func() (bool, error) {
-		state, err := process.State()
-		if err != nil {
-			return false, err
-		}
-		done, err := disk.ReadJSON(filepath.Join(dir, request.WarmUpOutcome), &outcome)
-		if done || err != nil || state.Phase == proc.Running {
-			return done, err
-		}
-		if err := machine.LostError("the warm-up", state); err != nil {
-			return false, err
-		}
-		return false, verdict.Newf(result.ExitLost, "the warm-up %s", state.Exit)
+	err = poll.Until(ctx, 25*time.Millisecond, func() (done bool, err error) {
+		outcome, done, err = machine.Poll(ctx, supervisor, folder)
+		return done, err
 	})
 	if err == nil && outcome.Failure != "" {
 		err = step.Failed("%s", outcome.Failure)
@@ -79,7 +63,7 @@ func writeWarmUp(dir string, config step.WarmUp, files string) error {
 		}
 		config.RequestBodyFile = request.BodyCopy
 	}
-	return disk.WriteJSON(filepath.Join(dir, request.WarmUpConfig), config)
+	return request.WarmUp.At(dir).WriteInput(config)
 }
 
 // warmUpNodes has each node send all the requests. A second call finds the job.
@@ -93,15 +77,15 @@ func warmUpNodes(ctx context.Context, host machine.Host, run machine.Run, stepID
 		return err
 	}
 	err = job.Define(c.Dashboard(), "nodes", nil, func(j *rayjob.Job) error {
-		sending := &nodeload.Sending{Helper: request.WarmUpHelper, JobFile: request.WarmUpConfig, Job: &config}
+		sending := &nodeload.Sending{Helper: request.WarmUp.Helper, JobFile: request.WarmUp.InputFile, Job: &config}
 		pinned, err := reexec.Pin(host.Home.Cache)
 		if err == nil {
-			err = sending.Place(ctx, j.Access, &config.Request, config.Spread)
+			err = sending.Choose(ctx, j.Access, &config.Request, config.Spread)
 		}
 		if err != nil {
 			return err
 		}
-		return sending.Equip(j, &config.Request, binaryOf(run, config.Binary), pinned, run.Path("files"))
+		return sending.Provision(j, &config.Request, binaryOf(run, config.Binary), pinned, run.Path("files"))
 	})
 	if err != nil {
 		return err

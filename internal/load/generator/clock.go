@@ -22,7 +22,7 @@ func (c *clock) at(offset time.Duration) time.Time {
 
 // catchUp follows a leap forward of the wall clock.
 func (c *clock) catchUp(wall time.Time) {
-	if leap := wall.Sub(c.origin.Round(0)) - c.now(); leap > frozenAfter {
+	if leap := wall.Sub(c.origin.Round(0)) - c.now(); leap > FrozenAfter {
 		c.slept.Add(int64(leap))
 	}
 }

@@ -85,7 +85,7 @@ func (r *reactor) followPlan() {
 		if due > r.now {
 			break
 		}
-		if r.now-due > frozenAfter {
+		if r.now-due > FrozenAfter {
 			next := firstDue(min(r.now, r.end), r.config.Rate)
 			r.rec.skipped(r.now, due, (next-p.next)*int64(r.share(r.pool))/int64(r.pool))
 			r.goOnFrom(max(next, p.next+1))
@@ -106,7 +106,7 @@ func (r *reactor) followPlan() {
 // overdue ends a request that has waited too long for a link.
 func (r *reactor) overdue(q queued) (o outcome, over bool) {
 	switch waited := r.now - q.began; {
-	case r.saturatedSince <= q.due && waited >= patience(r.config):
+	case r.saturatedSince <= q.due && waited >= connectionWait(r.config):
 		return outcome{cause: causeUnsent}, true
 	case waited >= r.config.RequestTimeout.Std():
 		o = noConnectionInTime

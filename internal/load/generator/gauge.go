@@ -20,7 +20,7 @@ type gauge struct {
 }
 
 func newGauge(threads int, busy func() time.Duration) *gauge {
-	return &gauge{threads: threads, busy: busy, readAt: -frozenAfter}
+	return &gauge{threads: threads, busy: busy, readAt: -FrozenAfter}
 }
 
 func (g *gauge) read(now time.Duration, rec *recorder) {
@@ -30,7 +30,7 @@ func (g *gauge) read(now time.Duration, rec *recorder) {
 	}
 	worked := g.busy()
 	// The first reading, and one across a freeze, only start the next.
-	if passed <= frozenAfter {
+	if passed <= FrozenAfter {
 		rec.busy(g.readAt, now, float64(worked-g.worked)/float64(passed)/float64(g.threads))
 	}
 	g.readAt, g.worked = now, worked

@@ -17,8 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/load/reply"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -32,9 +33,11 @@ func withDefaults(url string, config step.Load) step.Load {
 // generated runs a generator in this process, and folds what it wrote.
 func generated(t *testing.T, url string, config step.Load) (*series.Aggregator, map[string]float64) {
 	config = withDefaults(url, config)
-	folder := Folder(t.TempDir())
-	require.NoError(t, disk.WriteJSON(folder.Job(), Job{Config: config}))
-	require.NoError(t, generate(folder))
+	folder := driver.At(t.TempDir())
+	out, err := driver.Open(folder)
+	require.NoError(t, err)
+	defer out.Close()
+	require.NoError(t, Driver{}.Run(driver.Job{Config: config}, out))
 	content, err := os.ReadFile(folder.Samples())
 	require.NoError(t, err)
 	tally := &series.Aggregator{}
@@ -71,14 +74,10 @@ func onBothPaths(t *testing.T, test func(*testing.T, way)) {
 // send runs a load for its duration or, with none, until enough says so.
 func (p way) send(t *testing.T, url string, config step.Load, enough func() bool) (*series.Aggregator, map[string]float64) {
 	config, tally := withDefaults(url, config), &series.Aggregator{}
-	l := &load{
-		portable: p.portable,
-		emit:     func(s series.Sample) error { tally.Add(config, s); return nil },
-		finishAsked: func() (finishRequest, bool) {
-			return finishRequest{At: time.Now(), Grace: time.Minute}, enough != nil && enough()
-		},
-	}
-	require.NoError(t, l.begin(Job{Config: config}, func(now time.Time) (time.Time, error) { return now, nil }))
+	out := driver.ToFunc(func(s series.Sample) error { tally.Add(config, s); return nil }, func() (reexec.StopRequest, bool) {
+		return reexec.StopRequest{At: time.Now(), Grace: time.Minute}, enough != nil && enough()
+	})
+	require.NoError(t, Driver{Portable: p.portable}.Run(driver.Job{Config: config}, out))
 	require.True(t, tally.Ended)
 	return tally, tally.Metrics(config)
 }

@@ -46,7 +46,7 @@ func (l *load) openLoop(ctx context.Context, t *target, rate float64) {
 		if !l.sleepUntil(ctx, due) && l.clock.now() < due {
 			break
 		}
-		if now := l.clock.now(); now-due > frozenAfter {
+		if now := l.clock.now(); now-due > FrozenAfter {
 			next := firstDue(min(now, l.rec.windowEnd()), rate)
 			l.rec.skipped(now, due, next-n)
 			n = max(next-1, n)
@@ -69,7 +69,7 @@ func (l *load) openLoop(ctx context.Context, t *target, rate float64) {
 func (l *load) sendWhenFree(clients *pool, due time.Duration) outcome {
 	began := l.clock.now()
 	o := noConnectionInTime
-	c := clients.get(patience(l.config))
+	c := clients.get(connectionWait(l.config))
 	if c == nil && l.rec.saturatedSince() <= due {
 		o = outcome{cause: causeUnsent}
 	} else if c == nil {

@@ -51,6 +51,8 @@ func (t turns) after(turn, ended time.Duration, o outcome) time.Duration {
 	return max(turn+t.pace, ended)
 }
 
-// patience is how long a request of an open loop waits for a connection while the
+// connectionWait is how long a request of an open loop waits for a connection while the
 // generator has no time to read replies, before it is given up as unsent.
-func patience(config step.Load) time.Duration { return min(frozenAfter, config.RequestTimeout.Std()/2) }
+func connectionWait(config step.Load) time.Duration {
+	return min(FrozenAfter, config.RequestTimeout.Std()/2)
+}

@@ -7,9 +7,9 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 )
 
-// frozenAfter is how long the process may go without running before that time
+// FrozenAfter is how long the process may go without running before that time
 // counts as unmeasured. The ticker alone wakes it ten times as often.
-const frozenAfter = time.Second
+const FrozenAfter = time.Second
 
 // recorder counts requests into samples that end on whole seconds. It reads no
 // clock: every call says what time it is.
@@ -226,10 +226,10 @@ func (r *recorder) advance(now time.Duration) {
 	if now <= r.now {
 		return // Another goroutine read the clock later and got the lock first.
 	}
-	if gap := now - r.now; gap > frozenAfter || r.blind {
+	if gap := now - r.now; gap > FrozenAfter || r.blind {
 		r.cut(r.now)
 		r.openedAt, r.now = now, now
-		if r.waitingSince += gap; gap > frozenAfter {
+		if r.waitingSince += gap; gap > FrozenAfter {
 			r.thawedAt = now
 		}
 		return

@@ -104,14 +104,6 @@ func TestAFinishBeforeThisGeneratorEndsTheWindowBackThen(t *testing.T) {
 	assert.Zero(t, m["unmeasured_s"])
 }
 
-func TestSlicesEndWhereFiguresMustBeToldApart(t *testing.T) {
-	config := step.Load{Skip: step.Duration(time.Minute), Round: step.Duration(time.Hour)}
-	assert.Equal(t, time.Minute, sliceEnd(config, 0, never))
-	assert.Equal(t, 7*time.Minute, sliceEnd(config, 2*time.Minute, never))
-	assert.Equal(t, 61*time.Minute, sliceEnd(config, 58*time.Minute, never))
-	assert.Equal(t, 59*time.Minute, sliceEnd(config, 58*time.Minute, 59*time.Minute))
-}
-
 func TestOutagesOfMoreThanASecondAddUp(t *testing.T) {
 	s := &script{recorder: newRecorder(0, 10_000*ms, false)}
 	for _, wait := range [][2]time.Duration{{0, 2500}, {2500, 3400}, {4000, 7200}} {

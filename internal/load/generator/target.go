@@ -11,21 +11,25 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/load/reply"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
+	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 // The causes of a failed request, beside those of a reply that is not good.
 const (
-	causeTimeout    = "timeout"
-	causeConnection = "connection"
+	causeTimeout    = series.CauseTimeout
+	causeConnection = series.CauseConnection
 	// causeGenerator is never counted: it ends the generator.
 	causeGenerator = "generator"
 	// causeUnsent is no failure either: the generator was too busy to send the request.
 	causeUnsent = "unsent"
 )
 
+// NoReplyInTime words a time-out.
+const NoReplyInTime = "no reply within the request_timeout"
+
 var (
-	noReplyInTime      = outcome{cause: causeTimeout, detail: "no reply within the request_timeout"}
+	noReplyInTime      = outcome{cause: causeTimeout, detail: NoReplyInTime}
 	noConnectionInTime = outcome{cause: causeTimeout, detail: "no connection was free within the request_timeout"}
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 )
 
@@ -14,7 +14,7 @@ const noticedWithin = 2 * time.Minute
 
 // losses tells the senders that the run's own kills took from those that died.
 type losses struct {
-	folder  generator.Folder
+	out     *driver.SampleWriter
 	kills   kuberay.Folder
 	sending *Sending
 	written map[string]bool
@@ -35,7 +35,7 @@ func (l *losses) take(node, line string) error {
 	if l.killedSince(node, l.sending.PlacedAt) {
 		return l.write(node, "")
 	}
-	return l.folder.TakeFrom(node, line)
+	return l.out.TakeFromNode(node, line)
 }
 
 // lose is for a node that the job has lost.
@@ -64,5 +64,5 @@ func (l *losses) write(node, fatal string) error {
 		return nil
 	}
 	l.written[node] = true
-	return l.folder.Write(series.Sample{Kind: series.Lost, Source: node, Fatal: fatal})
+	return l.out.Write(series.Sample{Kind: series.Lost, Source: node, Fatal: fatal})
 }

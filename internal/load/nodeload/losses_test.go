@@ -12,7 +12,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/fault"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
@@ -36,8 +36,11 @@ func TestOnlyASenderThatTheRunKilledIsUnmeasuredTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sending := &Sending{PlacedAt: time.Now(), Nodes: []series.Node{{ID: "a", Name: "a", IP: "10.0.0.1"}, {ID: "b", Name: "b", IP: "10.0.0.2"}}}
-			l, kill := &losses{generator.Folder(t.TempDir()), kuberay.Folder(t.TempDir()), sending, map[string]bool{}}, fault.Folder(t.TempDir())
-			write := func(s series.Sample) { require.NoError(t, l.folder.Write(s)) }
+			out, err := driver.Open(driver.At(t.TempDir()))
+			require.NoError(t, err)
+			defer out.Close()
+			l, kill := &losses{out, kuberay.Folder(t.TempDir()), sending, map[string]bool{}}, fault.Folder(t.TempDir())
+			write := func(s series.Sample) { require.NoError(t, out.Write(s)) }
 			send := func(node string, from, to int64) {
 				write(series.Sample{Kind: series.Second, Source: node, Line: int(to), From: from, To: to, Counts: series.Counts{Requests: 100}})
 			}
@@ -56,7 +59,7 @@ func TestOnlyASenderThatTheRunKilledIsUnmeasuredTime(t *testing.T) {
 
 			config := step.Load{Tool: "builtin", Duration: step.Duration(time.Minute), MaxUnmeasured: step.Duration(c.maxUnmeasured)}
 			var fleet series.NodeAggregates
-			for line := range strings.Lines(disk.Tail(l.folder.Samples(), 1<<20)) {
+			for line := range strings.Lines(strings.TrimSpace(disk.Tail(out.Folder.Samples(), 1<<20))) {
 				var s series.Sample
 				require.NoError(t, json.Unmarshal([]byte(line), &s))
 				fleet.Add(config, s)

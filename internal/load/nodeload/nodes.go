@@ -33,8 +33,6 @@ import (
 )
 
 const (
-	// findWithin is how long too few nodes may qualify.
-	findWithin = time.Minute
 	// linePrefix marks, in the job's log, what the helper on a node printed.
 	linePrefix = "longhaul-node "
 	// lostPrefix marks why the job has lost a node.
@@ -63,44 +61,46 @@ type Sending struct {
 	Grace   time.Duration `json:"grace_ns"`
 }
 
-// Place chooses the nodes, and has a URL that starts with "/" point at each node's
+// Choose picks the nodes, and has a URL that starts with "/" point at each node's
 // own proxy. The choice is the same for every step, as long as the cluster is.
-func (s *Sending) Place(ctx context.Context, access rayjob.Access, r *step.Request, spread step.Spread) error {
+func (s *Sending) Choose(ctx context.Context, access rayjob.Access, r *step.Request, spread step.Spread) error {
 	client, err := access.Client()
 	if err != nil {
 		return err
 	}
 	s.ReserveCPUs = *spread.ReserveCPUs
-	needsProxy, heardAt, began := strings.HasPrefix(string(r.URL), "/"), time.Now(), time.Now()
-	return poll.Until(ctx, time.Second, func() (bool, error) {
+	needsProxy, began := strings.HasPrefix(string(r.URL), "/"), time.Now()
+	policy := poll.Policy{Every: time.Second, Tolerate: timeout.Dashboard, Permanent: verdict.Has, GiveUp: access.Unanswered}
+	return policy.Until(ctx, func(ctx context.Context) (bool, error) {
 		nodes, err := client.LiveNodes(ctx)
 		var status ray.ServeStatus
 		if err == nil && needsProxy {
 			status, err = client.Serve(ctx)
 		}
 		if err != nil {
-			if began = time.Now(); time.Since(heardAt) > timeout.Dashboard {
-				return false, access.Unanswered(err)
-			}
-			return false, nil
+			began = time.Now()
+			return false, err
 		}
-		heardAt = time.Now()
 		nodes = slices.DeleteFunc(nodes, func(n ray.Node) bool {
 			return n.Resources["CPU"] < s.ReserveCPUs || needsProxy && status.Proxies[n.ID].Status == ""
 		})
 		withProxy := len(nodes)
 		nodes = slices.DeleteFunc(nodes, func(n ray.Node) bool { return needsProxy && status.Proxies[n.ID].Status != "HEALTHY" })
-		if wanted := cmp.Or(spread.Nodes, min(max(len(nodes), 1), step.MostSenders)); len(nodes) >= wanted {
+		wanted := cmp.Or(spread.Nodes, min(max(len(nodes), 1), step.MostSenders))
+		switch {
+		case len(nodes) >= wanted:
 			s.Nodes, s.PlacedAt = choose(nodes, wanted), time.Now()
 			request.Locate(r, step.Env{ServeURL: "http://" + net.JoinHostPort("127.0.0.1", strconv.Itoa(status.HTTP.Port))})
 			return true, nil
-		} else if time.Since(began) > findWithin && withProxy >= wanted {
+		case time.Since(began) <= timeout.LoadNodes:
+			return false, nil
+		case withProxy >= wanted:
 			return false, step.Failed("only %d of the %d nodes needed have a healthy Serve proxy", len(nodes), wanted)
-		} else if time.Since(began) > findWithin {
+		default:
 			proxy := map[bool]string{true: " and a Serve proxy, which only the head and nodes with a replica get"}[needsProxy]
-			return false, verdict.Newf(result.ExitNodesTimeout, "only %d of the %d nodes needed have %g CPUs%s", withProxy, wanted, s.ReserveCPUs, proxy)
+			return false, verdict.Newf(result.ExitNodesTimeout, "only %d of the %d nodes needed have %g CPUs%s",
+				withProxy, wanted, s.ReserveCPUs, proxy)
 		}
-		return false, nil
 	})
 }
 
@@ -115,10 +115,10 @@ func choose(nodes []ray.Node, count int) (chosen []series.Node) {
 	return chosen
 }
 
-// Equip gives the job the secrets of the headers and, unless the nodes are on this machine,
+// Provision gives the job the secrets of the headers and, unless the nodes are on this machine,
 // a package with the binary and the request_body_file. It has r name a node's copy of
 // that file. Files is the folder of the shipped files, in the run's workspace.
-func (s *Sending) Equip(job *rayjob.Job, r *step.Request, binary, pinned, files string) error {
+func (s *Sending) Provision(job *rayjob.Job, r *step.Request, binary, pinned, files string) error {
 	job.Args, job.Env = s, map[string]step.Header{
 		// Ray's default of 3 s would kill the job while it awaits its last replies.
 		"RAY_JOB_STOP_WAIT_TIME_S": {Text: strconv.Itoa(int(s.Grace.Seconds()) + 10)},
@@ -135,7 +135,8 @@ func (s *Sending) Equip(job *rayjob.Job, r *step.Request, binary, pinned, files 
 		s.Body, s.BodySize = request.BodyPath(*r, files), len(body)
 		r.RequestBodyFile = request.BodyCopy
 	}
-	if s.Binary = cmp.Or(binary, pinned); job.Access.Local {
+	s.Binary = cmp.Or(binary, pinned)
+	if job.Access.Local {
 		return nil
 	}
 	program, err := reexec.ForLinux(binary)

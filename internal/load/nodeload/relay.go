@@ -9,9 +9,12 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
-	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
+	"github.com/longhaul-tests/longhaul/internal/load/runner"
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/ray"
@@ -19,40 +22,45 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// Helper names the relay: the process on the worker's machine that stands in for a
+// helper names the relay: the process on the worker's machine that stands in for a
 // generator there, and writes down what the nodes print. The job goes on without it.
-const Helper = "__relay_nodes"
+const helper = "__relay_nodes"
 
-// JobFile is the path of the rayjob.Job that the relay completes and follows.
-func JobFile(folder generator.Folder) string { return filepath.Join(string(folder), "ray-job.json") }
+// jobFile has the rayjob.Job that the relay completes and follows.
+const jobFile = "ray-job.json"
 
-func init() {
-	reexec.Helper(Helper, func(dir string) error {
-		folder := generator.Folder(dir)
-		return folder.NoteFailure(relay(context.Background(), folder))
-	})
+func init() { driver.Serve(helper, relay) }
+
+// Place is `on: every_node`.
+type Place struct{}
+
+// Helper names the relay's process.
+func (Place) Helper() string { return helper }
+
+// Silence has no limit, since the job has its own for the nodes.
+func (Place) Silence(tool.Tool) time.Duration { return 0 }
+
+// Prepare tells the relay how to reach Ray, and where the run notes its kills.
+func (Place) Prepare(_ context.Context, _ machine.Host, run machine.Run, job *driver.Job) error {
+	job.Site = kuberay.Folder(run.Kubernetes()).Site()
+	c, err := kinds.Open(run)
+	if err != nil {
+		return err
+	}
+	return disk.WriteJSON(run.Path("steps", job.StepID, jobFile), rayjob.New(run, c.Dashboard(), job.StepID+".load", "nodes", nil))
 }
 
-func relay(ctx context.Context, folder generator.Folder) error {
-	lock, err := folder.Claim()
+func relay(ctx context.Context, load driver.Job, out *driver.SampleWriter) error {
+	dir := out.Folder.Path("job-nodes")
+	follower := &rayjob.Follower{Folder: rayjob.Folder(dir), StopFile: out.Folder.StopPath()}
+	sending, err := prepare(ctx, load, out.Folder, dir, &follower.Job)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = lock.Close() }()
-	dir := filepath.Join(string(folder), "job-nodes")
-	follower := &rayjob.Follower{Folder: rayjob.Folder(dir), StopFile: folder.FinishRequest()}
-	sending, err := prepare(ctx, folder, dir, &follower.Job)
-	if err != nil {
+	if err := out.Write(series.Sample{Kind: series.Nodes, Nodes: sending.Nodes}); err != nil {
 		return err
 	}
-	if err := folder.Write(series.Sample{Kind: series.Nodes, Nodes: sending.Nodes}); err != nil {
-		return err
-	}
-	var load generator.Job
-	if _, err := disk.ReadJSON(folder.Job(), &load); err != nil {
-		return err
-	}
-	losses := &losses{folder, kuberay.Folder(filepath.Dir(load.Site)), sending, map[string]bool{}}
+	losses := &losses{out, kuberay.Folder(filepath.Dir(load.Site)), sending, map[string]bool{}}
 	follower.Divert = func(line string) (bool, error) {
 		prefix, rest, _ := strings.Cut(line, " ")
 		switch node, text, _ := strings.Cut(rest, " "); prefix + " " {
@@ -61,35 +69,31 @@ func relay(ctx context.Context, folder generator.Folder) error {
 		case lostPrefix:
 			return true, losses.lose(node, ray.Gist(text))
 		default:
-			return false, disk.Append(folder.Log(), []byte(line+"\n"))
+			return false, out.Logf("%s", line)
 		}
 	}
 	end := follower.Run(ctx)
 	// A job that has given its own reason did not die with the head.
 	if end.Code == result.ExitStepFailed && !disk.Exists(follower.Folder.Event("end")) {
 		if killed, err := losses.loseJob(); killed {
-			return errors.Join(err, folder.Write(series.Sample{Kind: series.Over, Start: time.Now().UTC(), Final: true}))
+			return errors.Join(err, out.Write(series.Sample{Kind: series.Over, Start: time.Now().UTC(), Final: true}))
 		}
 	}
 	if end.Code != 0 {
 		return end.Err()
 	}
 	// The collector fails a node that has no End by now, unless the load had not begun.
-	return folder.Write(series.Sample{Kind: series.Over, Start: time.Now().UTC(), Final: !end.Stopped})
+	return out.Write(series.Sample{Kind: series.Over, Start: time.Now().UTC(), Final: !end.Stopped})
 }
 
 // prepare gives a successor the same nodes.
-func prepare(ctx context.Context, folder generator.Folder, dir string, job *rayjob.Job) (*Sending, error) {
+func prepare(ctx context.Context, load driver.Job, folder driver.Folder, dir string, job *rayjob.Job) (*Sending, error) {
 	sending, settled := &Sending{}, filepath.Join(dir, "job.json")
 	job.Args = sending
 	if found, err := disk.ReadJSON(settled, job); found || err != nil {
 		return sending, err
 	}
-	var load generator.Job
-	_, err := disk.ReadJSON(folder.Job(), &load)
-	if err == nil {
-		_, err = disk.ReadJSON(JobFile(folder), job)
-	}
+	_, err := disk.ReadJSON(folder.Path(jobFile), job)
 	if err == nil {
 		err = disk.Mkdir(dir)
 	}
@@ -97,20 +101,20 @@ func prepare(ctx context.Context, folder generator.Folder, dir string, job *rayj
 		return nil, err
 	}
 	config := load.Config
-	*sending = Sending{Helper: generator.PodHelper, JobFile: filepath.Base(folder.Job()), Grace: protocol.FinishGrace(config), ReportLosses: true}
-	if config.Tool != "builtin" {
+	*sending = Sending{Helper: runner.RemoteHelper, JobFile: driver.JobFile, Grace: protocol.FinishGrace(config), ReportLosses: true}
+	if tool.Named(config.Tool).Program != nil {
 		sending.Tool = config.Tool
 	}
-	if err := sending.Place(ctx, job.Access, &config.Request, config.Spread); err != nil {
+	if err := sending.Choose(ctx, job.Access, &config.Request, config.Spread); err != nil {
 		return nil, err
 	}
 	pinned, err := os.Executable()
 	if err == nil {
-		err = sending.Equip(job, &config.Request, config.Binary, pinned, load.Files)
+		err = sending.Provision(job, &config.Request, config.Binary, pinned, load.Files)
 	}
 	if err != nil {
 		return nil, err
 	}
-	sending.Job = generator.Job{Config: config, Program: sending.Tool}
+	sending.Job = driver.Job{Config: config, Program: sending.Tool}
 	return sending, disk.WriteJSON(settled, job)
 }

@@ -11,46 +11,51 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
-	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Helper names the relay's process.
-const Helper = "__relay"
+const helper = "__relay"
 
 // maxLosses bounds the replacements in a row that measured nothing.
 const maxLosses = 5
 
-func init() {
-	reexec.Helper(Helper, func(dir string) error {
-		folder := generator.Folder(dir)
-		return folder.NoteFailure(runRelay(context.Background(), folder))
-	})
+func init() { driver.Serve(helper, runRelay) }
+
+// Place is `on: pod`.
+type Place struct{}
+
+// Helper names the relay's process.
+func (Place) Helper() string { return helper }
+
+// Silence has no limit, since the relay has its own for the pods.
+func (Place) Silence(tool.Tool) time.Duration { return 0 }
+
+// Prepare tells the relay the run's place in Kubernetes.
+func (Place) Prepare(_ context.Context, _ machine.Host, run machine.Run, job *driver.Job) error {
+	job.Site = kuberay.Folder(run.Kubernetes()).Site()
+	return nil
 }
 
 type relay struct {
 	*kube.Client
-	folder    generator.Folder
-	job       generator.Job
-	intake    *generator.Intake
+	job       driver.Job
+	driver    driver.PodDriver
+	out       *driver.SampleWriter
 	hasSecret bool
-	codeItems []corev1.KeyToPath
+	// files are the items of the ConfigMap.
+	files []corev1.KeyToPath
 }
 
-func runRelay(ctx context.Context, folder generator.Folder) (err error) {
-	r := &relay{folder: folder}
-	if _, err := disk.ReadJSON(folder.Job(), &r.job); err != nil {
-		return err
-	}
-	if r.intake, err = generator.OpenIntake(folder); err != nil {
-		return err
-	}
+func runRelay(ctx context.Context, job driver.Job, out *driver.SampleWriter) (err error) {
+	r := &relay{job: job, driver: podDriverOf(job.Config.Tool), out: out}
 	if r.Client, err = kube.Open(r.job.Site); err != nil {
 		return err
 	}
@@ -60,21 +65,21 @@ func runRelay(ctx context.Context, folder generator.Folder) (err error) {
 	if err := r.createShared(ctx); err != nil {
 		return err
 	}
-	for losses := 1; !r.intake.Ended(); losses++ {
-		before := r.intake.Last.To
-		s := &shift{relay: r, obstacles: r.Obstacles(), began: time.Now()}
+	for losses := 1; !r.out.Ended(); losses++ {
+		before := r.out.Last.To
+		s := &podSet{relay: r, obstacles: r.Obstacles(), began: time.Now()}
 		loss, err := s.run(ctx)
 		if err != nil {
 			return errors.Join(err, r.RemovePods(ctx, r.selector()))
 		}
-		if r.intake.Last.To > before {
+		if r.out.Last.To > before {
 			losses = 0
 		}
 		if loss != "" && losses >= maxLosses {
 			return verdict.Newf(result.ExitLost, "the load's pods were lost %d times in a row: %s", losses, loss)
 		}
 		if loss != "" {
-			_ = r.intake.Logf("The load's pods are replaced: %s", loss) // The gap shows in the samples.
+			_ = r.out.Logf("The load's pods are replaced: %s", loss) // The gap shows in the samples.
 		}
 		if err := r.RemovePods(ctx, r.selector()); err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 )
 
@@ -19,7 +19,7 @@ const (
 	overlap = 5 * time.Second
 )
 
-// tail follows the leader's log into the intake.
+// tail follows the leader's log into the samples.
 type tail struct {
 	*relay
 	pod corev1.Pod
@@ -39,8 +39,8 @@ type logLine struct {
 
 func (r *relay) newTail(leader corev1.Pod) *tail {
 	t := &tail{relay: r, pod: leader, heardAt: time.Now()}
-	if last := r.intake.Last; last.Source == string(leader.UID) {
-		t.readTo = r.folder.Start().Add(time.Duration(max(last.From, last.To))*time.Millisecond - overlap)
+	if r.out.Last.Source == string(leader.UID) {
+		t.readTo = r.out.Reached().Add(-overlap)
 	}
 	return t
 }
@@ -53,7 +53,7 @@ func (t *tail) follow(ctx context.Context, while time.Duration) error {
 	if t.lines == nil {
 		t.open(ctx)
 	}
-	for over := time.After(while); !t.intake.Ended(); {
+	for over := time.After(while); !t.out.Ended(); {
 		select {
 		case <-over:
 			return nil
@@ -104,14 +104,14 @@ func (t *tail) readRest(ctx context.Context) error {
 
 // take knows a sample that comes again by its number, and any other line by its time.
 func (t *tail) take(line logLine) error {
-	fresh, before := line.at.After(t.readTo), t.intake.Last
+	fresh, before := line.at.After(t.readTo), t.out.Last
 	if fresh {
 		t.readTo = line.at
-	} else if !generator.IsSample(line.text) {
+	} else if !driver.IsSample(line.text) {
 		return nil
 	}
-	err := t.intake.Take(string(t.pod.UID), line.text)
-	if last := t.intake.Last; last.Line != before.Line || last.Source != before.Source {
+	err := t.out.Take(string(t.pod.UID), line.text)
+	if last := t.out.Last; last.Line != before.Line || last.Source != before.Source {
 		t.heardAt = time.Now()
 	}
 	return verdict.OfMachine(err)

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -54,11 +53,10 @@ func TestAWarmUpSendsItsRequestAndJudgesTheReply(t *testing.T) {
 		}
 		config.Outline(&step.Outline{})
 		require.NoError(t, os.WriteFile(filepath.Join(dir, BodyCopy), []byte{0, 0xff}, 0o600))
-		require.NoError(t, disk.WriteJSON(filepath.Join(dir, WarmUpConfig), config))
-		require.NoError(t, warmUp(dir))
-		var outcome Outcome
-		_, err := disk.ReadJSON(filepath.Join(dir, WarmUpOutcome), &outcome)
+		require.NoError(t, warmUp(t.Context(), WarmUp.At(dir), config))
+		outcome, found, err := WarmUp.At(dir).Output()
 		require.NoError(t, err)
+		require.True(t, found)
 		return outcome.Failure
 	}
 	assert.Empty(t, failure("?q=é", step.WarmUp{Body: new("/?q=%C3%A9 [2 s 1] [a b] 00ff")}))

@@ -4,23 +4,16 @@ import (
 	"context"
 	"fmt"
 	"net/http/httptrace"
-	"path/filepath"
 	"sync"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/load/reply"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// WarmUpHelper is the process that sends a warm-up. Its folder holds
-// WarmUpConfig, a step.WarmUp, and any request_body_file. It adds WarmUpOutcome.
-const (
-	WarmUpHelper  = "__warm_up"
-	WarmUpConfig  = "warm-up.json"
-	WarmUpOutcome = "outcome.json"
-)
+// WarmUp is the process that sends a warm-up. Its folder also holds any request_body_file.
+var WarmUp = reexec.Task[step.WarmUp, Outcome]{Helper: "__warm_up", InputFile: "warm-up.json", OutputFile: "outcome.json"}
 
 // maxInFlight bounds the connections of a warm-up that awaits no replies.
 const maxInFlight = 1000
@@ -31,18 +24,14 @@ type Outcome struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-func init() { reexec.Helper(WarmUpHelper, warmUp) }
+func init() { WarmUp.Serve(warmUp) }
 
-func warmUp(dir string) error {
-	var config step.WarmUp
-	if _, err := disk.ReadJSON(filepath.Join(dir, WarmUpConfig), &config); err != nil {
-		return err
-	}
+func warmUp(ctx context.Context, folder reexec.Folder[step.WarmUp, Outcome], config step.WarmUp) error {
 	rules, err := reply.NewRules(config.Method, config.Expect, config.Body)
 	if err != nil {
 		return err
 	}
-	sender, err := NewSender(config.Request, dir, rules)
+	sender, err := NewSender(config.Request, folder.Dir, rules)
 	if err != nil {
 		return err
 	}
@@ -65,11 +54,11 @@ func warmUp(dir string) error {
 			<-sent
 			continue
 		}
-		if _, err := sender.Send(context.Background()); err != nil && !config.IgnoreErrors {
+		if _, err := sender.Send(ctx); err != nil && !config.IgnoreErrors {
 			outcome.Failure = fmt.Sprintf("request %d of %d to %s failed: %v", i, config.Requests, config.URL, err)
 		}
 	}
-	return disk.WriteJSON(filepath.Join(dir, WarmUpOutcome), outcome)
+	return folder.WriteOutput(outcome)
 }
 
 // fire calls sent once the request is on its way, or has failed.

@@ -6,8 +6,6 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const causeTimeout = "timeout"
-
 // CutAt gives the CutMS for a window that should have ended at a time, or 0 if it
 // went on for too short a while to matter. Samples end on whole seconds, and so does the cut.
 func (t *Aggregator) CutAt(config step.Load, end time.Time) int64 {
@@ -36,10 +34,10 @@ func (t *Aggregator) beforeTheCut(config step.Load, s Sample) (Sample, bool) {
 		t.Ending.Failures, t.Ending.SinceMS = s.TrailingFailures, s.FailingSinceMS // They were in flight.
 	}
 	// A request that has timed out so soon was sent before the cut.
-	late := s.Errors[causeTimeout]
+	late := s.Errors[CauseTimeout]
 	return Sample{
 		Kind: Second, Drain: true, Probe: s.Probe, From: t.CutMS, To: t.CutMS, Examples: s.Examples,
-		Counts:           Counts{Requests: late, Failures: late, FirstTryFailures: late, Errors: map[string]int64{causeTimeout: late}},
+		Counts:           Counts{Requests: late, Failures: late, FirstTryFailures: late, Errors: map[string]int64{CauseTimeout: late}},
 		TrailingFailures: t.Ending.Failures, FailingSinceMS: t.Ending.SinceMS,
 	}, late > 0 && s.To <= t.CutMS+config.Drain().Milliseconds()
 }

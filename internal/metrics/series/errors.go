@@ -8,6 +8,12 @@ import (
 	"strings"
 )
 
+// The causes of a request that got no reply.
+const (
+	CauseTimeout    = "timeout"
+	CauseConnection = "connection"
+)
+
 // mostExamples bounds what travels through workflow histories.
 const mostExamples = 20
 

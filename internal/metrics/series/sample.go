@@ -92,7 +92,8 @@ type Counts struct {
 	Errors map[string]int64 `json:"errors,omitempty"`
 }
 
-func (c *Counts) add(other Counts) {
+// Add sums.
+func (c *Counts) Add(other Counts) {
 	c.Requests += other.Requests
 	c.Failures += other.Failures
 	c.Retries += other.Retries

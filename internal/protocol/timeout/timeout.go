@@ -46,6 +46,12 @@ const (
 	NodeScaleUp = 10 * time.Minute
 	// LoadPodStart is for a load's pods, which may need a new node and an image.
 	LoadPodStart = 10 * time.Minute
+	// LoadPodSilence is for a load's pods that run, with a log that can be read, and print no sample.
+	LoadPodSilence = time.Minute
+	// LoadPodEnd is for their last samples, after the window and its grace.
+	LoadPodEnd = 2 * time.Minute
+	// LoadNodes is for enough of Ray's nodes to qualify as senders.
+	LoadNodes = time.Minute
 	// JobLog is for the log of a job that has ended. If Ray still fails to give it, it went with its node.
 	JobLog = time.Minute
 	// Install is for one tool or environment, which for Ray is some hundred megabytes.

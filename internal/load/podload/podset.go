@@ -15,32 +15,25 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/kube"
-	"github.com/longhaul-tests/longhaul/internal/load/generator"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	lookEvery    = time.Second
-	startTimeout = 10 * time.Minute
-	// frozenAfter is how long pods that run, with a log that can be read, may print no sample.
-	frozenAfter = time.Minute
-	// lastWait is how long after the window and its grace the last samples are waited for.
-	lastWait = 2 * time.Minute
-)
+const lookEvery = time.Second
 
-// shift is one set of pods, from its making to the load's end or its loss.
-type shift struct {
+// podSet is one set of pods, from its making to the load's end or its loss.
+type podSet struct {
 	*relay
 	obstacles *kube.Obstacles
 	began     time.Time
 
 	// names are the pods that have been made, the leader first.
-	names     []string
-	leaderUID types.UID
-	equipped  bool
+	names       []string
+	leaderUID   types.UID
+	provisioned bool
 	// tail is set once every pod runs.
 	tail *tail
 	// finishSent is the finish request that the leader has.
@@ -48,12 +41,12 @@ type shift struct {
 }
 
 // run gives why the pods were lost, or "" once the load has ended.
-func (s *shift) run(ctx context.Context) (string, error) {
+func (s *podSet) run(ctx context.Context) (string, error) {
 	defer func() { s.tail.close() }()
 	for {
 		loss, err := s.look(ctx)
 		switch {
-		case s.intake.Ended():
+		case s.out.Ended():
 			return "", nil
 		case loss != "" || verdict.Has(err):
 			return loss, err
@@ -68,19 +61,19 @@ func (s *shift) run(ctx context.Context) (string, error) {
 			return "", err
 		}
 		// Pods that have not begun by the window's end never will, and those out of reach cannot say so.
-		at, grace, known := s.intake.WindowEnd(s.job)
-		if known && !s.intake.Ended() && (time.Since(at) > grace+lastWait || time.Now().After(at) && !s.sending()) {
-			return "", verdict.OfMachine(s.intake.End(at))
+		at, grace, known := s.out.WindowEnd(s.job)
+		if known && !s.out.Ended() && (time.Since(at) > grace+timeout.LoadPodEnd || time.Now().After(at) && !s.sending()) {
+			return "", verdict.OfMachine(s.out.End(at))
 		}
 	}
 }
 
-func (s *shift) sending() bool {
-	return s.tail != nil || s.leaderUID == "" || s.intake.Last.Source == string(s.leaderUID)
+func (s *podSet) sending() bool {
+	return s.tail != nil || s.leaderUID == "" || s.out.Last.Source == string(s.leaderUID)
 }
 
 // look makes what is still to be made, and checks on the rest.
-func (s *shift) look(ctx context.Context) (loss string, err error) {
+func (s *podSet) look(ctx context.Context) (loss string, err error) {
 	if s.leaderUID == "" {
 		made, err := s.Create(ctx, s.leader())
 		if err != nil {
@@ -89,7 +82,7 @@ func (s *shift) look(ctx context.Context) (loss string, err error) {
 		s.names, s.leaderUID = []string{made.GetName()}, made.GetUID()
 	}
 	pods, err := s.ListPods(ctx, s.Run.Namespace, s.selector())
-	if err != nil || s.intake.Ended() {
+	if err != nil || s.out.Ended() {
 		return "", err
 	}
 	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return slices.Contains(s.names, pod.Name) })
@@ -99,29 +92,29 @@ func (s *shift) look(ctx context.Context) (loss string, err error) {
 	}
 	leader := pods[at]
 	if loss, err := s.checkPods(ctx, leader, pods); loss != "" || err != nil {
-		return s.lastWords(ctx, leader, loss, err)
+		return s.readToEnd(ctx, leader, loss, err)
 	}
 	switch {
 	case !kube.Running(leader) || leader.Status.PodIP == "":
 		return "", nil
-	case !s.equipped:
-		err := s.equip(ctx, leader)
-		s.equipped = err == nil
+	case !s.provisioned:
+		err := s.provision(ctx, leader)
+		s.provisioned = err == nil
 		return "", err
 	case s.tail == nil && len(kube.Keep(pods, kube.Running)) == len(pods):
 		s.tail = s.newTail(leader)
-	case s.tail != nil && time.Since(s.tail.heardAt) > frozenAfter:
-		if err := s.tail.readRest(ctx); err != nil || time.Since(s.tail.heardAt) < frozenAfter {
-			return "", passing(err)
+	case s.tail != nil && time.Since(s.tail.heardAt) > timeout.LoadPodSilence:
+		if err := s.tail.readRest(ctx); err != nil || time.Since(s.tail.heardAt) < timeout.LoadPodSilence {
+			return "", transient(err)
 		}
-		return fmt.Sprintf("they printed no sample for %s", step.Duration(frozenAfter)), nil
+		return fmt.Sprintf("they printed no sample for %s", step.Duration(timeout.LoadPodSilence)), nil
 	}
 	return "", s.passFinish(ctx, leader)
 }
 
-// lastWords reads the rest of the leader's log, which may well hold the load's end.
+// readToEnd reads the rest of the leader's log, which may well hold the load's end.
 // A leader that has completed is not given up without it.
-func (s *shift) lastWords(ctx context.Context, leader corev1.Pod, loss string, broken error) (string, error) {
+func (s *podSet) readToEnd(ctx context.Context, leader corev1.Pod, loss string, broken error) (string, error) {
 	if leader.Status.Phase == corev1.PodPending || kube.SilentNode(leader) != "" {
 		return loss, broken
 	}
@@ -131,8 +124,8 @@ func (s *shift) lastWords(ctx context.Context, leader corev1.Pod, loss string, b
 	if err := s.tail.readRest(ctx); err != nil && leader.Status.Phase == corev1.PodSucceeded && !kube.Refused(err) {
 		return "", err
 	}
-	if fault, ok := errors.AsType[locustfileError](broken); ok && !s.intake.Ended() {
-		return "", s.intake.FailLocustfile(string(fault))
+	if fault, ok := errors.AsType[locustfileError](broken); ok && !s.out.Ended() {
+		return "", s.out.FailLocustfile(string(fault))
 	}
 	return loss, broken
 }
@@ -142,23 +135,23 @@ type locustfileError string
 
 func (e locustfileError) Error() string { return string(e) }
 
-// passing keeps an error about a pod that may just have gone from ending the load.
-func passing(err error) error {
+// transient keeps an error about a pod that may just have gone from ending the load.
+func transient(err error) error {
 	if err == nil || verdict.Has(err) {
 		return err
 	}
 	return fmt.Errorf("%s", err.Error())
 }
 
-// equip gives a leader that runs what it waits for: its binary, or its workers.
-func (s *shift) equip(ctx context.Context, leader corev1.Pod) error {
-	if s.copiesBinary() && s.intake.Last.Source != string(leader.UID) {
+// provision gives a leader that runs what it waits for: its binary, or its workers.
+func (s *podSet) provision(ctx context.Context, leader corev1.Pod) error {
+	if s.copiesBinary() && s.out.Last.Source != string(leader.UID) {
 		fmt.Println("copying longhaul into the load's pod")
 		err := s.copyBinary(ctx, leader)
-		if err != nil && !verdict.Has(err) && time.Since(s.began) > startTimeout {
+		if err != nil && !verdict.Has(err) && time.Since(s.began) > timeout.LoadPodStart {
 			return verdict.Newf(result.ExitTool, "cannot copy longhaul into the pod %s: %v", leader.Name, err)
 		}
-		return passing(err)
+		return transient(err)
 	}
 	for _, pod := range s.followers(leader) {
 		if _, err := s.Create(ctx, pod); err != nil {
@@ -170,7 +163,7 @@ func (s *shift) equip(ctx context.Context, leader corev1.Pod) error {
 }
 
 // checkPods tells a loss, which new pods mend, from an error that they would repeat.
-func (s *shift) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.Pod) (loss string, err error) {
+func (s *podSet) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.Pod) (loss string, err error) {
 	if len(pods) < len(s.names) {
 		return "one of Locust's workers was deleted", nil
 	}
@@ -187,16 +180,18 @@ func (s *shift) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.
 		case crash != nil && crash.ExitCode > signalled:
 			return s.Describe(ctx, pod, *crash, func(string) string { return "" }), nil
 		case broken != nil:
-		case crash != nil && int(crash.ExitCode) == generator.ExitLocustfile && s.job.Config.Locustfile != "":
-			broken = locustfileError(s.Describe(ctx, pod, *crash, generator.LocustsLastWords))
+		case crash != nil && s.driver.LocustfileError(s.job, int(crash.ExitCode)) != nil:
+			broken = locustfileError(s.Describe(ctx, pod, *crash, s.driver.LocustfileError(s.job, int(crash.ExitCode))))
 		case crash != nil:
 			broken = verdict.New(result.ExitTool, "the load generator failed: "+s.Describe(ctx, pod, *crash, ray.LastWords))
 		case pod.Status.Phase == corev1.PodSucceeded && pod.UID == leader.UID:
 			broken = verdict.Newf(result.ExitTool, "the load generator in the pod %s ended before the window did", pod.Name)
 		case pod.Status.Phase == corev1.PodPending:
 			awaited := s.Awaited(ctx, pod)
-			if fmt.Println("starting the load:", awaited); time.Since(s.began) > startTimeout {
-				broken = verdict.Newf(result.ExitClusterTimeout, "the load's pods did not start within %s: %s", step.Duration(startTimeout), awaited)
+			fmt.Println("starting the load:", awaited)
+			if time.Since(s.began) > timeout.LoadPodStart {
+				broken = verdict.Newf(result.ExitClusterTimeout, "the load's pods did not start within %s: %s",
+					step.Duration(timeout.LoadPodStart), awaited)
 			}
 		}
 	}
@@ -206,14 +201,15 @@ func (s *shift) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1.
 	return "", s.obstacles.Check(ctx, pods)
 }
 
-func (s *shift) passFinish(ctx context.Context, leader corev1.Pod) error {
-	request, err := os.ReadFile(s.folder.FinishRequest())
+func (s *podSet) passFinish(ctx context.Context, leader corev1.Pod) error {
+	request, err := os.ReadFile(s.out.Folder.StopPath())
 	if err != nil || string(request) == s.finishSent {
 		return nil // It has not been asked for.
 	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]string{finishAnnotation: string(request)}}}) // It is only text.
+	annotations := map[string]string{finishAnnotation: string(request)}
+	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": annotations}}) // It is only text.
 	if _, err := s.Core.Pods(leader.Namespace).Patch(ctx, leader.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-		return passing(err)
+		return transient(err)
 	}
 	s.finishSent = string(request)
 	return nil

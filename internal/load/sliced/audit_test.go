@@ -1,6 +1,7 @@
-package generator
+package sliced
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -47,7 +48,9 @@ func TestTheAuditFailsOnlyAReportThatCannotBeTrue(t *testing.T) {
 		"a handshake for each request":   {tool: "wrk", run: toolRun{counts: counted(5000, nil), mean: 10 * ms}, latency: 40 * ms},
 		"an outage that the probe shows": {tool: "wrk", run: toolRun{counts: counted(8000, nil), mean: 10 * ms}, latency: 10 * ms, outage: 12 * time.Second},
 	} {
-		a := &audit{config: withDefaults("http://127.0.0.1/", step.Load{Tool: c.tool, Duration: 20 * second})}
+		config := step.Load{Tool: c.tool, Duration: step.Duration(20 * time.Second)}
+		config.Outline(&step.Outline{})
+		a := &audit{config: config, program: map[string]program{"hey": hey{}, "wrk": wrk{}}[c.tool]}
 		probe := series.Sample{Kind: series.Second, Probe: true, To: 20_000, Counts: counted(100, c.probeErrors), OutageTotalMS: c.outage.Milliseconds(), Latency: series.NewHistogram()}
 		probe.Latency.RecordMany(c.latency, 100-c.probeErrors[causeTimeout]-c.probeErrors[causeConnection])
 		probe.Latency.RecordMany(10*time.Second, c.probeErrors[causeTimeout])
@@ -70,4 +73,12 @@ func TestDrainedRequestsKeepTheSums(t *testing.T) {
 	assert.Equal(t, counted(10, map[string]int64{"timeout": 3}), takeDrained(&slice, 10, true))
 	assert.Equal(t, counted(90, map[string]int64{"status 500": 5}), slice)
 	assert.Equal(t, counted(85, nil), takeDrained(&slice, 1000, false))
+}
+
+func TestSlicesEndWhereFiguresMustBeToldApart(t *testing.T) {
+	config := step.Load{Skip: step.Duration(time.Minute), Round: step.Duration(time.Hour)}
+	assert.Equal(t, time.Minute, sliceEnd(config, 0, math.MaxInt64))
+	assert.Equal(t, 7*time.Minute, sliceEnd(config, 2*time.Minute, math.MaxInt64))
+	assert.Equal(t, 61*time.Minute, sliceEnd(config, 58*time.Minute, math.MaxInt64))
+	assert.Equal(t, 59*time.Minute, sliceEnd(config, 58*time.Minute, 59*time.Minute))
 }
