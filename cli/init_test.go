@@ -22,7 +22,7 @@ const (
   - name: shop
     import_path: app:shop
     route_prefix: /shop
-    deployments: [{name: Shop, num_replicas: 5, ray_actor_options: {num_cpus: 2.5}}]
+    deployments: [{name: Shop, num_replicas: "5", ray_actor_options: {num_cpus: 2.5}}]
   - {name: home, import_path: "app:home"}
 `
 	initManifest = `---
@@ -162,6 +162,7 @@ func TestInitExplainsAWrongInput(t *testing.T) {
 		"users.py":      "import os\nfrom locust import HttpUser\n",
 		"wide.sh":       "\xff\xfet\x00",
 		"empty.sh":      "\n",
+		"cr.sh":         "# All of this would be a comment.\rfalse\r",
 		"notes.txt":     "hello",
 		"test.yaml":     "steps: [sleep: 1s]",
 		"broken.yaml":   "applications:\n  - a: 1\n    a: 2\n",
@@ -176,6 +177,7 @@ func TestInitExplainsAWrongInput(t *testing.T) {
 		"users.py":                   "users.py:2: this is a locustfile",
 		"wide.sh":                    "save it as UTF-8",
 		"empty.sh":                   "empty.sh:1: the file is empty",
+		"cr.sh":                      "cr.sh:1: the lines end in CR alone",
 		"notes.txt":                  "cannot tell what this file is",
 		"test.yaml":                  "this is a test file already",
 		"broken.yaml":                "broken.yaml:3: a is given twice",

@@ -27,6 +27,9 @@ func forScript(path string, content []byte, args []string, dir string) (draft, e
 	if len(bytes.TrimSpace(content)) == 0 {
 		return draft{}, fmt.Errorf("%s:1: the file is empty", path)
 	}
+	if bytes.Contains(content, []byte("\r")) && !bytes.Contains(content, []byte("\n")) {
+		return draft{}, fmt.Errorf("%s:1: the lines end in CR alone, so a shell would read them as one: save the file with LF", path)
+	}
 	interpreter := shebang(content)
 	isPython := func(word string) bool { return strings.HasPrefix(filepath.Base(word), "python") }
 	if strings.EqualFold(filepath.Ext(path), ".py") || slices.ContainsFunc(interpreter, isPython) {

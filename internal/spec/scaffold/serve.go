@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -124,11 +125,8 @@ func number(value any, keys ...string) float64 {
 		fields, _ := value.(map[string]any)
 		value = fields[key]
 	}
-	if whole, ok := value.(int); ok {
-		return float64(whole)
-	}
-	fraction, _ := value.(float64)
-	return fraction
+	n, _ := strconv.ParseFloat(fmt.Sprint(value), 64) // Serve takes a number in quotes too.
+	return n
 }
 
 // at gives an empty node if the keys lead nowhere.
