@@ -81,7 +81,8 @@ func (a *app) bisectValues(flags bisectFlags) (values []string, err error) {
 		given = strings.FieldsFunc(string(text.Decode(content)), func(c rune) bool { return c == '\n' || c == '\r' })
 	}
 	for _, value := range given {
-		if value = strings.TrimSpace(value); value != "" && (flags.valuesFile == "" || value[0] != '#') {
+		value = strings.TrimSpace(value)
+		if value != "" && (flags.valuesFile == "" || value[0] != '#') {
 			values = append(values, value)
 		}
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/spec"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 	"github.com/longhaul-tests/longhaul/step"
@@ -71,13 +73,8 @@ func completeTests(_ *cobra.Command, args []string, typed string) ([]string, cob
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	var names []string
-	for _, name := range append(catalog.Names(), catalog.SuiteNames()...) {
-		if strings.HasPrefix(name, typed) {
-			names = append(names, name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveDefault
+	names := append(catalog.Names(), catalog.SuiteNames()...)
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveDefault
 }
 
 func (a *app) validateCommand() *cobra.Command {
@@ -165,4 +162,28 @@ func manifestsOf(plan protocol.Plan) (objects []map[string]any) {
 		objects = append(objects, object.Object)
 	}
 	return objects
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "schema",
+		Short: "Print the JSON Schema of test files, for completion in an editor",
+		Long: "Print the JSON Schema of test files, with every kind of step that this binary knows.\n" +
+			"To have your editor use it, start a test file with this line:\n\n  # yaml-language-server: $schema=longhaul.schema.json",
+		Example: "  longhaul schema > longhaul.schema.json",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			kinds, err := workflows.Kinds(a.kinds...)
+			if err != nil {
+				return err
+			}
+			schema, err := spec.Schema(kinds)
+			if err == nil {
+				_, err = a.stdout.Write(schema)
+			}
+			return err
+		},
+	}
+	a.jsonFlag(command) // Every command that prints data takes it.
+	return command
 }

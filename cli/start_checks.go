@@ -53,8 +53,9 @@ func (b *backend) checkResults(ctx context.Context, status starter.Status) error
 	case !elsewhere:
 		return usagef("the run %s has ended, and its results are no longer in %s: choose another id", run.ID, b.results)
 	case status.Results == "":
-		return usagef("the run %s exists, and does not write to %s: leave out --results, or choose another id", run.ID, b.results)
+		return usagef("the run %s already exists, but it does not write to %s: leave out --results, or choose another id", run.ID, b.results)
 	default:
-		return usagef("the run %s exists, with its results in %s and not in %s: give that as --results, or choose another id", run.ID, status.Results, b.results)
+		return usagef("the run %s already exists, with its results in %s and not in %s: correct --results, or choose another id",
+			run.ID, status.Results, b.results)
 	}
 }

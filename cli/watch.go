@@ -31,18 +31,13 @@ type runAction func(ctx context.Context, b *backend, status starter.Status) erro
 // aboutRun completes a command that takes a run's id.
 func (a *app) aboutRun(command *cobra.Command, act runAction) *cobra.Command {
 	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), a.completeRuns
-	command.RunE = func(cmd *cobra.Command, args []string) error {
-		b, err := a.open()
+	command.RunE = a.withBackend(func(ctx context.Context, b *backend, args []string) error {
+		status, err := b.mustFind(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		defer b.close()
-		status, err := b.mustFind(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		return act(cmd.Context(), b, status)
-	}
+		return act(ctx, b, status)
+	})
 	a.resultsFlag(command)
 	a.jsonFlag(command)
 	return command

@@ -3,6 +3,7 @@ package starter
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/catalog"
@@ -129,23 +130,23 @@ func (p *Prepared) Plan() (json.RawMessage, error) {
 // Matches says how a run differs from this test, or gives nil if it is a run of
 // the same test, size and params.
 func (p *Prepared) Matches(run result.Record) error {
-	differs := func(format string, args ...any) error {
-		return verdict.Newf(result.ExitUsage, "the run %s exists, "+format+": choose another id", append([]any{run.ID}, args...)...)
-	}
+	var how string
 	switch {
 	case run.Test != p.plan.Test:
-		return differs("of the test %s", run.Test)
+		how = "with the test " + run.Test
 	case run.Kind != p.plan.Kind:
-		return differs("as a %s", cmp.Or(run.Kind, "test"))
+		how = "as a " + string(cmp.Or(run.Kind, "test"))
 	case run.TestDigest != p.plan.TestDigest && run.Kind == result.KindSuite:
-		return differs("with other tests, sizes or params, or another version of their files")
+		how = "with other tests, sizes or params, or another version of their files"
 	case run.TestDigest != p.plan.TestDigest:
-		return differs("of another version of the test file or its shipped files, or on another cluster")
+		how = "with another version of the test file or of the files that it names, or on another cluster"
 	case run.Size != p.plan.Size:
-		return differs("at the size %q", run.Size)
+		how = fmt.Sprintf("at the size %q", run.Size)
+	default:
+		how = p.plan.DiffersInParams(run)
 	}
-	if differing := p.plan.DiffersInParams(run); differing != "" {
-		return differs("%s", differing)
+	if how == "" {
+		return nil
 	}
-	return nil
+	return verdict.Newf(result.ExitUsage, "the run %s already exists, but it was started %s: choose another id", run.ID, how)
 }

@@ -109,7 +109,7 @@ func (s Starter) Finish(ctx context.Context, id string) error {
 		return err
 	}
 	if steps := status.Record.Steps; len(steps) > 0 && !slices.ContainsFunc(steps, func(s result.Step) bool { return s.OpenEnded }) {
-		return verdict.Newf(result.ExitUsage, "%s has no step that runs forever, so it ends by itself: cancel it to stop it now", id)
+		return verdict.Newf(result.ExitUsage, "%s has no step that runs forever, so it ends by itself. To stop it now, cancel it", id)
 	}
 	return unlessEnded(s.Client.SignalWorkflow(ctx, id, "", protocol.FinishSignal, true))
 }

@@ -47,7 +47,8 @@ func forScript(path string, content []byte, args []string, dir string) (draft, e
 	d := draft{kind: "shell script", template: "command.tmpl", Run: command(interpreter, []string{script}, args), UsesRay: usesCluster.Match(content)}
 	// No shell takes a byte order mark or CRLF, so the step passes it the text without them.
 	text, marked := bytes.CutPrefix(content, []byte(byteOrderMark))
-	if d.Windows = marked || bytes.Contains(content, []byte("\r\n")); d.Windows {
+	d.Windows = marked || bytes.Contains(content, []byte("\r\n"))
+	if d.Windows {
 		cleaned := fmt.Sprintf(`"$(tail -c +%d %s | tr -d '\r')"`, 1+len(content)-len(text), shell.Word(script))
 		d.Run = command(interpreter) + " -c " + cleaned + " " + command([]string{script}, args)
 	}
