@@ -24,7 +24,7 @@ func (a activities) pick(ctx context.Context, slot protocol.Slot) (protocol.Slot
 	if err != nil {
 		return slot, err
 	}
-	return inject.Step{Run: run, ID: slot.StepID}.Pick(ctx, slot)
+	return inject.NewStep(run, slot.StepID).Pick(ctx, slot)
 }
 
 func (a activities) inject(ctx context.Context, slot protocol.Slot) (protocol.SlotOutcome, error) {
@@ -32,7 +32,7 @@ func (a activities) inject(ctx context.Context, slot protocol.Slot) (protocol.Sl
 	if err != nil {
 		return protocol.SlotOutcome{}, err
 	}
-	return inject.Step{Run: run, ID: slot.StepID}.Inject(ctx, slot)
+	return inject.NewStep(run, slot.StepID).Inject(ctx, slot)
 }
 
 func (a activities) awaitRecovery(ctx context.Context, in protocol.RecoveryInput) ([]protocol.Recovery, error) {
@@ -40,5 +40,5 @@ func (a activities) awaitRecovery(ctx context.Context, in protocol.RecoveryInput
 	if err != nil {
 		return nil, err
 	}
-	return inject.Step{Run: run, ID: in.StepID}.AwaitRecovery(ctx, in.Open, in.Until)
+	return inject.NewStep(run, in.StepID).AwaitRecovery(ctx, in.Open, in.Until)
 }

@@ -20,7 +20,7 @@ var goneBefore = &protocol.Miss{Reason: "something else deleted the victim first
 // Inject hits the slot's victim, or records a miss. A second call waits for the
 // first, and then finds its outcome or takes up where that ended.
 func (s Step) Inject(ctx context.Context, slot protocol.Slot) (outcome protocol.SlotOutcome, err error) {
-	dir, err := s.Run.StepDir(s.ID)
+	dir, err := s.run.StepDir(s.id)
 	if err != nil {
 		return outcome, err
 	}
@@ -29,8 +29,8 @@ func (s Step) Inject(ctx context.Context, slot protocol.Slot) (outcome protocol.
 		return outcome, err
 	}
 	defer func() { _ = lock.Close() }()
-	key := s.Run.Keys.Kills(s.ID).Key(slot.Index)
-	if found, err := store.GetJSON(ctx, s.Run.Store, key, &outcome); found || err != nil {
+	key := s.run.Keys.Kills(s.id).Key(slot.Index)
+	if found, err := store.GetJSON(ctx, s.run.Store, key, &outcome); found || err != nil {
 		return outcome, err
 	}
 	var at time.Time
@@ -45,7 +45,7 @@ func (s Step) Inject(ctx context.Context, slot protocol.Slot) (outcome protocol.
 		}
 	}
 	outcome, line := outcomeOf(slot, at.UTC())
-	if err := store.PutJSON(ctx, s.Run.Store, key, outcome); err != nil {
+	if err := store.PutJSON(ctx, s.run.Store, key, outcome); err != nil {
 		return outcome, err
 	}
 	if s.log(line) == nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -21,22 +20,22 @@ import (
 // the figure holds whether or not a worker is there.
 var timerTask = reexec.Task[Job, protocol.Recovery]{Helper: "__await_recovery", InputFile: "job.json", OutputFile: fault.OutcomeFile}
 
-func init() {
-	timerTask.Serve(func(ctx context.Context, files reexec.Folder[Job, protocol.Recovery], job Job) error {
-		folder := fault.Folder(files.Dir)
-		if disk.Exists(folder.Outcome()) {
-			return nil
-		}
-		recovery, err := timeRecovery(ctx, job, folder, os.Stdout)
-		if err != nil {
-			return err
-		}
-		return files.WriteOutput(recovery)
-	})
+func init() { timerTask.Serve(runTimer) }
+
+func runTimer(ctx context.Context, files reexec.Folder[Job, protocol.Recovery], job Job) error {
+	folder := fault.Folder(files.Dir)
+	if disk.Exists(folder.Outcome()) {
+		return nil
+	}
+	recovery, err := timeRecovery(ctx, job, folder)
+	if err != nil {
+		return err
+	}
+	return files.WriteOutput(recovery)
 }
 
-// timeRecovery writes to log what is lacking, whenever that changes.
-func timeRecovery(ctx context.Context, job Job, folder fault.Folder, log io.Writer) (protocol.Recovery, error) {
+// timeRecovery prints what is lacking, whenever that changes.
+func timeRecovery(ctx context.Context, job Job, folder fault.Folder) (protocol.Recovery, error) {
 	injector, err := open(job.Slot)
 	if err != nil {
 		return protocol.Recovery{}, err
@@ -56,7 +55,7 @@ func timeRecovery(ctx context.Context, job Job, folder fault.Folder, log io.Writ
 		health = injector.Health(ctx, job)
 		after = time.Since(sent)
 		if health.Lack != before {
-			_, _ = fmt.Fprintf(log, "%.0fs after %s: %s\n", after.Seconds(), job.Name(), cmp.Or(health.Lack, "the cluster is whole"))
+			fmt.Printf("%.0fs after %s: %s\n", after.Seconds(), job.Name(), cmp.Or(health.Lack, "the cluster is whole"))
 		}
 		if health.Lack == "" {
 			return true, nil
@@ -86,7 +85,7 @@ func timeRecovery(ctx context.Context, job Job, folder fault.Folder, log io.Writ
 		recovery.Reason = fmt.Sprintf("the cluster did not recover within %s of %s, of the %s %s: %s",
 			within, job.Name(), job.Role, job.Victim.Name, health.Lack)
 	case disk.Exists(folder.Unwatched()):
-		_, _ = fmt.Fprintf(log, "The recovery from %s came while its timer was gone, so that time is an upper bound.\n", job.Name())
+		fmt.Printf("The recovery from %s came while its timer was gone, so that time is an upper bound.\n", job.Name())
 		recovery.Untimed = true
 		// It may have taken any time up to this look, so it counts only if even that is soon enough.
 		if recovery.AfterS > within.Std().Seconds() {

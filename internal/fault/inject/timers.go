@@ -19,7 +19,7 @@ import (
 func (s Step) timer(index int) machine.Supervisor {
 	folder := s.folder(index)
 	return machine.Supervisor{
-		Run: s.Run, Name: "recovery." + s.ID + "." + strconv.Itoa(index), Task: timerTask.At(string(folder)).Mailbox, MaxRestarts: 100,
+		Run: s.launcher, Name: "recovery." + s.id + "." + strconv.Itoa(index), Task: timerTask.At(string(folder)).Mailbox, MaxRestarts: 100,
 		What: "the process that times the recovery from " + protocol.Slot{Index: index}.Name(),
 		Prepare: func(_ context.Context, restart bool) error {
 			if !restart {
@@ -101,11 +101,11 @@ func (s Step) takeRecovery(ctx context.Context, index int) (*protocol.Recovery, 
 		machine.Show(ctx, protocol.Live{Message: disk.LastLine(s.latestTimer(index).Output())})
 		return nil, err
 	}
-	key := s.Run.Keys.Recovery(s.ID, index)
-	if stored, err := store.GetJSON(ctx, s.Run.Store, key, &recovery); stored || err != nil {
+	key := s.run.Keys.Recovery(s.id, index)
+	if stored, err := store.GetJSON(ctx, s.run.Store, key, &recovery); stored || err != nil {
 		return &recovery, err
 	}
-	if err := store.PutJSON(ctx, s.Run.Store, key, recovery); err != nil {
+	if err := store.PutJSON(ctx, s.run.Store, key, recovery); err != nil {
 		return nil, err
 	}
 	var timeline []byte
