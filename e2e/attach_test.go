@@ -129,7 +129,7 @@ func TestAnAttachedCluster(t *testing.T) {
 	t.Run("at once", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"a release script": h.releaseScript, "an outage": h.jobThroughAnOutage, "bad ends": h.jobsThatEndBadly,
-			"endless jobs": h.endlessJobs, "own app": h.ownApp, "refusals": h.refusals,
+			"endless jobs": h.endlessJobs, "own app": h.ownApp, "refusals": h.refusals, "a log": h.logContract,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
 		}

@@ -49,7 +49,8 @@ func (a activities) followJob(ctx context.Context, in protocol.FollowInput) (pro
 		return protocol.Followed{}, err
 	}
 	followed := protocol.Followed{Digest: digestOf(job)}
-	if followed.Output, err = job.Metrics(end != nil && !end.Cut); end == nil {
+	followed.Output, err = job.Metrics(end != nil && !end.Cut)
+	if end == nil {
 		return followed, nil // Only the last output has to be readable.
 	}
 	followed.Ended, followed.Stopped, followed.Unheard, followed.Output.EndedAt = true, end.Stopped, end.Unheard, end.At
@@ -64,7 +65,8 @@ func (a activities) followJob(ctx context.Context, in protocol.FollowInput) (pro
 
 func defineScript(job rayjob.Handle, run machine.Run, access rayjob.Access, config step.Job) error {
 	script, env := string(config.Run), map[string]step.Header{}
-	if maps.Copy(env, config.Env); *config.SmokeTest {
+	maps.Copy(env, config.Env)
+	if *config.SmokeTest {
 		script, env["IS_SMOKE_TEST"] = strings.TrimSpace(script)+" --smoke-test", step.Header{Text: "1"}
 	}
 	// Ray would kill the job 3 s after it asked it to stop.
@@ -77,7 +79,8 @@ func defineScript(job rayjob.Handle, run machine.Run, access rayjob.Access, conf
 		args["duration_s"] = config.Duration.Std().Seconds()
 	}
 	return job.Define(access, "script", args, func(j *rayjob.Job) error {
-		if j.RuntimeEnv, j.Env = config.RuntimeEnv, env; config.WorkingDir == "" {
+		j.RuntimeEnv, j.Env = config.RuntimeEnv, env
+		if config.WorkingDir == "" {
 			return nil
 		}
 		var zip bytes.Buffer

@@ -16,7 +16,40 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/logtail"
 )
+
+// PodLog is a container's log as a logtail.Source. Its cursor is a LogCursor.
+type PodLog struct {
+	Client *Client
+	Pod    corev1.Pod
+	// Options choose the container.
+	Options corev1.PodLogOptions
+	// Numbered, if set, picks the lines that the reader knows again by itself. Two lines may
+	// have the same time, so such a line is passed on even if it may have been before.
+	Numbered func(line string) bool
+}
+
+// LogCursor is the position of the line that the kubelet got at a time. The zero time is the log's start.
+func LogCursor(at time.Time) int64 {
+	if at.Before(time.Unix(0, 0)) {
+		return 0
+	}
+	return at.UnixNano()
+}
+
+// Read passes on one line in each entry.
+func (l PodLog) Read(ctx context.Context, cursor int64, follow bool, take func(logtail.Entry)) error {
+	l.Options.Follow = follow
+	if cursor > 0 {
+		l.Options.SinceTime = &metav1.Time{Time: time.Unix(0, cursor)} // Kubernetes rounds it down to a second.
+	}
+	return l.Client.ReadLog(ctx, l.Pod, l.Options, func(at time.Time, line string) {
+		if LogCursor(at) > cursor || l.Numbered != nil && l.Numbered(line) {
+			take(logtail.Entry{Text: line + "\n", Position: LogCursor(at)})
+		}
+	})
+}
 
 // Archive is a folder that takes the logs of a run's pods, and its events, as files that only grow.
 type Archive string
@@ -71,30 +104,30 @@ func (a Archive) Save(ctx context.Context, c *Client, pods []corev1.Pod) error {
 	errs := []error{a.saveEvents(ctx, c, &cursor)}
 	for _, pod := range pods {
 		for _, s := range Containers(pod) {
-			name := pod.Name + "." + s.Name + ".log"
+			log := PodLog{Client: c, Pod: pod, Options: corev1.PodLogOptions{Container: s.Name}}
 			if s.RestartCount > 0 {
-				errs = append(errs, a.saveLog(ctx, c, pod, corev1.PodLogOptions{Container: s.Name, Previous: true}, name, cursor.Logs))
+				previous := log
+				previous.Options.Previous = true
+				errs = append(errs, a.saveLog(ctx, previous, cursor.Logs))
 			}
 			if s.ContainerID != "" {
-				errs = append(errs, a.saveLog(ctx, c, pod, corev1.PodLogOptions{Container: s.Name}, name, cursor.Logs))
+				errs = append(errs, a.saveLog(ctx, log, cursor.Logs))
 			}
 		}
 	}
 	return errors.Join(append(errs, disk.WriteJSON(path, cursor))...)
 }
 
-func (a Archive) saveLog(ctx context.Context, c *Client, pod corev1.Pod, options corev1.PodLogOptions, name string, cursor map[string]time.Time) error {
+func (a Archive) saveLog(ctx context.Context, log PodLog, cursors map[string]time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var text bytes.Buffer
-	taken := cursor[name]
-	options.SinceTime = Since(taken)
-	_ = c.ReadLog(ctx, pod, options, func(at time.Time, line string) { // The lines that came are kept.
-		if at.After(taken) {
-			fmt.Fprintf(&text, "%s %s\n", at.UTC().Format(timeFormat), line)
-		}
-		if at.After(cursor[name]) {
-			cursor[name] = at
+	name := log.Pod.Name + "." + log.Options.Container + ".log"
+	_ = log.Read(ctx, LogCursor(cursors[name]), false, func(entry logtail.Entry) { // The lines that came are kept.
+		at := time.Unix(0, entry.Position).UTC()
+		fmt.Fprintf(&text, "%s %s", at.Format(timeFormat), entry.Text)
+		if at.After(cursors[name]) {
+			cursors[name] = at
 		}
 	})
 	return a.Append(name, text.Bytes())

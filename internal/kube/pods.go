@@ -119,11 +119,3 @@ func (c *Client) ReadLog(ctx context.Context, pod corev1.Pod, options corev1.Pod
 		line = line[:0]
 	}
 }
-
-// Since asks for a log from a time on, or with the zero time for all of it.
-func Since(at time.Time) *metav1.Time {
-	if at.IsZero() {
-		return nil
-	}
-	return &metav1.Time{Time: at}
-}

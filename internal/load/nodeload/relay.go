@@ -52,7 +52,7 @@ func (Place) Prepare(_ context.Context, _ machine.Host, run machine.Run, job *dr
 
 func relay(ctx context.Context, load driver.Job, out *driver.SampleWriter) error {
 	dir := out.Folder.Path("job-nodes")
-	follower := &rayjob.Follower{Folder: rayjob.Folder(dir), StopFile: out.Folder.StopPath()}
+	follower := &rayjob.Follower{Folder: rayjob.Folder(dir), Stop: out.Folder.Mailbox}
 	sending, err := prepare(ctx, load, out.Folder, dir, &follower.Job)
 	if err != nil {
 		return err

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/logtail"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
@@ -20,8 +22,6 @@ import (
 )
 
 const (
-	// stopPatience is that once the run is being cancelled, and the wait for a log that Ray fails to give.
-	stopPatience = time.Minute
 	// refusals is how often Ray may fail a submission while it answers other calls.
 	refusals = 5
 	// reconnectAfter is the silence after which the log's stream is opened anew.
@@ -53,11 +53,6 @@ type End struct {
 
 var unheard = End{Stopped: true, Cut: true, Unheard: true}
 
-// StopRequest is the content of a StopFile. A grace of a few seconds means a cancel.
-type StopRequest struct {
-	Grace time.Duration `json:"grace"`
-}
-
 // Err is nil unless the job failed.
 func (e End) Err() error {
 	if e.Code == 0 {
@@ -70,16 +65,20 @@ func (e End) Err() error {
 type Follower struct {
 	Job    Job
 	Folder Folder
-	// StopFile is the path of a file that asks for the job to be stopped.
-	StopFile string
+	// Stop is where the job may be asked to stop. A grace of a few seconds means a cancel.
+	Stop reexec.Mailbox
 	// Divert, if set, is offered each line of the log, and says whether it took it.
 	Divert func(line string) (bool, error)
 
-	client   ray.Client
-	log      *logReader
-	refused  int
-	stopSent bool
-	endedAt  time.Time
+	// connect, if set, replaces that of the Job's Access.
+	connect func() (ray.Client, error)
+	client  ray.Client
+	log     logtail.Follower
+	// streaming says that the job runs, and so has a log that grows.
+	streaming  bool
+	refused    int
+	stopSent   bool
+	logFailure poll.Outage
 }
 
 // Run submits the job unless that was done, and returns when it has ended and its
@@ -95,7 +94,7 @@ func (f *Follower) Run(ctx context.Context) End {
 	if end.QuoteLog {
 		end.Reason = strings.TrimSuffix(end.Reason+": "+ray.LastWords(disk.Tail(f.Folder.Log(), 16<<10)), ": ")
 	}
-	if end.Stopped && !disk.Exists(f.StopFile) {
+	if _, asked := f.Stop.StopRequested(); end.Stopped && !asked {
 		end.Code, end.Reason = result.ExitLost, "the job was stopped from outside the run, or at its deadline"
 	} else if end.Stopped && f.cancelled() {
 		end.Code, end.Reason, end.Cancelled = 0, "", true
@@ -105,21 +104,27 @@ func (f *Follower) Run(ctx context.Context) End {
 }
 
 func (f *Follower) follow(ctx context.Context) (end End, err error) {
-	if f.log, err = openLog(f.Folder, f.Divert); err != nil {
+	sink, err := openSink(f.Folder, f.Divert)
+	if err != nil {
 		return end, err
 	}
-	defer f.log.hangUp()
+	if f.connect == nil {
+		f.connect = f.Job.Access.Client
+	}
+	f.log = logtail.Follower{Source: LogSource{f.connect, f.Job.ID}, Cursor: sink.Taken, Sink: sink.take, Silence: reconnectAfter}
+	defer f.log.Close()
+	// Unlike in a poll.Policy the time counts from the last answer, since one call may hang for minutes.
 	heardAt, began := time.Now(), time.Now()
-	for {
+	for ctx.Err() == nil {
 		ended, err := f.look(ctx, &end)
-		away := time.Since(heardAt)
-		switch {
+		switch away := time.Since(heardAt); {
 		case ended || verdict.Has(err):
 			return end, err
 		case err == nil:
 			heardAt = time.Now()
-		case away > stopPatience && f.cancelled():
-			if end = unheard; f.Job.Access.lostTheWay(err) {
+		case away > timeout.DashboardOnCancel && f.cancelled():
+			end = unheard
+			if f.Job.Access.lostTheWay(err) {
 				end.Unreachable = ray.Gist(err.Error())
 			}
 			return end, nil
@@ -129,15 +134,18 @@ func (f *Follower) follow(ctx context.Context) (end End, err error) {
 			fmt.Println("waiting for the dashboard:", ray.Gist(err.Error()))
 		}
 		// A short job is seen to end at once, and a long one costs the dashboard little.
-		if !poll.Sleep(ctx, min(200*time.Millisecond+time.Since(began)/30, 2*time.Second)) {
-			return end, ctx.Err()
+		pause := min(200*time.Millisecond+time.Since(began)/30, 2*time.Second)
+		if !f.streaming {
+			poll.Sleep(ctx, pause)
+		} else if err := f.log.Follow(ctx, pause, func() bool { return false }); err != nil {
+			return end, err
 		}
 	}
+	return end, ctx.Err()
 }
 
 func (f *Follower) cancelled() bool {
-	var request StopRequest
-	asked, _ := disk.ReadJSON(f.StopFile, &request)
+	request, asked := f.Stop.StopRequested()
 	return asked && request.Grace < 10*time.Second
 }
 
@@ -167,11 +175,12 @@ func (a Access) lostTheWay(err error) bool {
 }
 
 func (f *Follower) look(ctx context.Context, end *End) (ended bool, err error) {
-	if f.client, err = f.Job.Access.Client(); err != nil {
+	if f.client, err = f.connect(); err != nil {
 		return false, err
 	}
 	job, err := f.client.Job(ctx, f.Job.ID)
-	switch seen, stop := disk.Exists(f.Folder.seen()), disk.Exists(f.StopFile); {
+	_, stop := f.Stop.StopRequested()
+	switch seen := disk.Exists(f.Folder.seen()); {
 	case err != nil:
 		return false, err
 	case job == nil && seen:
@@ -189,10 +198,8 @@ func (f *Follower) look(ctx context.Context, end *End) (ended bool, err error) {
 		err = f.client.StopJob(ctx, f.Job.ID)
 		f.stopSent = err == nil
 	}
-	if job.Status == "PENDING" {
-		return false, err
-	}
-	return false, cmp.Or(f.log.keepStreaming(ctx, f.client, f.Job.ID), err)
+	f.streaming = job.Status != "PENDING"
+	return false, err
 }
 
 func (f *Follower) submit(ctx context.Context) error {
@@ -210,7 +217,8 @@ func (f *Follower) submit(ctx context.Context) error {
 	case refusal.Status == http.StatusRequestEntityTooLarge, refusal.Status == http.StatusForbidden:
 		return verdict.Newf(result.ExitCluster, "the job cannot be submitted: %v", err)
 	case refusal.Status == http.StatusInternalServerError:
-		if f.refused++; f.refused == refusals {
+		f.refused++
+		if f.refused == refusals {
 			return step.Failed("Ray cannot start the job: %s", ray.Gist(refusal.Body))
 		}
 	}
@@ -220,15 +228,11 @@ func (f *Follower) submit(ctx context.Context) error {
 // conclude trusts the program's own last word over Ray's status. Without one, the
 // job has not done its work, whatever Ray says.
 func (f *Follower) conclude(ctx context.Context, job ray.Job, end *End) (bool, error) {
-	if f.endedAt.IsZero() {
-		f.endedAt = time.Now()
-	}
-	err := f.log.drain(ctx, f.client, f.Job.ID)
+	err := f.drainLog(ctx)
 	// With a 500 that lasts, the log has gone with its node.
-	if refusal, ok := errors.AsType[*ray.StatusError](err); err != nil && (!ok || refusal.Status != http.StatusInternalServerError || time.Since(f.endedAt) < stopPatience) {
-		return false, err
-	}
-	if err := f.log.flush(); err != nil {
+	refusal, answered := errors.AsType[*ray.StatusError](err)
+	gone := f.logFailure.Note(err) >= timeout.JobLog && answered && refusal.Status == http.StatusInternalServerError
+	if err != nil && !gone {
 		return false, err
 	}
 	switch said, err := disk.ReadJSON(f.Folder.Event("end"), end); {
@@ -240,7 +244,25 @@ func (f *Follower) conclude(ctx context.Context, job ray.Job, end *End) (bool, e
 		*end = End{Code: result.ExitStepFailed, Reason: "the job failed", QuoteLog: true}
 	default:
 		message, _, _ := strings.Cut(job.Message, "last available logs")
-		end.Code, end.Reason = verdict.Of(cmp.Or(ray.RuntimeEnvFailure(message), step.Failed("the job ended as %s with no result: %s", job.Status, ray.Gist(message))))
+		noResult := step.Failed("the job ended as %s with no result: %s", job.Status, ray.Gist(message))
+		end.Code, end.Reason = verdict.Of(cmp.Or(ray.RuntimeEnvFailure(message), noResult))
 	}
 	return true, nil
+}
+
+// drainLog takes the rest of the log of a job that has ended. The stream that is open has
+// it within seconds; only if that does not is the log read again from its start.
+func (f *Follower) drainLog(ctx context.Context) error {
+	ended := func() bool { return disk.Exists(f.Folder.Event("end")) }
+	f.streaming = false
+	if err := f.log.Wait(ctx, pollWholeLog, ended); err != nil || ended() {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, reconnectAfter)
+	defer cancel()
+	err := f.log.Drain(ctx)
+	if ended() {
+		return nil
+	}
+	return err
 }

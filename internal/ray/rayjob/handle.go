@@ -5,26 +5,25 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/machine"
-	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
 const (
-	helper       = "__follow_job"
-	maxFollowers = 20
-	shipEvery    = 2 * time.Second
+	maxRestarts = 19
+	shipEvery   = 2 * time.Second
 )
+
+// followTask is the helper that runs a Follower.
+var followTask = reexec.Task[Job, End]{Helper: "__follow_job", InputFile: "job.json", StopFile: "stop", OutputFile: "ended.json"}
 
 // Folder is where a job's followers and its activities meet.
 type Folder string
@@ -90,18 +89,16 @@ func (f Folder) Metrics(endedByItself bool) (step.Output, error) {
 }
 
 func init() {
-	reexec.Helper(helper, func(dir string) error {
-		f := &Follower{Folder: Folder(dir), StopFile: Folder(dir).path("stop")}
-		if _, err := disk.ReadJSON(f.Folder.path("job.json"), &f.Job); err != nil {
-			return err
-		}
-		return disk.WriteJSON(f.Folder.path("ended.json"), f.Run(context.Background()))
+	followTask.Serve(func(ctx context.Context, task reexec.Folder[Job, End], job Job) error {
+		follower := Follower{Job: job, Folder: Folder(task.Dir), Stop: task.Mailbox}
+		return task.WriteOutput(follower.Run(ctx))
 	})
 }
 
 // Handle is an activity's hold on one of a step's jobs.
 type Handle struct {
 	Folder
+	task         reexec.Folder[Job, End]
 	run          machine.Run
 	stepID, name string
 }
@@ -109,11 +106,11 @@ type Handle struct {
 // Open makes the job's folder. Name tells it from the run's other jobs.
 func Open(run machine.Run, stepID, name string) (Handle, error) {
 	dir, err := run.StepDir(stepID)
-	h := Handle{Folder(filepath.Join(dir, "job-"+name)), run, stepID, name}
-	if err == nil {
-		err = disk.Mkdir(string(h.Folder))
+	if err != nil {
+		return Handle{}, err
 	}
-	return h, err
+	dir = filepath.Join(dir, "job-"+name)
+	return Handle{Folder(dir), followTask.At(dir), run, stepID, name}, disk.Mkdir(dir)
 }
 
 // Package is a path for the job's zip.
@@ -121,8 +118,8 @@ func (h Handle) Package() string { return h.path("package.zip") }
 
 // Define says what the job is, unless an earlier call has.
 func (h Handle) Define(access Access, program string, args any, complete func(*Job) error) error {
-	if disk.Exists(h.path("job.json")) {
-		return nil
+	if _, defined, err := h.task.Input(); defined || err != nil {
+		return err
 	}
 	job := New(h.run, access, h.name, program, args)
 	if complete != nil {
@@ -130,28 +127,27 @@ func (h Handle) Define(access Access, program string, args any, complete func(*J
 			return err
 		}
 	}
-	return disk.WriteJSON(h.path("job.json"), job)
+	return h.task.WriteInput(job)
 }
 
 // Stop asks for the job to be stopped, now or before it starts.
-func (h Handle) Stop(grace time.Duration) error {
-	return disk.WriteJSON(h.path("stop"), StopRequest{grace})
-}
+func (h Handle) Stop(grace time.Duration) error { return h.task.RequestStop(grace) }
 
 // Await keeps a follower running and ships the log, until the job has ended or
 // enough, if given, says so. In the latter case the End is nil.
 func (h Handle) Await(ctx context.Context, enough func() bool) (end *End, err error) {
+	supervisor := machine.Supervisor{
+		Run: h.run, Name: "job." + h.name, Numbered: true, What: "the process that follows the job",
+		Task: h.task.Mailbox, MaxRestarts: maxRestarts, FailureCode: result.ExitInfra,
+	}
 	log := h.run.StepLog(h.stepID, h.Log())
 	var shippedAt time.Time
 	err = poll.Until(ctx, 100*time.Millisecond, func() (bool, error) {
-		follower, state, err := h.latest()
-		if err != nil {
-			return false, err
-		}
-		if ended, err := disk.ReadJSON(h.path("ended.json"), &end); ended || err != nil {
-			return ended, err
-		}
-		if err := h.keepFollowing(ctx, follower, state); err != nil {
+		output, ended, err := machine.Poll(ctx, supervisor, h.task)
+		if ended {
+			end = &output
+			return true, log.Ship(ctx)
+		} else if err != nil {
 			return false, err
 		}
 		if time.Since(shippedAt) > shipEvery {
@@ -160,9 +156,6 @@ func (h Handle) Await(ctx context.Context, enough func() bool) (end *End, err er
 		}
 		return enough != nil && enough(), nil
 	})
-	if end != nil {
-		err = log.Ship(ctx)
-	}
 	return end, err
 }
 
@@ -177,34 +170,6 @@ func (h Handle) Run(ctx context.Context) error {
 
 // EndedAt is when the job ended, or zero.
 func (h Handle) EndedAt() time.Time {
-	var end End
-	_, _ = disk.ReadJSON(h.path("ended.json"), &end) // Await reports an error.
+	end, _, _ := h.task.Output() // Await reports an error.
 	return end.At
-}
-
-func (h Handle) process(n int) proc.Process {
-	return h.run.Processes().Process("job." + h.name + "." + strconv.Itoa(n))
-}
-
-func (h Handle) latest() (n int, state proc.State, err error) {
-	for n = 1; disk.Exists(string(h.process(n + 1))); n++ {
-	}
-	state, err = h.process(n).State()
-	return n, state, err
-}
-
-func (h Handle) keepFollowing(ctx context.Context, n int, state proc.State) error {
-	switch {
-	case state.Phase == proc.Running:
-		return nil
-	case state.Phase == proc.NotStarted:
-	case state.Exit.Code > 0 || n == maxFollowers:
-		return verdict.Newf(result.ExitInfra, "the process that follows the job %s: %s", state.Exit, disk.LastLine(h.process(n).Output()))
-	default:
-		if err := h.process(n).Stop(ctx, 0); err != nil {
-			return err
-		}
-		n++
-	}
-	return h.run.StartHelper(ctx, h.process(n), helper, string(h.Folder))
 }

@@ -117,7 +117,8 @@ func (j Job) entrypoint() (string, error) {
 	}
 	_ = zipper.Close() // A buffer takes everything.
 	encode := base64.StdEncoding.EncodeToString
-	return fmt.Sprintf(`: longhaul %s; exec python -c 'import base64;exec(base64.b64decode("%s"))' %s`, j.Program, encode([]byte(bootstrap)), encode(packed.Bytes())), nil
+	const command = `: longhaul %s; exec python -c 'import base64;exec(base64.b64decode("%s"))' %s`
+	return fmt.Sprintf(command, j.Program, encode([]byte(bootstrap)), encode(packed.Bytes())), nil
 }
 
 // Ray expands $NAME in the values of variables, once and in the order of their names.
@@ -150,7 +151,8 @@ func (j Job) submission(ctx context.Context, client ray.Client) (s ray.Submissio
 			if erased.MatchString(text) {
 				return s, verdict.Newf(result.ExitInvalidInput, "the value of %s has ${NAME} in it, which Ray would erase", name)
 			}
-			if variables[name] = strings.ReplaceAll(text, "$", "${"+dollar+"}"); strings.Contains(text, "$") {
+			variables[name] = strings.ReplaceAll(text, "$", "${"+dollar+"}")
+			if strings.Contains(text, "$") {
 				variables[dollar] = "$"
 			}
 		}

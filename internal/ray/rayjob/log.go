@@ -8,10 +8,10 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/logtail"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
@@ -24,149 +24,111 @@ const (
 	pollWholeLog = 5 * time.Second
 )
 
-var event = regexp.MustCompile(`(?s)^longhaul-event ([a-z]+) (\{.*\})\n$`)
-
-// logReader sorts a job's log into text and events. Ray gives a log only from its
+// LogSource is a job's log, with a cursor in bytes. Ray gives a log only from its
 // start, so each reading passes over what an earlier one took.
-type logReader struct {
-	folder Folder
-	divert func(line string) (bool, error)
-	// Taken counts the bytes of whole lines, and TextSize what they added to the folder's log.
-	Taken    int64 `json:"taken"`
-	TextSize int64 `json:"text_size"`
-	partial  []byte
-
-	stop    context.CancelFunc
-	done    chan error
-	heardAt atomic.Int64
+type LogSource struct {
+	Connect func() (ray.Client, error)
+	ID      string
 }
 
-func openLog(folder Folder, divert func(string) (bool, error)) (*logReader, error) {
-	r := &logReader{folder: folder, divert: divert}
-	if _, err := disk.ReadJSON(folder.cursor(), r); err != nil {
+// Read passes on as many lines in each entry as have come at once.
+func (s LogSource) Read(ctx context.Context, cursor int64, follow bool, take func(logtail.Entry)) error {
+	client, err := s.Connect()
+	if err != nil {
+		return err
+	}
+	lines := &lineWriter{skip: cursor, position: cursor, take: take}
+	err = client.TailJobLog(ctx, s.ID, lines)
+	if errors.Is(err, ray.ErrNoStream) {
+		var text string
+		text, err = client.JobLog(ctx, s.ID)
+		_, _ = io.WriteString(lines, text) // It takes everything.
+		if follow {
+			poll.Sleep(ctx, pollWholeLog)
+		}
+	}
+	if err == nil && !follow {
+		lines.emit(len(lines.partial))
+	}
+	return err
+}
+
+// lineWriter passes on the whole lines that follow the first `skip` bytes.
+type lineWriter struct {
+	skip, position int64
+	partial        []byte
+	take           func(logtail.Entry)
+}
+
+func (w *lineWriter) Write(p []byte) (int, error) {
+	known := min(w.skip, int64(len(p)))
+	w.skip -= known
+	w.partial = append(w.partial, p[known:]...)
+	if len(w.partial) > maxLine {
+		w.emit(len(w.partial))
+	}
+	w.emit(bytes.LastIndexByte(w.partial, '\n') + 1)
+	return len(p), nil
+}
+
+func (w *lineWriter) emit(size int) {
+	if size > 0 {
+		w.position += int64(size)
+		w.take(logtail.Entry{Text: string(w.partial[:size]), Position: w.position})
+		w.partial = bytes.Clone(w.partial[size:])
+	}
+}
+
+var event = regexp.MustCompile(`(?s)^longhaul-event ([a-z]+) (\{.*\})\n$`)
+
+// logSink sorts a job's log into text and events, and keeps its place in the folder.
+type logSink struct {
+	folder Folder
+	divert func(line string) (bool, error)
+	// Taken is the cursor, and TextSize what the log up to there has added to the folder's.
+	Taken    int64 `json:"taken"`
+	TextSize int64 `json:"text_size"`
+}
+
+func openSink(folder Folder, divert func(string) (bool, error)) (*logSink, error) {
+	s := &logSink{folder: folder, divert: divert}
+	if _, err := disk.ReadJSON(folder.cursor(), s); err != nil {
 		return nil, err
 	}
 	// What was written after the cursor will come again.
-	if err := os.Truncate(folder.Log(), r.TextSize); err != nil && disk.Exists(folder.Log()) {
+	if err := os.Truncate(folder.Log(), s.TextSize); err != nil && disk.Exists(folder.Log()) {
 		return nil, err
 	}
-	return r, nil
+	return s, nil
 }
 
-// keepStreaming has one reading going on in the background.
-func (r *logReader) keepStreaming(ctx context.Context, client ray.Client, id string) error {
-	select {
-	case err := <-r.done:
-		r.stop()
-		if r.done = nil; verdict.Has(err) {
-			return err
-		}
-	default:
-	}
-	if r.done != nil && time.Since(time.Unix(r.heardAt.Load(), 0)) > reconnectAfter {
-		r.hangUp()
-	}
-	if r.done != nil {
-		return nil
-	}
-	ctx, r.stop = context.WithCancel(ctx)
-	done := make(chan error, 1)
-	r.done = done
-	r.heardAt.Store(time.Now().Unix())
-	go func() {
-		streamed, err := r.read(ctx, client, id)
-		if !streamed {
-			poll.Sleep(ctx, pollWholeLog)
-		}
-		done <- err
-	}()
-	return nil
-}
-
-func (r *logReader) read(ctx context.Context, client ray.Client, id string) (streamed bool, err error) {
-	if err := client.TailJobLog(ctx, id, r.fromStart()); !errors.Is(err, ray.ErrNoStream) {
-		return true, err
-	}
-	text, err := client.JobLog(ctx, id)
-	if err == nil {
-		_, err = io.WriteString(r.fromStart(), text)
-	}
-	return false, err
-}
-
-// drain takes the rest of the log of a job that has ended. The stream that is open has
-// it within seconds; only if that does not is the log read again from its start.
-func (r *logReader) drain(ctx context.Context, client ray.Client, id string) error {
-	ended := func() bool { return disk.Exists(r.folder.Event("end")) }
-	for began := time.Now(); r.done != nil && len(r.done) == 0 && !ended() && time.Since(began) < pollWholeLog; {
-		time.Sleep(20 * time.Millisecond)
-	}
-	if r.hangUp(); ended() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, reconnectAfter)
-	defer cancel()
-	if _, err := r.read(ctx, client, id); !ended() {
-		return err
-	}
-	return nil
-}
-
-func (r *logReader) hangUp() {
-	if r.done != nil {
-		r.stop()
-		<-r.done
-		r.done = nil
-	}
-}
-
-type writerFunc func([]byte) (int, error)
-
-func (w writerFunc) Write(p []byte) (int, error) { return w(p) }
-
-// fromStart takes the log from its first byte.
-func (r *logReader) fromStart() io.Writer {
-	r.partial = nil
-	skip := r.Taken
-	return writerFunc(func(p []byte) (int, error) {
-		r.heardAt.Store(time.Now().Unix())
-		known := min(skip, int64(len(p)))
-		skip -= known
-		r.partial = append(r.partial, p[known:]...)
-		whole := bytes.LastIndexByte(r.partial, '\n') + 1
-		if len(r.partial) > maxLine {
-			whole = len(r.partial)
-		}
-		return len(p), r.take(whole)
-	})
-}
-
-// flush takes a last line that has no end.
-func (r *logReader) flush() error { return r.take(len(r.partial)) }
-
-func (r *logReader) take(size int) error {
-	if size == 0 {
-		return nil
-	}
+func (s *logSink) take(entry logtail.Entry) error {
 	var text []byte
-	var errs []error
-	for line := range bytes.Lines(r.partial[:size]) {
-		if match := event.FindSubmatch(line); match != nil {
-			errs = append(errs, r.folder.keepEvent(string(match[1]), match[2]))
-			continue
-		}
-		diverted := bytes.HasPrefix(line, []byte("Running entrypoint for job ")) // It is the program, in base64.
-		if !diverted && r.divert != nil {
-			var err error
-			if diverted, err = r.divert(strings.TrimSuffix(string(line), "\n")); err != nil {
-				return verdict.OfMachine(err)
-			}
-		}
-		if !diverted {
+	for line := range strings.Lines(entry.Text) {
+		taken, err := s.sort(line)
+		if err != nil {
+			return verdict.OfMachine(err)
+		} else if !taken {
 			text = append(text, line...)
 		}
 	}
-	errs = append(errs, disk.Append(r.folder.Log(), text))
-	r.Taken, r.TextSize, r.partial = r.Taken+int64(size), r.TextSize+int64(len(text)), bytes.Clone(r.partial[size:])
-	return verdict.OfMachine(errors.Join(append(errs, disk.WriteJSON(r.folder.cursor(), r))...))
+	if err := disk.Append(s.folder.Log(), text); err != nil {
+		return verdict.OfMachine(err)
+	}
+	s.Taken, s.TextSize = entry.Position, s.TextSize+int64(len(text))
+	return verdict.OfMachine(disk.WriteJSON(s.folder.cursor(), s))
+}
+
+// sort takes a line that is not text for people.
+func (s *logSink) sort(line string) (taken bool, err error) {
+	switch match := event.FindStringSubmatch(line); {
+	case match != nil:
+		return true, s.folder.keepEvent(match[1], []byte(match[2]))
+	case strings.HasPrefix(line, "Running entrypoint for job "): // It is the program, in base64.
+		return true, nil
+	case s.divert != nil:
+		return s.divert(strings.TrimSuffix(line, "\n"))
+	default:
+		return false, nil
+	}
 }

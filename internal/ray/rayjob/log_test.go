@@ -7,34 +7,49 @@ import (
 	"net"
 	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/longhaul-tests/longhaul/internal/base/logtail"
+	"github.com/longhaul-tests/longhaul/internal/base/logtail/logtailtest"
 	_ "github.com/longhaul-tests/longhaul/internal/base/seeded"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
+func TestAJobsLogKeepsTheContract(t *testing.T) {
+	for _, noStream := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			d := newDashboard(t, func(time.Duration, calls) moment {
+				return moment{status: "SUCCEEDED", log: logtailtest.Text, noStream: noStream}
+			})
+			logtailtest.Contract(t, LogSource{d.connect, "job"})
+		})
+	}
+}
+
 func TestALogIsTakenOnceWhereverItsReadingsAreCut(t *testing.T) {
 	const whole = `{"text": "{\"a\": 1}"}`
 	const log = "Running entrypoint for job x: AAAA\none\nlonghaul-event output " + whole + "\ntwo é\n" + `longhaul-event output {"text": "{\"a"}` + "\nno end"
 	rapid.Check(t, func(rt *rapid.T) {
 		folder := Folder(t.TempDir())
-		var reader *logReader
+		var lines *lineWriter
 		for _, cut := range append(rapid.SliceOfN(rapid.IntRange(0, len(log)), 0, 3).Draw(rt, "cuts"), len(log)) {
-			var err error
-			reader, err = openLog(folder, nil)
+			sink, err := openSink(folder, nil)
 			require.NoError(rt, err)
-			stream, split := reader.fromStart(), rapid.IntRange(0, cut).Draw(rt, "split")
+			lines = &lineWriter{skip: sink.Taken, position: sink.Taken, take: func(e logtail.Entry) { require.NoError(rt, sink.take(e)) }}
+			split := rapid.IntRange(0, cut).Draw(rt, "split")
 			for _, part := range []string{log[:split], log[split:cut]} {
-				_, err = io.WriteString(stream, part)
+				_, err = io.WriteString(lines, part)
 				require.NoError(rt, err)
 			}
 		}
-		require.NoError(rt, reader.flush())
+		lines.emit(len(lines.partial))
 		text, _ := os.ReadFile(folder.Log())
 		readable, _ := os.ReadFile(folder.Event("readable"))
 		assert.Equal(rt, "one\ntwo é\nno end", string(text))

@@ -103,7 +103,7 @@ func TestHowAScriptIsJudged(t *testing.T) {
 			t.Parallel()
 			f := followerOf(t, []byte(`{"status": "SUCCEEDED"}`), c.runAsRayWould(t))
 			if grace, asked := map[string]time.Duration{"finish": time.Minute, "cancel": 0}[c.stoppedBy]; asked {
-				require.NoError(t, disk.WriteJSON(f.StopFile, StopRequest{grace}))
+				require.NoError(t, f.Stop.RequestStop(grace))
 			}
 			end := f.Run(t.Context())
 			require.FileExists(t, f.Folder.Event("end"), disk.Tail(f.Folder.Log(), 4096))
