@@ -65,12 +65,16 @@ func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.
 	if err != nil || run.Open {
 		return err
 	}
+	var swept protocol.Swept
+	sweeper := sweep.Sweeper{Host: machine.Host{Home: b.home}, Client: b.Client, Queue: w.TaskQueue()}
 	if run.Abandoned && run.Resolved {
 		terminateChildren(ctx, b.Client, w.RunID())
-		swept, err := sweep.Sweeper{Host: machine.Host{Home: b.home}, Client: b.Client, Queue: w.TaskQueue()}.Sweep(ctx, protocol.SweepRequest{})
-		if problem = err; len(swept.Problems) > 0 {
-			problem = errors.New(strings.Join(swept.Problems, "; "))
-		}
+		swept, problem = sweeper.Sweep(ctx, protocol.SweepRequest{})
+	} else {
+		swept, problem = sweeper.SweepWorkspaces(ctx)
+	}
+	if len(swept.Problems) > 0 {
+		problem = errors.New(strings.Join(swept.Problems, "; "))
 	}
 	s, err := store.Open(status.Results)
 	log, logErr := os.ReadFile(w.Log())

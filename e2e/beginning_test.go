@@ -31,7 +31,8 @@ func TestARunIsDisturbedAsItBegins(t *testing.T) {
 	b.temporal, b.workersProxy = startServer(b.pipeline), b.server.NewProxy()
 	t.Cleanup(b.workersProxy.Close)
 	b.pipeline.setenv(b.env()...)
-	b.first, b.second = newMachine(b.pipeline, s3test.Env(b.workersProxy.URL)...), newMachine(b.pipeline, s3test.Env(b.workersProxy.URL)...)
+	settings := append(s3test.Env(b.workersProxy.URL), "LONGHAUL_PATIENCE=30s") // A worker then sweeps every 3 s.
+	b.first, b.second = newMachine(b.pipeline, settings...), newMachine(b.pipeline, settings...)
 	for name, test := range map[string]func(*testing.T, *call){
 		"another machine gets it":           b.takenElsewhere,
 		"its worker dies with a plan":       b.killedWithAPlan,

@@ -89,7 +89,7 @@ type plugin struct {
 	queue    string
 	machine  sdkworker.Worker
 
-	stopWatchingOffers, stopSweeping func()
+	stopSweeping func()
 }
 
 func (p *plugin) configure(_ context.Context, options sdkworker.PluginConfigureWorkerOptions) error {
@@ -128,16 +128,14 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	if err := p.machine.Start(); err != nil {
 		return err
 	}
-	p.stopWatchingOffers = watchOffers(p.client, h)
 	p.stopSweeping = sweepOwnRuns(p.client, h, p.queue, cmp.Or(p.options.Logger, slog.Default()))
 	return nil
 }
 
 func (p *plugin) stop(ctx context.Context, _ temporal.SimplePluginRunContextAfterOptions) {
-	if p.stopWatchingOffers == nil {
+	if p.stopSweeping == nil {
 		return
 	}
-	defer p.stopWatchingOffers()
 	p.stopSweeping()
 	p.machine.Stop()
 	ctx, cancel := context.WithTimeout(ctx, handBackWithin)

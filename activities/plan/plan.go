@@ -60,8 +60,6 @@ type attempt struct {
 	store   store.Store
 	// kept is the claim of the cluster that it takes over, if any.
 	kept *machine.Claim
-	// leaveOffer gives up the workspace that it has made, if any.
-	leaveOffer func()
 	// carried has, by step, what earlier attempts measured: a series.Carried or a protocol.Schedule.
 	carried map[string]any
 }
@@ -69,7 +67,7 @@ type attempt struct {
 // begin stores the plan of the run's next attempt and makes this machine the run's. A
 // second call returns what the first one stored.
 func (r resolver) begin(ctx context.Context, req protocol.Request, plan protocol.Plan) (_ protocol.Resolved, err error) {
-	a := &attempt{resolver: r, request: req, Resolved: protocol.Resolved{Plan: plan}, carried: map[string]any{}, leaveOffer: func() {}}
+	a := &attempt{resolver: r, request: req, Resolved: protocol.Resolved{Plan: plan}, carried: map[string]any{}}
 	if a.Env, err = r.env(req, plan, activity.GetInfo(ctx).WorkflowExecution); err != nil {
 		return protocol.Resolved{}, err
 	}
@@ -97,7 +95,6 @@ func (r resolver) begin(ctx context.Context, req protocol.Request, plan protocol
 		a.Passed = past.passed
 		return a.Resolved, nil
 	}
-	defer func() { a.leaveOffer() }()
 	var stored protocol.StoredPlan
 	found, err := store.GetJSON(ctx, a.store, a.keys().Plan(), &stored)
 	if !found && err == nil {
@@ -168,18 +165,19 @@ func (a *attempt) propose(ctx context.Context, mine protocol.StoredPlan) (stored
 	return stored, err
 }
 
-// occupy makes the attempt's workspace, or takes over the kept one.
+// occupy makes the attempt's workspace, or takes over the kept one. If no stored plan comes to
+// name a new one, a sweep finds it by its claim once the run has ended.
 func (a *attempt) occupy(ctx context.Context) (err error) {
 	if a.kept != nil {
 		a.Env.Workspace, a.Env.Kubernetes, a.Env.Reused = a.kept.Env.Workspace, a.kept.Env.Kubernetes, true
 	} else if err = a.place(&a.Env, a.Plan); err != nil {
 		return err
-	} else if a.leaveOffer, err = a.host.Offer(a.Env); err != nil {
+	} else if err = machine.Workspace(a.Env.Workspace).Create(); err != nil {
 		return err
 	}
 	w := machine.Workspace(a.Env.Workspace)
 	namespace, _ := a.server.facts(ctx)
-	return w.ChangeClaim(ctx, func(claim *machine.Claim) (err error) {
+	err = w.ChangeClaim(ctx, func(claim *machine.Claim) (err error) {
 		switch {
 		case claim.Env.Attempt >= a.Env.Attempt:
 			return nil // An earlier call has taken over the kept one, and the run may be going by now.
@@ -199,4 +197,8 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 		*claim = machine.Claim{Env: a.Env, Namespace: namespace, Cluster: a.Plan.Cluster.Kind(), Ready: claim.Ready}
 		return err
 	})
+	if err != nil && a.kept == nil {
+		_ = w.Remove(context.WithoutCancel(ctx)) // If it stays, a sweep takes it for an unfinished one.
+	}
+	return err
 }

@@ -17,10 +17,13 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/machine/home"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
+
+const claimFile = "claim.json"
 
 // Claim says whose a workspace is. It has all that is needed to clean up after a run
 // whose workflow is gone.
@@ -60,7 +63,7 @@ func (w Workspace) Claim() (claim Claim, found bool, err error) {
 		Local  bool      `json:"local"`
 		Attach *struct{} `json:"attach"`
 	}
-	found, err = disk.ReadJSON(w.Path("claim.json"), &stored)
+	found, err = disk.ReadJSON(w.Path(claimFile), &stored)
 	switch {
 	case stored.Cluster != "":
 	case stored.Local:
@@ -89,25 +92,42 @@ func (w Workspace) ChangeClaim(ctx context.Context, change func(*Claim) error) e
 	if err != nil {
 		return err
 	}
-	return disk.WriteJSON(w.Path("claim.json"), claim)
+	return disk.WriteJSON(w.Path(claimFile), claim)
 }
 
-// Claims lists those of this machine's workspaces.
-func (h Host) Claims() ([]Claim, error) {
+// Workspaces lists the folders of this machine's runs, those that are being made or removed too.
+func (h Host) Workspaces() (all []Workspace, err error) {
 	root, err := h.Home.Workspaces()
 	if err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(root)
-	var claims []Claim
 	for _, entry := range entries {
-		w := Workspace(filepath.Join(root, entry.Name()))
+		if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			all = append(all, Workspace(filepath.Join(root, entry.Name())))
+		}
+	}
+	return all, err
+}
+
+// Claims lists those of this machine's workspaces.
+func (h Host) Claims() (claims []Claim, err error) {
+	all, err := h.Workspaces()
+	for _, w := range all {
 		// One that is being made or removed at this moment has none.
 		if claim, found, _ := w.Claim(); found && claim.Workspace() == w {
 			claims = append(claims, claim)
 		}
 	}
 	return claims, err
+}
+
+// Unfinished says that a worker died as it made or removed the workspace, so that no claim leads to it.
+func (w Workspace) Unfinished() bool {
+	_, claimErr := os.Stat(w.Path(claimFile))
+	info, err := os.Stat(string(w))
+	unclaimed := errors.Is(claimErr, fs.ErrNotExist) || strings.HasSuffix(string(w), removingSuffix)
+	return unclaimed && err == nil && time.Since(info.ModTime()) > timeout.UnclaimedWorkspace
 }
 
 // Superseded says whether a later attempt has taken over the workspace of env.
@@ -163,7 +183,6 @@ func (w Workspace) ForgetSteps(ctx context.Context, spared []string) error {
 
 // HasWorkspaceOf says whether any attempt of a run with that id has one here.
 func (h Host) HasWorkspaceOf(runID string) bool {
-	root, _ := h.Home.Workspaces() // If it cannot be read, it holds none.
-	entries, _ := os.ReadDir(root)
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), home.FolderName(runID)+".") })
+	all, _ := h.Workspaces() // If they cannot be listed, there is none.
+	return slices.ContainsFunc(all, func(w Workspace) bool { return strings.HasPrefix(filepath.Base(string(w)), home.FolderName(runID)+".") })
 }

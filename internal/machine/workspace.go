@@ -57,6 +57,8 @@ func (w Workspace) KubernetesLogCursor() string { return w.Path("kubernetes-log-
 // Kubernetes is the folder of what the run keeps of its place there.
 func (w Workspace) Kubernetes() string { return w.Path("kubernetes") }
 
+const removingSuffix = ".removing"
+
 // Remove ends the run's processes and deletes its files. After it, nothing of
 // the run can start. A second call does nothing.
 func (w Workspace) Remove(ctx context.Context) error {
@@ -69,7 +71,7 @@ func (w Workspace) Remove(ctx context.Context) error {
 		}
 	}
 	// After the rename, a late activity cannot add files while they are deleted.
-	doomed := string(w) + ".removing"
+	doomed := string(w) + removingSuffix
 	if err := os.Rename(string(w), doomed); err != nil && disk.Exists(string(w)) {
 		return err
 	}

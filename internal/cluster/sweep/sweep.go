@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -59,7 +60,7 @@ func (sw Sweeper) begin(req protocol.SweepRequest) *sweep {
 func (sw Sweeper) Sweep(ctx context.Context, req protocol.SweepRequest) (protocol.Swept, error) {
 	s := sw.begin(req)
 	s.namespaceID = runinfo.Namespace(ctx, s.Client, s.Namespace)
-	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
+	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepUnfinished, s.sweepKubernetes, s.endResults)
 }
 
 // SweepOwn is what a worker does unasked. It takes only the runs that were on this machine
@@ -71,7 +72,15 @@ func (sw Sweeper) SweepOwn(ctx context.Context, grace time.Duration, thorough bo
 	if !thorough {
 		return s.run(ctx, s.sweepWorkspaces, s.endResults)
 	}
-	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepKubernetes, s.endResults)
+	return s.run(ctx, s.findClosed, s.sweepWorkspaces, s.sweepUnfinished, s.sweepKubernetes, s.endResults)
+}
+
+// SweepWorkspaces takes only those of closed runs, and leaves results and Kubernetes to Sweep.
+// It is for a worker that ends with its run, which may have made a workspace that it never used.
+func (sw Sweeper) SweepWorkspaces(ctx context.Context) (protocol.Swept, error) {
+	s := sw.begin(protocol.SweepRequest{})
+	s.own = true
+	return s.run(ctx, s.sweepWorkspaces, s.sweepUnfinished)
 }
 
 func (s *sweep) run(ctx context.Context, parts ...func(context.Context) error) (protocol.Swept, error) {
@@ -187,4 +196,15 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 		s.act(item, func() error { return cleanup.Teardown(ctx, s.Host, claim) })
 	}
 	return nil
+}
+
+// sweepUnfinished takes the workspaces that a dying worker left half made or half removed. They have no process.
+func (s *sweep) sweepUnfinished(context.Context) error {
+	all, err := s.Host.Workspaces()
+	for _, w := range all {
+		if s.request.Run == "" && w.Unfinished() {
+			s.act(protocol.SweptItem{Kind: "workspace", Name: string(w)}, func() error { return os.RemoveAll(string(w)) })
+		}
+	}
+	return verdict.OfMachine(err)
 }

@@ -14,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -316,11 +315,4 @@ func (g Group) Close(ctx context.Context) error {
 // Closed says whether Close has been called.
 func (g Group) Closed() bool {
 	return disk.Exists(filepath.Join(string(g), closedFile)) || !disk.Exists(string(g))
-}
-
-// Used says whether the group has had a process, a Renew or an Extend.
-func (g Group) Used() bool {
-	entries, err := os.ReadDir(string(g))
-	unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
-	return unreadable || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != closedFile })
 }

@@ -64,6 +64,8 @@ const (
 const (
 	// RunLease is for the processes of a run with no deadline. It outlasts the replacement of a worker.
 	RunLease = time.Hour
+	// UnclaimedWorkspace is for a folder that names no run. It outlasts every try of the activity that makes one.
+	UnclaimedWorkspace = time.Hour
 	// EmbeddedLease lets commands that follow each other share one embedded server.
 	EmbeddedLease = 12 * time.Second
 )
