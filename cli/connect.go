@@ -99,7 +99,7 @@ func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	b.options.Logger = log.NewStructuredLogger(logger)
-	b.options.PayloadLimits.MemoSizeWarning = protocol.MemoSizeWarning
+	b.options.PayloadLimits.MemoSizeWarning = protocol.MaxMemo
 	resourceid.Escape(&b.options)
 	c, err := client.DialContext(ctx, b.options)
 	if err != nil {

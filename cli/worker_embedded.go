@@ -78,7 +78,7 @@ func wrapUp(ctx context.Context, b *backend, w *embedded.Worker, status starter.
 	}
 	s, err := store.Open(status.Results)
 	log, logErr := os.ReadFile(w.Log())
-	if err != nil || logErr != nil || !run.Resolved || strings.Contains(run.Record.Reason, protocol.NotSaved) {
+	if err != nil || logErr != nil || !run.Resolved || run.Unsaved {
 		return problem // There is no store to write to.
 	}
 	return errors.Join(problem, store.Put(ctx, s, store.AttemptOf(w.RunID(), status.Record.Attempt).WorkerLog(), log))

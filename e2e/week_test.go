@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	sdkworker "go.temporal.io/sdk/worker"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
@@ -78,6 +79,7 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	most := map[string][3]int64{}
 	for _, info := range listExecutions(t, c, "").GetExecutions() {
 		name := info.GetType().GetName()
+		assert.Less(t, proto.Size(info.GetMemo()), protocol.MaxMemo)
 		most[name] = [3]int64{most[name][0] + 1, max(most[name][1], info.GetHistoryLength()), max(most[name][2], info.GetHistorySizeBytes())}
 	}
 	for name, m := range most {

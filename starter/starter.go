@@ -56,19 +56,15 @@ func (s Starter) execute(ctx context.Context, queue string, request protocol.Req
 	if request.Retry != nil {
 		reuse = enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
 	}
+	memo := protocol.Memo{Record: record, Progress: "waiting for a worker on the task queue " + queue}.Fields()
+	memo[protocol.MemoResults] = request.Results
 	_, err := s.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                                       record.ID,
 		TaskQueue:                                queue,
 		WorkflowIDReusePolicy:                    reuse,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		StaticSummary:                            markdown.Text(strings.TrimSpace(record.Test + " " + record.Size)),
-		Memo: map[string]any{
-			protocol.MemoTest:     record.Test,
-			protocol.MemoStatus:   result.Running,
-			protocol.MemoProgress: "waiting for a worker on the task queue " + queue,
-			protocol.MemoResults:  request.Results,
-			protocol.MemoRecord:   record,
-		},
+		Memo:                                     memo,
 	}, protocol.WorkflowOf(record.Kind), request)
 	if _, exists := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); exists {
 		return ErrExists

@@ -40,10 +40,20 @@ func (s Starter) List(ctx context.Context, limit int) (runs []Status, err error)
 	seen := map[string]bool{}
 	err = runinfo.List(ctx, s.Client, s.converter(), limit*executionsPerRun, func(run runinfo.Run, err error) {
 		if err == nil && !seen[run.Record.ID] && len(runs) < limit {
-			seen[run.Record.ID], runs = true, append(runs, statusOf(run))
+			seen[run.Record.ID], runs = true, append(runs, s.whole(ctx, run))
 		}
 	})
 	return runs, err
+}
+
+// whole gives a listed run with all of its record, or with the summary if that cannot be had.
+func (s Starter) whole(ctx context.Context, listed runinfo.Run) Status {
+	if listed.Abridged {
+		if status, err := s.Status(ctx, listed.Record.ID); err == nil {
+			return status
+		}
+	}
+	return statusOf(listed)
 }
 
 func statusOf(run runinfo.Run) Status {

@@ -75,7 +75,7 @@ func asRestarted(ctx workflow.Context, req protocol.Request) protocol.Request {
 func begin[In any](ctx workflow.Context, a protocol.Activity[In, protocol.Resolved], in In, retry *protocol.Retry) (protocol.Resolved, error) {
 	if retry != nil && retry.Machine != "" {
 		resolved, err := call(ctx, a, in, limits{queue: retry.Machine, attempt: 10 * time.Minute, impatient: true})
-		if !isMachineGone(err) {
+		if !verdict.MachineGone.Is(err) {
 			return resolved, err
 		}
 	}

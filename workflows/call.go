@@ -3,7 +3,6 @@ package workflows
 import (
 	"cmp"
 	"errors"
-	"strings"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -45,14 +44,6 @@ func withPatience(ctx workflow.Context, env step.Env) workflow.Context {
 	return workflow.WithValue(ctx, patienceKey{}, protocol.PatienceOf(env))
 }
 
-// machineGone starts the verdict on a queue that nobody polls.
-const machineGone = "no worker polls the machine's queue "
-
-func isMachineGone(err error) bool {
-	_, reason := verdict.Of(err)
-	return strings.Contains(reason, machineGone)
-}
-
 // interrupted is the cancel of an activity. A worker had been at it from `since`,
 // which is zero if none was.
 type interrupted struct {
@@ -89,7 +80,7 @@ func call[In, Out any](ctx workflow.Context, a protocol.Activity[In, Out], in In
 			}
 			overran = true
 		case l.impatient:
-			return out, verdict.New(result.ExitLost, machineGone+l.queue)
+			return out, verdict.MachineGone.New("no worker polls the machine's queue " + l.queue)
 		default:
 			// The machine may have been away together with every workflow worker, as in
 			// embedded mode, and be back now.

@@ -48,7 +48,7 @@ func (w stepWorkflow) run(ctx workflow.Context, in protocol.StepInput) (step.Out
 		return out, err
 	}
 	verdict.Detail(err, &out)
-	code, reason := verdict.Of(err)
+	code, _ := verdict.Of(err)
 	cut := unfinished{code: result.ExitStepFailed}
 	if errors.As(err, &cut) || code == result.ExitCancelled {
 		switch {
@@ -56,14 +56,15 @@ func (w stepWorkflow) run(ctx workflow.Context, in protocol.StepInput) (step.Out
 			if work, ok := errors.AsType[interrupted](err); ok && (work.since.IsZero() || work.since.After(deadline.at)) {
 				deadline.unseen = true
 			}
-			code, reason = verdict.Of(deadline.failure(cut.code, "it", cut.lacking))
+			err = deadline.failure(cut.code, "it", cut.lacking)
 		case ctx.Err() != nil:
 			return out, temporal.NewCanceledError(out)
 		default:
-			code, reason = result.ExitLost, "its work was stopped from outside the run"
+			err = verdict.New(result.ExitLost, "its work was stopped from outside the run")
 		}
 	}
-	return out, verdict.New(code, reason, out)
+	_, reason := verdict.Of(err)
+	return out, verdict.Reword(err, reason, out)
 }
 
 // handle implements step.Handle.

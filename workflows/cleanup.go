@@ -21,7 +21,7 @@ const slowCleanup = 10 * time.Second
 func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 	t.setProgress("cleaning up")
 	code, _ := verdict.Of(t.cause)
-	t.machineLost, t.machineGone = code == result.ExitLost, isMachineGone(t.cause)
+	t.machineLost, t.machineGone = code == result.ExitLost, verdict.MachineGone.Is(t.cause)
 	var problems []string
 	note := func(err error) {
 		if _, reason := verdict.Of(err); err != nil {

@@ -6,6 +6,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -43,19 +44,16 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 // machine is gone, another may reach the store, but lacks what a pass would rest on.
 func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failure error) result.Record {
 	_, why := verdict.Of(failure)
-	code, reason := *record.ExitCode, record.Reason
-	if code == result.ExitPassed {
-		code, reason = result.ExitStore, "the test passed"
-	}
-	unsaved := record.Ended(code, reason+protocol.NotSaved+why, workflow.Now(ctx))
+	unsaved := protocol.Unsaved(record, why, workflow.Now(ctx))
 	if record.Status == result.Passed {
-		record = unsaved
+		record, l.unsaved = unsaved, why
 	}
-	if isMachineGone(failure) {
+	if verdict.MachineGone.Is(failure) {
 		if _, err := call(ctx, protocol.SaveElsewhere, protocol.SaveInput{Env: l.env, Record: record}, limits{attempt: time.Minute}); err == nil {
 			return record
 		}
 	}
+	l.unsaved = why
 	return unsaved
 }
 
@@ -85,7 +83,7 @@ func (l *ledger) outcome(ctx workflow.Context) (result.Record, error) {
 // starter's record stays in the memo.
 func refuse(ctx workflow.Context, req protocol.Request, err error) (result.Record, error) {
 	code, reason := verdict.Of(err)
-	upsertMemo(ctx, map[string]any{protocol.MemoStatus: result.StatusOf(code), protocol.MemoProgress: "ended", protocol.MemoReason: reason, protocol.MemoExitCode: code})
+	upsertMemo(ctx, map[string]any{protocol.MemoStatus: result.StatusOf(code), protocol.MemoProgress: "ended", protocol.MemoReason: text.Clip(reason, protocol.MaxMemo/4), protocol.MemoExitCode: code})
 	if req.Webhook != nil {
 		info := workflow.GetInfo(ctx)
 		record := protocol.Plan{Test: req.Test, Size: req.Size}.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)

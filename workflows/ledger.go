@@ -15,7 +15,7 @@ import (
 )
 
 // A history ends at 50 MiB or 51,200 events, and each publication adds the record
-// to it twice. So a large one is published less often, and at last only with the verdict.
+// to it. So a large one is published less often, and at last only with the verdict.
 const (
 	slowDownAtBytes   = 12 << 20
 	publishUpToBytes  = 35 << 20
@@ -44,7 +44,9 @@ type ledger struct {
 	machineLost bool
 	// wasReset says that Temporal has put the workflow back, so that the attempt is no longer its own.
 	wasReset bool
-	indexed  map[string]string
+	// unsaved says why the verdict is not in the store.
+	unsaved string
+	indexed map[string]string
 
 	changed, closed bool
 	stopPublishing  workflow.CancelFunc
@@ -152,18 +154,17 @@ func (l *ledger) waitingForTheStore() limits {
 }
 
 func (l *ledger) noteReset(err error) {
-	if _, reason := verdict.Of(err); reason == protocol.WasReset {
+	if verdict.Reset.Is(err) {
 		l.wasReset = true
 	}
 }
 
 func (l *ledger) writeMemo(ctx workflow.Context) {
 	r := l.record
-	memo := map[string]any{
-		protocol.MemoTest: r.Test, protocol.MemoStatus: r.Status, protocol.MemoProgress: l.progress, protocol.MemoReason: r.Reason,
-		protocol.MemoResults: l.env.Results, protocol.MemoLink: l.resolved.Link, protocol.MemoRecord: r, protocol.MemoMachine: l.env.MachineQueue,
-		protocol.MemoLogs: l.resolved.LogsLink,
-	}
+	memo := protocol.Memo{Record: r, Progress: l.progress, Unsaved: l.unsaved, BesideSave: r.ExitCode == nil}.Fields()
+	memo[protocol.MemoResults], memo[protocol.MemoMachine] = l.env.Results, l.env.MachineQueue
+	memo[protocol.MemoLink], memo[protocol.MemoLogs] = l.resolved.Link, l.resolved.LogsLink
+	memo[protocol.MemoNamespace] = workflow.GetInfo(ctx).Namespace
 	if r.ExitCode != nil {
 		memo[protocol.MemoReport] = l.resolved.ReportLink
 	}

@@ -58,7 +58,7 @@ func (t *testRun) runStep(ctx workflow.Context, s protocol.Step, until func() ti
 		t.takePerfMetrics(entry, out.PerfMetrics)
 	}
 	if err != nil {
-		return verdict.Newf(code, "%s: %s", s.ID, reason)
+		return verdict.Reword(err, s.ID+": "+reason)
 	}
 	t.showSteps()
 	return nil

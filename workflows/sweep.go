@@ -21,7 +21,7 @@ func sweep(ctx workflow.Context, req protocol.SweepRequest) (protocol.Swept, err
 	for _, queue := range all.Machines {
 		swept, err := call(ctx, protocol.Sweep, req, limits{queue: queue, attempt: time.Hour, impatient: true})
 		// A machine that is gone has taken its processes along, and its objects were found above.
-		if _, reason := verdict.Of(err); isMachineGone(err) {
+		if _, reason := verdict.Of(err); verdict.MachineGone.Is(err) {
 			all.Unreached = append(all.Unreached, queue)
 		} else if err != nil {
 			swept.Problems = []string{queue + ": " + reason}

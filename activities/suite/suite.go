@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -28,10 +29,10 @@ func Register(shared, _ machine.Registry, h machine.Host, kinds *step.Registry) 
 	machine.Register(shared, protocol.ReadRecord, readRecord)
 }
 
-func readRecord(ctx context.Context, in protocol.Execution) (record result.Record, err error) {
-	description, err := activity.GetClient(ctx).DescribeWorkflow(ctx, in.WorkflowID, in.RunID)
-	if err == nil {
-		err = description.GetMemoValue(protocol.MemoRecord, &record)
+func readRecord(ctx context.Context, in protocol.Execution) (result.Record, error) {
+	run, err := runinfo.DescribeExecution(ctx, activity.GetClient(ctx), in)
+	if run.Abandoned {
+		run.Record.ExitCode = nil // The caller has the workflow's error, which says more.
 	}
-	return record, err
+	return run.Record, err
 }

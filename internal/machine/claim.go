@@ -19,7 +19,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -139,7 +138,7 @@ func Superseded(env step.Env) bool {
 // CheckExecution is for the activities of a run's own workflow. It refuses one that was reset.
 func CheckExecution(ctx context.Context, env step.Env) error {
 	if env.Execution != activity.GetInfo(ctx).WorkflowExecution.RunID {
-		return verdict.New(result.ExitLost, protocol.WasReset)
+		return verdict.Reset.New("the workflow was reset")
 	}
 	return nil
 }

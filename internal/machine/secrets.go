@@ -94,10 +94,10 @@ func maskError(err error) error {
 	if !ok || !verdict.Has(err) {
 		return err
 	}
-	code, reason := verdict.Of(err)
+	_, reason := verdict.Of(err)
 	var detail any
 	if app.Details(new(int), &detail) != nil {
-		return verdict.New(code, secret.Mask(reason))
+		return verdict.Reword(err, secret.Mask(reason))
 	}
-	return verdict.New(code, secret.Mask(reason), secret.MaskValue(detail))
+	return verdict.Reword(err, secret.Mask(reason), secret.MaskValue(detail))
 }

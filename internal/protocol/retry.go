@@ -24,10 +24,6 @@ type Retry struct {
 	Reset bool `json:"reset,omitempty"`
 }
 
-// WasReset is the reason with which an activity refuses a workflow that Temporal has reset.
-// Its attempt belongs to the execution before, so the run goes on with the next.
-const WasReset = "the workflow was reset"
-
 // DefaultPatience is how long a machine's queue may go unpolled.
 const DefaultPatience = 10 * time.Minute
 

@@ -34,6 +34,3 @@ type SweptItem struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 }
-
-// NotSaved is part of the reason of a run whose verdict is only in its memo.
-const NotSaved = ", and the result was not saved: "

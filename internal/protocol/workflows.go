@@ -36,24 +36,6 @@ const (
 	ReportSignal = "longhaul.report"
 )
 
-// Keys of a run's memo. MemoRecord holds the whole result.Record, and MemoResults
-// the store's location; the others repeat parts for people who read the Temporal UI.
-const (
-	MemoTest     = "test"
-	MemoStatus   = "status"
-	MemoProgress = "progress"
-	MemoReason   = "reason"
-	MemoResults  = "results"
-	MemoLink     = "link"
-	MemoRecord   = "record"
-	MemoMachine  = "machine"
-	MemoReport   = "report"
-	MemoLogs     = "logs"
-	MemoRetry    = "retry"
-	// MemoExitCode is set, with MemoReason, by a run that ended before it had a plan.
-	MemoExitCode = "exit_code"
-)
-
 // The search attributes, all of the type Keyword. A run sets those that its server has.
 const (
 	TestAttribute    = "LonghaulTest"
@@ -67,9 +49,6 @@ var Attributes = []string{TestAttribute, StatusAttribute, ReleaseAttribute, Team
 
 // RunWorkflows are those that keep a record.
 var RunWorkflows = []string{TestWorkflow, SuiteWorkflow, BisectWorkflow}
-
-// MemoSizeWarning replaces the SDK's 2 KiB, which every record passes.
-const MemoSizeWarning = 512 << 10
 
 // Request is the input of TestWorkflow.
 type Request struct {

@@ -158,7 +158,7 @@ func (s *sweep) findClosed(ctx context.Context) error {
 // untidy says whether a closed run's own end may have left something to do.
 func untidy(run runinfo.Run) bool {
 	r := run.Record
-	return run.Abandoned || r.Attempt > 1 || r.CleanupError != "" || r.Kept != nil || strings.Contains(r.Reason, protocol.NotSaved)
+	return run.Abandoned || r.Attempt > 1 || r.CleanupError != "" || r.Kept != nil || run.Unsaved
 }
 
 // sweepWorkspaces takes with each workspace its processes, its cluster and its objects.

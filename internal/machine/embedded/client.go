@@ -38,7 +38,7 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 		FailureConverter: temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{
 			DataConverter: converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), e.Codec),
 		}),
-		PayloadLimits: client.PayloadLimitOptions{MemoSizeWarning: protocol.MemoSizeWarning},
+		PayloadLimits: client.PayloadLimitOptions{MemoSizeWarning: protocol.MaxMemo},
 		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{
 			// The port can change when the server restarts.
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {

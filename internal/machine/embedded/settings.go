@@ -11,7 +11,7 @@ import (
 // Settings are the flags of a development server whose database is in dir.
 func Settings(dir string) []string {
 	flags := []string{
-		"--dynamic-config-value", "limit.memoSize.warn=" + strconv.Itoa(protocol.MemoSizeWarning),
+		"--dynamic-config-value", "limit.memoSize.warn=" + strconv.Itoa(protocol.MaxMemo),
 		// The default of 20 makes a child workflow cost 300 ms.
 		"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
 	}

@@ -16,7 +16,11 @@ const typePrefix = "longhaul."
 
 // New returns an error that is never retried. Details travel with it, after the code.
 func New(code int, reason string, details ...any) error {
-	return temporal.NewNonRetryableApplicationError(reason, typePrefix+string(result.StatusOf(code)), nil, append([]any{code}, details...)...)
+	return withCause(code, reason, nil, details...)
+}
+
+func withCause(code int, reason string, cause error, details ...any) error {
+	return temporal.NewNonRetryableApplicationError(reason, typePrefix+string(result.StatusOf(code)), cause, append([]any{code}, details...)...)
 }
 
 // Newf is New with a formatted reason.
@@ -93,7 +97,8 @@ func OfGates(gates []result.Gate) error {
 		if gate.Passed {
 			continue
 		}
-		if reasons = append(reasons, gate.Reason); !gate.Inconclusive {
+		reasons = append(reasons, gate.Reason)
+		if !gate.Inconclusive {
 			code = result.ExitGateFailed
 		}
 	}

@@ -29,14 +29,26 @@ type Run struct {
 	// Abandoned says that the workflow closed without giving that verdict, as a terminated one does.
 	Abandoned bool
 	// Resolved says that it got as far as a plan, and so may have made something.
-	Resolved                          bool
+	Resolved bool
+	// Abridged says that Record is only a summary, as in a list. Unsaved says that the store lacks its verdict.
+	Abridged, Unsaved                 bool
 	Progress, Results, Queue, Machine string
 	Info                              *workflowpb.WorkflowExecutionInfo
+
+	// code and reason are those of a run that was refused.
+	code                          int
+	reason, whyUnsaved, namespace string
 }
 
 // Describe gives the latest execution under an id, or Temporal's own error.
 func Describe(ctx context.Context, c client.Client, id string) (Run, error) {
-	description, err := c.DescribeWorkflow(ctx, id, "")
+	return DescribeExecution(ctx, c, protocol.Execution{WorkflowID: id})
+}
+
+// DescribeExecution is Describe for one that may not be the latest.
+func DescribeExecution(ctx context.Context, c client.Client, execution protocol.Execution) (Run, error) {
+	id := execution.WorkflowID
+	description, err := c.DescribeWorkflow(ctx, id, execution.RunID)
 	if err != nil {
 		return Run{}, err
 	}
@@ -44,7 +56,11 @@ func Describe(ctx context.Context, c client.Client, id string) (Run, error) {
 	if name := info.GetType().GetName(); !slices.Contains(protocol.RunWorkflows, name) {
 		return Run{}, verdict.Newf(result.ExitUsage, "the id %s belongs to a workflow of the type %s", id, name)
 	}
-	return read(info, description.GetMemoValue)
+	run, err := read(info, description.GetMemoValue)
+	if err == nil && run.Abridged && run.namespace != "" {
+		err = run.complete(ctx, c, description)
+	}
+	return run.closed(), err
 }
 
 // List calls visit with up to limit executions, open ones first and then the latest. The
@@ -59,11 +75,14 @@ func List(ctx context.Context, c client.Client, decoder converter.DataConverter,
 			return err
 		}
 		for _, info := range page.GetExecutions() {
-			if limit--; limit >= 0 {
-				visit(read(info, func(key string, into any) error { return decoder.FromPayload(info.GetMemo().GetFields()[key], into) }))
+			limit--
+			if limit >= 0 {
+				run, err := read(info, func(key string, into any) error { return decoder.FromPayload(info.GetMemo().GetFields()[key], into) })
+				visit(run.closed(), err)
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 || limit <= 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 || limit <= 0 {
 			return nil
 		}
 	}
@@ -76,12 +95,12 @@ func read(info *workflowpb.WorkflowExecutionInfo, decode func(key string, into a
 		Record:   protocol.Plan{}.NewRecord(id, 1, nil, info.GetStartTime().AsTime()),
 		Open:     info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING,
 		Resolved: fields[protocol.MemoLink] != nil,
-		Progress: "waiting for a worker", Queue: info.GetTaskQueue(), Info: info,
+		Progress: "waiting for a worker", Queue: info.GetTaskQueue(), Info: info, code: result.ExitError,
 	}
-	code, reason := result.ExitError, ""
 	for key, into := range map[string]any{
 		protocol.MemoRecord: &run.Record, protocol.MemoProgress: &run.Progress, protocol.MemoResults: &run.Results,
-		protocol.MemoMachine: &run.Machine, protocol.MemoExitCode: &code, protocol.MemoReason: &reason,
+		protocol.MemoMachine: &run.Machine, protocol.MemoExitCode: &run.code, protocol.MemoReason: &run.reason,
+		protocol.MemoAbridged: &run.Abridged, protocol.MemoUnsaved: &run.whyUnsaved, protocol.MemoNamespace: &run.namespace,
 	} {
 		if fields[key] == nil {
 			continue
@@ -90,11 +109,19 @@ func read(info *workflowpb.WorkflowExecutionInfo, decode func(key string, into a
 			return run, verdict.Newf(result.ExitUsage, "the memo of the workflow %s cannot be read: %v", id, err)
 		}
 	}
-	if run.Abandoned = !run.Open && run.Record.ExitCode == nil; run.Abandoned {
-		how := strings.ToLower(info.GetStatus().String())
-		run.Record = run.Record.Ended(code, cmp.Or(reason, "the workflow ended ("+how+") before it had a verdict"), info.GetCloseTime().AsTime())
-	}
+	// The first release said so only in the reason.
+	run.Unsaved = run.whyUnsaved != "" || fields[protocol.MemoUnsaved] == nil && strings.Contains(run.reason, protocol.NotSaved)
 	return run, nil
+}
+
+// closed gives a verdict to a run that has ended without one.
+func (r Run) closed() Run {
+	r.Abandoned = !r.Open && r.Record.ExitCode == nil
+	if r.Abandoned {
+		reason := "the workflow ended (" + strings.ToLower(r.Info.GetStatus().String()) + ") before it had a verdict"
+		r.Record = r.Record.Ended(r.code, cmp.Or(r.reason, reason), r.Info.GetCloseTime().AsTime())
+	}
+	return r
 }
 
 // IsNotFound says whether Temporal does not hold a workflow, or no longer.
