@@ -1,0 +1,4 @@
+applications:
+  - name: shop
+    import_path: app:app
+    route_prefix: /price
