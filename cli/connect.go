@@ -120,10 +120,10 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 		// A run that has ended needs no server, and a server that never ran has no runs.
 		// But one with a worker may be in a retry, and one on a server that is up may have been reset.
 		worker := b.embedded.Worker(id)
-		if err := worker.Revive(); err != nil {
+		if err := worker.Ensure(); err != nil {
 			return stored, err
 		}
-		if storeErr == nil && record.ExitCode != nil && !b.embedded.Answers() && (!worker.Enlisted() || b.embedded.Serving()) {
+		if storeErr == nil && record.ExitCode != nil && !b.embedded.Answers() && (!worker.Registered() || b.embedded.Serving()) {
 			return stored, nil
 		}
 	}
@@ -131,7 +131,7 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 		if err := b.connect(ctx); err != nil {
 			return stored, err
 		}
-		status, err := b.askPatiently(ctx, id)
+		status, err := b.retryStatus(ctx, id)
 		switch {
 		case err == nil && status.Open:
 			return status, b.adopt(ctx, status)
@@ -145,17 +145,17 @@ func (b *backend) find(ctx context.Context, id string) (starter.Status, error) {
 	return stored, storeErr
 }
 
-// askPatiently is Status through a server that is slow or restarting.
-func (b *backend) askPatiently(ctx context.Context, id string) (status starter.Status, err error) {
-	err = outlastTemporal(ctx, func() (err error) {
+// retryStatus is Status through a server that is slow or restarting.
+func (b *backend) retryStatus(ctx context.Context, id string) (status starter.Status, err error) {
+	err = retryTemporal(ctx, func() (err error) {
 		status, err = b.Status(ctx, id)
 		return err
 	})
 	return status, err
 }
 
-// outlastTemporal makes a call a few more times if it met its own deadline, or no server.
-func outlastTemporal(ctx context.Context, call func() error) error {
+// retryTemporal makes a call a few more times if it met its own deadline, or no server.
+func retryTemporal(ctx context.Context, call func() error) error {
 	const tries = 6
 	for try := 1; ; try++ {
 		err := call()

@@ -11,7 +11,7 @@ import (
 
 func TestOnlyASlowOrAbsentTemporalIsAskedAgain(t *testing.T) {
 	answers := []error{serviceerror.NewDeadlineExceeded("slow"), serviceerror.NewUnavailable("restarting"), starter.ErrExists, nil}
-	assert.Equal(t, starter.ErrExists, outlastTemporal(t.Context(), func() (err error) {
+	assert.Equal(t, starter.ErrExists, retryTemporal(t.Context(), func() (err error) {
 		err, answers = answers[0], answers[1:]
 		return err
 	}))

@@ -25,14 +25,14 @@ func (b *backend) launch(ctx context.Context, id string, free func(starter.Statu
 			return err
 		}
 		defer func() { _ = lock.Close() }()
-		// It boots while the run is started, and discharges itself if that fails.
-		if err := b.enlist(id); err != nil {
+		// It boots while the run is started, and unregisters itself if that fails.
+		if err := b.registerWorker(id); err != nil {
 			return err
 		}
 		b.TaskQueue = b.embedded.Worker(id).TaskQueue()
 	}
 	// A Ctrl-C in the middle would leave it unknown whether there is a run to cancel.
-	err := outlastTemporal(ctx, func() error { return start(context.WithoutCancel(ctx)) })
+	err := retryTemporal(ctx, func() error { return start(context.WithoutCancel(ctx)) })
 	if errors.Is(err, starter.ErrExists) || errors.Is(err, starter.ErrNotFound) {
 		return err
 	}
@@ -47,56 +47,56 @@ func (b *backend) lockStart(ctx context.Context, id string, free func(starter.St
 		if lock, err = b.embedded.LockStarts(ctx); err != nil {
 			return false, err
 		}
-		status, lookErr := b.askPatiently(ctx, id)
+		status, lookErr := b.retryStatus(ctx, id)
 		switch {
 		case lookErr == nil && !free(status):
 			err = starter.ErrExists
 		case lookErr != nil && !errors.Is(lookErr, starter.ErrNotFound):
 			err = temporalError(lookErr)
-		case lookErr != nil || !worker.Enlisted():
+		case lookErr != nil || !worker.Registered():
 			return true, nil
 		default:
-			err = worker.Revive()
+			err = worker.Ensure()
 		}
 		return false, errors.Join(err, lock.Close())
 	})
 	return lock, err
 }
 
-func (b *backend) enlist(id string) error {
+func (b *backend) registerWorker(id string) error {
 	worker := b.embedded.Worker(id)
-	if err := worker.Enlist(); err != nil {
+	if err := worker.Register(); err != nil {
 		return verdict.Newf(result.ExitInfra, "the run's worker cannot be set up: %v", err)
 	}
-	return worker.Revive()
+	return worker.Ensure()
 }
 
 // adopt gives a worker to an open embedded run that has none, as after a reset from the UI.
 func (b *backend) adopt(ctx context.Context, status starter.Status) error {
 	id := status.Record.ID
-	if b.embedded == nil || b.embedded.Worker(id).Enlisted() || b.embedded.Worker(id).TaskQueue() != status.TaskQueue {
-		return b.reviver(status)()
+	if b.embedded == nil || b.embedded.Worker(id).Registered() || b.embedded.Worker(id).TaskQueue() != status.TaskQueue {
+		return b.ensurer(status)()
 	}
 	lock, err := b.embedded.LockStarts(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if now, err := b.Status(ctx, id); err != nil || !now.Open || b.embedded.Worker(id).Enlisted() {
+	if now, err := b.Status(ctx, id); err != nil || !now.Open || b.embedded.Worker(id).Registered() {
 		return temporalError(err)
 	}
-	return b.enlist(id)
+	return b.registerWorker(id)
 }
 
-// reviver gives a function that brings back a run's embedded worker, which may be its suite's.
-func (b *backend) reviver(status starter.Status) func() error {
+// ensurer gives a function that brings back a run's embedded worker, which may be its suite's.
+func (b *backend) ensurer(status starter.Status) func() error {
 	if b.embedded == nil {
 		return func() error { return nil }
 	}
 	for _, worker := range b.embedded.Workers() {
 		if worker.TaskQueue() == status.TaskQueue {
-			return worker.Revive
+			return worker.Ensure
 		}
 	}
-	return b.embedded.Worker(status.Record.ID).Revive
+	return b.embedded.Worker(status.Record.ID).Ensure
 }

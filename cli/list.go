@@ -79,7 +79,7 @@ func (b *backend) heldRuns(ctx context.Context, limit int) ([]starter.Status, er
 			return nil, nil
 		}
 		for _, worker := range b.embedded.Workers() {
-			if err := worker.Revive(); err != nil {
+			if err := worker.Ensure(); err != nil {
 				return nil, err
 			}
 		}

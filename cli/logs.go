@@ -77,7 +77,7 @@ func logSources(record result.Record, flags logsFlags) ([]*logSource, error) {
 }
 
 func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags logsFlags) error {
-	id, revive := status.Record.ID, b.reviver(status)
+	id, ensureWorker := status.Record.ID, b.ensurer(status)
 	sources, err := logSources(status.Record, flags)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags
 		if latest, err := b.Status(ctx, id); err == nil { // Through an outage, it stays open.
 			status = latest
 		}
-		return false, revive()
+		return false, ensureWorker()
 	})
 }
 

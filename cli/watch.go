@@ -13,17 +13,14 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
 	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
 
-const (
-	refreshEvery = time.Second
-	// outagePatience is how long a watcher waits for a Temporal that is away.
-	outagePatience = 15 * time.Minute
-)
+const refreshEvery = time.Second
 
 // runAction is a command that acts on one run.
 type runAction func(ctx context.Context, b *backend, status starter.Status) error
@@ -163,34 +160,34 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 	// The end is awaited beside the polling only to see it at once.
 	ended := make(chan struct{}, 1)
 	go func() {
-		for {
-			if _, err := b.Wait(ctx, id); err == nil {
-				ended <- struct{}{}
-				return
-			}
-			if !poll.Sleep(ctx, refreshEvery) {
-				return
-			}
+		err := poll.Policy{Every: refreshEvery, Tolerate: poll.Forever}.Retry(ctx, func(ctx context.Context) error {
+			_, err := b.Wait(ctx, id)
+			return err
+		})
+		if err == nil {
+			ended <- struct{}{}
 		}
 	}()
 
 	view := a.newView(status)
 	defer view.close()
-	revive, idle := b.reviver(status), &idleQueue{backend: b}
-	for heardAt := time.Now(); ; {
-		if err := revive(); err != nil {
+	ensureWorker, idle := b.ensurer(status), &idleQueue{backend: b}
+	var outage poll.Outage
+	for {
+		if err := ensureWorker(); err != nil {
 			return status, err
 		}
 		latest, live, err := b.look(ctx, id)
-		switch {
+		switch away := outage.Note(err); {
 		case ctx.Err() != nil:
 			return status, ctx.Err()
 		case err == nil:
-			status, heardAt = idle.mention(ctx, latest), time.Now()
-			if view.show(status, live); !status.Open {
+			status = idle.mention(ctx, latest)
+			view.show(status, live)
+			if !status.Open {
 				return status, nil
 			}
-		case errors.Is(err, starter.ErrNotFound), verdict.Has(err), time.Since(heardAt) > outagePatience:
+		case errors.Is(err, starter.ErrNotFound), verdict.Has(err), away > timeout.Temporal:
 			return status, temporalError(err)
 		default:
 			status.Progress = "waiting for Temporal, which does not answer"

@@ -26,18 +26,19 @@ func (a *app) serveRun(ctx context.Context, b *backend, w *embedded.Worker) erro
 	ended := make(chan error, 1)
 	go func() {
 		defer stop()
-		ended <- seeOut(serving, b, w)
+		ended <- waitForExit(serving, b, w)
 	}()
 	err := a.serveQueue(serving, b, w.TaskQueue())
 	stop()
 	return errors.Join(err, <-ended)
 }
 
-// seeOut returns when the worker has been discharged, or ctx has ended.
-func seeOut(ctx context.Context, b *backend, w *embedded.Worker) (problem error) {
-	for wrappedUp := false; !discharged(ctx, b, w, wrappedUp); {
+// waitForExit returns when the worker has been unregistered, or ctx has ended.
+func waitForExit(ctx context.Context, b *backend, w *embedded.Worker) (problem error) {
+	for wrappedUp := false; !unregistered(ctx, b, w, wrappedUp); {
 		status, err := b.Wait(ctx, w.RunID())
-		if wrappedUp = err == nil; wrappedUp {
+		wrappedUp = err == nil
+		if wrappedUp {
 			problem = wrapUp(ctx, b, w, status)
 		} else if !poll.Sleep(ctx, refreshEvery) {
 			break
@@ -46,16 +47,17 @@ func seeOut(ctx context.Context, b *backend, w *embedded.Worker) (problem error)
 	return problem
 }
 
-// discharged lets the worker go if its run was never started, or is over. With the lock,
-// no command is between enlisting it and starting the run.
-func discharged(ctx context.Context, b *backend, w *embedded.Worker, wrappedUp bool) bool {
+// unregistered lets the worker go if its run was never started, or is over. With the lock,
+// no command is between registering it and starting the run.
+func unregistered(ctx context.Context, b *backend, w *embedded.Worker, wrappedUp bool) bool {
 	lock, err := b.embedded.LockStarts(ctx)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = lock.Close() }()
 	status, err := b.Status(ctx, w.RunID())
-	return (errors.Is(err, starter.ErrNotFound) || verdict.Has(err) || err == nil && wrappedUp && !status.Open) && w.Discharge() == nil
+	over := errors.Is(err, starter.ErrNotFound) || verdict.Has(err) || err == nil && wrappedUp && !status.Open
+	return over && w.Unregister() == nil
 }
 
 // wrapUp saves the worker's log, and does what a terminated workflow could not: the

@@ -7,7 +7,7 @@
 // Whoever can start a workflow on that queue can run commands on the worker's machine,
 // unless a [Policy] refuses them.
 //
-// Load generators and the keepers of processes are this same binary, started
+// Load generators and the shims of processes are this same binary, started
 // again. Importing the package makes any binary serve as those, before its main runs.
 package worker
 

@@ -122,7 +122,7 @@ func (r Run) start(ctx context.Context, p proc.Process, spec proc.Spec) error {
 	if spec.Deadline = r.Env.Deadline; spec.Deadline.IsZero() {
 		spec.Lease = timeout.RunLease
 	}
-	if err = p.Start(ctx, binary, spec); errors.Is(err, proc.ErrKeeper) {
+	if err = p.Start(ctx, binary, spec); errors.Is(err, proc.ErrShim) {
 		return verdict.OfMachine(err)
 	}
 	return err

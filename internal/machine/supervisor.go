@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
@@ -117,6 +118,19 @@ func (s Supervisor) Reconcile(ctx context.Context, status Status) error {
 	default:
 		return s.start(ctx, status.Restarts+1)
 	}
+}
+
+// Stop ends the helper for good: SIGTERM, and after grace SIGKILL. To let it wind up its
+// work instead, see [reexec.Mailbox.RequestStop].
+func (s Supervisor) Stop(ctx context.Context, grace time.Duration) error {
+	status, err := s.Status()
+	if err == nil {
+		err = status.Process.Stop(ctx, grace)
+	}
+	if err == nil && lost(status) {
+		err = s.process(status.Restarts+1).Stop(ctx, 0) // Its successor never runs.
+	}
+	return err
 }
 
 // Poll gives a helper's output if there is one, and else does as Ensure. So a helper

@@ -20,7 +20,7 @@ import (
 )
 
 func TestTheCleanupTellsALostServiceFromOneThatCrashed(t *testing.T) {
-	const keeper, service = 0, 1
+	const shim, service = 0, 1
 	type blow struct {
 		victim int
 		signal syscall.Signal
@@ -32,10 +32,10 @@ func TestTheCleanupTellsALostServiceFromOneThatCrashed(t *testing.T) {
 	}{
 		"it runs":             {},
 		"it crashed":          {[]blow{{service, syscall.SIGKILL}}, 0, true},
-		"only its keeper":     {[]blow{{keeper, syscall.SIGKILL}}, 0, false},
-		"a reboot":            {[]blow{{keeper, syscall.SIGKILL}, {service, syscall.SIGKILL}}, 16, true},
-		"a shutdown":          {[]blow{{keeper, syscall.SIGTERM}}, 16, true},
-		"a shutdown, it last": {[]blow{{service, syscall.SIGTERM}, {keeper, syscall.SIGTERM}}, 16, true},
+		"only its shim":       {[]blow{{shim, syscall.SIGKILL}}, 0, false},
+		"a reboot":            {[]blow{{shim, syscall.SIGKILL}, {service, syscall.SIGKILL}}, 16, true},
+		"a shutdown":          {[]blow{{shim, syscall.SIGTERM}}, 16, true},
+		"a shutdown, it last": {[]blow{{service, syscall.SIGTERM}, {shim, syscall.SIGTERM}}, 16, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -52,7 +52,7 @@ func TestTheCleanupTellsALostServiceFromOneThatCrashed(t *testing.T) {
 			require.NoError(t, p.Start(t.Context(), binary, proc.Spec{Args: []string{"sh", "-c", "sleep 600 & echo $PPID $!"}, Linger: true}))
 			require.Eventually(t, func() bool { state, _ := p.State(); return state.Phase == proc.Exited }, time.Minute, 10*time.Millisecond)
 			var pids [2]int
-			_, err = fmt.Sscan(disk.LastLine(p.Output()), &pids[keeper], &pids[service])
+			_, err = fmt.Sscan(disk.LastLine(p.Output()), &pids[shim], &pids[service])
 			require.NoError(t, err)
 
 			for _, b := range c.blows {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/home"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
@@ -19,17 +18,13 @@ const reaperHelper = "__reap"
 
 func startReaper(h machine.Host, claim machine.Claim) error {
 	w := claim.Workspace()
-	lock, err := disk.TryLock(w.Path("reaper-" + strconv.Itoa(claim.Env.Attempt) + ".lock"))
-	if lock == nil {
+	binary, err := reexec.Pin(h.Home.Cache)
+	if err != nil {
 		return err
 	}
-	defer func() { _ = lock.Close() }()
-	binary, err := reexec.Pin(h.Home.Cache)
-	if err == nil {
-		cmd := exec.Command(binary, reaperHelper, string(w))
-		cmd.Env = append(os.Environ(), "LONGHAUL_HOME="+h.Home.Dir, "LONGHAUL_CACHE="+h.Home.Cache)
-		_, err = reexec.Detach(cmd, lock, w.Path("reaper.log"))
-	}
+	cmd := exec.Command(binary, reaperHelper, string(w))
+	cmd.Env = append(os.Environ(), "LONGHAUL_HOME="+h.Home.Dir, "LONGHAUL_CACHE="+h.Home.Cache)
+	_, err = reexec.Daemon{Lock: w.Path("reaper-" + strconv.Itoa(claim.Env.Attempt) + ".lock"), Log: w.Path("reaper.log")}.Start(cmd)
 	return err
 }
 

@@ -40,7 +40,7 @@ func (s Step) Inject(ctx context.Context, slot protocol.Slot) (outcome protocol.
 		}
 	}
 	if slot.Miss != nil && slot.Victim != nil {
-		if err := s.latestTimer(slot.Index).Stop(ctx, 0); err != nil {
+		if err := s.timer(slot.Index).Stop(ctx, 0); err != nil {
 			return outcome, err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/resourceid"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -56,8 +57,8 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 		return nil, nil, err
 	}
 	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var keeper sync.WaitGroup
-	keeper.Go(func() {
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
 		for poll.Sleep(keeping, 500*time.Millisecond) {
 			if err := e.ensureServer(keeping); err != nil && keeping.Err() == nil {
 				logger.Error("The embedded Temporal server could not be brought back.", "error", err)
@@ -67,7 +68,7 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 	})
 	shut := func() {
 		stop()
-		keeper.Wait()
+		renewing.Wait()
 		c.Close()
 	}
 	if err := prepareNamespace(ctx, c); err != nil {
@@ -83,22 +84,15 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 
 // prepareNamespace waits until the server works, and raises its retention of a day.
 func prepareNamespace(ctx context.Context, c client.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
-	defer cancel()
-	var last error
-	err := poll.Until(ctx, 50*time.Millisecond, func() (bool, error) {
-		var described *workflowservice.DescribeNamespaceResponse
-		described, last = c.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: client.DefaultNamespace})
-		if last == nil && described.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() < retention {
-			_, last = c.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
+	policy := poll.Policy{Every: 50 * time.Millisecond, Tolerate: poll.Forever, Within: timeout.EmbeddedStart}
+	return policy.Retry(ctx, func(ctx context.Context) error {
+		described, err := c.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: client.DefaultNamespace})
+		if err == nil && described.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() < retention {
+			_, err = c.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
 				Namespace: client.DefaultNamespace,
 				Config:    &namespacepb.NamespaceConfig{WorkflowExecutionRetentionTtl: durationpb.New(retention)},
 			})
 		}
-		return last == nil, nil
+		return err
 	})
-	if err != nil {
-		return last
-	}
-	return nil
 }

@@ -23,16 +23,12 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/machine/install"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-const (
-	// idleAfter is how long the server outlives its last client.
-	idleAfter   = 12 * time.Second
-	bootTimeout = time.Minute
-	loopback    = "127.0.0.1"
-)
+const loopback = "127.0.0.1"
 
 // Installation is the embedded services of one home.
 type Installation struct {
@@ -109,9 +105,10 @@ func (p Ports) Address() string { return net.JoinHostPort(loopback, strconv.Itoa
 // UIURL is the address of the Temporal UI.
 func (p Ports) UIURL() string { return "http://" + net.JoinHostPort(loopback, strconv.Itoa(p.UI)) }
 
-// ensureServer starts the server unless it runs, and keeps it for idleAfter.
+// ensureServer starts the server unless it runs, and keeps it for timeout.EmbeddedLease.
 func (e *Installation) ensureServer(ctx context.Context) error {
-	if e.group().Renew(); e.Serving() {
+	e.group().Renew()
+	if e.Serving() {
 		return nil
 	}
 	temporal, err := install.Installer{Cache: e.home.Cache, Progress: e.progress}.Temporal(ctx)
@@ -134,7 +131,7 @@ func (e *Installation) ensureServer(ctx context.Context) error {
 }
 
 func (e *Installation) boot(ctx context.Context, temporal string, preferred Ports) error {
-	// A server whose keeper was killed must not share the database with the next.
+	// A server whose shim was killed must not share the database with the next.
 	if err := e.server().Stop(ctx, 0); err != nil {
 		return err
 	}
@@ -151,25 +148,26 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 	if err := disk.WriteJSON(e.path("ports.json"), ports); err != nil {
 		return err
 	}
-	keeper, err := reexec.Pin(e.home.Cache)
+	shim, err := reexec.Pin(e.home.Cache)
 	if err != nil {
 		return err
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TEMPORAL_") })
-	err = e.server().Start(ctx, keeper, proc.Spec{
+	err = e.server().Start(ctx, shim, proc.Spec{
 		Args: append([]string{
 			temporal, "server", "start-dev", "--ip", loopback, "--db-filename", e.path(databaseFile),
 			"--port", strconv.Itoa(ports.GRPC), "--ui-port", strconv.Itoa(ports.UI),
 		}, Settings(e.dir)...),
 		Env:   append(env, "TEMPORAL_VERSION_CHECK_DISABLED=1"),
-		Lease: idleAfter,
+		Lease: timeout.EmbeddedLease,
 	})
 	if err != nil {
 		return err
 	}
-	deadline := time.Now().Add(bootTimeout)
+	deadline := time.Now().Add(timeout.EmbeddedStart)
 	return poll.Until(ctx, 5*time.Millisecond, func() (bool, error) {
-		if e.group().Renew(); !e.Serving() || time.Now().After(deadline) {
+		e.group().Renew()
+		if !e.Serving() || time.Now().After(deadline) {
 			return false, verdict.Newf(result.ExitTemporal, "the embedded Temporal server did not start: %s (see %s)",
 				disk.LastLine(e.server().Output()), e.server().Output())
 		}

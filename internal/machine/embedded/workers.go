@@ -40,9 +40,9 @@ type Worker struct {
 	failures int
 }
 
-// enlistment is how to start a run's worker again, the same as the first time.
+// registration is how to start a run's worker again, the same as the first time.
 // It holds the caller's environment, and so is private and goes with the run.
-type enlistment struct {
+type registration struct {
 	RunID  string   `json:"run_id"`
 	Binary string   `json:"binary"`
 	Dir    string   `json:"dir"`
@@ -57,15 +57,15 @@ func (e *Installation) Workers() []*Worker {
 	entries, _ := os.ReadDir(e.path("runs")) // Open made the folder.
 	var workers []*Worker
 	for _, entry := range entries {
-		var enlisted enlistment
-		if ok, _ := disk.ReadJSON(e.path("runs", entry.Name(), "worker.json"), &enlisted); ok {
-			workers = append(workers, e.Worker(enlisted.RunID))
+		var registered registration
+		if ok, _ := disk.ReadJSON(e.path("runs", entry.Name(), "worker.json"), &registered); ok {
+			workers = append(workers, e.Worker(registered.RunID))
 		}
 	}
 	return workers
 }
 
-// LockStarts is held from Enlist until the run has started, so that no other
+// LockStarts is held from Register until the run has started, so that no other
 // process sees the one without the other. Closing the file releases it.
 func (e *Installation) LockStarts(ctx context.Context) (*os.File, error) {
 	return disk.LockOr(ctx, e.path(startsLock), func() {
@@ -88,11 +88,12 @@ func (w *Worker) TaskQueue() string {
 // Log is the path of the worker's output.
 func (w *Worker) Log() string { return w.path("worker.log") }
 
-// Alive says whether the worker's process is running.
-func (w *Worker) Alive() bool {
-	alive, _ := disk.Locked(w.path("worker.lock"))
-	return alive
+func (w *Worker) daemon() reexec.Daemon {
+	return reexec.Daemon{Lock: w.path("worker.lock"), Log: w.Log()}
 }
+
+// Alive says whether the worker's process is running.
+func (w *Worker) Alive() bool { return w.daemon().Alive() }
 
 // PID gives the id of the worker's process, if that is running.
 func (w *Worker) PID() (pid int, running bool) {
@@ -101,11 +102,11 @@ func (w *Worker) PID() (pid int, running bool) {
 	return process.PID, process.Alive()
 }
 
-// Enlisted says whether the worker has been enlisted, and not discharged since.
-func (w *Worker) Enlisted() bool { return disk.Exists(w.path("worker.json")) }
+// Registered says whether the worker has been registered, and not unregistered since.
+func (w *Worker) Registered() bool { return disk.Exists(w.path("worker.json")) }
 
-// Enlist records this process's binary, folder and environment as the worker's.
-func (w *Worker) Enlist() error {
+// Register records this process's binary, folder and environment as the worker's.
+func (w *Worker) Register() error {
 	reexec.Prune(w.e.home.Cache)
 	binary, err := reexec.Pin(w.e.home.Cache)
 	if err != nil {
@@ -116,11 +117,11 @@ func (w *Worker) Enlist() error {
 	}
 	dir, _ := os.Getwd() // Without one, the worker runs in "/".
 	env := append(os.Environ(), "LONGHAUL_HOME="+w.e.home.Dir, "LONGHAUL_CACHE="+w.e.home.Cache, "LONGHAUL_UI_URL="+w.e.Ports().UIURL())
-	return disk.WriteJSON(w.path("worker.json"), enlistment{RunID: w.runID, Binary: binary, Dir: dir, Env: env})
+	return disk.WriteJSON(w.path("worker.json"), registration{RunID: w.runID, Binary: binary, Dir: dir, Env: env})
 }
 
-// Discharge forgets the worker, once its run has ended.
-func (w *Worker) Discharge() error {
+// Unregister forgets the worker, once its run has ended.
+func (w *Worker) Unregister() error {
 	if err := unlessGone(os.Remove(w.path("worker.json"))); err != nil {
 		return err
 	}
@@ -130,7 +131,7 @@ func (w *Worker) Discharge() error {
 // Pulse is for the worker's own process. It shows until ctx ends that this is not paused.
 func (w *Worker) Pulse(ctx context.Context) {
 	for poll.Sleep(ctx, time.Second) {
-		_ = os.Chtimes(w.path("process.json"), time.Time{}, time.Now()) // It is gone once the worker is discharged.
+		_ = os.Chtimes(w.path("process.json"), time.Time{}, time.Now()) // It is gone once the worker is unregistered.
 	}
 }
 
@@ -149,8 +150,8 @@ func (w *Worker) endIfPaused() {
 	}
 }
 
-// Revive starts the worker, unless it is running or its run has ended. It replaces one that is paused.
-func (w *Worker) Revive() error {
+// Ensure starts the worker, unless it is running or its run has ended. It replaces one that is paused.
+func (w *Worker) Ensure() error {
 	w.endIfPaused()
 	if w.cmd != nil {
 		select {
@@ -158,40 +159,44 @@ func (w *Worker) Revive() error {
 		default:
 			return nil
 		}
-		if w.failures++; w.cmd.ProcessState.ExitCode() <= 0 {
+		w.failures++
+		if w.cmd.ProcessState.ExitCode() <= 0 {
 			w.failures = 0
 		}
-		if w.cmd = nil; w.failures >= maxFailedStarts {
+		w.cmd = nil
+		if w.failures >= maxFailedStarts {
 			return verdict.Newf(result.ExitError, "the run's worker keeps failing: %s (see %s)", disk.LastLine(w.Log()), w.Log())
 		}
 	}
-	var enlisted enlistment
-	if ok, err := disk.ReadJSON(w.path("worker.json"), &enlisted); !ok {
+	if w.Alive() {
+		return nil
+	}
+	cmd, err := w.command()
+	if cmd == nil {
 		return err
 	}
-	// Another command that only looks holds the lock for an instant.
-	lock, err := disk.TryLock(w.path("worker.lock"))
-	if lock == nil && err == nil && !w.Alive() {
-		time.Sleep(10 * time.Millisecond)
-		lock, err = disk.TryLock(w.path("worker.lock"))
-	}
-	if lock == nil {
-		return unlessGone(err) // It may have been discharged.
-	}
-	defer func() { _ = lock.Close() }()
-
-	if !disk.Exists(enlisted.Binary) { // The cache was cleared.
-		if enlisted.Binary, err = reexec.Pin(w.e.home.Cache); err != nil {
-			return err
-		}
-	}
-	cmd := exec.Command(enlisted.Binary, "worker", "--"+WorkerFlag+"="+w.runID)
-	if cmd.Env = enlisted.Env; disk.Exists(enlisted.Dir) {
-		cmd.Dir = enlisted.Dir
-	}
-	if w.ended, err = reexec.Detach(cmd, lock, w.Log()); err == nil {
+	w.ended, err = w.daemon().Start(cmd)
+	if w.ended != nil {
 		w.cmd = cmd
 		_ = disk.WriteJSON(w.path("process.json"), proc.Identify(cmd.Process.Pid)) // Without it, only a pause goes unnoticed.
 	}
-	return unlessGone(err)
+	return unlessGone(err) // It may have been unregistered.
+}
+
+// command is nil if the worker is not registered.
+func (w *Worker) command() (*exec.Cmd, error) {
+	var registered registration
+	found, err := disk.ReadJSON(w.path("worker.json"), &registered)
+	if found && !disk.Exists(registered.Binary) { // The cache was cleared.
+		registered.Binary, err = reexec.Pin(w.e.home.Cache)
+	}
+	if !found || err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(registered.Binary, "worker", "--"+WorkerFlag+"="+w.runID)
+	cmd.Env = registered.Env
+	if disk.Exists(registered.Dir) {
+		cmd.Dir = registered.Dir
+	}
+	return cmd, nil
 }

@@ -1,9 +1,9 @@
 // Package proc runs named processes that outlive the program that started them.
 //
-// Each has a folder and a keeper: longhaul's own binary, which starts the
-// process once, records how it ended and ends all of its descendants. Everything
-// passes through files and locks, so any later program can take over, and a
-// stored process id is signalled only as an Identity.
+// Each has a folder and a shim: longhaul's own binary, which starts the process
+// once, records how it ended and ends all of its descendants. Messages and the
+// manual call that its keeper. Everything passes through files and locks, so any
+// later program can take over, and a stored process id is signalled only as an Identity.
 package proc
 
 import (
@@ -45,8 +45,8 @@ const pollEvery = 20 * time.Millisecond
 // ErrClosed refuses a start in a group that has been cleaned up.
 var ErrClosed = errors.New("the run has been cleaned up, so nothing more is started")
 
-// ErrKeeper says that a keeper ended before it had started its process.
-var ErrKeeper = errors.New("the keeper ended at once")
+// ErrShim says that a shim ended before it had started its process.
+var ErrShim = errors.New("the keeper ended at once")
 
 // Spec says what to run.
 type Spec struct {
@@ -54,12 +54,12 @@ type Spec struct {
 	Dir  string   `json:"dir,omitempty"`
 	// Env is the whole environment. It is inherited, never written to disk.
 	Env []string `json:"-"`
-	// Deadline, if set, is when the keeper stops the process.
+	// Deadline, if set, is when the shim stops the process.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Timeout, if set, stops it that long after its start. Unlike Deadline, it does
 	// not apply to what lingers.
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// Grace is the time between SIGTERM and SIGKILL when the keeper decides to stop it.
+	// Grace is the time between SIGTERM and SIGKILL when the shim decides to stop it.
 	Grace time.Duration `json:"grace,omitempty"`
 	// Lease, if set, stops it when Group.Renew has not been called for so long.
 	Lease time.Duration `json:"lease,omitempty"`
@@ -67,14 +67,14 @@ type Spec struct {
 	// stopped or its group is closed.
 	Linger bool `json:"linger,omitempty"`
 	// Foreign marks a program that may answer a signal in any way, even with exit code 0.
-	// Its end counts as its own only if no signal reaches the keeper soon after.
+	// Its end counts as its own only if no signal reaches the shim soon after.
 	Foreign bool `json:"foreign,omitempty"`
 }
 
 // Phase is where a process stands.
 type Phase int
 
-// A Lost process had its keeper killed, or its machine restarted.
+// A Lost process had its shim killed, or its machine restarted.
 const (
 	NotStarted Phase = iota
 	Running
@@ -87,8 +87,8 @@ type Exit struct {
 	Code int `json:"code"`
 	// Signal names the signal that killed the process, if one did.
 	Signal string `json:"signal,omitempty"`
-	// The keeper ended it: because of Stop or Close, because its timeout passed,
-	// or its deadline or lease, or because the keeper got a signal, as at a shutdown.
+	// The shim ended it: because of Stop or Close, because its timeout passed,
+	// or its deadline or lease, or because the shim got a signal, as at a shutdown.
 	Stopped     bool `json:"stopped,omitempty"`
 	Overran     bool `json:"overran,omitempty"`
 	Expired     bool `json:"expired,omitempty"`
@@ -99,7 +99,7 @@ type Exit struct {
 	DiskFull bool `json:"disk_full,omitempty"`
 	// Background says that it left processes which linger.
 	Background bool `json:"background,omitempty"`
-	// At is when the keeper was sure of its end.
+	// At is when the shim was sure of its end.
 	At time.Time `json:"at,omitzero"`
 }
 
@@ -138,19 +138,19 @@ func (p Process) group() Group            { return Group(filepath.Dir(string(p))
 // Output is the path of the file that takes its standard output and error.
 func (p Process) Output() string { return p.file(outputFile) }
 
-// Start starts the process, with the binary `keeper` as its keeper, unless it
+// Start starts the process, with the binary `shim` as its shim, unless it
 // was started before. A second call, even at the same time, does nothing.
-func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
+func (p Process) Start(ctx context.Context, shim string, spec Spec) error {
 	if err := disk.Mkdir(string(p)); errors.Is(err, fs.ErrNotExist) {
 		return ErrClosed
 	} else if err != nil {
 		return err
 	}
-	var keeperEnded <-chan struct{}
+	var shimEnded <-chan struct{}
 	return poll.Until(ctx, pollEvery/4, func() (bool, error) {
 		ended := false
 		select {
-		case <-keeperEnded:
+		case <-shimEnded:
 			ended = true
 		default:
 		}
@@ -160,7 +160,7 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 		case p.group().Closed():
 			return false, ErrClosed
 		case ended:
-			return false, fmt.Errorf("%w, for %s: %s", ErrKeeper, filepath.Base(string(p)), disk.LastLine(p.Output()))
+			return false, fmt.Errorf("%w, for %s: %s", ErrShim, filepath.Base(string(p)), disk.LastLine(p.Output()))
 		}
 		lock, err := disk.TryLock(p.file(lockFile))
 		if lock == nil {
@@ -173,10 +173,10 @@ func (p Process) Start(ctx context.Context, keeper string, spec Spec) error {
 		if err := disk.WriteJSON(p.file(specFile), spec); err != nil {
 			return false, err
 		}
-		cmd := exec.Command(keeper, keeperHelper, string(p))
+		cmd := exec.Command(shim, shimHelper, string(p))
 		cmd.Env = spec.Env
 		cmd.Env = append(cmd.Environ(), p.marker())
-		keeperEnded, err = reexec.Detach(cmd, lock, p.Output())
+		shimEnded, err = reexec.Detach(cmd, lock, p.Output())
 		return false, err
 	})
 }
@@ -188,18 +188,18 @@ func (p Process) Leased() bool {
 	return spec.Lease > 0
 }
 
-// State looks at the process. It changes nothing, but wakes a keeper that was paused.
+// State looks at the process. It changes nothing, but wakes a shim that was paused.
 func (p Process) State() (State, error) { return p.stateBy(exitFile) }
 
 func (p Process) stateBy(record string) (State, error) {
-	// In this order, a keeper that starts or ends meanwhile is never taken for lost.
+	// In this order, a shim that starts or ends meanwhile is never taken for lost.
 	started := disk.Exists(p.file(startedFile))
 	kept, err := disk.Locked(p.file(lockFile))
 	if err != nil {
 		return State{}, err
 	}
 	if kept {
-		p.wakeKeeper()
+		p.wakeShim()
 	}
 	var exit Exit
 	exited, err := disk.ReadJSON(p.file(record), &exit)
@@ -215,11 +215,11 @@ func (p Process) stateBy(record string) (State, error) {
 	}
 }
 
-// wakeKeeper undoes a SIGSTOP, under which a keeper would record no end and hold to no timeout.
-func (p Process) wakeKeeper() {
-	var keeper Identity
-	if found, _ := disk.ReadJSON(p.file(startedFile), &keeper); found && keeper.Frozen() {
-		keeper.Signal(syscall.SIGCONT)
+// wakeShim undoes a SIGSTOP, under which a shim would record no end and hold to no timeout.
+func (p Process) wakeShim() {
+	var shim Identity
+	if found, _ := disk.ReadJSON(p.file(startedFile), &shim); found && shim.Frozen() {
+		shim.Signal(syscall.SIGCONT)
 	}
 }
 
@@ -238,10 +238,9 @@ func (p Process) Stop(ctx context.Context, grace time.Duration) error {
 	}
 	// On a full disk the request cannot be written; then the sweep below does the work.
 	if err == nil {
-		patience, cancel := context.WithTimeout(ctx, grace+10*time.Second)
-		defer cancel()
-		_ = poll.Until(patience, pollEvery, func() (bool, error) {
-			p.wakeKeeper()
+		policy := poll.Policy{Every: pollEvery, Within: grace + 10*time.Second}
+		_ = policy.Until(ctx, func(context.Context) (bool, error) {
+			p.wakeShim()
 			kept, err := disk.Locked(p.file(lockFile))
 			return !kept, err
 		})
@@ -249,11 +248,11 @@ func (p Process) Stop(ctx context.Context, grace time.Duration) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// This finds what a keeper that was killed or frozen has left.
+	// This finds what a shim that was killed or frozen has left.
 	return killAll(ctx, p.marked)
 }
 
-// leftNothing says that the keeper has seen the end of the process and of all below it.
+// leftNothing says that the shim has seen the end of the process and of all below it.
 // It spares a run with thousands of past processes a search of the machine for each.
 func (p Process) leftNothing() bool {
 	var spec Spec

@@ -32,10 +32,10 @@ func newFixture(t *testing.T) fixture {
 }
 
 func (f fixture) start(script string, spec Spec) error {
-	keeper, err := os.Executable()
+	shim, err := os.Executable()
 	require.NoError(f.t, err)
 	spec.Args, spec.Dir = []string{"sh", "-c", script}, f.dir
-	return f.Start(f.t.Context(), keeper, spec)
+	return f.Start(f.t.Context(), shim, spec)
 }
 
 func (f fixture) await(phase Phase) (state State) {
@@ -81,7 +81,7 @@ func TestStopEndsEveryDescendant(t *testing.T) {
 	}
 }
 
-func TestWhatAKilledKeeperLeftIsFoundByItsMarker(t *testing.T) {
+func TestWhatAKilledShimLeftIsFoundByItsMarker(t *testing.T) {
 	f, stranger := newFixture(t), fixture{t, Group(t.TempDir()).Process("p"), t.TempDir()}
 	require.NoError(t, stranger.start("sleep 600", Spec{}))
 	defer func() { assert.NoError(t, stranger.Stop(t.Context(), 0)) }()
@@ -96,7 +96,7 @@ func TestWhatAKilledKeeperLeftIsFoundByItsMarker(t *testing.T) {
 	stranger.await(Running)
 }
 
-func TestAFrozenKeeperIsNotLeftBehind(t *testing.T) {
+func TestAFrozenShimIsNotLeftBehind(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, f.start("kill -STOP $PPID; touch ready; sleep 600", Spec{}))
 	f.awaitFile("ready")
@@ -155,12 +155,12 @@ func (f fixture) pid(name string) (pid int) {
 }
 
 func TestAShutdownIsSeenWhicheverProcessItReachesFirst(t *testing.T) {
-	// The signal to the keeper comes from the background, as soon as the script has ended.
-	const thenTheKeeper = `(while kill -0 $$; do :; done; kill $PPID) 2>&- & `
+	// The signal to the shim comes from the background, as soon as the script has ended.
+	const thenTheShim = `(while kill -0 $$; do :; done; kill $PPID) 2>&- & `
 	for name, script := range map[string]string{
-		"a script that exits 0": thenTheKeeper + "trap 'exit 0' TERM; kill $$; sleep 600",
-		"a script that dies":    thenTheKeeper + "kill $$; sleep 600",
-		"the keeper":            "trap 'exit 0' TERM; kill $PPID $$; sleep 600",
+		"a script that exits 0": thenTheShim + "trap 'exit 0' TERM; kill $$; sleep 600",
+		"a script that dies":    thenTheShim + "kill $$; sleep 600",
+		"the shim":              "trap 'exit 0' TERM; kill $PPID $$; sleep 600",
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -170,7 +170,7 @@ func TestAShutdownIsSeenWhicheverProcessItReachesFirst(t *testing.T) {
 	}
 	t.Run("a helper whose tool it ended", func(t *testing.T) {
 		f := newFixture(t)
-		require.NoError(t, f.start(thenTheKeeper+"exit 1", Spec{}))
+		require.NoError(t, f.start(thenTheShim+"exit 1", Spec{}))
 		assert.True(t, f.await(Exited).Exit.Interrupted)
 	})
 	t.Run("no shutdown", func(t *testing.T) {
@@ -180,13 +180,13 @@ func TestAShutdownIsSeenWhicheverProcessItReachesFirst(t *testing.T) {
 	})
 }
 
-func TestAPausedKeeperIsWoken(t *testing.T) {
+func TestAPausedShimIsWoken(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, f.start("kill -STOP $PPID; exit 3", Spec{}))
 	assert.Equal(t, 3, f.await(Exited).Exit.Code)
 }
 
-func TestADaemonWithNoEnvironmentDoesNotOutliveItsKeeper(t *testing.T) {
+func TestADaemonWithNoEnvironmentDoesNotOutliveItsShim(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux adopts orphans and shows open files")
 	}
@@ -195,8 +195,8 @@ func TestADaemonWithNoEnvironmentDoesNotOutliveItsKeeper(t *testing.T) {
 		script string
 		phase  Phase
 	}{
-		"before the keeper has seen it": {daemon + "; kill -9 $PPID", Lost},
-		"with its files closed":         {`echo $PPID > keeper; exec bash -c '"$@" 100<&-' bash ` + daemon, Exited},
+		"before the shim has seen it": {daemon + "; kill -9 $PPID", Lost},
+		"with its files closed":       {`echo $PPID > shim; exec bash -c '"$@" 100<&-' bash ` + daemon, Exited},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -204,7 +204,7 @@ func TestADaemonWithNoEnvironmentDoesNotOutliveItsKeeper(t *testing.T) {
 			survivor := Identify(f.pid("daemon"))
 			defer survivor.Signal(syscall.SIGKILL)
 			if f.await(c.phase); c.phase == Exited {
-				require.NoError(t, syscall.Kill(f.pid("keeper"), syscall.SIGKILL))
+				require.NoError(t, syscall.Kill(f.pid("shim"), syscall.SIGKILL))
 			}
 			require.True(t, survivor.Alive())
 

@@ -11,22 +11,23 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 )
 
-func (k *keeper) diskWasFull() bool { return k.diskFull() || time.Since(k.fullAt) < fullDiskCounts }
+func (s *shim) diskWasFull() bool { return s.diskFull() || time.Since(s.fullAt) < fullDiskCounts }
 
 // diskFull says whether a write to the process's own folder, which has its output, or to
 // its working folder would fail for lack of space.
-func (k *keeper) diskFull() bool {
+func (s *shim) diskFull() bool {
 	// Most file systems refuse writes before they count no free block, so near the end one is tried.
 	const nearlyFull = 64 << 20
-	if free, known := freeSpace(string(k.process)); known && free < nearlyFull {
-		probe := k.process.file(probeFile)
+	if free, known := freeSpace(string(s.process)); known && free < nearlyFull {
+		probe := s.process.file(probeFile)
 		err := os.WriteFile(probe, make([]byte, 8<<10), disk.Private)
-		if _ = os.Remove(probe); outOfSpace(err) {
+		_ = os.Remove(probe)
+		if outOfSpace(err) {
 			return true
 		}
 	}
-	free, known := freeSpace(k.spec.Dir)
-	return known && free == 0 && unix.Access(k.spec.Dir, unix.W_OK) == nil
+	free, known := freeSpace(s.spec.Dir)
+	return known && free == 0 && unix.Access(s.spec.Dir, unix.W_OK) == nil
 }
 
 func freeSpace(dir string) (bytes uint64, known bool) {

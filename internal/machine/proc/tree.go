@@ -8,15 +8,15 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
-// marker is the variable that a keeper and all below it inherit. It identifies
-// them when the keeper is gone, where a stored process id could since belong to
+// marker is the variable that a shim and all below it inherit. It identifies
+// them when the shim is gone, where a stored process id could since belong to
 // a stranger.
 func (p Process) marker() string { return "LONGHAUL_PROCESS=" + string(p) }
 
@@ -24,7 +24,7 @@ func (p Process) marker() string { return "LONGHAUL_PROCESS=" + string(p) }
 // environment, but leaves that open. Scripts use lower numbers.
 const markerFD = 100
 
-// marked lists the live processes that carry either marker or were the keeper's children,
+// marked lists the live processes that carry either marker or were the shim's children,
 // and their descendants, which may have lost both. It leaves out the caller.
 func (p Process) marked() []int {
 	needle := append([]byte(p.marker()), 0)
@@ -77,10 +77,8 @@ func hasStatus(pid int, want string) bool {
 // killAll kills what find lists, again and again until it lists nothing, since
 // a process may fork as it is killed.
 func killAll(ctx context.Context, find func() []int) error {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
-	defer cancel()
 	var left []int
-	err := poll.Until(ctx, pollEvery, func() (bool, error) {
+	err := poll.Policy{Every: pollEvery, Within: timeout.Kill}.Until(ctx, func(context.Context) (bool, error) {
 		left = find()
 		for _, pid := range left {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // One that is not gone is listed again.

@@ -18,7 +18,7 @@ func environment(pid int) []byte {
 // openFile cannot be known on macOS without C.
 func openFile(int, int) string { return "" }
 
-// ownChildren stands in for the adopted children of p's keeper with all that is marked.
+// ownChildren stands in for the adopted children of p's shim with all that is marked.
 func ownChildren(p Process) []int { return p.marked() }
 
 // birth is empty for a process that has ended.

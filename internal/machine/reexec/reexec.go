@@ -3,14 +3,12 @@ package reexec
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"sync"
@@ -29,7 +27,7 @@ func Helper(name string, run func(dir string) error) {
 	if len(os.Args) != 3 || os.Args[1] != name {
 		return
 	}
-	// Where no keeper watches over a helper, whoever started it holds its standard input.
+	// Where no shim watches over a helper, whoever started it holds its standard input.
 	if os.Getenv("LONGHAUL_END_WITH_STDIN") != "" && syscall.Setpgid(0, 0) == nil {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin)
@@ -150,33 +148,6 @@ func Prune(cache string) {
 		}
 	}
 }
-
-// Detach starts cmd in a session of its own, with its output appended to the
-// file log, and hands it lock to hold for as long as it lives; see [HoldLock].
-// The channel closes when the process ends.
-func Detach(cmd *exec.Cmd, lock *os.File, log string) (<-chan struct{}, error) {
-	output, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, disk.Private)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = output.Close() }()
-	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Dir, "/"), output, output
-	cmd.ExtraFiles = []*os.File{lock}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // The process tells of its end through files.
-		close(ended)
-	}()
-	return ended, nil
-}
-
-// HoldLock keeps the lock given to Detach from this process's own children, so
-// that it is free exactly when this process is gone.
-func HoldLock() { syscall.CloseOnExec(3) }
 
 // Version names this build: its module version or, from a checkout, its commit.
 func Version() string {

@@ -54,6 +54,8 @@ const (
 	LoadNodes = time.Minute
 	// JobLog is for the log of a job that has ended. If Ray still fails to give it, it went with its node.
 	JobLog = time.Minute
+	// Kill is for processes to be gone after SIGKILL, which one that waits for a disk puts off.
+	Kill = 20 * time.Second
 	// Install is for one tool or environment, which for Ray is some hundred megabytes.
 	Install = 30 * time.Minute
 	// EmbeddedStart is for the embedded server, which may have a large database to open.

@@ -20,11 +20,11 @@ import (
 )
 
 const (
-	keeperHelper = "__keep"
+	shimHelper   = "__keep"
 	defaultGrace = 3 * time.Second
-	keeperTick   = 100 * time.Millisecond
+	shimTick     = 100 * time.Millisecond
 
-	// An end waits for a signal to the keeper: briefly, or longer if it looks like a signal's work.
+	// An end waits for a signal to the shim: briefly, or longer if it looks like a signal's work.
 	shortDoubt = 500 * time.Millisecond
 	longDoubt  = 2 * time.Second
 
@@ -35,9 +35,9 @@ const (
 
 var shutdownSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}
 
-func init() { reexec.Helper(keeperHelper, keep) }
+func init() { reexec.Helper(shimHelper, runShim) }
 
-type keeper struct {
+type shim struct {
 	process Process
 	spec    Spec
 	signals chan os.Signal
@@ -51,14 +51,14 @@ type keeper struct {
 	notedAt  time.Time
 }
 
-func keep(dir string) error {
+func runShim(dir string) error {
 	reexec.HoldLock()
-	k := &keeper{process: Process(dir), signals: make(chan os.Signal, 1), leaseSeen: time.Now()}
-	signal.Notify(k.signals, shutdownSignals...)
-	if _, err := disk.ReadJSON(k.process.file(specFile), &k.spec); err != nil {
+	s := &shim{process: Process(dir), signals: make(chan os.Signal, 1), leaseSeen: time.Now()}
+	signal.Notify(s.signals, shutdownSignals...)
+	if _, err := disk.ReadJSON(s.process.file(specFile), &s.spec); err != nil {
 		return err
 	}
-	if k.process.group().Closed() {
+	if s.process.group().Closed() {
 		return ErrClosed
 	}
 	if err := adoptOrphans(); err != nil {
@@ -66,28 +66,28 @@ func keep(dir string) error {
 	}
 	// The claim comes before the start, so that no crash can lead to a second one.
 	identity, _ := json.Marshal(Identify(os.Getpid())) // A number and a text always encode.
-	if err := disk.Create(k.process.file(startedFile), identity, disk.Private); err != nil {
+	if err := disk.Create(s.process.file(startedFile), identity, disk.Private); err != nil {
 		return err
 	}
-	if why, _ := k.mustEnd(); why != nil {
+	if why, _ := s.mustEnd(); why != nil {
 		why.Code = -1
-		return k.record(exitFile, *why)
+		return s.record(exitFile, *why)
 	}
 
-	cmd := exec.Command(k.spec.Args[0], k.spec.Args[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = k.spec.Dir, os.Stdout, os.Stderr
+	cmd := exec.Command(s.spec.Args[0], s.spec.Args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.spec.Dir, os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.ExtraFiles = make([]*os.File, markerFD-2)
-	cmd.ExtraFiles[markerFD-3], _ = os.Open(k.process.file(startedFile)) // Without it, the other marks remain.
+	cmd.ExtraFiles[markerFD-3], _ = os.Open(s.process.file(startedFile)) // Without it, the other marks remain.
 	if err := cmd.Start(); err != nil {
-		return k.record(exitFile, Exit{Code: -1, StartError: err.Error()})
+		return s.record(exitFile, Exit{Code: -1, StartError: err.Error()})
 	}
-	return k.supervise(cmd.Process.Pid)
+	return s.supervise(cmd.Process.Pid)
 }
 
-func (k *keeper) supervise(child int) error {
+func (s *shim) supervise(child int) error {
 	ended, childless := reap(child)
-	status, why := k.awaitEnd(child, ended)
+	status, why := s.awaitEnd(child, ended)
 	var exit Exit
 	if why != nil {
 		exit = *why
@@ -97,48 +97,48 @@ func (k *keeper) supervise(child int) error {
 		exit.Signal = unix.SignalName(status.Signal())
 	}
 	if why == nil {
-		exit.DiskFull = k.diskWasFull()
-		exit.Interrupted = k.signalledWithin(k.doubt(status))
+		exit.DiskFull = s.diskWasFull()
+		exit.Interrupted = s.signalledWithin(s.doubt(status))
 	}
-	if !k.spec.Linger || why != nil || exit.Interrupted {
-		return errors.Join(k.sweep(childless), k.record(exitFile, exit))
+	if !s.spec.Linger || why != nil || exit.Interrupted {
+		return errors.Join(s.sweep(childless), s.record(exitFile, exit))
 	}
-	k.noteChildren()
-	exit.Background = k.hasChildren(childless)
-	err := k.record(exitFile, exit)
+	s.noteChildren()
+	exit.Background = s.hasChildren(childless)
+	err := s.record(exitFile, exit)
 	if exit.Background {
-		err = errors.Join(err, k.linger(childless))
+		err = errors.Join(err, s.linger(childless))
 	}
 	return err
 }
 
 // doubt is how long an end may still turn out to be part of a shutdown, which signals
 // processes one by one and in any order.
-func (k *keeper) doubt(status syscall.WaitStatus) time.Duration {
-	byShutdown := slices.ContainsFunc(shutdownSignals, func(s os.Signal) bool {
-		return status.Signal() == s || status.ExitStatus() == 128+int(s.(syscall.Signal))
+func (s *shim) doubt(status syscall.WaitStatus) time.Duration {
+	byShutdown := slices.ContainsFunc(shutdownSignals, func(sig os.Signal) bool {
+		return status.Signal() == sig || status.ExitStatus() == 128+int(sig.(syscall.Signal))
 	})
 	switch {
-	case k.spec.Foreign && byShutdown:
+	case s.spec.Foreign && byShutdown:
 		return longDoubt
-	case k.spec.Foreign || status.ExitStatus() > 0:
+	case s.spec.Foreign || status.ExitStatus() > 0:
 		return shortDoubt
 	default:
 		return 0
 	}
 }
 
-func (k *keeper) signalledWithin(wait time.Duration) bool {
+func (s *shim) signalledWithin(wait time.Duration) bool {
 	select {
-	case <-k.signals:
+	case <-s.signals:
 		return true
 	case <-time.After(wait):
-		return len(k.signals) > 0
+		return len(s.signals) > 0
 	}
 }
 
-func (k *keeper) sweep(childless <-chan struct{}) error {
-	err := killAll(context.Background(), k.process.marked)
+func (s *shim) sweep(childless <-chan struct{}) error {
+	err := killAll(context.Background(), s.process.marked)
 	select { // Otherwise the dead would be left for init to collect.
 	case <-childless:
 	case <-time.After(time.Second):
@@ -147,33 +147,34 @@ func (k *keeper) sweep(childless <-chan struct{}) error {
 }
 
 // look is the work of each tick. Listing the children may take a search of the machine, so it is rarer.
-func (k *keeper) look() {
-	if k.diskFull() {
-		k.fullAt = time.Now()
+func (s *shim) look() {
+	if s.diskFull() {
+		s.fullAt = time.Now()
 	}
-	if time.Since(k.notedAt) > time.Second {
-		k.noteChildren()
+	if time.Since(s.notedAt) > time.Second {
+		s.noteChildren()
 	}
 }
 
 // awaitEnd waits for the child, and ends it when it must. It also returns the
-// cause, if the end was the keeper's doing.
-func (k *keeper) awaitEnd(child int, ended <-chan syscall.WaitStatus) (syscall.WaitStatus, *Exit) {
+// cause, if the end was the shim's doing.
+func (s *shim) awaitEnd(child int, ended <-chan syscall.WaitStatus) (syscall.WaitStatus, *Exit) {
 	var why *Exit
 	var killAt time.Time
 	began := time.Now()
-	for tick, last := time.Tick(keeperTick), began; ; {
+	for tick, last := time.Tick(shimTick), began; ; {
 		select {
 		case status := <-ended:
 			return status, why
 		case <-tick:
-			// The timeout goes by the tick before, so a keeper that was paused first sees an end that it missed.
+			// The timeout goes by the tick before, so a shim that was paused first sees an end that it missed.
 			now, ran := time.Now(), last.Sub(began)
 			last = now
-			k.look()
+			s.look()
 			if why == nil {
 				var grace time.Duration
-				if why, grace = k.mustEnd(); why == nil && k.spec.Timeout > 0 && ran > k.spec.Timeout {
+				why, grace = s.mustEnd()
+				if why == nil && s.spec.Timeout > 0 && ran > s.spec.Timeout {
 					why = &Exit{Overran: true}
 				}
 				if why != nil {
@@ -188,35 +189,35 @@ func (k *keeper) awaitEnd(child int, ended <-chan syscall.WaitStatus) (syscall.W
 }
 
 // mustEnd gives the cause and the grace, or nil if the process may run on.
-func (k *keeper) mustEnd() (*Exit, time.Duration) {
-	grace := cmp.Or(k.spec.Grace, defaultGrace)
-	if len(k.signals) > 0 {
+func (s *shim) mustEnd() (*Exit, time.Duration) {
+	grace := cmp.Or(s.spec.Grace, defaultGrace)
+	if len(s.signals) > 0 {
 		return &Exit{Interrupted: true}, grace
 	}
-	if asked, _ := disk.ReadJSON(k.process.file(stopFile), &grace); asked || k.process.group().Closed() {
+	if asked, _ := disk.ReadJSON(s.process.file(stopFile), &grace); asked || s.process.group().Closed() {
 		return &Exit{Stopped: true}, grace
 	}
-	if info, err := os.Stat(filepath.Join(string(k.process.group()), leaseFile)); err == nil && !info.ModTime().Equal(k.leaseStamp) {
-		k.leaseStamp, k.leaseSeen = info.ModTime(), time.Now()
+	if info, err := os.Stat(filepath.Join(string(s.process.group()), leaseFile)); err == nil && !info.ModTime().Equal(s.leaseStamp) {
+		s.leaseStamp, s.leaseSeen = info.ModTime(), time.Now()
 	}
-	pastDeadline := !k.spec.Deadline.IsZero() && time.Now().After(k.spec.Deadline) && !k.process.group().extended()
-	if pastDeadline || k.spec.Lease > 0 && time.Since(k.leaseSeen) > k.spec.Lease {
+	pastDeadline := !s.spec.Deadline.IsZero() && time.Now().After(s.spec.Deadline) && !s.process.group().extended()
+	if pastDeadline || s.spec.Lease > 0 && time.Since(s.leaseSeen) > s.spec.Lease {
 		return &Exit{Expired: true}, grace
 	}
 	return nil, grace
 }
 
 // record waits for space on a full disk, since with no record the process counts as lost.
-func (k *keeper) record(file string, exit Exit) error {
-	for exit.At = time.Now(); ; time.Sleep(keeperTick) {
-		if err := disk.WriteJSON(k.process.file(file), exit); !outOfSpace(err) || time.Since(exit.At) > fullDiskCounts {
+func (s *shim) record(file string, exit Exit) error {
+	for exit.At = time.Now(); ; time.Sleep(shimTick) {
+		if err := disk.WriteJSON(s.process.file(file), exit); !outOfSpace(err) || time.Since(exit.At) > fullDiskCounts {
 			return err
 		}
 	}
 }
 
 // reap collects every child, adopted ones too. It reports the end of the one
-// that the keeper started, and then the end of the last.
+// that the shim started, and then the end of the last.
 func reap(child int) (<-chan syscall.WaitStatus, <-chan struct{}) {
 	ended, childless := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	go func() {
