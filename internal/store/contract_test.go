@@ -42,7 +42,7 @@ func keepsContents(t *testing.T, s Store) {
 		_, err := s.Get(t.Context(), key)
 		require.ErrorIs(t, err, fs.ErrNotExist)
 		require.NoError(t, s.Create(t.Context(), key, content))
-		assert.True(t, string(content) == text(t, s, key), name)
+		assert.True(t, string(content) == textAt(t, s, key), name)
 	}
 	_, err := s.Get(t.Context(), "run/attempt-1/contents/empty/below")
 	assert.ErrorIs(t, err, fs.ErrNotExist)
@@ -66,7 +66,7 @@ func firstCreateStands(t *testing.T, s Store) {
 		wg.Wait()
 		assert.ErrorIs(t, s.Create(t.Context(), key, []byte("late")), fs.ErrExist)
 		require.EqualValues(t, 1, wins.Load())
-		_, won := winners.Load(text(t, s, key))
+		_, won := winners.Load(textAt(t, s, key))
 		assert.True(t, won)
 	}
 }
@@ -85,7 +85,7 @@ func updatesTakeTurns(t *testing.T, s Store) {
 	assert.NoError(t, s.Update(t.Context(), key, func([]byte) ([]byte, error) { return nil, nil }))
 	refusal := errors.New("no")
 	assert.ErrorIs(t, s.Update(t.Context(), key, func([]byte) ([]byte, error) { return []byte("half"), refusal }), refusal)
-	assert.Len(t, text(t, s, key), 9)
+	assert.Len(t, textAt(t, s, key), 9)
 }
 
 func listsOneLevel(t *testing.T, s Store) {

@@ -76,10 +76,10 @@ func (f folder) List(_ context.Context, prefix string) ([]string, error) {
 }
 
 // check writes some bytes, since a full disk still takes an empty file.
-func (f folder) check() error {
+func (f folder) check(ctx context.Context) error {
 	key := ".check-" + rand.Text()
 	defer func() { _ = os.Remove(f.path(key)) }()
-	return f.Create(context.Background(), key, []byte("longhaul checks its access.\n"))
+	return f.Create(ctx, key, []byte("longhaul checks its access.\n"))
 }
 
 func (f folder) makeParent(key string) error {

@@ -72,7 +72,7 @@ func (a Attempt) Rounds(stepID string) Chunks { return a.stepChunks(stepID, "rou
 // History holds the rows of Locust's own history.
 func (a Attempt) History(stepID string) Chunks { return a.stepChunks(stepID, "history", ".csv") }
 
-// Kills holds the outcome of each tick of a kill schedule.
+// Kills holds the outcome of each slot of a schedule of faults.
 func (a Attempt) Kills(stepID string) Chunks { return a.stepChunks(stepID, "kills", ".json") }
 
 // Recovery is the key of the recovery from a kill.

@@ -55,7 +55,7 @@ func mustOpen(t *testing.T, location string) Store {
 	return s
 }
 
-func text(t *testing.T, s Store, key string) string {
+func textAt(t *testing.T, s Store, key string) string {
 	t.Helper()
 	content, err := s.Get(t.Context(), key)
 	require.NoError(t, err)

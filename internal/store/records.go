@@ -94,13 +94,19 @@ func LoadRecord(ctx context.Context, s Store, runID string) (result.Record, erro
 
 // Records gives every run that can be read, and an error for those that cannot.
 func Records(ctx context.Context, s Store) ([]result.Record, error) {
-	names, err := s.List(ctx, "")
-	records, errs := make([]result.Record, len(names)), make([]error, len(names))
+	folders, err := s.List(ctx, "")
+	records, errs := ReadRecords(ctx, s, folders)
+	return slices.DeleteFunc(records, func(r result.Record) bool { return r.ID == "" }), errors.Join(append(errs, err)...)
+}
+
+// ReadRecords gives a record or an error for each folder, and neither for one with no result.json.
+func ReadRecords(ctx context.Context, s Store, folders []string) ([]result.Record, []error) {
+	records, errs := make([]result.Record, len(folders)), make([]error, len(folders))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for i, name := range names {
+	group.SetLimit(AtOnce)
+	for i, folder := range folders {
 		group.Go(func() error {
-			if record, err := readRecord(ctx, s, name+"/result.json"); err == nil {
+			if record, err := readRecord(ctx, s, folder+"/result.json"); err == nil {
 				records[i] = record
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				errs[i] = err
@@ -109,8 +115,13 @@ func Records(ctx context.Context, s Store) ([]result.Record, error) {
 		})
 	}
 	_ = group.Wait() // Each error is in errs.
-	return slices.DeleteFunc(records, func(r result.Record) bool { return r.ID == "" }), errors.Join(append(errs, err)...)
+	return records, errs
 }
+
+// BadRecord is a result.json that the store gave, but that is damaged or from a newer longhaul.
+type BadRecord struct{ error }
+
+func (b BadRecord) Unwrap() error { return b.error }
 
 func readRecord(ctx context.Context, s Store, key string) (result.Record, error) {
 	var record result.Record
@@ -118,14 +129,14 @@ func readRecord(ctx context.Context, s Store, key string) (result.Record, error)
 	if err != nil {
 		return record, err
 	}
-	if err := decode(key, content, &record); err != nil {
-		return record, err
-	}
+	err = decode(key, content, &record)
 	switch {
+	case err != nil:
+		return record, BadRecord{err}
 	case record.Schema > result.Schema:
-		return record, &Error{fmt.Errorf("%s has the schema %d: read it with a newer longhaul", key, record.Schema)}
+		return record, BadRecord{&Error{fmt.Errorf("%s has the schema %d: read it with a newer longhaul", key, record.Schema)}}
 	case record.Schema < 1 || record.ID == "" || record.Status != result.Running && record.ExitCode == nil:
-		return record, &Error{fmt.Errorf("%s is not a result of longhaul's", key)}
+		return record, BadRecord{&Error{fmt.Errorf("%s is not a result of longhaul's", key)}}
 	}
 	return record, nil
 }

@@ -183,12 +183,9 @@ func (b bucket) List(ctx context.Context, prefix string) ([]string, error) {
 			names = append(names, name)
 		}
 	}
-	for more := true; more; {
-		var page *s3.ListObjectsV2Output
-		if err := b.call(ctx, func(ctx context.Context, c *s3.Client) (err error) {
-			page, err = c.ListObjectsV2(ctx, in)
-			return err
-		}); err != nil {
+	for pages := s3.NewListObjectsV2Paginator(b, in); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
 			return nil, b.failure("list", prefix, err)
 		}
 		for _, folder := range page.CommonPrefixes {
@@ -197,14 +194,24 @@ func (b bucket) List(ctx context.Context, prefix string) ([]string, error) {
 		for _, o := range page.Contents {
 			add(o.Key)
 		}
-		next := aws.ToString(page.NextContinuationToken)
-		if more = aws.ToBool(page.IsTruncated); more && (next == "" || next == aws.ToString(in.ContinuationToken)) {
-			return nil, b.failure("list", prefix, errors.New("the server does not say where its next page begins"))
-		}
-		in.ContinuationToken = &next
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
+}
+
+// ListObjectsV2 gets one page for the paginator, which by itself would take a list that is cut short for a whole one.
+func (b bucket) ListObjectsV2(ctx context.Context, in *s3.ListObjectsV2Input, _ ...func(*s3.Options)) (*s3.ListObjectsV2Output, error) {
+	var page *s3.ListObjectsV2Output
+	err := b.call(ctx, func(ctx context.Context, c *s3.Client) (err error) {
+		page, err = c.ListObjectsV2(ctx, in)
+		return err
+	})
+	if err == nil && aws.ToBool(page.IsTruncated) {
+		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
+			err = errors.New("the server does not say where its next page begins")
+		}
+	}
+	return page, err
 }
 
 // check leaves one small object, since longhaul needs no right to delete.

@@ -19,6 +19,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
@@ -71,7 +72,7 @@ func newClient(ctx context.Context, region string) (*s3.Client, error) {
 	transport := awshttp.NewBuildableClient().
 		WithDialerOptions(func(d *net.Dialer) { d.Timeout = connectWithin }).
 		WithTransportOptions(func(t *http.Transport) {
-			t.ResponseHeaderTimeout, t.MaxIdleConnsPerHost = answerWithin, atOnce
+			t.ResponseHeaderTimeout, t.MaxIdleConnsPerHost = answerWithin, AtOnce
 		})
 	settings, err := config.LoadDefaultConfig(ctx,
 		config.WithEC2IMDSClientEnableState(metadata), config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}))
@@ -79,7 +80,9 @@ func newClient(ctx context.Context, region string) (*s3.Client, error) {
 		return nil, fmt.Errorf("the AWS settings cannot be used: %w", err)
 	}
 	settings.Region = cmp.Or(region, settings.Region, "us-east-1")
-	settings.Credentials = markedCredentials{settings.Credentials}
+	// The role of the instance is the SDK's last resort.
+	none := metadata == imds.ClientDisabled && aws.IsCredentialsProvider(settings.Credentials, &ec2rolecreds.Provider{})
+	settings.Credentials = markedCredentials{settings.Credentials, none}
 	return s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
 			// With a quota, a long outage would leave no retries for the time after it.
@@ -95,7 +98,10 @@ func newClient(ctx context.Context, region string) (*s3.Client, error) {
 }
 
 // markedCredentials lets a failure to get credentials be told from one of the request.
-type markedCredentials struct{ aws.CredentialsProvider }
+type markedCredentials struct {
+	aws.CredentialsProvider
+	none bool
+}
 
 type credentialsError struct{ cause string }
 
@@ -106,7 +112,7 @@ func (m markedCredentials) Retrieve(ctx context.Context) (aws.Credentials, error
 	switch {
 	case err == nil:
 		return credentials, nil
-	case strings.Contains(err.Error(), "access disabled to EC2 IMDS"):
+	case m.none:
 		return credentials, credentialsError{"there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
 			"or AWS_PROFILE, or for the role of an EC2 instance AWS_EC2_METADATA_DISABLED=false"}
 	default:

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -51,7 +52,7 @@ func TestAWriteWhoseReplyIsLostCountsOnce(t *testing.T) {
 	for range 2 {
 		require.NoError(t, s.Update(t.Context(), "count", func(old []byte) ([]byte, error) { return append(old, '+'), nil }))
 	}
-	assert.Equal(t, "++", text(t, s, "count"))
+	assert.Equal(t, "++", textAt(t, s, "count"))
 	assert.EqualValues(t, 8, puts.Load())
 }
 
@@ -63,7 +64,7 @@ func TestAConflictIsNoTakenKey(t *testing.T) {
 		http.Error(w, "<Error><Code>ConditionalRequestConflict</Code></Error>", http.StatusConflict)
 	})
 	require.NoError(t, s.Create(t.Context(), "chunk", []byte("mine")))
-	assert.Equal(t, "mine", text(t, s, "chunk"))
+	assert.Equal(t, "mine", textAt(t, s, "chunk"))
 }
 
 func TestAListGoesPastOnePage(t *testing.T) {
@@ -71,7 +72,7 @@ func TestAListGoesPastOnePage(t *testing.T) {
 	s := mustOpen(t, location)
 	var want []string
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(AtOnce)
 	for i := range 1010 {
 		name := fmt.Sprintf("run-%04d", i)
 		want = append(want, name)
@@ -210,4 +211,27 @@ func TestABucketInAnotherRegionIsFound(t *testing.T) {
 		http.Error(w, "<Error><Code>PermanentRedirect</Code></Error>", http.StatusMovedPermanently)
 	})
 	assert.NoError(t, Check(t.Context(), location))
+}
+
+func TestAListHasEveryPageOrFails(t *testing.T) {
+	const more = "<IsTruncated>true</IsTruncated><NextContinuationToken>2</NextContinuationToken>"
+	for secondPage, whole := range map[string]bool{"": true, more: false, "<IsTruncated>true</IsTruncated>": false} {
+		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			page := "<Contents><Key>a</Key></Contents>" + more
+			if r.URL.Query().Get("continuation-token") == "2" {
+				page = "<Contents><Key>b</Key></Contents>" + secondPage
+			}
+			_, _ = io.WriteString(w, "<ListBucketResult>"+page+"</ListBucketResult>")
+		}))
+		t.Cleanup(api.Close)
+		setenv(t, s3test.Env(api.URL)...)
+		clients.Delete("paged")
+		names, err := bucket{name: "paged"}.List(t.Context(), "")
+		if whole {
+			require.NoError(t, err)
+			assert.Equal(t, []string{"a", "b"}, names)
+		} else {
+			assert.ErrorContains(t, err, "the server does not say where its next page begins")
+		}
+	}
 }

@@ -32,29 +32,29 @@ type Spool struct {
 	Attempt Attempt
 }
 
-// shelf is the folder of the objects whose keys differ only in their last part.
-type shelf string
+// prefixDir is the folder of the objects whose keys differ only in their last part.
+type prefixDir string
 
 // Files that start with a dot are half written, or this folder. It has an empty file
 // with the name of the last chunk that was dropped: for that and all before it, the
 // store has the answer. The highest name counts, so a late writer cannot move it back.
 const droppedDir = ".dropped"
 
-// place gives no shelf for a key that is not the spool's.
-func (s Spool) place(key string) (sh shelf, name string) {
+// place gives no folder for a key that is not the spool's.
+func (s Spool) place(key string) (dir prefixDir, name string) {
 	rest, ours := strings.CutPrefix(key, string(s.Attempt)+"/")
 	if !ours {
 		return "", ""
 	}
-	dir, name := path.Split(rest)
-	return shelf(filepath.Join(s.Dir, url.PathEscape("/"+dir))), name
+	prefix, name := path.Split(rest)
+	return prefixDir(filepath.Join(s.Dir, url.PathEscape("/"+prefix))), name
 }
 
 // numbered tells chunks from single objects such as the plan, which others write too.
 func numbered(name string) bool { return strings.IndexAny(name, "0123456789") == 0 }
 
-func (sh shelf) path(parts ...string) string {
-	return filepath.Join(append([]string{string(sh)}, parts...)...)
+func (dir prefixDir) path(parts ...string) string {
+	return filepath.Join(append([]string{string(dir)}, parts...)...)
 }
 
 // inOrder also holds past chunk 999,999.
@@ -66,20 +66,20 @@ func namesIn(dir string) ([]string, error) {
 	return names, errors.Unwrap(err)
 }
 
-func (sh shelf) dropped(name string) (bool, error) {
-	marks, err := namesIn(sh.path(droppedDir))
+func (dir prefixDir) dropped(name string) (bool, error) {
+	marks, err := namesIn(dir.path(droppedDir))
 	return numbered(name) && len(marks) > 0 && inOrder(name, marks[len(marks)-1]) <= 0, err
 }
 
 // Get asks the store only for what the spool has dropped or never had.
 func (s Spool) Get(ctx context.Context, key string) ([]byte, error) {
-	sh, name := s.place(key)
-	if sh == "" {
+	dir, name := s.place(key)
+	if dir == "" {
 		return s.Store.Get(ctx, key)
 	}
 	// In this order, a chunk that is dropped meanwhile is not taken for a missing one.
-	content, readErr := os.ReadFile(sh.path(name))
-	dropped, err := sh.dropped(name)
+	content, readErr := os.ReadFile(dir.path(name))
+	dropped, err := dir.dropped(name)
 	switch {
 	case err != nil || readErr != nil && !isMissing(readErr):
 		return nil, verdict.OfMachine(cmp.Or(err, readErr))
@@ -97,13 +97,13 @@ func (s Spool) Get(ctx context.Context, key string) ([]byte, error) {
 
 // Create returns once the object is on this machine's disk.
 func (s Spool) Create(ctx context.Context, key string, content []byte) error {
-	sh, name := s.place(key)
-	if sh == "" {
+	dir, name := s.place(key)
+	if dir == "" {
 		return s.Store.Create(ctx, key, content)
 	}
-	err := disk.Mkdir(string(sh))
+	err := disk.Mkdir(string(dir))
 	if err == nil {
-		err = disk.Create(sh.path(name), content, disk.Private)
+		err = disk.Create(dir.path(name), content, disk.Private)
 	}
 	switch {
 	case errors.Is(err, fs.ErrExist):
@@ -113,7 +113,7 @@ func (s Spool) Create(ctx context.Context, key string, content []byte) error {
 	case err != nil:
 		return verdict.OfMachine(err)
 	}
-	if dropped, err := sh.dropped(name); !dropped {
+	if dropped, err := dir.dropped(name); !dropped {
 		return verdict.OfMachine(err)
 	}
 	return s.Store.Create(ctx, key, content)
@@ -122,13 +122,13 @@ func (s Spool) Create(ctx context.Context, key string, content []byte) error {
 // List needs the store, and adds what still waits.
 func (s Spool) List(ctx context.Context, prefix string) ([]string, error) {
 	// The spool comes first: what it drops meanwhile is in the store.
-	shelves, err := s.shelves()
+	prefixDirs, err := s.prefixDirs()
 	if err != nil {
 		return nil, err
 	}
 	var waiting []string
-	for sh, keyPrefix := range shelves {
-		names, err := namesIn(string(sh))
+	for dir, keyPrefix := range prefixDirs {
+		names, err := namesIn(string(dir))
 		if err != nil {
 			return nil, verdict.OfMachine(err)
 		}
@@ -146,14 +146,14 @@ func (s Spool) List(ctx context.Context, prefix string) ([]string, error) {
 	return slices.Compact(slices.Sorted(slices.Values(append(waiting, stored...)))), nil
 }
 
-// shelves gives each with the prefix of its keys.
-func (s Spool) shelves() (map[shelf]string, error) {
+// prefixDirs gives each with the prefix of its keys.
+func (s Spool) prefixDirs() (map[prefixDir]string, error) {
 	names, err := namesIn(s.Dir)
-	shelves := map[shelf]string{}
+	prefixDirs := map[prefixDir]string{}
 	for _, name := range names {
 		if dir, err := url.PathUnescape(name); err == nil && strings.HasPrefix(dir, "/") {
-			shelves[shelf(filepath.Join(s.Dir, name))] = string(s.Attempt) + dir
+			prefixDirs[prefixDir(filepath.Join(s.Dir, name))] = string(s.Attempt) + dir
 		}
 	}
-	return shelves, verdict.OfMachine(err)
+	return prefixDirs, verdict.OfMachine(err)
 }

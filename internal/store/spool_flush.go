@@ -22,14 +22,14 @@ const (
 
 // Waiting counts the objects that the store may lack.
 func (s Spool) Waiting() (count int, err error) {
-	shelves, err := s.shelves()
-	for sh := range shelves {
-		names, err := namesIn(string(sh))
+	prefixDirs, err := s.prefixDirs()
+	for dir := range prefixDirs {
+		names, err := namesIn(string(dir))
 		if err != nil {
 			return 0, verdict.OfMachine(err)
 		}
 		for _, name := range names {
-			if info, err := os.Stat(sh.path(name)); !isMissing(err) && (err != nil || info.Mode().Perm() != sentMode) {
+			if info, err := os.Stat(dir.path(name)); !isMissing(err) && (err != nil || info.Mode().Perm() != sentMode) {
 				count++
 			}
 		}
@@ -40,34 +40,34 @@ func (s Spool) Waiting() (count int, err error) {
 // Flush sends what waits. Nil means that the store has all that was created before
 // the call. Each sequence goes in its order, so a reader of the store sees no gap.
 func (s Spool) Flush(ctx context.Context) error {
-	shelves, err := s.shelves()
+	prefixDirs, err := s.prefixDirs()
 	if err != nil {
 		return err
 	}
 	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for sh, keyPrefix := range shelves {
-		group.Go(func() error { return s.flush(ctx, sh, keyPrefix) })
+	group.SetLimit(AtOnce)
+	for dir, keyPrefix := range prefixDirs {
+		group.Go(func() error { return s.flush(ctx, dir, keyPrefix) })
 	}
 	return group.Wait()
 }
 
-func (s Spool) flush(ctx context.Context, sh shelf, keyPrefix string) error {
-	names, err := namesIn(string(sh))
+func (s Spool) flush(ctx context.Context, dir prefixDir, keyPrefix string) error {
+	names, err := namesIn(string(dir))
 	if err != nil {
 		return verdict.OfMachine(err)
 	}
 	var kept []fs.FileInfo
 	var size int64
 	for _, name := range names {
-		info, err := s.send(ctx, sh.path(name), keyPrefix+name)
+		info, err := s.send(ctx, dir.path(name), keyPrefix+name)
 		if err != nil {
 			return err
 		} else if info == nil || !numbered(name) {
 			continue
 		}
 		for kept, size = append(kept, info), size+info.Size(); len(kept) > keepAtMost || len(kept) > keepAtLeast && size > keepBytes; {
-			if err := sh.drop(kept[0].Name()); err != nil && !isMissing(err) {
+			if err := dir.drop(kept[0].Name()); err != nil && !isMissing(err) {
 				return verdict.OfMachine(err)
 			}
 			kept, size = kept[1:], size-kept[0].Size()
@@ -95,16 +95,16 @@ func (s Spool) send(ctx context.Context, file, key string) (fs.FileInfo, error) 
 }
 
 // drop writes the mark first, so that the chunk can be found at every moment.
-func (sh shelf) drop(name string) error {
-	if err := disk.Mkdir(sh.path(droppedDir)); err != nil {
+func (dir prefixDir) drop(name string) error {
+	if err := disk.Mkdir(dir.path(droppedDir)); err != nil {
 		return err
 	}
-	if err := os.WriteFile(sh.path(droppedDir, name), nil, disk.Private); err != nil {
+	if err := os.WriteFile(dir.path(droppedDir, name), nil, disk.Private); err != nil {
 		return err
 	}
-	marks, _ := namesIn(sh.path(droppedDir))
+	marks, _ := namesIn(dir.path(droppedDir))
 	for _, mark := range marks[:max(len(marks)-2, 0)] {
-		_ = os.Remove(sh.path(droppedDir, mark)) // One that stays does no harm.
+		_ = os.Remove(dir.path(droppedDir, mark)) // One that stays does no harm.
 	}
-	return os.Remove(sh.path(name))
+	return os.Remove(dir.path(name))
 }

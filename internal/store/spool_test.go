@@ -71,20 +71,20 @@ func TestAStepDoesNotNoticeAnOutage(t *testing.T) {
 		_, err := s.Get(ctx, series.Key(n))
 		require.ErrorIs(t, err, fs.ErrNotExist)
 		if n > 1 {
-			require.Equal(t, fmt.Sprint(n-1), text(t, s, series.Key(n-1)))
+			require.Equal(t, fmt.Sprint(n-1), textAt(t, s, series.Key(n-1)))
 		}
 		require.NoError(t, s.Create(ctx, series.Key(n), fmt.Append(nil, n)))
 		require.ErrorIs(t, s.Create(ctx, series.Key(n), []byte("again")), fs.ErrExist)
 		require.Equal(t, down.Load(), s.Flush(ctx) != nil)
 	}
 	for n := 1; n <= chunks; n++ {
-		assert.Equal(t, fmt.Sprint(n), text(t, behind, series.Key(n)))
+		assert.Equal(t, fmt.Sprint(n), textAt(t, behind, series.Key(n)))
 	}
 	files, _ := usage(t, s.Dir)
 	assert.LessOrEqual(t, files, keepAtMost+2)
 
 	assert.ErrorIs(t, s.Create(ctx, series.Key(1), []byte("from a worker that slept")), fs.ErrExist)
-	assert.Equal(t, "1", text(t, s, series.Key(1)))
+	assert.Equal(t, "1", textAt(t, s, series.Key(1)))
 	down.Store(true)
 	_, err := s.Get(ctx, series.Key(2))
 	assert.ErrorIs(t, err, errDown, "what was dropped is not missing")
@@ -133,7 +133,7 @@ func TestWorkersShareASpool(t *testing.T) {
 	require.NoError(t, s.Flush(ctx))
 	for n := 1; n <= chunks; n++ {
 		first, _ := seen.Load(n)
-		assert.Equal(t, first, text(t, behind, kills.Key(n))[0])
+		assert.Equal(t, first, textAt(t, behind, kills.Key(n))[0])
 	}
 }
 
@@ -141,7 +141,7 @@ func TestWhatASpoolLeavesToTheStore(t *testing.T) {
 	s, behind := newSpool(t, func() bool { return false })
 	for _, key := range []string{s.Attempt.Plan(), s.Attempt.Carried("load"), AttemptOf("run", 10).Series("load").Key(1)} {
 		require.NoError(t, behind.Create(t.Context(), key, []byte("there")))
-		assert.Equal(t, "there", text(t, s, key))
+		assert.Equal(t, "there", textAt(t, s, key))
 	}
 
 	require.NoError(t, os.RemoveAll(s.Dir))

@@ -11,8 +11,8 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// atOnce is how many requests one call may have under way.
-const atOnce = 16
+// AtOnce is how many requests one call may have under way.
+const AtOnce = 16
 
 // Store holds objects under keys that are separated by slashes. Each write is atomic.
 type Store interface {
@@ -37,7 +37,13 @@ func Open(location string) (Store, error) {
 	return Masked(s), nil
 }
 
-func parse(location string) (Store, error) {
+// backend is a Store that a location names.
+type backend interface {
+	Store
+	check(context.Context) error
+}
+
+func parse(location string) (backend, error) {
 	if strings.HasPrefix(location, s3Scheme) {
 		return parseBucket(location)
 	}
@@ -59,10 +65,7 @@ func Check(ctx context.Context, location string) error {
 	if err != nil {
 		return err
 	}
-	if b, ok := s.(bucket); ok {
-		return b.check(ctx)
-	}
-	return folder(location).check()
+	return s.check(ctx)
 }
 
 // Error is a failure of the store itself, as opposed to a missing or taken key.

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -21,8 +19,6 @@ const (
 	indexKey = ".runs.json"
 	// indexAfter is how many runs that the index lacks make it worth writing.
 	indexAfter = 50
-	// readsAtOnce hides the latency of S3.
-	readsAtOnce = 16
 )
 
 // entry is a run in the index, which has it by the name of its folder.
@@ -64,7 +60,7 @@ func Search(ctx context.Context, s store.Store, test string, visit func(result.R
 	slices.SortFunc(names, func(a, b string) int {
 		return cmp.Or(current[b].StartedAt.Compare(current[a].StartedAt), cmp.Compare(b, a))
 	})
-	for batch := range slices.Chunk(names, readsAtOnce) {
+	for batch := range slices.Chunk(names, store.AtOnce) {
 		if err := r.read(ctx, batch); err != nil {
 			return nil, err
 		}
@@ -84,37 +80,21 @@ type reader struct {
 	unreadable []string
 }
 
-// read fails only if the store does: one damaged run must not stop every later gate.
+// read fails only if the store does: one damaged run, or another user's, must not stop every later gate.
 func (r *reader) read(ctx context.Context, names []string) error {
-	for batch := range slices.Chunk(names, readsAtOnce) {
-		contents := make([][]byte, len(batch))
-		var group errgroup.Group
-		for i, name := range batch {
-			if _, done := r.records[name]; !done {
-				group.Go(func() (err error) {
-					if contents[i], err = r.store.Get(ctx, name+"/result.json"); errors.Is(err, fs.ErrNotExist) {
-						return nil
-					} else if errors.Is(err, fs.ErrPermission) {
-						contents[i] = []byte{} // Another user's run is named as unreadable.
-						return nil
-					}
-					return err
-				})
-			}
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-		for i, content := range contents {
-			var record result.Record
-			if content == nil {
-				continue
-			} else if json.Unmarshal(content, &record) != nil || record.Schema < 1 || record.Schema > result.Schema || record.ID == "" {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.records[name].ID != "" })
+	for batch := range slices.Chunk(names, store.AtOnce) {
+		records, errs := store.ReadRecords(ctx, r.store, batch)
+		for i, record := range records {
+			switch _, bad := errors.AsType[store.BadRecord](errs[i]); {
+			case bad || errors.Is(errs[i], fs.ErrPermission):
 				r.unreadable = append(r.unreadable, batch[i])
-				continue
+			case errs[i] != nil:
+				return errs[i]
+			case record.ID != "":
+				record.Faults, record.MissedFaults = nil, nil // A thousand runs may be held at once.
+				r.records[batch[i]] = record
 			}
-			record.Faults, record.MissedFaults = nil, nil // A thousand runs may be held at once.
-			r.records[batch[i]] = record
 		}
 	}
 	return nil

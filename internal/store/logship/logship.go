@@ -59,7 +59,8 @@ func (s Shipper) Ship(ctx context.Context) error {
 	}
 	for more := true; more && ctx.Err() == nil; {
 		if len(c.Pending) == 0 {
-			if c.Pending, more = s.growth(c.Offsets); len(c.Pending) == 0 {
+			c.Pending, more = s.growth(c.Offsets)
+			if len(c.Pending) == 0 {
 				return nil
 			}
 			if err := disk.WriteJSON(s.Cursor, c); err != nil {

@@ -154,7 +154,8 @@ func (s *Server) NewBucket(ctx context.Context) (string, error) {
 	var last error
 	written := 0
 	err := poll.Until(ctx, 50*time.Millisecond, func() (bool, error) {
-		if _, last = s.Client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: new(".ready"), Body: strings.NewReader("ready")}); last == nil {
+		_, last = s.Client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: new(".ready"), Body: strings.NewReader("ready")})
+		if last == nil {
 			written++
 		}
 		return written == 2, nil
