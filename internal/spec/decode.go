@@ -36,7 +36,8 @@ func (r *resolver) decodeValue(n *node, field string, v reflect.Value) bool {
 	if n.absent() || n.kind == scalar && n.text == "" && !optionalText {
 		return true
 	}
-	if r.given[field] = true; v.Kind() == reflect.Pointer {
+	r.given[field] = true
+	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}

@@ -72,7 +72,8 @@ func (r *resolver) evaluate(source string, at *node, field string) *node {
 			return nil
 		}
 	}
-	if r.filled.add(reflect.ValueOf(value)); r.filled.tooLarge() {
+	r.filled.add(reflect.ValueOf(value))
+	if r.filled.tooLarge() {
 		r.errorf(at, "%s: with ${{ %s }}, more than %d values or %d MiB of text are filled in", field, source, yamlfile.MaxValues, yamlfile.MaxText>>20)
 		return nil
 	}

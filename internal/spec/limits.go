@@ -44,7 +44,8 @@ func (e *extent) add(v reflect.Value) {
 	if v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
-	switch e.values++; v.Kind() {
+	e.values++
+	switch v.Kind() {
 	case reflect.String:
 		e.text += v.Len()
 	case reflect.Slice, reflect.Map:
@@ -52,7 +53,8 @@ func (e *extent) add(v reflect.Value) {
 			if e.tooLarge() {
 				return
 			}
-			if e.add(item); key.Kind() == reflect.String {
+			e.add(item)
+			if key.Kind() == reflect.String {
 				e.text += key.Len()
 			}
 		}

@@ -137,3 +137,10 @@ func nodeOf(value any) *node {
 	}
 	return textNode(fmt.Sprint(value))
 }
+
+func keyNames(mapping *node) (names []string) {
+	for _, key := range mapping.keys {
+		names = append(names, key.text)
+	}
+	return names
+}

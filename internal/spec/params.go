@@ -51,7 +51,8 @@ func (r *resolver) resolveParams(root *node, req protocol.Request) (*node, error
 			value = value.asText((*node).losesDigits)
 		}
 		// In the result, versions are text whatever their digits, so that they compare alike.
-		if r.params[name] = value; underTest && value.kind != list || isVersion && value.kind == list {
+		r.params[name] = value
+		if underTest && value.kind != list || isVersion && value.kind == list {
 			value = value.asText(func(n *node) bool { _, isFloat := n.typed.(float64); return isFloat })
 		}
 		r.plan.Params[name] = value.value()
@@ -69,13 +70,17 @@ func (r *resolver) declaredParams(n *node) map[string]*node {
 		r.errorf(n, "a test has at most %d params, and this has %d", maxParams, len(declared.keys))
 	}
 	for i, key := range declared.keys[:min(len(declared.keys), maxParams)] {
-		if !identifier.MatchString(key.text) {
-			r.errorf(key, "%q cannot name a param: use letters, digits and underscores", key.text)
-		}
+		r.checkParamName(key)
 		r.checkPlain(declared.items[i])
 		defaults[key.text] = declared.items[i]
 	}
 	return defaults
+}
+
+func (r *resolver) checkParamName(key *node) {
+	if !identifier.MatchString(key.text) {
+		r.errorf(key, "%q cannot name a param: use letters, digits and underscores", key.text)
+	}
 }
 
 func (r *resolver) checkPlain(value *node) {
@@ -90,9 +95,7 @@ func (r *resolver) checkPlain(value *node) {
 // applySize checks every size, and takes the params of the chosen one.
 func (r *resolver) applySize(n *node, chosen string, params []string) (timeout *node, _ error) {
 	sizes := r.mappingOf(n, "sizes")
-	var names []string
 	for i, name := range sizes.keys {
-		names = append(names, name.text)
 		size := r.mappingOf(sizes.items[i], "the size "+name.text)
 		for j, key := range size.keys {
 			switch _, isParam := r.params[key.text]; {
@@ -107,7 +110,7 @@ func (r *resolver) applySize(n *node, chosen string, params []string) (timeout *
 			}
 		}
 	}
-	if chosen != "" && !slices.Contains(names, chosen) {
+	if names := keyNames(sizes); chosen != "" && !slices.Contains(names, chosen) {
 		return nil, fmt.Errorf("%s has no size %s: %s", r.file, chosen, suggest.Hint(chosen, names))
 	}
 	return timeout, nil

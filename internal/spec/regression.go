@@ -21,7 +21,8 @@ func (r *resolver) resolveRegression(n *node) {
 	settings := &protocol.NoRegression{}
 	if n.kind == scalar {
 		var value any
-		if r.decode(n, field, &value); value == false {
+		r.decode(n, field, &value)
+		if value == false {
 			return
 		} else if value == true {
 			n = &node{line: n.line}

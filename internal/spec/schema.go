@@ -115,7 +115,8 @@ func schemaOf(t reflect.Type, field string, outer ...reflect.Type) *schema {
 		s.allow(s.Description+", or a list of those", "array")
 	case t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
 		s.allow("text", "boolean", "number")
-		if s.Pattern = ""; textKinds[t] != "" {
+		s.Pattern = ""
+		if textKinds[t] != "" {
 			s.Description = textKinds[t]
 		}
 	case t.Kind() == reflect.Bool:
@@ -148,7 +149,8 @@ func schemaOf(t reflect.Type, field string, outer ...reflect.Type) *schema {
 
 // allow adds types, unless the schema already allows any.
 func (s *schema) allow(description string, types ...string) {
-	if s.Description = description; s.Type != nil {
+	s.Description = description
+	if s.Type != nil {
 		s.Type = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Type, types))))
 	}
 }

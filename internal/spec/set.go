@@ -9,8 +9,7 @@ import (
 
 // set gives a param the value from --set.
 func (r *resolver) set(name string, like *node, given json.RawMessage) error {
-	text := string(given)
-	_ = json.Unmarshal(given, &text) // Any other JSON value is read from its own text.
+	text := setText(given)
 	value, err := readLike(like, text)
 	if err != nil && (slices.Contains(r.plan.UnderTest, name) || versionName.MatchString(name)) {
 		// After 2.9 may come 2.9.1, or nightly.
@@ -21,6 +20,13 @@ func (r *resolver) set(name string, like *node, given json.RawMessage) error {
 	}
 	r.params[name] = value
 	return nil
+}
+
+// setText gives a request's param as it would be typed after --set.
+func setText(given json.RawMessage) string {
+	text := string(given)
+	_ = json.Unmarshal(given, &text) // Any other JSON value is read from its own text.
+	return text
 }
 
 // readLike reads text from the command line as the type of a param's default.

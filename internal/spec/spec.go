@@ -25,18 +25,21 @@ import (
 // "file:line: cause".
 func Resolve(req protocol.Request, files protocol.Files, kinds *step.Registry) (protocol.Plan, error) {
 	r := &resolver{file: req.Test, files: files, kinds: kinds, given: map[string]bool{}}
-	if root := r.parse(req.Source); root != nil {
-		if err := r.resolve(root, req); err != nil {
-			return protocol.Plan{}, err
-		}
-	}
-	if len(r.problems) == 0 {
-		r.checkPlanSize()
-	}
-	if len(r.problems) > 0 {
-		return protocol.Plan{}, verdict.New(result.ExitInvalidInput, r.report())
+	if err := r.read(req.Source, func(root *node) error { return r.resolve(root, req) }); err != nil {
+		return protocol.Plan{}, err
 	}
 	return r.plan, nil
+}
+
+// read parses a file and resolves it. The error is resolve's own, or else lists the file's problems.
+func (r *resolver) read(source string, resolve func(root *node) error) (err error) {
+	if root := r.parse(source); root != nil {
+		err = resolve(root)
+	}
+	if err == nil && len(r.problems) > 0 {
+		return verdict.New(result.ExitInvalidInput, r.report())
+	}
+	return err
 }
 
 type resolver struct {
@@ -111,22 +114,14 @@ func (r *resolver) resolve(root *node, req protocol.Request) error {
 		r.errorf(root, "a test file is a mapping with the fields %s", strings.Join(topFields, ", "))
 		return nil
 	}
-	for _, key := range root.keys {
-		// Top-level x- fields hold anchors, as in Compose files.
-		if !slices.Contains(topFields, key.text) && !strings.HasPrefix(key.text, "x-") && key.text != "$schema" {
-			r.errorf(key, "unknown field %s: %s", key.text, suggest.Hint(key.text, topFields))
-		}
-	}
+	r.checkTopFields(root, topFields)
 	r.plan = protocol.Plan{Version: protocol.PlanVersion, Size: req.Size}
 	sizeTimeout, err := r.resolveParams(root, req)
 	if err != nil {
 		return err
 	}
 
-	r.decode(root.get("name"), "name", &r.plan.Test)
-	r.plan.Test = cmp.Or(r.plan.Test, strings.TrimSuffix(filepath.Base(r.file), filepath.Ext(r.file)))
-	r.decode(root.get("description"), "description", &r.plan.Description)
-	r.decode(root.get("team"), "team", &r.plan.Team)
+	r.describe(root, &r.plan)
 	r.plan.Timeout = r.timeout(cmp.Or(sizeTimeout, root.get("timeout")))
 	r.resolveCluster(root.get("cluster"), req)
 	r.resolveSteps(root)
@@ -134,10 +129,37 @@ func (r *resolver) resolve(root *node, req protocol.Request) error {
 	if n := root.get("no_regression"); n != nil {
 		r.resolveRegression(n)
 	}
-	if r.decode(root.get("infra_retries"), "infra_retries", &r.plan.InfraRetries); r.plan.InfraRetries < 0 || r.plan.InfraRetries > protocol.MostInfraRetries {
+	r.decode(root.get("infra_retries"), "infra_retries", &r.plan.InfraRetries)
+	if r.plan.InfraRetries < 0 || r.plan.InfraRetries > protocol.MostInfraRetries {
 		r.errorf(root.get("infra_retries"), "infra_retries must be from 0 to %d", protocol.MostInfraRetries)
 	}
+	if len(r.problems) == 0 {
+		r.checkPlanSize()
+	}
 	return nil
+}
+
+// describe reads the name, the description and the team of a test or a suite.
+func (r *resolver) describe(root *node, plan *protocol.Plan) {
+	r.decode(root.get("name"), "name", &plan.Test)
+	plan.Test = cmp.Or(plan.Test, strings.TrimSuffix(filepath.Base(r.file), filepath.Ext(r.file)))
+	r.decode(root.get("description"), "description", &plan.Description)
+	r.decode(root.get("team"), "team", &plan.Team)
+}
+
+// checkTopFields lets x- fields hold anchors, as in Compose files.
+func (r *resolver) checkTopFields(root *node, known []string) {
+	r.checkFields(slices.DeleteFunc(slices.Clone(root.keys), func(key *node) bool {
+		return strings.HasPrefix(key.text, "x-") || key.text == "$schema"
+	}), known)
+}
+
+func (r *resolver) checkFields(keys []*node, known []string) {
+	for _, key := range keys {
+		if !slices.Contains(known, key.text) {
+			r.errorf(key, "unknown field %s: %s", key.text, suggest.Hint(key.text, known))
+		}
+	}
 }
 
 // timeout gives zero for one that is absent or forever.

@@ -2,11 +2,8 @@ package spec
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -36,13 +33,8 @@ func IsSuite(source string) bool {
 // selects, each found valid. Its errors are like those of Resolve.
 func ResolveSuite(req protocol.Request, tests Tests) (protocol.SuitePlan, error) {
 	s := &suiteResolver{resolver: &resolver{file: req.Test, given: map[string]bool{}}, req: req, tests: tests, set: map[string]string{}}
-	if root := s.parse(req.Source); root != nil {
-		if err := s.resolveSuite(root); err != nil {
-			return protocol.SuitePlan{}, err
-		}
-	}
-	if len(s.problems) > 0 {
-		return protocol.SuitePlan{}, verdict.New(result.ExitInvalidInput, s.report())
+	if err := s.read(req.Source, s.resolveSuite); err != nil {
+		return protocol.SuitePlan{}, err
 	}
 	return s.suite, nil
 }
@@ -62,19 +54,17 @@ type suiteResolver struct {
 
 // resolveSuite returns an error only for a wrong size, param or filter in the request.
 func (s *suiteResolver) resolveSuite(root *node) error {
-	s.checkFields(root, suiteFields, func(key string) bool { return strings.HasPrefix(key, "x-") || key == "$schema" })
+	s.checkTopFields(root, suiteFields)
 	if err := s.resolveValues(root); err != nil {
 		return err
 	}
 	s.see(nil)
 	plan := protocol.Plan{Version: protocol.PlanVersion, Kind: result.KindSuite, Size: s.req.Size, Params: s.recorded()}
-	s.decode(root.get("name"), "name", &plan.Test)
-	plan.Test = cmp.Or(plan.Test, strings.TrimSuffix(filepath.Base(s.file), filepath.Ext(s.file)))
-	s.decode(root.get("description"), "description", &plan.Description)
-	s.decode(root.get("team"), "team", &plan.Team)
+	s.describe(root, &plan)
 	plan.Timeout = s.timeout(root.get("timeout"))
 	s.suite = protocol.SuitePlan{Plan: plan, MaxParallel: 1}
-	if s.decode(root.get("max_parallel"), "max_parallel", &s.suite.MaxParallel); s.suite.MaxParallel < 1 {
+	s.decode(root.get("max_parallel"), "max_parallel", &s.suite.MaxParallel)
+	if s.suite.MaxParallel < 1 {
 		s.errorf(root.get("max_parallel"), "max_parallel: must be 1 or more")
 	}
 	s.suite.MaxParallel = cmp.Or(s.req.Suite.MaxParallel, s.suite.MaxParallel)
@@ -97,14 +87,6 @@ func (s *suiteResolver) resolveSuite(root *node) error {
 	return err
 }
 
-func (s *suiteResolver) checkFields(n *node, known []string, spare func(key string) bool) {
-	for _, key := range n.keys {
-		if !slices.Contains(known, key.text) && !spare(key.text) {
-			s.errorf(key, "unknown field %s: %s", key.text, suggest.Hint(key.text, known))
-		}
-	}
-}
-
 // resolveValues reads the params and the matrix, and lays the request over them.
 func (s *suiteResolver) resolveValues(root *node) error {
 	s.values = map[string]*node{}
@@ -120,8 +102,7 @@ func (s *suiteResolver) resolveValues(root *node) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.req.Params)) {
-		text := string(s.req.Params[name])
-		_ = json.Unmarshal(s.req.Params[name], &text) // Any other JSON value is read from its own text.
+		text := setText(s.req.Params[name])
 		var err error
 		if i := slices.IndexFunc(s.matrix, func(a axis) bool { return a.name() == name }); i >= 0 {
 			err = s.matrix[i].replace(text)
@@ -141,9 +122,7 @@ func (s *suiteResolver) resolveValues(root *node) error {
 }
 
 func (s *suiteResolver) checkPlain(key, value *node) {
-	if !identifier.MatchString(key.text) {
-		s.errorf(key, "%q cannot name a param: use letters, digits and underscores", key.text)
-	}
+	s.checkParamName(key)
 	if len(placeholdersIn(value)) > 0 {
 		s.errorf(value, "%s takes plain values: use ${{ }} in the params of the test that needs it", key.text)
 	}

@@ -3,7 +3,6 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -39,13 +38,6 @@ type run struct {
 
 func (r run) fullName() string { return r.name + r.suffix }
 
-func keyNames(mapping *node) (names []string) {
-	for _, key := range mapping.keys {
-		names = append(names, key.text)
-	}
-	return names
-}
-
 func (e *entry) paramNames() []string { return keyNames(e.declared) }
 
 // takes says whether a value of the suite's or of a matrix reaches the test.
@@ -64,11 +56,12 @@ func (s *suiteResolver) readEntries(root *node) (entries []*entry) {
 			n = &node{kind: mapping, line: n.line, keys: []*node{textNode("test")}, items: []*node{n}}
 		}
 		e := &entry{node: n, size: cmp.Or(n.get("size"), root.get("size")), params: s.mappingOf(n.get("params"), "params")}
-		if s.decode(n.get("test"), "test", &e.test); e.test == "" {
+		s.decode(n.get("test"), "test", &e.test)
+		if e.test == "" {
 			s.errorf(n, "give a test's name or file, like `- serve-soak` or `- test: soak.yaml`")
 			continue
 		}
-		s.checkFields(n, entryFields, func(string) bool { return false })
+		s.checkFields(n.keys, entryFields)
 		if s.readTest(e) {
 			entries = append(entries, e)
 		}
@@ -93,10 +86,10 @@ func (s *suiteResolver) readTest(e *entry) bool {
 		return false
 	}
 	e.declared, e.sizes = scratch.mappingOf(test.get("params"), ""), scratch.mappingOf(test.get("sizes"), "")
-	scratch.decode(test.get("name"), "name", &e.name)
-	scratch.decode(test.get("team"), "team", &e.team)
-	e.name = cmp.Or(e.name, strings.TrimSuffix(filepath.Base(e.test), filepath.Ext(e.test)))
-	e.name = cmp.Or(strings.Trim(notInName.ReplaceAllString(e.name, "-"), "-._"), "test")
+	var own protocol.Plan
+	scratch.describe(test, &own)
+	e.team = own.Team
+	e.name = cmp.Or(strings.Trim(notInName.ReplaceAllString(own.Test, "-"), "-._"), "test")
 	s.decode(e.get("name"), "name", &e.name)
 	s.decode(e.get("team"), "team", &e.team)
 	e.team = cmp.Or(e.team, s.suite.Plan.Team)
@@ -112,15 +105,13 @@ func (s *suiteResolver) readTest(e *entry) bool {
 			s.errorf(a.key, "%s is both a param and in the matrix", a.name())
 		case !e.takes(a.name()):
 			s.errorf(a.key, "%s has no param %s: %s", e.test, a.name(), suggest.Hint(a.name(), e.paramNames()))
-		case isSet && s.values[a.name()] == nil && !s.inMatrix(a.name()):
+		case isSet && s.values[a.name()] == nil && !hasAxis(s.matrix, a.name()):
 			a.values = []*node{textNode(s.set[a.name()]).filledIn(a.key.line, "--set "+a.name())}
 		}
 		e.matrix = append(e.matrix, a)
 	}
 	return true
 }
-
-func (s *suiteResolver) inMatrix(name string) bool { return hasAxis(s.matrix, name) }
 
 func hasAxis(axes []axis, name string) bool {
 	return slices.ContainsFunc(axes, func(a axis) bool { return a.name() == name })
@@ -136,7 +127,8 @@ func (s *suiteResolver) expand(entries []*entry) (runs []run) {
 		for _, a := range axes {
 			count *= float64(len(a.values))
 		}
-		if count += float64(len(runs)); count > MaxMembers {
+		count += float64(len(runs))
+		if count > MaxMembers {
 			s.errorf(e.node, "a suite has at most %d runs, and with this test it has %.0f", MaxMembers, count)
 			return nil
 		}

@@ -22,7 +22,8 @@ func (s *suiteResolver) readMatrix(n *node) (axes []axis) {
 	matrix := s.mappingOf(n, "matrix")
 	for i, key := range matrix.keys {
 		a := axis{key: key, values: matrix.items[i].items}
-		if s.checkPlain(key, matrix.items[i]); matrix.items[i].kind != list {
+		s.checkPlain(key, matrix.items[i])
+		if matrix.items[i].kind != list {
 			s.errorf(key, "matrix.%s: needs a list, like [a, b], not %s", key.text, matrix.items[i].describe())
 		} else if err := a.check(); err != nil {
 			s.errorf(key, "matrix.%s: %v", key.text, err)
@@ -118,7 +119,8 @@ func asTyped(n *node) string {
 	}
 	parts := make([]string, len(n.items))
 	for i, item := range n.items {
-		if parts[i] = quoted(item); n.kind == mapping {
+		parts[i] = quoted(item)
+		if n.kind == mapping {
 			parts[i] = quoted(textNode(n.keys[i].text)) + ": " + parts[i]
 		}
 	}

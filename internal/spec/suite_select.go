@@ -56,7 +56,8 @@ func (s *suiteResolver) checkRequest(runs []run) error {
 	for _, r := range runs {
 		params = append(params, r.paramNames()...)
 		if sizes := keyNames(r.sizes); s.req.Size != "" && len(sizes) > 0 {
-			if sized = true; !slices.Contains(sizes, s.req.Size) {
+			sized = true
+			if !slices.Contains(sizes, s.req.Size) {
 				return verdict.Newf(result.ExitUsage, "%s has no size %s: %s", r.test, s.req.Size, suggest.Hint(s.req.Size, sizes))
 			}
 		}

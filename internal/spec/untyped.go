@@ -51,7 +51,8 @@ func (r *resolver) filledAt(n *node, field string, at position) any {
 	if at.manifest && at.key == "serveConfigV2" {
 		target = reflect.TypeFor[innerYAML]()
 	}
-	switch n = r.fill(n, field, target); {
+	n = r.fill(n, field, target)
+	switch {
 	case n.absent():
 		return nil
 	case n.kind == list:
@@ -95,7 +96,8 @@ func joinYAML(texts, values []string, nodes []*node) (string, error) {
 			return values[i]
 		}
 		marker := fmt.Sprintf("longhaul_value_%d_", i+1)
-		if pairs = append(pairs, marker, values[i]); nodes[i].kind != scalar {
+		pairs = append(pairs, marker, values[i])
+		if nodes[i].kind != scalar {
 			structures[marker] = nodes[i]
 		}
 		return marker

@@ -182,7 +182,8 @@ func Open(packed []byte) (*zip.Reader, error) {
 		if !filepath.IsLocal(f.Name) || !f.Mode().IsRegular() && !f.Mode().IsDir() {
 			return nil, fmt.Errorf("the shipped file %q is not a plain file inside the run's folder", f.Name)
 		}
-		if plain += min(f.UncompressedSize64, maxUnpacked+1); plain > maxUnpacked || len(r.File) > maxEntries {
+		plain += min(f.UncompressedSize64, maxUnpacked+1)
+		if plain > maxUnpacked || len(r.File) > maxEntries {
 			return nil, errTooLarge
 		}
 	}
