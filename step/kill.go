@@ -88,7 +88,8 @@ func (c *KillPods) Outline(o *Outline) {
 		c.outlineSelector(o)
 	}
 	o.Metrics = []string{"kills", "head_kills", "missed", "planned", "seed", "recovery_p50_s", "recovery_max_s"}
-	if o.Duration = c.Duration; c.Duration != Forever {
+	o.Duration = c.Duration
+	if c.Duration != Forever {
 		o.Timeout = c.Duration.Std() + c.RecoverWithin.Std() + margin
 	}
 }

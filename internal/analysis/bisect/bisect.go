@@ -100,19 +100,19 @@ func (s *search) checkLevels() (_ protocol.Probe, settled bool) {
 	if more && len(s.values[next].scores) < 2 {
 		return s.run(next, "again, to measure the noise"), false
 	}
-	minEffect, doubt := float64(*s.Rules.MinEffect), 0.0
+	minEffect, uncertainty := float64(*s.Rules.MinEffect), 0.0
 	if s.freedom > 0 {
-		doubt = noise.T(endsRisk, s.freedom) * s.errorBetween(*first, *last)
+		uncertainty = noise.T(endsRisk, s.freedom) * s.errorBetween(*first, *last)
 	} else {
 		minEffect = max(minEffect, noise.DefaultLimits.Threshold)
 	}
 	before, after := noise.Median(first.figures), noise.Median(last.figures)
 	large := math.Abs(after-before) > minEffect*before
 	switch {
-	case large && s.span() > doubt:
+	case large && s.span() > uncertainty:
 		first.verdict, last.verdict = good, bad
 		return protocol.Probe{}, true
-	case more && (s.span()+doubt > minEffect || len(last.scores) < len(first.scores)):
+	case more && (s.span()+uncertainty > minEffect || len(last.scores) < len(first.scores)):
 		return s.run(next, "again, since the ends are within noise"), false
 	case large && s.span() > 0:
 		return s.noChange("between the ends " + s.change(*first, *last) + ", which is within the noise"), false
@@ -200,7 +200,8 @@ func (s *search) conclude(low, high int) protocol.Probe {
 	s.noteContradictions(high)
 
 	reason := fmt.Sprintf("%s is the first bad value, after %s", s.name(high), s.Values[low])
-	if s.found.Outcome = "found"; high-low > 1 {
+	s.found.Outcome = "found"
+	if high-low > 1 {
 		s.found.Outcome = "range"
 		reason = fmt.Sprintf("the first bad %s is one of the %d from %s to %s, after %s", s.Param, high-low, s.Values[low+1], s.Values[high], s.Values[low])
 	}

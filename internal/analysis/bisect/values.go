@@ -60,7 +60,8 @@ func (s *search) sort() {
 	for _, t := range s.Trials {
 		v := &s.values[t.Index]
 		alike := model.Code == 0 || t.Code == model.Code && (t.FailedAt == model.FailedAt || t.FailedAt == "" || model.FailedAt == "")
-		switch v.trials = append(v.trials, t); {
+		v.trials = append(v.trials, t)
+		switch {
 		case t.Figure != nil:
 			score := scale(t.Figure.Value)
 			if t.Figure.Type == result.Throughput {
@@ -186,7 +187,8 @@ func (s *search) change(from, to value) string {
 func (v value) tested(name string) result.TestedValue {
 	tested := result.TestedValue{Value: name, Verdict: cmp.Or(v.verdict, undecided), Figures: v.figures}
 	for _, t := range v.trials {
-		if tested.Runs = append(tested.Runs, t.RunID); t.Reused {
+		tested.Runs = append(tested.Runs, t.RunID)
+		if t.Reused {
 			tested.Reused++
 		}
 	}

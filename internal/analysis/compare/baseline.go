@@ -48,7 +48,8 @@ func (f *Finder) Last(ctx context.Context, pair *Pair, n int) error {
 	if len(unreadable) > 0 {
 		f.notef("these stored runs cannot be read, and are left out: %s", strings.Join(unreadable, ", "))
 	}
-	switch pair.Baseline, pair.Last = earlier, n; {
+	pair.Baseline, pair.Last = earlier, n
+	switch {
 	case len(earlier) > 0:
 		pair.LeadsUp = true
 	case len(later) > 0:

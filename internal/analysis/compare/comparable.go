@@ -30,7 +30,8 @@ func CheckComparable(ctx context.Context, s store.Store, run result.Record, sett
 	// The earlier runs, the latest first, by the names of the params in which they differ from this one.
 	groups, read := map[string][]result.Record{}, 0
 	_, err := Search(ctx, s, run.Test, func(r result.Record) bool {
-		if read++; isRegular(r) && r.Status == result.Passed && r.Size == run.Size {
+		read++
+		if isRegular(r) && r.Status == result.Passed && r.Size == run.Size {
 			names := DifferingParams(r.Params, run.Params, slices.Concat(r.UnderTest, run.UnderTest)...)
 			if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(settings.Per, name) }) {
 				key := strings.Join(names, ", ")

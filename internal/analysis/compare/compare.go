@@ -37,7 +37,8 @@ func Compare(settings protocol.NoRegression, pairs ...Pair) result.Comparison {
 	var samples []noise.Sample
 	for _, pair := range pairs {
 		for _, r := range pair.rows(settings) {
-			if rows = append(rows, r); len(r.sample.Values) > 0 {
+			rows = append(rows, r)
+			if len(r.sample.Values) > 0 {
 				samples = append(samples, r.sample)
 			}
 		}
@@ -51,7 +52,8 @@ func Compare(settings protocol.NoRegression, pairs ...Pair) result.Comparison {
 	bands, fixed := noise.Bands(samples), map[float64]bool{}
 	for _, r := range rows {
 		if len(r.sample.Values) > 0 {
-			if r.judge(bands[0]); !bands[0].Measured {
+			r.judge(bands[0])
+			if !bands[0].Measured {
 				fixed[r.sample.Threshold] = true
 			}
 			bands = bands[1:]
@@ -96,7 +98,8 @@ func (p Pair) rows(settings protocol.NoRegression) (rows []row) {
 				break
 			}
 		}
-		if r.collect(baseline, name); p.LeadsUp {
+		r.collect(baseline, name)
+		if p.LeadsUp {
 			r.sample.Worse = map[result.PerfType]int{result.Throughput: -1, result.Latency: 1}[r.Type]
 		}
 		// One run that had a metric long ago does not make it missing for ever.
@@ -111,7 +114,8 @@ func (p Pair) rows(settings protocol.NoRegression) (rows []row) {
 		case now.Type != r.Type:
 			r.Verdict, r.notes = result.MetricMissing, append(r.notes, fmt.Sprintf("it is now a %s", now.Type))
 		default:
-			if r.Value = &now.Value; now.Count > 1 {
+			r.Value = &now.Value
+			if now.Count > 1 {
 				r.notes = append(r.notes, fmt.Sprintf("the worst of %d values", now.Count))
 			}
 		}
@@ -171,7 +175,8 @@ func (r *row) collect(baseline []Run, name string) {
 			unusable = append(unusable, run.Name)
 		}
 	}
-	if r.Runs = len(r.runs); len(unusable) > 0 {
+	r.Runs = len(r.runs)
+	if len(unusable) > 0 {
 		r.notes = append(r.notes, "no usable value in "+strings.Join(unusable, ", "))
 	}
 }
@@ -181,7 +186,7 @@ func (r *row) judge(band noise.Band) {
 	if band.Measured && band.Centre > 0 {
 		r.Noise = &band.Noise
 	}
-	for _, i := range band.Wild {
+	for _, i := range band.Outliers {
 		r.notes = append(r.notes, r.runs[i]+" is an outlier")
 	}
 	if r.Noise != nil && band.Low < band.Centre/2 && band.High > 2*band.Centre && r.sample.MinEffect < 0.5 {

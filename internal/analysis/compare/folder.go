@@ -36,7 +36,8 @@ func (s sourced) test() string { return cmp.Or(s.Test, path.Base(s.place)) }
 
 func sourcedFrom(run Run, relative string) sourced {
 	s := sourced{Run: run, place: strings.TrimSuffix(filepath.ToSlash(relative), filepath.Ext(relative))}
-	if s.origin = fmt.Sprint(run.ID, run.Attempt, run.StartedAt.UTC(), run.PerfMetrics); run.ID == "" {
+	s.origin = fmt.Sprint(run.ID, run.Attempt, run.StartedAt.UTC(), run.PerfMetrics)
+	if run.ID == "" {
 		resolved, _ := filepath.EvalSymlinks(run.Name) // A pipe has no such path.
 		s.origin, _ = filepath.Abs(cmp.Or(resolved, run.Name))
 	}

@@ -36,7 +36,8 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings pro
 	c := Compare(settings, pair)
 	c.Notes = append(finder.Notes, c.Notes...)
 	out.Comparison, out.Gate.Values = &c, map[string]any{"baseline_runs": len(c.BaselineRuns)}
-	switch out.Gate.Reason = Failure(c); {
+	out.Gate.Reason = Failure(c)
+	switch {
 	case out.Gate.Reason != "":
 		if !slices.ContainsFunc(c.Metrics, func(m result.ComparedMetric) bool {
 			return m.Verdict == result.MetricMissing || m.Verdict == result.Regressed && !excused(record.Steps, m)

@@ -52,7 +52,8 @@ func (r Run) Figure(name string) (f Figure, reported bool) {
 		}
 		f.PerfMetric, reported, values = metric, true, append(values, metric.Value)
 	}
-	if slices.Sort(values); reported && f.Type == result.Latency {
+	slices.Sort(values)
+	if reported && f.Type == result.Latency {
 		f.Value = values[len(values)-1]
 	} else if reported {
 		f.Value = values[0]

@@ -44,8 +44,8 @@ type Band struct {
 	Measured bool
 	// Noise is the standard deviation, as a share of Centre if that is not zero.
 	Noise float64
-	// Wild has the indices of the values that Noise leaves out.
-	Wild []int
+	// Outliers has the indices of the values that Noise leaves out.
+	Outliers []int
 	// Start is the level from which the sample has steadily got worse, if that has narrowed the band.
 	Start float64
 }
@@ -69,7 +69,7 @@ type spread struct {
 	deviation float64
 	relative  bool
 	runs      int
-	wild      []int
+	outliers  []int
 }
 
 // Bands gives a band for each metric of one comparison. They share the risk of a
@@ -124,22 +124,22 @@ func spreadOf(sample Sample) spread {
 			logs, others = append(logs, math.Log(value)), append(others, i)
 		}
 	}
-	if len(zeros) > mostWild(len(sample.Values)) {
-		wild := Wild(sample.Values, 2*sample.MinEffect*Median(sample.Values))
-		kept := Without(sample.Values, wild)
-		return spread{deviation: deviation(kept), runs: len(kept), wild: wild}
+	if len(zeros) > mostOutliers(len(sample.Values)) {
+		outliers := Outliers(sample.Values, 2*sample.MinEffect*Median(sample.Values))
+		kept := Without(sample.Values, outliers)
+		return spread{deviation: deviation(kept), runs: len(kept), outliers: outliers}
 	}
-	wild := Wild(logs, 2*sample.MinEffect)
-	kept := Without(logs, wild)
-	for i := range wild {
-		wild[i] = others[wild[i]]
+	outliers := Outliers(logs, 2*sample.MinEffect)
+	kept := Without(logs, outliers)
+	for i := range outliers {
+		outliers[i] = others[outliers[i]]
 	}
-	return spread{deviation: deviation(kept), relative: true, runs: len(kept), wild: slices.Concat(zeros, wild)}
+	return spread{deviation: deviation(kept), relative: true, runs: len(kept), outliers: slices.Concat(zeros, outliers)}
 }
 
 // band is a prediction interval around the median.
 func (s spread) band(centre, minEffect float64, typical spread, risk float64) Band {
-	b := Band{Centre: centre, Measured: true, Noise: s.deviation, Wild: s.wild}
+	b := Band{Centre: centre, Measured: true, Noise: s.deviation, Outliers: s.outliers}
 	estimate, freedom := s.deviation, s.runs-1
 	if s.relative && s.deviation > typical.deviation/alike && s.deviation < typical.deviation*alike {
 		squares := float64(freedom)*s.deviation*s.deviation + float64(typical.runs)*typical.deviation*typical.deviation
@@ -148,7 +148,8 @@ func (s spread) band(centre, minEffect float64, typical spread, risk float64) Ba
 	}
 	// A median varies π/2 times as much as a mean.
 	width := T(risk, freedom) * estimate * math.Sqrt(1+math.Pi/2/float64(s.runs))
-	if b.Low, b.High = centre-width, centre+width; s.relative {
+	b.Low, b.High = centre-width, centre+width
+	if s.relative {
 		b.Low, b.High = centre*math.Exp(-width), centre*math.Exp(width)
 	} else if centre > 0 {
 		b.Noise = finite(b.Noise / centre)

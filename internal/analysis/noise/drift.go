@@ -17,13 +17,13 @@ const driftRisk = 0.002
 // chance, and it is worse than their start by the minimum effect. The noise about the line is
 // that of the baseline alone, so that a value cannot pass by being far off the line.
 func (b *Band) narrowForDrift(sample Sample, risk float64) {
-	if sample.Worse == 0 || slices.Contains(Without(sample.Values, b.Wild), 0) {
+	if sample.Worse == 0 || slices.Contains(Without(sample.Values, b.Outliers), 0) {
 		return
 	}
 	worse := float64(sample.Worse)
 	var xs, ys []float64 // A higher y is worse.
 	for i, value := range sample.Values {
-		if !slices.Contains(b.Wild, i) {
+		if !slices.Contains(b.Outliers, i) {
 			xs, ys = append(xs, float64(i)), append(ys, worse*math.Log(value))
 		}
 	}

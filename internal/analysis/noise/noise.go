@@ -10,8 +10,8 @@ import (
 	"gonum.org/v1/gonum/mathext"
 )
 
-// wildRisk is how often the test for outliers may find one in a sample that has none.
-const wildRisk = 0.05
+// outlierRisk is how often the test for outliers may find one in a sample that has none.
+const outlierRisk = 0.05
 
 // Median needs at least one value.
 func Median(values []float64) float64 {
@@ -51,20 +51,20 @@ func T(risk float64, freedom int) float64 {
 // quantiles holds T's answers, since each takes an iteration and few differ.
 var quantiles sync.Map
 
-// mostWild is how many of n values may be left out: 1 of 5, 2 of 10.
-func mostWild(n int) int { return n / 5 }
+// mostOutliers is how many of n values may be left out: 1 of 5, 2 of 10.
+func mostOutliers(n int) int { return n / 5 }
 
-// Wild gives the indices of the outliers, by Rosner's generalised ESD test, in which
+// Outliers gives the indices of the outliers, by Rosner's generalised ESD test, in which
 // two of them do not hide each other. A value within near of the others' mean is
 // never one: where a tool rounds, all but one value are often equal.
-func Wild(values []float64, near float64) []int {
+func Outliers(values []float64, near float64) []int {
 	rest, indices := slices.Clone(values), make([]int, len(values))
 	for i := range indices {
 		indices[i] = i
 	}
 	var suspects []int
 	proven := 0
-	for range mostWild(len(values)) {
+	for range mostOutliers(len(values)) {
 		n, mean, farthest := float64(len(rest)), Mean(rest), 0
 		for i, value := range rest {
 			if math.Abs(value-mean) > math.Abs(rest[farthest]-mean) {
@@ -74,7 +74,7 @@ func Wild(values []float64, near float64) []int {
 		suspect := rest[farthest]
 		suspects = append(suspects, indices[farthest])
 		rest, indices = slices.Delete(rest, farthest, farthest+1), slices.Delete(indices, farthest, farthest+1)
-		limit := T(wildRisk/2/n, len(rest)-1) * deviation(rest) * math.Sqrt(n/(n-1))
+		limit := T(outlierRisk/2/n, len(rest)-1) * deviation(rest) * math.Sqrt(n/(n-1))
 		if math.Abs(suspect-Mean(rest)) > max(limit, near) {
 			proven = len(suspects)
 		}

@@ -17,9 +17,9 @@ func TestTIsAsInTheTables(t *testing.T) {
 }
 
 func TestWildValues(t *testing.T) {
-	assert.Empty(t, Wild([]float64{100, 103, 97, 101, 95, 104, 99, 100, 102, 98}, 0))
-	assert.ElementsMatch(t, []int{2, 7}, Wild([]float64{100, 103, 50, 101, 95, 104, 99, 51, 102, 98}, 0), "two do not hide each other")
-	assert.Empty(t, Wild([]float64{10, 10, 10, 10, 11}, 1), "it is only rounding")
+	assert.Empty(t, Outliers([]float64{100, 103, 97, 101, 95, 104, 99, 100, 102, 98}, 0))
+	assert.ElementsMatch(t, []int{2, 7}, Outliers([]float64{100, 103, 50, 101, 95, 104, 99, 51, 102, 98}, 0), "two do not hide each other")
+	assert.Empty(t, Outliers([]float64{10, 10, 10, 10, 11}, 1), "it is only rounding")
 }
 
 func TestABandHoldsItsCentreAndDoesNotDependOnTheUnit(t *testing.T) {

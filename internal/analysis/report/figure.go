@@ -168,7 +168,8 @@ func (d drawing) errorChart() chart {
 	}
 	s := linearScale(0, most, max(most/3, 1))
 	c.Ticks = s.ticks
-	if c.draw("retries", d.bars(s, func(c column) (float64, float64) { return 0, c.retries })); len(c.Shapes) > 0 {
+	c.draw("retries", d.bars(s, func(c column) (float64, float64) { return 0, c.retries }))
+	if len(c.Shapes) > 0 {
 		c.Legend = []key{{"errors", "failed"}, {"retries", "retries"}}
 	}
 	c.draw("errors", d.bars(s, func(c column) (float64, float64) { return 0, c.failed }))

@@ -29,7 +29,8 @@ func (d drawing) killChart(missed string) chart {
 		if drawn[place] {
 			continue
 		}
-		if drawn[place] = true; pens[class] == nil {
+		drawn[place] = true
+		if pens[class] == nil {
 			pens[class] = &pen{}
 		}
 		pens[class].box(d.view.x(window.from), d.view.x(window.to), height(k), 100)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
-	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -36,7 +35,7 @@ func (r *run) GateRows() []gateRow {
 		row := gateRow{Expr: g.Expr, Reason: g.Reason, Status: result.Failed, Values: pairsOf(g.Values)}
 		if g.Passed {
 			row.Status = result.Passed
-		} else if r.Status == result.InfraError || strings.HasSuffix(g.Reason, series.Inconclusive) {
+		} else if r.Status == result.InfraError || g.Inconclusive {
 			row.Status = result.InfraError
 		}
 		for _, bound := range gate.Bounds(r.Record, g) {

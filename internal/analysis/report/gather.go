@@ -161,7 +161,8 @@ func (r *run) allFaults(ctx context.Context, s store.Store) []result.Fault {
 func (r *run) readLogs(ctx context.Context, s store.Store) {
 	read := func(step string, chunks store.Chunks) {
 		text, err := tail(ctx, s, chunks)
-		if r.miss("A log", err); text != "" && len(r.Logs) < mostLogs {
+		r.miss("A log", err)
+		if text != "" && len(r.Logs) < mostLogs {
 			r.Logs = append(r.Logs, logTail{step, text})
 		}
 	}

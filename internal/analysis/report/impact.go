@@ -7,15 +7,15 @@ import (
 	"strings"
 )
 
-// toll is what the kills cost, in a sentence and a smaller one.
-type toll struct {
+// faultImpact is what the kills cost, in a sentence and a smaller one.
+type faultImpact struct {
 	Headline, Detail string
 	// Worst is the kill that the headline names, if any.
 	Worst *kill
 }
 
-// Toll is nil for a run with no kill.
-func (r *run) Toll() *toll {
+// FaultImpact is nil for a run with no kill.
+func (r *run) FaultImpact() *faultImpact {
 	if len(r.byCost) == 0 {
 		return nil
 	}
@@ -40,11 +40,12 @@ func (r *run) Toll() *toll {
 	}
 	switch {
 	case counted == 0 && r.ExitCode == nil:
-		return &toll{Headline: all + " so far", Detail: "Their cost is counted when the run ends."}
+		return &faultImpact{Headline: all + " so far", Detail: "Their cost is counted when the run ends."}
 	case counted == 0:
-		return &toll{Headline: all + ", at an unknown cost", Detail: "No load counted requests by the second at that time; hey and wrk cannot."}
+		const why = "No load counted requests by the second at that time; hey and wrk cannot."
+		return &faultImpact{Headline: all + ", at an unknown cost", Detail: why}
 	case costly == 0:
-		t := &toll{Headline: "No request failed between a kill and its recovery", Detail: all + "."}
+		t := &faultImpact{Headline: "No request failed between a kill and its recovery", Detail: all + "."}
 		if counted < len(r.byCost) {
 			t.Detail = fmt.Sprintf("%s, of which a load measured %s.", all, count(counted))
 		}
@@ -53,7 +54,7 @@ func (r *run) Toll() *toll {
 		}
 		return t
 	}
-	t := &toll{Worst: worst, Headline: fmt.Sprintf("Kill %d cost the most: %s", worst.Index, plural(worst.Failed(), "failed request"))}
+	headline := fmt.Sprintf("Kill %d cost the most: %s", worst.Index, plural(worst.Failed(), "failed request"))
 	var details []string
 	say := func(applies bool, format string, args ...any) {
 		if applies {
@@ -68,8 +69,7 @@ func (r *run) Toll() *toll {
 	say(ties > 1, "%s cost as much.", plural(ties-1, "other"))
 	say(costly < len(r.byCost), "Requests failed after %s of %s.", count(costly), all)
 	say(longest.OutageS > 0, "The longest outage after a kill, %.1fs, followed kill %d.", longest.OutageS, longest.Index)
-	t.Detail = strings.Join(details, " ")
-	return t
+	return &faultImpact{Worst: worst, Headline: headline, Detail: strings.Join(details, " ")}
 }
 
 // overlapping counts the other kills that were open together with one.

@@ -22,7 +22,7 @@ func markdown(r *run) ([]byte, error) {
 	c.block("%s", r.Meaning())
 	c.list(r.Reasons(), func(reason string) string { return codeUpTo(reason, longestText) })
 	c.block("%s", codeUpTo(r.Finding(), longestText))
-	if t := r.Toll(); t != nil {
+	if t := r.FaultImpact(); t != nil {
 		c.block("**%s.** %s", t.Headline, t.Detail)
 	}
 	c.block("Run %s · %s", code(r.ID), r.When())

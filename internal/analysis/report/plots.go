@@ -126,11 +126,15 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 	// The hour allows for the cut end of a segment, and for a clock that is not the workflow's.
 	whole := newTrace(a.length+time.Hour, 0, roundStep(a.length.Seconds(), columns))
 	covered, err := readChunks(ctx, s, chunks, 1, math.MaxInt32, whole)
+	const advice = `The command "longhaul report" plots`
 	if errors.Is(err, context.DeadlineExceeded) {
-		r.Missing = append(r.Missing, fmt.Sprintf("Only the first %s of %s could be read in time. The command \"longhaul report\" plots it all.",
-			elapsed(float64(len(whole.seconds))), a.title))
-	} else if r.miss("The series of "+a.title, err); whole.hurried {
-		r.Missing = append(r.Missing, fmt.Sprintf("Not all latencies of %s could be read in time. The command \"longhaul report\" plots them all.", a.title))
+		reached := elapsed(float64(len(whole.seconds)))
+		r.Missing = append(r.Missing, fmt.Sprintf("Only the first %s of %s could be read in time. %s it all.", reached, a.title, advice))
+	} else {
+		r.miss("The series of "+a.title, err)
+		if whole.hurried {
+			r.Missing = append(r.Missing, fmt.Sprintf("Not all latencies of %s could be read in time. %s them all.", a.title, advice))
+		}
 	}
 	if len(whole.seconds) == 0 {
 		return

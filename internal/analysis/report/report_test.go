@@ -66,8 +66,9 @@ func TestTheCostliestKillIsNamedAmongAllThatAreStored(t *testing.T) {
 	}))
 
 	r := f.plotted(record)
-	assert.Equal(t, "Kill 1 cost the most: 40 failed requests", r.Toll().Headline)
-	assert.Equal(t, "That is 80% of the run's 50. Requests failed after 2 of 3 kills. The longest outage after a kill, 4.5s, followed kill 3.", r.Toll().Detail)
+	assert.Equal(t, "Kill 1 cost the most: 40 failed requests", r.FaultImpact().Headline)
+	assert.Equal(t, "That is 80% of the run's 50. Requests failed after 2 of 3 kills. The longest outage after a kill, 4.5s, followed kill 3.",
+		r.FaultImpact().Detail)
 	assert.Equal(t, []int64{0, 0, 3}, []int64{r.Kills[0].FailedLater, r.Kills[1].FailedLater, r.Kills[2].FailedLater})
 	assert.Equal(t, "#1 worker: 40 failed", r.Loads[0].Whole.Charts[0].Labels[0].Text)
 	assert.Contains(t, f.render(Markdown, record), "**Kill 1 cost the most: 40 failed requests.**")
@@ -85,8 +86,8 @@ func TestATollClaimsOnlyWhatWasMeasured(t *testing.T) {
 	} {
 		record := ended("run", 40, 60)
 		record.Faults = faults
-		toll := gather(t.Context(), nil, record).Toll()
-		assert.Contains(t, toll.Headline+" "+toll.Detail, want)
+		impact := gather(t.Context(), nil, record).FaultImpact()
+		assert.Contains(t, impact.Headline+" "+impact.Detail, want)
 	}
 }
 
@@ -211,4 +212,12 @@ func TestMarkdownFitsACommentAndKeepsWhatFailed(t *testing.T) {
 	assert.Less(t, len(text), 65_536)
 	assert.Contains(t, text, "| ❌ | `the.last > 1` |")
 	assert.Contains(t, text, "The HTML report has what does not fit here.")
+}
+
+func TestAnInconclusiveGateIsNotShownAsTheProductsFailure(t *testing.T) {
+	r := &run{Record: result.Record{Status: result.Failed, Gates: []result.Gate{
+		{Expr: "a", Reason: "too slow"}, {Expr: "b", Reason: "the load was too short", Inconclusive: true},
+	}}}
+	rows := r.GateRows()
+	assert.Equal(t, []result.Status{result.Failed, result.InfraError}, []result.Status{rows[0].Status, rows[1].Status})
 }

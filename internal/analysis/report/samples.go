@@ -54,7 +54,8 @@ func readChunks(ctx context.Context, s store.Store, chunks store.Chunks, first, 
 			}
 			reach := span{math.Inf(1), 0}
 			for _, one := range chunk.samples {
-				if into.add(one); one.Kind == series.Second {
+				into.add(one)
+				if one.Kind == series.Second {
 					reach = span{min(reach.from, float64(one.From)/1000), max(reach.to, float64(one.To)/1000)}
 				}
 			}

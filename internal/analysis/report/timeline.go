@@ -33,7 +33,8 @@ func (r *run) Timeline() *timeline {
 	t := &timeline{Ticks: view.ticks(7)}
 	first, last := end, r.StartedAt
 	bar := func(l lane, from, to time.Time) lane {
-		if l.Took = took(from, r.until(to)); !from.IsZero() && r.until(to).After(r.StartedAt) {
+		l.Took = took(from, r.until(to))
+		if !from.IsZero() && r.until(to).After(r.StartedAt) {
 			var p pen
 			p.box(view.x(at(from)), view.x(at(r.until(to))), 18, 82)
 			l.Bar = p.String()

@@ -77,7 +77,8 @@ func (t *trace) add(s sample) {
 	}
 	switch s.Kind {
 	case series.Begin:
-		if t.start = s.Start; from.probed {
+		t.start = s.Start
+		if from.probed {
 			from.reachedMS = from.confirmedMS // The tool died with its report.
 		}
 	case series.Second:

@@ -59,7 +59,8 @@ func (r *run) tally() string {
 	counts := map[string]int{}
 	for _, m := range r.Members {
 		outcome := m.Outcome()
-		if counts[outcome]++; counts[outcome] == 1 {
+		counts[outcome]++
+		if counts[outcome] == 1 {
 			outcomes = append(outcomes, outcome)
 		}
 	}

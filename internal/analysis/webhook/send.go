@@ -23,8 +23,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
-// patience says how long a delivery may take.
-type patience struct {
+// timeouts say how long a delivery may take.
+type timeouts struct {
 	// try bounds one request, and total all of them. The pause between two doubles.
 	try, pause, total time.Duration
 }
@@ -77,10 +77,10 @@ func Secrets(w protocol.Webhook) []string {
 
 // Send posts the verdict, and tries again after what may pass: no reply, 408, 429 or 5xx.
 func Send(ctx context.Context, in protocol.NotifyInput) error {
-	return patience{try: 5 * time.Second, pause: time.Second, total: 20 * time.Second}.send(ctx, in)
+	return timeouts{try: 5 * time.Second, pause: time.Second, total: 20 * time.Second}.send(ctx, in)
 }
 
-func (p patience) send(ctx context.Context, in protocol.NotifyInput) error {
+func (t timeouts) send(ctx context.Context, in protocol.NotifyInput) error {
 	target, err := Locate(in.Webhook)
 	if err != nil {
 		return err
@@ -89,15 +89,15 @@ func (p patience) send(ctx context.Context, in protocol.NotifyInput) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.total)
+	ctx, cancel := context.WithTimeout(ctx, t.total)
 	defer cancel()
 	key := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, in.Record.ID, " ", in.Record.Attempt, " ", in.Record.StartedAt.UnixNano())))[:32]
 	for try := 1; ; try++ {
-		failed := p.post(ctx, target, key, body)
+		failed := t.post(ctx, target, key, body)
 		if failed == nil {
 			return nil
 		}
-		pause := max(p.pause<<(try-1), failed.retryAfter)
+		pause := max(t.pause<<(try-1), failed.retryAfter)
 		if deadline, _ := ctx.Deadline(); failed.final || try == tries || pause > time.Until(deadline) || !poll.Sleep(ctx, pause) {
 			return fmt.Errorf("the URL in $%s %s", in.Webhook.Env, failed.what)
 		}
@@ -117,7 +117,7 @@ type failure struct {
 	retryAfter time.Duration
 }
 
-func (p patience) post(ctx context.Context, target *url.URL, key string, body []byte) *failure {
+func (t timeouts) post(ctx context.Context, target *url.URL, key string, body []byte) *failure {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return &failure{what: "cannot be requested", final: true}
@@ -125,7 +125,7 @@ func (p patience) post(ctx context.Context, target *url.URL, key string, body []
 	request.Header = http.Header{"Content-Type": {"application/json"}, "User-Agent": {"longhaul"}, "Idempotency-Key": {key}}
 	request.Close = true
 	// A redirect would turn the POST into a GET, whose 200 is no delivery.
-	client := http.Client{Timeout: p.try, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Timeout: t.try, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	reply, err := client.Do(request)
 	if err != nil {
 		return unreached(err)

@@ -18,7 +18,7 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-var quick = patience{try: time.Minute, pause: time.Millisecond, total: 2 * time.Minute}
+var quick = timeouts{try: time.Minute, pause: time.Millisecond, total: 2 * time.Minute}
 
 func verdictFor(t *testing.T, address, format string) protocol.NotifyInput {
 	t.Setenv("HOOK", address)
@@ -121,7 +121,7 @@ func TestAFailureIsBoundedAndNeverQuotesTheURL(t *testing.T) {
 		_, _ = io.Copy(io.Discard, request.Body)
 		<-request.Context().Done()
 	}))
-	hasty := patience{try: 50 * time.Millisecond, pause: time.Millisecond, total: time.Minute}
+	hasty := timeouts{try: 50 * time.Millisecond, pause: time.Millisecond, total: time.Minute}
 	assert.EqualError(t, hasty.send(t.Context(), verdictFor(t, silent, "")), "the URL in $HOOK did not answer in time")
 
 	err := Check(protocol.Webhook{Env: "https://example.com/SECRET"})

@@ -30,7 +30,8 @@ func Parse(source string) (root ast.Node, err error) {
 		}
 	}()
 	Each(tree.Node, func(ast.Node) {
-		if visits++; visits > maxVisits {
+		visits++
+		if visits > maxVisits {
 			panic(visits)
 		}
 	})
@@ -39,6 +40,19 @@ func Parse(source string) (root ast.Node, err error) {
 
 // Each visits a node's children, and then the node.
 func Each(root ast.Node, visit func(ast.Node)) { ast.Walk(&root, visitor(visit)) }
+
+// Names lists those that an expression uses, and those that it declares with let.
+func Names(root ast.Node) (used, declared []string) {
+	Each(root, func(node ast.Node) {
+		switch n := node.(type) {
+		case *ast.IdentifierNode:
+			used = append(used, n.Value)
+		case *ast.VariableDeclaratorNode:
+			declared = append(declared, n.Name)
+		}
+	})
+	return used, declared
+}
 
 type visitor func(ast.Node)
 

@@ -16,7 +16,8 @@ func Hint(wrong string, valid []string) string {
 	if nearest, ok := Nearest(wrong, valid); ok {
 		return "did you mean " + nearest + "?"
 	}
-	switch valid = slices.Sorted(slices.Values(valid)); {
+	valid = slices.Sorted(slices.Values(valid))
+	switch {
 	case len(valid) == 0:
 		return "there are none"
 	case len(valid) > most:

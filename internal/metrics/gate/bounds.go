@@ -7,6 +7,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
+	"github.com/longhaul-tests/longhaul/internal/base/expression"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -22,21 +23,13 @@ var mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 // Bounds gives the inequalities that must all hold for a gate of a record to pass, with
 // the numbers that they were judged on. A gate of another form has none.
 func Bounds(record result.Record, judged result.Gate) []Bound {
-	ids := map[string]string{}
-	for _, s := range record.Steps {
-		ids[s.ID] = s.ID
-	}
-	g, err := Parse(judged.Expr, record.Params, ids)
+	g, err := parseAmong(record.Steps, judged.Expr, record.Params)
 	if err != nil {
 		return nil
 	}
-	env := g.env()
-	for i, metric := range g.Metrics {
-		value := judged.Values[metric.String()]
-		if value == nil && !metric.optional {
-			return nil
-		}
-		env[variable(i)] = wholeAsInt(value)
+	env, missing := g.bind(func(metric Metric) any { return judged.Values[metric.String()] })
+	if missing != nil {
+		return nil
 	}
 	return g.bounds(g.root, env)
 }
@@ -70,10 +63,9 @@ func (g *Gate) measuredFirst(n *ast.BinaryNode) (left ast.Node, operator string,
 
 // metricsIn gives the indices in g.Metrics of those that a part of the gate reads.
 func (g *Gate) metricsIn(node ast.Node) (indices []int) {
-	names := &nameFinder{declared: map[string]bool{}}
-	ast.Walk(&node, names)
+	used, _ := expression.Names(node)
 	for i := range g.Metrics {
-		if slices.Contains(names.used, variable(i)) {
+		if slices.Contains(used, variable(i)) {
 			indices = append(indices, i)
 		}
 	}

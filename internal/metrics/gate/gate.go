@@ -56,14 +56,13 @@ func Parse(source string, params map[string]any, steps map[string]string) (*Gate
 		return nil, metrics.err
 	}
 
-	names := &nameFinder{declared: map[string]bool{"seconds": true}}
-	ast.Walk(&g.root, names)
-	for _, name := range names.used {
+	used, declared := expression.Names(g.root)
+	for _, name := range used {
 		if _, ok := params[name]; ok {
 			g.names = append(g.names, name)
 			continue
 		}
-		if names.declared[name] || strings.HasPrefix(name, variablePrefix) {
+		if name == "seconds" || slices.Contains(declared, name) || strings.HasPrefix(name, variablePrefix) {
 			continue
 		}
 		if _, ok := steps[name]; ok {
@@ -73,6 +72,15 @@ func Parse(source string, params map[string]any, steps map[string]string) (*Gate
 		return nil, fmt.Errorf("unknown name %s: %s", name, suggest.Hint(name, known))
 	}
 	return g, nil
+}
+
+// parseAmong is Parse for a gate of a run, which may name any of its steps.
+func parseAmong(steps []result.Step, source string, params map[string]any) (*Gate, error) {
+	ids := map[string]string{}
+	for _, s := range steps {
+		ids[s.ID] = s.ID
+	}
+	return Parse(source, params, ids)
 }
 
 // Value evaluates an expression over params alone.
@@ -87,9 +95,9 @@ func Value(source string, params map[string]any) (any, error) {
 // Evaluate judges the gate. It never passes over a metric that is missing.
 func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 	outcome := result.Gate{Expr: g.source, Values: map[string]any{}}
-	env, missing := g.bind(steps)
+	env, missing := g.bind(measured(steps).lookUp)
 	for _, metric := range g.Metrics {
-		if value := lookUp(steps, metric); value != nil {
+		if value := measured(steps).lookUp(metric); value != nil {
 			outcome.Values[metric.String()] = value
 		}
 	}
@@ -113,10 +121,10 @@ func (g *Gate) Evaluate(steps []result.Step) result.Gate {
 }
 
 // bind gives the expression's variables, and the first metric that it needs and lacks.
-func (g *Gate) bind(steps []result.Step) (env map[string]any, missing *Metric) {
+func (g *Gate) bind(valueOf func(Metric) any) (env map[string]any, missing *Metric) {
 	env = g.env()
 	for i, metric := range g.Metrics {
-		value := lookUp(steps, metric)
+		value := valueOf(metric)
 		if value == nil && !metric.optional {
 			return env, &metric
 		}
@@ -155,7 +163,10 @@ func wholeAsInt(value any) any {
 	return value
 }
 
-func lookUp(steps []result.Step, metric Metric) any {
+// measured is the steps of a run, as the source of a gate's metrics.
+type measured []result.Step
+
+func (steps measured) lookUp(metric Metric) any {
 	var value any = stepOf(steps, metric.Step).Metrics
 	for _, key := range metric.Path {
 		list, _ := value.([]any)

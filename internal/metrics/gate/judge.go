@@ -18,13 +18,9 @@ var failureMetrics = []string{"availability", "failures", "outage_s", "outage_to
 // Judge evaluates a test's gates in order, followed by each step's first guard that failed.
 // If not all steps passed, it leaves out the gates that cannot be judged.
 func Judge(in protocol.JudgeInput) ([]result.Gate, error) {
-	ids := map[string]string{}
-	for _, s := range in.Steps {
-		ids[s.ID] = s.ID
-	}
 	outcomes := []result.Gate{}
 	for _, source := range in.Gates {
-		g, err := Parse(source, in.Params, ids)
+		g, err := parseAmong(in.Steps, source, in.Params)
 		if err != nil {
 			return nil, fmt.Errorf("the gate %s: %w", source, err)
 		}
@@ -82,7 +78,7 @@ func (g *Gate) judge(steps []result.Step) result.Gate {
 func (g *Gate) judgeGuard(guard protocol.Guard, steps []result.Step) result.Gate {
 	outcome := g.Evaluate(steps)
 	outcome.Expr, outcome.Inconclusive = g.print(g.root), guard.Inconclusive
-	env, missing := g.bind(steps)
+	env, missing := g.bind(measured(steps).lookUp)
 	comparison, isComparison := g.root.(*ast.BinaryNode)
 	if guard.Reason == "" || missing != nil || !isComparison {
 		outcome.Reason += "; this default gate applies because the test has none like it"
@@ -107,7 +103,7 @@ func (g *Gate) commonestError(steps []result.Step) string {
 
 // hasFigures says whether each step that the gate reads came to a verdict of its own, and gave the metric.
 func (g *Gate) hasFigures(steps []result.Step) bool {
-	_, missing := g.bind(steps)
+	_, missing := g.bind(measured(steps).lookUp)
 	return missing == nil && !slices.ContainsFunc(g.Metrics, func(metric Metric) bool {
 		status := stepOf(steps, metric.Step).Status
 		return status != result.Passed && status != result.Failed

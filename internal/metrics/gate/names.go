@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"github.com/expr-lang/expr/ast"
+
+	"github.com/longhaul-tests/longhaul/internal/base/expression"
 )
 
 const variablePrefix = "$metric_"
@@ -38,9 +40,8 @@ func (f *metricFinder) Visit(node *ast.Node) {
 			return
 		}
 		// The whole path must be known, or a missing value could slip into a comparison as nil.
-		names := &nameFinder{declared: map[string]bool{}}
-		ast.Walk(&n.Property, names)
-		key, err := run(n.Property, f.gate.envOf(names.used))
+		used, _ := expression.Names(n.Property)
+		key, err := run(n.Property, f.gate.envOf(used))
 		if err != nil {
 			f.err = fmt.Errorf("the key of a metric may use only params: %w", err)
 		}
@@ -51,20 +52,5 @@ func (f *metricFinder) Visit(node *ast.Node) {
 		}
 		f.gate.Metrics[i].Path = append(f.gate.Metrics[i].Path, fmt.Sprint(key))
 		ast.Patch(node, owner)
-	}
-}
-
-// nameFinder lists the names that an expression uses and those that it declares.
-type nameFinder struct {
-	used     []string
-	declared map[string]bool
-}
-
-func (f *nameFinder) Visit(node *ast.Node) {
-	switch n := (*node).(type) {
-	case *ast.IdentifierNode:
-		f.used = append(f.used, n.Value)
-	case *ast.VariableDeclaratorNode:
-		f.declared[n.Name] = true
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
@@ -79,9 +78,9 @@ func Parse(name string, content []byte) (step.Output, error) {
 		return step.Output{}, fmt.Errorf("%s, on line %d: the %.40s is too large", name, text.LineAt(content, int(misfit.Offset)-1), misfit.Value)
 	}
 	// Of a metric that is given twice, the decoder has kept one without a word.
-	if _, problems := yamlfile.Parse(string(content)); len(problems) > 0 {
+	if roots, problems := yamlfile.Parse(string(content)); len(problems) > 0 {
 		err := fmt.Errorf("%s, on line %d: %s", name, problems[0].Line, problems[0].Message)
-		if depth(out.Metrics) > yamlfile.MaxDepth {
+		if len(roots) == 0 { // It is valid JSON, so it is too deep.
 			err = pastLimit{err}
 		}
 		return step.Output{}, err
@@ -104,19 +103,6 @@ func Parse(name string, content []byte) (step.Output, error) {
 		out.PerfMetrics = append(out.PerfMetrics, result.PerfMetric{Name: metricName, Value: value, Type: perfType})
 	}
 	return out, nil
-}
-
-// depth counts the levels of a decoded value, itself included.
-func depth(value any) int {
-	members, _ := value.([]any)
-	if object, ok := value.(map[string]any); ok {
-		members = slices.Collect(maps.Values(object))
-	}
-	below := 0
-	for _, member := range members {
-		below = max(below, depth(member))
-	}
-	return below + 1
 }
 
 // Flatten gives the file for a run: each metric as STEP_METRIC, those of commands,
