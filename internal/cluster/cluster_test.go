@@ -26,7 +26,7 @@ func TestTheFakeKeepsTheContract(t *testing.T) {
 		f := new(clustertest.Fake)
 		return clustertest.Subject{
 			Env:  step.Env{Workspace: t.TempDir()},
-			Spec: cluster.Spec{Apps: []step.Serve{builtIn("echo"), builtIn("graph")}},
+			Spec: cluster.Spec{Apps: []step.Serve{builtIn("echo"), builtIn("hey")}},
 			Open: func(step.Env) cluster.Cluster { return f },
 		}
 	})
