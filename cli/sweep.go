@@ -91,7 +91,8 @@ func (a *app) sweepOnWorkers(ctx context.Context, b *backend, request protocol.S
 	if count, err := b.pollers(ctx, queue); err == nil && count == 0 {
 		a.say("No worker is polling %s: start `longhaul worker`.", queue)
 	}
-	if err = run.Get(ctx, &swept); verdict.Detail(err, &swept) {
+	err = run.Get(ctx, &swept)
+	if verdict.Detail(err, &swept) {
 		return swept, nil
 	}
 	return swept, temporalError(err)

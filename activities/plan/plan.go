@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -100,7 +101,7 @@ func (r resolver) begin(ctx context.Context, req protocol.Request, plan protocol
 	if !found && err == nil {
 		if err = a.claim(ctx, past); err == nil {
 			// The store has just answered, so a short outage is waited out.
-			stored, err = machine.RetryStoreFor(a.propose, time.Minute)(ctx, protocol.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
+			stored, err = machine.RetryStoreFor(a.propose, timeout.StoreForPlan)(ctx, protocol.StoredPlan{Execution: a.Env.Execution, Resolved: a.Resolved})
 		}
 	}
 	// Another call may have been first, of this run or of another.

@@ -92,7 +92,8 @@ func actorFigures(run machine.Run, stepID string, round protocol.ActorsRound) (s
 			latency.RecordMany(time.Duration(us)*time.Microsecond, n)
 			answered = true
 		}
-		if success = success && probe.Unanswered == 0 && len(probe.LatencyUS) > 0; probe.MemoryMB != nil {
+		success = success && probe.Unanswered == 0 && len(probe.LatencyUS) > 0
+		if probe.MemoryMB != nil {
 			out.Metrics["_dashboard_memory_usage_mb"] = *probe.MemoryMB
 		}
 	}

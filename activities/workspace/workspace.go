@@ -19,10 +19,10 @@ import (
 
 // Register adds the activities to a machine's worker.
 func Register(r machine.Registry, h machine.Host) {
-	m := activities{h, new(holds)}
+	m := activities{h, new(leases)}
 	machine.Register(r, protocol.Prepare, m.prepare)
 	machine.Register(r, protocol.Ping, func(context.Context, protocol.None) (protocol.None, error) { return protocol.None{}, nil })
-	machine.Register(r, protocol.Hold, m.hold)
+	machine.Register(r, protocol.Hold, m.renew)
 	machine.Register(r, protocol.Absence, m.absence)
 	machine.Register(r, protocol.Examine, m.examine)
 	machine.Register(r, protocol.Keep, m.keep)
@@ -30,8 +30,8 @@ func Register(r machine.Registry, h machine.Host) {
 }
 
 type activities struct {
-	host  machine.Host
-	holds *holds
+	host   machine.Host
+	leases *leases
 }
 
 // prepare installs the tools that the steps need, so that a missing one shows
@@ -77,13 +77,13 @@ func (m activities) clearEarlierAttempts(ctx context.Context, env step.Env) erro
 // cleanUp ends the run's processes and removes its workspace. A second call
 // finds nothing to do, and gives the same answer.
 func (m activities) cleanUp(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
-	m.holds.release(env)
+	m.leases.release(env)
 	return cleanup.RemoveWorkspace(ctx, m.host, env)
 }
 
 // keep ends the run's measurements and leaves its cluster. A second call gives the same time.
 func (m activities) keep(ctx context.Context, in protocol.KeepInput) (protocol.KeepOutcome, error) {
-	m.holds.release(in.Env)
+	m.leases.release(in.Env)
 	return cleanup.Keep(ctx, m.host, in)
 }
 

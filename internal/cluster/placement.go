@@ -7,14 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/result"
 )
-
-// joinWithin lets a node that is starting join, although nothing has announced it.
-const joinWithin = 15 * time.Second
 
 // placement watches for replicas that fit on no node, for which Serve would wait for ever.
 type placement struct {
@@ -51,7 +49,7 @@ func (p *placement) check(ctx context.Context, status ray.ServeStatus, config se
 		if p.hopelessSince.IsZero() {
 			p.hopelessSince = time.Now()
 		}
-		if time.Since(p.hopelessSince) < joinWithin {
+		if time.Since(p.hopelessSince) < timeout.NodeJoin {
 			return nil
 		}
 		return verdict.New(result.ExitNodesTimeout, p.lack+", and the cluster cannot get such a node")
@@ -67,10 +65,11 @@ type need struct {
 
 // unplaced gives the needs of the deployments that have a replica with no node.
 func unplaced(status ray.ServeStatus, config serveconfig.Config) (needs []need) {
+	hasNoNode := func(r ray.Replica) bool { return r.State == "STARTING" && r.NodeID == "" }
 	for _, app := range config.Applications {
 		deployments := status.Applications[app.Name()].Deployments
 		for _, name := range slices.Sorted(maps.Keys(deployments)) {
-			if !slices.ContainsFunc(deployments[name].Replicas, func(r ray.Replica) bool { return r.State == "STARTING" && r.NodeID == "" }) {
+			if !slices.ContainsFunc(deployments[name].Replicas, hasNoNode) {
 				continue
 			}
 			amounts := deployments[name].Needs()

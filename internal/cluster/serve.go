@@ -143,7 +143,8 @@ func (d Deployment) Merged(ctx context.Context, host string, port int, declared 
 	maps.Copy(body, d.App.Options)
 	options := serveconfig.Section(body, "http_options")
 	options["host"], options["port"] = host, port
-	body["applications"] = slices.SortedFunc(maps.Values(apps), func(a, b serveconfig.App) int { return strings.Compare(a.Name(), b.Name()) })
+	byName := func(a, b serveconfig.App) int { return strings.Compare(a.Name(), b.Name()) }
+	body["applications"] = slices.SortedFunc(maps.Values(apps), byName)
 	return body, err
 }
 

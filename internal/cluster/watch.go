@@ -31,7 +31,8 @@ func Watch(ctx context.Context, c Cluster, warn func(error)) error {
 		case errors.Is(err, ErrNotStarted):
 			return proc.ErrClosed
 		case unknownFor >= timeout.ClusterWatch:
-			return verdict.Newf(result.ExitLost, "nothing has been known of the cluster for %s: %v", step.Duration(timeout.ClusterWatch), err)
+			return verdict.Newf(result.ExitLost,
+				"nothing has been known of the cluster for %s: %v", step.Duration(timeout.ClusterWatch), err)
 		case err == nil && !time.Now().Before(saveAt):
 			cost, err := timed(ctx, c.SaveLogs)
 			if err != nil && ctx.Err() == nil {

@@ -7,6 +7,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -19,7 +20,7 @@ type Need struct{ Namespace, Resource, Verbs string }
 // fourth hour or in its cleanup.
 func (c *Client) CheckAccess(ctx context.Context, needs []Need) error {
 	config := rest.CopyConfig(c.config)
-	config.Timeout = callTimeout
+	config.Timeout = timeout.KubernetesCall
 	client, err := restClientFor(config, authorizationv1.SchemeGroupVersion)
 	if err != nil {
 		return err

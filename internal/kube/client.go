@@ -18,21 +18,19 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// callTimeout bounds each call that is not a stream.
-const callTimeout = 20 * time.Second
 
 // Site is all that an activity or a helper process knows of a run's place in
 // Kubernetes. It is kept in the run's workspace.
 type Site struct {
 	Pin step.Kubernetes `json:"pin"`
 	Run manifest.Run    `json:"run"`
-	// Anchor is the UID of the ConfigMap that owns the run's other objects.
-	Anchor types.UID `json:"anchor,omitempty"`
+	// OwnerUID is the UID of the ConfigMap that owns the run's other objects.
+	OwnerUID types.UID `json:"anchor,omitempty"`
 	// Kinds are those of the objects that the run may have made, beside the usual ones.
 	Kinds []Kind `json:"kinds,omitempty"`
 
@@ -111,7 +109,7 @@ func Connect(site Site) (*Client, error) {
 	// The polls pace themselves; client-go's own limit would delay a kill behind them.
 	c.config.QPS, c.config.UserAgent, c.config.WarningHandler = -1, "longhaul", rest.NoWarnings{}
 	bounded := rest.CopyConfig(c.config)
-	bounded.Timeout = callTimeout
+	bounded.Timeout = timeout.KubernetesCall
 	var errs [3]error
 	c.streams.rest, errs[0] = restClientFor(c.config, corev1.SchemeGroupVersion)
 	c.Core.rest, errs[1] = restClientFor(bounded, corev1.SchemeGroupVersion)

@@ -12,30 +12,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-const (
-	// scaleUpTimeout is the wait for a node that an autoscaler has promised.
-	scaleUpTimeout = 10 * time.Minute
-	// nodePatience is the wait for a node that Kubernetes has declared not ready.
-	// Kubernetes itself evicts its pods only after five minutes.
-	nodePatience = time.Minute
-)
-
-// Obstacles tracks what keeps pods from starting, from one look to the next.
-type Obstacles struct {
+// StuckPods tracks what keeps pods from starting, from one look to the next.
+type StuckPods struct {
 	client *Client
 	since  map[string]time.Time
 }
 
-// Obstacles gives a tracker that has seen nothing.
-func (c *Client) Obstacles() *Obstacles { return &Obstacles{client: c} }
+// StuckPods gives a tracker that has seen nothing.
+func (c *Client) StuckPods() *StuckPods { return &StuckPods{client: c} }
 
 // Check gives the infrastructure error, with Kubernetes' reason, for the first pod
 // that has been stuck for too long.
-func (o *Obstacles) Check(ctx context.Context, pods []corev1.Pod) error {
+func (o *StuckPods) Check(ctx context.Context, pods []corev1.Pod) error {
 	before := o.since
 	o.since = map[string]time.Time{}
 	for _, pod := range pods {
@@ -48,11 +41,11 @@ func (o *Obstacles) Check(ctx context.Context, pods []corev1.Pod) error {
 		stuck := time.Since(o.since[key])
 		switch {
 		case kind == failingToStart && stuck < o.client.PullTimeout:
-		case kind == onSilentNode && stuck < nodePatience:
+		case kind == onSilentNode && stuck < timeout.NodeNotReady:
 		case kind == onSilentNode:
 			return verdict.New(result.ExitLost, reason)
 		case kind == unscheduled && stuck < o.client.ScheduleTimeout:
-		case kind == unscheduled && stuck < scaleUpTimeout && o.client.nodeIsComing(ctx, pod):
+		case kind == unscheduled && stuck < timeout.NodeScaleUp && o.client.nodeIsComing(ctx, pod):
 		default:
 			return verdict.New(result.ExitCluster, reason)
 		}
@@ -177,7 +170,7 @@ func (c Crash) NotItsOwn() bool {
 
 // Describe words a crash, with the gist of the container's last lines.
 func (c *Client) Describe(ctx context.Context, pod corev1.Pod, crash Crash, gist func(string) string) string {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout.KubernetesCall)
 	defer cancel()
 	var tail strings.Builder
 	options := corev1.PodLogOptions{Container: crash.Container, Previous: crash.Restarted, TailLines: new(int64(60))}

@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
 // Dial connects to a port of a pod: directly from inside the cluster, and else
@@ -26,7 +28,7 @@ func (c *Client) Dial(ctx context.Context, pod corev1.Pod, port int) (net.Conn, 
 		conn net.Conn
 		err  error
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout.KubernetesCall)
 	defer cancel()
 	done := make(chan dialed)
 	go func() {

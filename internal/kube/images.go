@@ -26,7 +26,7 @@ func (c *Client) Pull(ctx context.Context, pods map[step.Image]*corev1.Pod, time
 		}
 		images[pod.Name] = image
 	}
-	ids, obstacles, deadline := map[step.Image]string{}, c.Obstacles(), time.Now().Add(timeout)
+	ids, stuck, deadline := map[step.Image]string{}, c.StuckPods(), time.Now().Add(timeout)
 	err := Until(ctx, "pull the images", func() (bool, error) {
 		found, err := c.OwnPods(ctx, manifest.RolePull)
 		if err != nil {
@@ -48,10 +48,11 @@ func (c *Client) Pull(ctx context.Context, pods map[step.Image]*corev1.Pod, time
 				return false, verdict.New(result.ExitCluster, reason)
 			}
 			if time.Now().After(deadline) {
-				return false, verdict.Newf(result.ExitClusterTimeout, "the image %s was not there within %s: %s", images[pod.Name], step.Duration(timeout), c.Awaited(ctx, pod))
+				return false, verdict.Newf(result.ExitClusterTimeout,
+					"the image %s was not there within %s: %s", images[pod.Name], step.Duration(timeout), c.Awaited(ctx, pod))
 			}
 		}
-		return len(waiting) == 0, obstacles.Check(ctx, waiting)
+		return len(waiting) == 0, stuck.Check(ctx, waiting)
 	})
 	return ids, err
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/logtail"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
 // PodLog is a container's log as a logtail.Source. Its cursor is a LogCursor.
@@ -119,7 +120,7 @@ func (a Archive) Save(ctx context.Context, c *Client, pods []corev1.Pod) error {
 }
 
 func (a Archive) saveLog(ctx context.Context, log PodLog, cursors map[string]time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout.KubernetesCall)
 	defer cancel()
 	var text bytes.Buffer
 	name := log.Pod.Name + "." + log.Options.Container + ".log"
@@ -149,7 +150,8 @@ func (a Archive) saveEvents(ctx context.Context, c *Client, cursor *archiveCurso
 		if !strings.HasPrefix(about.Name, c.Run.Name) {
 			continue
 		}
-		if seen[string(e.UID)] = at; at.After(cursor.Events[string(e.UID)]) {
+		seen[string(e.UID)] = at
+		if at.After(cursor.Events[string(e.UID)]) {
 			fmt.Fprintf(&text, "%s %s %s/%s %s: %s\n", at.UTC().Format(timeFormat), cmp.Or(e.Type, "Normal"), about.Kind, about.Name, e.Reason, e.Message)
 		}
 	}

@@ -61,11 +61,11 @@ func (c *Client) KindOf(apiVersion, kind string) (Kind, error) {
 }
 
 // Create makes one of the run's objects, or finds the one that an earlier call
-// made. The anchor owns it, so Kubernetes collects it if it comes after the cleanup.
+// made. The run's ConfigMap owns it, so Kubernetes collects it if it comes after the cleanup.
 func (c *Client) Create(ctx context.Context, typed any) (made *unstructured.Unstructured, err error) {
 	object := manifest.Object(typed)
-	if c.Anchor != "" {
-		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: c.Run.Name, UID: c.Anchor}})
+	if c.OwnerUID != "" {
+		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: c.Run.Name, UID: c.OwnerUID}})
 	}
 	what := "the " + object.GetKind() + " " + object.GetName()
 	err = Retry(ctx, "create "+what, func() error {
@@ -85,7 +85,8 @@ func (c *Client) Create(ctx context.Context, typed any) (made *unstructured.Unst
 			return fmt.Errorf("%s is being replaced", what)
 		}
 		if err == nil && made.GetLabels()[manifest.RunLabel] != c.Run.Name {
-			return verdict.Newf(result.ExitCluster, "%s exists in %s and is not this run's, so it is left alone: give the run another namespace", what, c.Run.Namespace)
+			return verdict.Newf(result.ExitCluster,
+				"%s exists in %s and is not this run's, so it is left alone: give the run another namespace", what, c.Run.Namespace)
 		}
 		return err
 	})

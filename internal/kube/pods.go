@@ -48,8 +48,8 @@ func Ready(pod corev1.Pod) bool {
 	return Running(pod) && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
-// Keep gives the pods for which test holds.
-func Keep(pods []corev1.Pod, test func(corev1.Pod) bool) []corev1.Pod {
+// Filter gives the pods for which test holds.
+func Filter(pods []corev1.Pod, test func(corev1.Pod) bool) []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !test(pod) })
 }
 

@@ -183,5 +183,6 @@ func (w Workspace) ForgetSteps(ctx context.Context, spared []string) error {
 // HasWorkspaceOf says whether any attempt of a run with that id has one here.
 func (h Host) HasWorkspaceOf(runID string) bool {
 	all, _ := h.Workspaces() // If they cannot be listed, there is none.
-	return slices.ContainsFunc(all, func(w Workspace) bool { return strings.HasPrefix(filepath.Base(string(w)), home.FolderName(runID)+".") })
+	prefix := home.FolderName(runID) + "."
+	return slices.ContainsFunc(all, func(w Workspace) bool { return strings.HasPrefix(filepath.Base(string(w)), prefix) })
 }

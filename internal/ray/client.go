@@ -12,7 +12,8 @@ import (
 	"maps"
 	"net/http"
 	"strings"
-	"time"
+
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
 // Client calls one dashboard.
@@ -25,9 +26,8 @@ type Client struct {
 	HTTP *http.Client
 }
 
-// direct uses no proxy. Serve's first deployment starts its controller within
-// the call, which is slow on a busy machine.
-var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 3 * time.Minute}
+// direct uses no proxy.
+var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: timeout.DashboardCall}
 
 // StatusError is a reply other than 200.
 type StatusError struct {
@@ -77,7 +77,8 @@ func (c Client) call(ctx context.Context, method, path string, body, into any) (
 	if err != nil {
 		return err
 	}
-	if req.Header = c.header(); !raw {
+	req.Header = c.header()
+	if !raw {
 		req.Header.Set("Content-Type", "application/json")
 	}
 	req.Host = req.Header.Get("Host")

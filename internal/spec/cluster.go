@@ -40,20 +40,20 @@ func (r *resolver) resolveCluster(n *node, req protocol.Request) {
 	if n.kind == scalar {
 		n = &node{kind: mapping, line: n.line, keys: []*node{n}, items: []*node{{line: n.line}}}
 	}
-	switch {
-	case len(n.keys) == 1 && n.keys[0].text == "local":
-		r.resolveLocal(n)
-	case len(n.keys) == 1 && n.keys[0].text == "kuberay":
-		r.resolveKubeRay(n.keys[0], n.items[0], req)
-	case len(n.keys) == 1 && n.keys[0].text == "attach":
-		r.resolveAttach(n.keys[0], n.items[0])
+	r.plan.Cluster = &protocol.Cluster{} // Even if it stays empty, the steps get no errors for the lack of one.
+	if len(n.keys) != 1 {
+		r.errorf(n, "cluster takes one kind: local, attach or kuberay, with its fields indented under it")
+		return
+	}
+	switch key, fields := n.keys[0], n.items[0]; protocol.ClusterKind(key.text) {
+	case protocol.KindLocal:
+		r.resolveLocal(key, fields)
+	case protocol.KindKubeRay:
+		r.resolveKubeRay(key, fields, req)
+	case protocol.KindAttach:
+		r.resolveAttach(key, fields)
 	default:
-		r.plan.Cluster = &protocol.Cluster{} // The steps get no errors for the lack of one.
-		if len(n.keys) == 1 {
-			r.errorf(n.keys[0], "unknown kind of cluster %s: %s", n.keys[0].text, suggest.Hint(n.keys[0].text, fieldNames(reflect.TypeFor[clusterKinds]())))
-		} else {
-			r.errorf(n, "cluster takes one kind: local, attach or kuberay, with its fields indented under it")
-		}
+		r.errorf(key, "unknown kind of cluster %s: %s", key.text, suggest.Hint(key.text, fieldNames(reflect.TypeFor[clusterKinds]())))
 	}
 }
 
@@ -61,7 +61,7 @@ func (r *resolver) resolveCluster(n *node, req protocol.Request) {
 func (r *resolver) checkNeeds(o step.Outline, report func(field, message string)) {
 	cluster, cpus := r.plan.Cluster, 0
 	switch {
-	case o.NeedsKubeRay && (cluster == nil || cluster.Local != nil || cluster.Attach != nil):
+	case o.NeedsKubeRay && (cluster == nil || cluster.KubeRay == nil && cluster.Kind() != protocol.KindNone):
 		report("", "needs a kuberay cluster, as it is written")
 	case o.NeedsCluster && cluster == nil:
 		report("", "needs a cluster, and the test has none")
@@ -74,20 +74,20 @@ func (r *resolver) checkNeeds(o step.Outline, report func(field, message string)
 			cpus += *group.Workers * *group.CPUs
 		}
 	}
-	if r.grown = r.grown || o.Grows; cpus > 0 && o.CPUs > cpus {
+	r.grown = r.grown || o.Grows
+	if cpus > 0 && o.CPUs > cpus {
 		report("", fmt.Sprintf("needs %d CPUs, and the cluster has %d", o.CPUs, cpus))
 	}
 }
 
-func (r *resolver) resolveLocal(n *node) {
+func (r *resolver) resolveLocal(key, fields *node) {
 	local := &protocol.LocalCluster{Nodes: 1, CPUs: 8, ObjectStoreMB: 100}
 	r.plan.Cluster = &protocol.Cluster{Local: local}
-	fields := n.get("local")
-	r.decode(n.get("local"), "local", local)
+	r.decode(fields, "local", local)
 
 	require := func(ok bool, field, message string) {
 		if !ok {
-			r.errorf(fields.keyOr(field, n), "local.%s: %s", field, message)
+			r.errorf(fields.keyOr(field, key), "local.%s: %s", field, message)
 		}
 	}
 	require(local.Nodes >= 1 && local.Nodes <= 256, "nodes", "must be from 1 to 256")

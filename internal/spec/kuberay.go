@@ -166,7 +166,8 @@ func (k kubeRayResolver) resolveNodes() {
 	for name := range k.Env {
 		k.require(len(validation.IsRelaxedEnvVarName(name)) == 0, "env", "%q cannot name a variable", name)
 	}
-	if k.RedisImage = cmp.Or(k.RedisImage, "redis:7"); !k.FaultTolerance {
+	k.RedisImage = cmp.Or(k.RedisImage, "redis:7")
+	if !k.FaultTolerance {
 		k.RedisImage = ""
 	}
 }

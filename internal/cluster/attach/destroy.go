@@ -130,7 +130,9 @@ func (d *detacher) removeOwned(ctx context.Context, drivers map[string]string) (
 	if !requested && len(own.Apps)+len(groups)+len(actors) == 0 {
 		return true, nil
 	}
-	args := map[string]any{"run": d.prefix, "apps": own.Apps, "started_serve": own.StartedServe, "placement_groups": groups, "actors": actors}
+	args := map[string]any{
+		"run": d.prefix, "apps": own.Apps, "started_serve": own.StartedServe, "placement_groups": groups, "actors": actors,
+	}
 	job := rayjob.New(d.run, d.Dashboard(), detachJob, "leave", args)
 	folder := d.run.Path(detachJob)
 	if err := disk.Mkdir(folder); err != nil {

@@ -6,19 +6,16 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// storeTimeout keeps a store that is down from holding up the cleanup.
-const storeTimeout = 10 * time.Second
 
 // ExamineBackground says whether what a command left running was lost, for a cause outside
 // the product. It comes before anything is stopped, so a second call gives the stored answer.
@@ -27,7 +24,7 @@ func ExamineBackground(ctx context.Context, h machine.Host, env step.Env) (end p
 	// No failure here may prevent the cleanup. Without evidence, the verdict stays as it is.
 	note, key := w.Path(fmt.Sprintf("background-%d.json", env.Attempt)), store.AttemptOf(env.RunID, env.Attempt).Lost()
 	withStore := func(use func(context.Context, store.Store)) {
-		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, timeout.StoreInCleanup)
 		defer cancel()
 		if s, err := h.Store(env); err == nil {
 			use(ctx, s)

@@ -92,14 +92,16 @@ func directions(run machine.Run, claim machine.Claim) (result.Kept, error) {
 			script.WriteString("export " + shell.Word(variable) + "\n")
 		}
 		err = disk.Replace(run.Path("env.sh"), []byte(script.String()), disk.Private)
-		kept.Reach = append(kept.Reach, "dashboard: "+run.Env.DashboardURL, "Serve: "+run.Env.ServeURL, "shell: . "+shell.Word(run.Path("env.sh")))
+		kept.Reach = append(kept.Reach,
+			"dashboard: "+run.Env.DashboardURL, "Serve: "+run.Env.ServeURL, "shell: . "+shell.Word(run.Path("env.sh")))
 	}
 	if place := run.Env.Kubernetes; place != nil {
 		command := "kubectl"
 		if place.Context != "" {
 			command += " --context " + shell.Word(place.Context)
 		}
-		kept.Reach = append(kept.Reach, fmt.Sprintf("pods: %s -n %s get pods -l %s=%s", command, place.Namespace, manifest.RunLabel, place.Name))
+		command += fmt.Sprintf(" -n %s get pods -l %s=%s", place.Namespace, manifest.RunLabel, place.Name)
+		kept.Reach = append(kept.Reach, "pods: "+command)
 	}
 	return kept, err
 }

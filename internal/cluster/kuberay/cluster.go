@@ -40,7 +40,7 @@ type Cluster struct{ *kube.Client }
 // belong to a RayCluster of the run's name, so a copy of its labels is not enough.
 func (c Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
 	pods, err := c.OwnPods(ctx, manifest.RoleRay)
-	return kube.Keep(pods, c.isNode), err
+	return kube.Filter(pods, c.isNode), err
 }
 
 func (c Cluster) isNode(pod corev1.Pod) bool {
@@ -73,7 +73,7 @@ func (c Cluster) OperatorWarning(ctx context.Context) string {
 	return ""
 }
 
-// wantedPods is how many a cluster has when it is whole.
+// wantedPods is how many a cluster has when it is healthy.
 func wantedPods(cluster rayv1.RayCluster) int {
 	pods := 1
 	for _, group := range cluster.Spec.WorkerGroupSpecs {
@@ -88,7 +88,7 @@ func (c Cluster) DialHead(ctx context.Context, _, _ string) (net.Conn, error) {
 	if err != nil {
 		return nil, apiError{err}
 	}
-	heads := kube.Keep(kube.Keep(pods, IsHead), kube.Running)
+	heads := kube.Filter(kube.Filter(pods, IsHead), kube.Running)
 	if len(heads) == 0 {
 		return nil, errNoHead
 	}
@@ -103,7 +103,7 @@ func (c Cluster) DialHead(ctx context.Context, _, _ string) (net.Conn, error) {
 // Token gives the one that KubeRay set for a cluster with authOptions, and else "".
 func (c Cluster) Token(ctx context.Context) (string, error) {
 	pods, err := c.Pods(ctx)
-	for _, head := range kube.Keep(pods, IsHead) {
+	for _, head := range kube.Filter(pods, IsHead) {
 		for _, variable := range head.Spec.Containers[0].Env {
 			if variable.Name != "RAY_AUTH_TOKEN" {
 				continue

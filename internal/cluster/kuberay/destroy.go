@@ -68,9 +68,9 @@ func (t *Target) Destroy(ctx context.Context) (end protocol.ClusterEnd, err erro
 	return end, ctx.Err()
 }
 
-// lastLook takes what it can get in a minute: the cleanup must not depend on it.
+// lastLook takes what it can get quickly: the cleanup must not depend on it.
 func (t *Target) lastLook(ctx context.Context) (end protocol.ClusterEnd) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, timeout.LastLook)
 	defer cancel()
 	show(ctx, "saving logs and events")
 	if err := t.Health(ctx); verdict.Has(err) {
@@ -78,8 +78,8 @@ func (t *Target) lastLook(ctx context.Context) (end protocol.ClusterEnd) {
 	}
 	pods, _ := t.OwnPods(ctx, "")
 	_ = t.saveLogsOf(ctx, pods)
-	running := kube.Keep(pods, kube.Running)
-	nodes := slices.Concat(kube.Keep(running, IsHead), kube.Keep(running, IsWorker))
+	running := kube.Filter(pods, kube.Running)
+	nodes := slices.Concat(kube.Filter(running, IsHead), kube.Filter(running, IsWorker))
 	var wg sync.WaitGroup
 	for _, pod := range nodes[:min(len(nodes), inspectedPods)] {
 		wg.Go(func() { _ = t.folder.Archive().Append(pod.Name+".at-the-end.txt", t.Inspect(ctx, pod, inspectedLines)) })
@@ -91,7 +91,9 @@ func (t *Target) lastLook(ctx context.Context) (end protocol.ClusterEnd) {
 // removeObjects takes Ray before a Redis that it uses, or KubeRay would hold the cluster for minutes.
 func (c Cluster) removeObjects(ctx context.Context) error {
 	usual := []kube.Kind{kube.Pods, kube.Services, kube.Secrets}
-	own := slices.DeleteFunc(slices.Clone(c.Kinds), func(kind kube.Kind) bool { return kind == kube.ConfigMaps || slices.Contains(usual, kind) })
+	own := slices.DeleteFunc(slices.Clone(c.Kinds), func(kind kube.Kind) bool {
+		return kind == kube.ConfigMaps || slices.Contains(usual, kind)
+	})
 	var errs []error
 	for _, kinds := range [][]kube.Kind{{kube.RayServices, kube.RayClusters}, slices.Concat(own, usual), {kube.ConfigMaps}} {
 		err := c.removeKinds(ctx, kinds)

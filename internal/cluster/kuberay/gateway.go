@@ -142,7 +142,8 @@ func (c Cluster) guardedDashboard(token string) http.Handler {
 			return
 		}
 		r.Header.Del("X-Ray-Authorization")
-		if r.Header.Del("Authorization"); own != "" {
+		r.Header.Del("Authorization")
+		if own != "" {
 			r.Header.Set("Authorization", "Bearer "+own)
 		}
 		proxy.ServeHTTP(w, r)
@@ -182,7 +183,7 @@ func (c Cluster) dialServe(ctx context.Context, turn int) (net.Conn, error) {
 
 // Endpoints gives those of the cluster's pods that its Serve service sends requests to.
 func (c Cluster) Endpoints(pods []corev1.Pod) []corev1.Pod {
-	return kube.Keep(pods, func(pod corev1.Pod) bool {
+	return kube.Filter(pods, func(pod corev1.Pod) bool {
 		if c.Ray.Kind == "RayService" {
 			return pod.Labels[serveLabel] == "true" && kube.Ready(pod)
 		}

@@ -57,7 +57,7 @@ func roleOf(pod corev1.Pod) string { return pod.Labels[manifest.RoleLabel] }
 // diagnose looks for evidence from outside Ray first, since Ray's pods may have
 // crashed because of it. A load's pods are their step's to replace.
 func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
-	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad && roleOf(pod) != manifest.RolePull })
+	pods = kube.Filter(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad && roleOf(pod) != manifest.RolePull })
 	var failure error
 	var silent string
 	for _, pod := range pods {
@@ -88,7 +88,7 @@ func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
 	}
 	// While it grows, a worker that finds no node is the scaling's to report.
 	if disk.Exists(t.folder.Growing()) {
-		pods = kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" || !IsWorker(pod) })
+		pods = kube.Filter(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" || !IsWorker(pod) })
 	}
 	return t.stuck.Check(ctx, pods)
 }

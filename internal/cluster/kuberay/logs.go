@@ -26,7 +26,7 @@ func (t *Target) SaveLogs(ctx context.Context) error {
 
 // saveLogsOf leaves out a load's pods, whose output is its samples and its step's log.
 func (t *Target) saveLogsOf(ctx context.Context, pods []corev1.Pod) error {
-	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad })
+	pods = kube.Filter(pods, func(pod corev1.Pod) bool { return roleOf(pod) != manifest.RoleLoad })
 	return errors.Join(t.folder.Archive().Save(ctx, t.Client, pods), t.shipLogs(ctx))
 }
 

@@ -45,7 +45,8 @@ func (f Folder) operatorParts() string { return filepath.Join(string(f), "operat
 func (c Cluster) HasKinds(ctx context.Context) (found bool, err error) {
 	err = kube.Retry(ctx, "look for KubeRay's CRDs", func() error {
 		_, err := c.KindOf(kube.RayClusters.APIVersion, c.Ray.Kind)
-		if found = err == nil; apierrors.IsNotFound(err) {
+		found = err == nil
+		if apierrors.IsNotFound(err) {
 			return nil
 		}
 		return err
@@ -86,7 +87,8 @@ func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*
 		if err != nil {
 			return err
 		}
-		if parts[i].Name = object.GetName(); !parts[i].Kind.Global {
+		parts[i].Name = object.GetName()
+		if !parts[i].Kind.Global {
 			parts[i].Namespace = cmp.Or(object.GetNamespace(), c.Run.Namespace)
 		}
 		object.SetNamespace(parts[i].Namespace)
@@ -131,7 +133,7 @@ func setImage(deployment *unstructured.Unstructured, image step.Image) {
 
 func (c Cluster) awaitDeployment(ctx context.Context, deployment *unstructured.Unstructured, timeout time.Duration) error {
 	selector, _, _ := unstructured.NestedStringMap(deployment.Object, "spec", "selector", "matchLabels")
-	obstacles, deadline := c.Obstacles(), time.Now().Add(timeout)
+	obstacles, deadline := c.StuckPods(), time.Now().Add(timeout)
 	return kube.Until(ctx, "wait for KubeRay's operator", func() (bool, error) {
 		pods, err := c.ListPods(ctx, deployment.GetNamespace(), labels.Set(selector).String())
 		if err != nil || slices.ContainsFunc(pods, kube.Ready) {
@@ -140,14 +142,16 @@ func (c Cluster) awaitDeployment(ctx context.Context, deployment *unstructured.U
 		awaited := "its Deployment has no pod"
 		for _, pod := range pods {
 			if crash := kube.CrashOf(pod); crash != nil {
-				return false, verdict.New(result.ExitCluster, "KubeRay's operator does not run: "+c.Describe(ctx, pod, *crash, ray.LastWords))
+				return false, verdict.New(result.ExitCluster,
+					"KubeRay's operator does not run: "+c.Describe(ctx, pod, *crash, ray.LastWords))
 			}
 			if time.Now().After(deadline) {
 				awaited = c.Awaited(ctx, pod)
 			}
 		}
 		if time.Now().After(deadline) {
-			return false, verdict.Newf(result.ExitClusterTimeout, "KubeRay's operator was not ready within %s: %s", step.Duration(timeout), awaited)
+			return false, verdict.Newf(result.ExitClusterTimeout,
+				"KubeRay's operator was not ready within %s: %s", step.Duration(timeout), awaited)
 		}
 		return false, obstacles.Check(ctx, pods)
 	})
@@ -175,7 +179,7 @@ func (c Cluster) RemoveOperator(ctx context.Context, folder Folder) (stays strin
 	return "", nil
 }
 
-// otherUser finds an object of the operator's kinds, or the anchor of a run that is about to make one.
+// otherUser finds an object of the operator's kinds, or the ConfigMap of a run that is about to make one.
 func (c Cluster) otherUser(ctx context.Context, parts []part) (string, error) {
 	selectors := map[kube.Kind]string{kube.ConfigMaps: manifest.RunLabel, kube.RayClusters: "", kube.RayServices: ""}
 	for _, p := range parts {

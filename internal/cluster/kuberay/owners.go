@@ -40,7 +40,8 @@ func ListOwners(ctx context.Context, place step.Kubernetes) ([]OwnerConfigMap, e
 		labels, notes := object.GetLabels(), object.GetAnnotations()
 		if object.GetName() == labels[manifest.RunLabel] && notes[manifest.RunIDAnnotation] != "" {
 			expires, _ := time.Parse(time.RFC3339, notes[manifest.ExpiresAnnotation])
-			owners = append(owners, OwnerConfigMap{notes[manifest.RunIDAnnotation], object.GetName(), labels[manifest.OwnerLabel], expires, place})
+			runID := notes[manifest.RunIDAnnotation]
+			owners = append(owners, OwnerConfigMap{runID, object.GetName(), labels[manifest.OwnerLabel], expires, place})
 		}
 	}
 	return owners, nil

@@ -35,7 +35,9 @@ func (t *Target) Prepare(ctx context.Context, plan protocol.Plan, machineName st
 	if err != nil {
 		return nil, err
 	}
-	environment := map[string]string{"kubernetes_server": t.Pin.Server, "kubernetes_namespace": t.Pin.Namespace, "kubernetes_name": t.Pin.Name}
+	environment := map[string]string{
+		"kubernetes_server": t.Pin.Server, "kubernetes_namespace": t.Pin.Namespace, "kubernetes_name": t.Pin.Name,
+	}
 	show(ctx, "reaching Kubernetes at "+t.Pin.Server)
 	err = kube.RetryFor(ctx, "reach Kubernetes at "+t.Pin.Server, timeout.FirstContact, func() error {
 		version, err := t.ServerVersion(ctx)
@@ -105,7 +107,9 @@ func makesObjects(plan protocol.Plan) bool { return plan.KubeRay() != nil || len
 func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 	own := map[string]string{}
 	if makesObjects(plan) {
-		own = map[string]string{"pods": "create get list patch delete", "pods/log": "get", "configmaps": "create get list delete", "events": "list"}
+		own = map[string]string{
+			"pods": "create get list patch delete", "pods/log": "get", "configmaps": "create get list delete", "events": "list",
+		}
 	}
 	if s.Ray != nil {
 		own["services"], own["rayclusters.ray.io"] = "create get list delete", "list patch delete"
@@ -136,7 +140,7 @@ func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 
 // createOwner makes the ConfigMap that owns all else. The cleanup removes it last.
 func (t *Target) createOwner(ctx context.Context) error {
-	if t.Anchor != "" {
+	if t.OwnerUID != "" {
 		return nil
 	}
 	if err := disk.Replace(t.madeFile(), nil, disk.Private); err != nil {
@@ -152,7 +156,7 @@ func (t *Target) createOwner(ctx context.Context) error {
 	if t.run.Processes().Closed() {
 		return errors.Join(proc.ErrClosed, kube.Delete(context.WithoutCancel(ctx), t.In(t.Run.Namespace, kube.ConfigMaps), made, nil))
 	}
-	t.Anchor = made.GetUID()
+	t.OwnerUID = made.GetUID()
 	return t.save()
 }
 
@@ -163,7 +167,8 @@ func (t *Target) requireOperator(ctx context.Context, cluster protocol.KubeRayCl
 		return err
 	}
 	if cluster.InstallOperator == "" && !found {
-		return verdict.Newf(result.ExitCluster, "KubeRay is not installed: the server has no CRD for %s in %s. Install it, or set install_operator",
+		return verdict.Newf(result.ExitCluster,
+			"KubeRay is not installed: the server has no CRD for %s in %s. Install it, or set install_operator",
 			t.Ray.Kind, kube.RayClusters.APIVersion)
 	}
 	if cluster.InstallOperator == "" {
@@ -177,7 +182,8 @@ func (t *Target) requireOperator(ctx context.Context, cluster protocol.KubeRayCl
 	case err != nil:
 		return err
 	case count > 0 && !ours && !found:
-		return verdict.New(result.ExitCluster, "there is a KubeRay operator, and none of its CRDs: longhaul does not change an operator that it did not install")
+		return verdict.New(result.ExitCluster,
+			"there is a KubeRay operator, and none of its CRDs: longhaul does not change an operator that it did not install")
 	case count > 0 && !ours, count == 0 && found:
 		return nil
 	}

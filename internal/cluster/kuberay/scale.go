@@ -43,8 +43,8 @@ func (t *Target) Grown() {
 
 // Obstacle follows Grow, and names a pod that does not start or the operator's complaint.
 func (t *Target) Obstacle(ctx context.Context) string {
-	if lack, _, err := t.NodesLack(ctx); err == nil && len(lack.Pending) > 0 {
-		return ": " + t.Awaited(ctx, lack.Pending[0])
+	if state, _, err := t.NodeReadiness(ctx); err == nil && len(state.Pending) > 0 {
+		return ": " + t.Awaited(ctx, state.Pending[0])
 	}
 	if warning := t.OperatorWarning(ctx); warning != "" {
 		return ": " + warning

@@ -77,8 +77,8 @@ func (t *Target) declared(ctx context.Context) (config serveconfig.Config, err e
 
 // NotServing waits for the service, which KubeRay makes only once it has seen the apps run. It follows Deploy.
 func (t *Target) NotServing(ctx context.Context) (string, error) {
-	if lack, err := t.Lack(ctx, true); err != nil || lack.Reason != "" {
-		return lack.Reason, err
+	if state, err := t.Readiness(ctx, true); err != nil || state.Reason != "" {
+		return state.Reason, err
 	}
 	if t.Ray.Kind == "RayService" {
 		service, err := t.In(t.Run.Namespace, kube.RayServices).Get(ctx, t.Run.Name, metav1.GetOptions{})

@@ -14,12 +14,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/longhaul-tests/longhaul/internal/kube/kustomize"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
 // The release that is installed unless a test names another source.
@@ -33,7 +33,7 @@ const (
 // OperatorManifest gives the objects of a source: a file that was shipped, "true"
 // for the pinned release, or a URL.
 func OperatorManifest(ctx context.Context, source, shipped string) (objects []*unstructured.Unstructured, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, timeout.OperatorDownload)
 	defer cancel()
 	var text []byte
 	switch address, _, _ := strings.Cut(source, "?"); {

@@ -17,14 +17,12 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
-
-// operatorPatience is how long an operator may take to make a cluster's first pod.
-const operatorPatience = time.Minute
 
 // Start makes the cluster, and waits until each of its pods is a live node. It follows Prepare.
 func (t *Target) Start(ctx context.Context, spec cluster.Spec) (cluster.Endpoints, error) {
@@ -73,7 +71,8 @@ func (t *Target) createCode(ctx context.Context, apps []step.Serve) error {
 		maps.Copy(archives, app.Archives)
 	}
 	if !manifest.FitsConfigMap(archives) {
-		return verdict.New(result.ExitInvalidInput, "the code of the apps is more than the 1 MiB that a ConfigMap holds: put it in the image")
+		return verdict.New(result.ExitInvalidInput,
+			"the code of the apps is more than the 1 MiB that a ConfigMap holds: put it in the image")
 	}
 	_, err := t.Create(ctx, t.Run.ConfigMap(manifest.CodeSuffix, archives))
 	return err
@@ -100,7 +99,8 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 		err := kube.Retry(ctx, "create the "+object.GetKind()+" "+object.GetName(), func() error {
 			kind, err := s.KindOf(object.GetAPIVersion(), object.GetKind())
 			if err == nil && kind.Global {
-				return verdict.Newf(result.ExitInvalidInput, "the manifest's %s %s has no namespace, so a run cannot own it: create it beforehand",
+				return verdict.Newf(result.ExitInvalidInput,
+					"the manifest's %s %s has no namespace, so a run cannot own it: create it beforehand",
 					object.GetKind(), object.GetName())
 			}
 			if err == nil && !slices.Contains(s.Kinds, kind) {
@@ -118,12 +118,12 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 	}
 	return kube.Until(ctx, "wait for the pods beside Ray", func() (bool, error) {
 		pods, err := s.OwnPods(ctx, "")
-		started := kube.Keep(pods, func(pod corev1.Pod) bool { return kube.Running(pod) || pod.Status.Phase == corev1.PodSucceeded })
+		started := kube.Filter(pods, func(pod corev1.Pod) bool { return kube.Running(pod) || pod.Status.Phase == corev1.PodSucceeded })
 		if err != nil || int64(len(started)) >= wanted {
 			return true, err
 		}
 		awaited := fmt.Sprintf("%d of the %d pods beside Ray have started", len(started), wanted)
-		if pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending }); len(pending) > 0 {
+		if pending := kube.Filter(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending }); len(pending) > 0 {
 			awaited = s.Awaited(ctx, pending[0])
 		}
 		show(ctx, awaited)
@@ -160,35 +160,35 @@ func (s *starter) look(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	lack, _, err := s.NodesLack(ctx)
+	state, _, err := s.NodeReadiness(ctx)
 	switch {
 	case err != nil:
 		return false, err
-	case lack.Reason == "":
+	case state.Reason == "":
 		return s.describe(ctx)
-	case len(lack.Pending) == 0 && !lack.InRay:
-		show(ctx, "waiting for KubeRay: "+lack.Reason)
+	case len(state.Pending) == 0 && !state.InRay:
+		show(ctx, "waiting for KubeRay: "+state.Reason)
 		return false, s.checkOperator(ctx, pods)
 	}
 	s.askedAt = time.Now()
-	if lack.InRay {
-		show(ctx, lack.Reason)
+	if state.InRay {
+		show(ctx, state.Reason)
 	} else {
-		show(ctx, lack.Reason+": "+s.Awaited(ctx, lack.Pending[0]))
+		show(ctx, state.Reason+": "+s.Awaited(ctx, state.Pending[0]))
 	}
 	switch {
 	case time.Now().Before(s.deadline):
 		return false, nil
-	case lack.InRay:
-		return false, step.Failed("Ray did not come up within %s, although its pods started: %s", s.config.StartTimeout, lack.Reason)
+	case state.InRay:
+		return false, step.Failed("Ray did not come up within %s, although its pods started: %s", s.config.StartTimeout, state.Reason)
 	default:
-		return false, s.timedOut(s.Awaited(ctx, lack.Pending[0]))
+		return false, s.timedOut(s.Awaited(ctx, state.Pending[0]))
 	}
 }
 
 // checkOperator is called while pods are missing and none is on its way.
 func (s *starter) checkOperator(ctx context.Context, pods []corev1.Pod) error {
-	if time.Since(s.askedAt) < min(operatorPatience, s.config.StartTimeout.Std()) {
+	if time.Since(s.askedAt) < min(timeout.Operator, s.config.StartTimeout.Std()) {
 		return nil
 	}
 	if warning := cmp.Or(s.OperatorWarning(ctx), s.LastWarning(ctx, s.ray)); warning != "" {
@@ -206,7 +206,8 @@ func (s *starter) checkOperator(ctx context.Context, pods []corev1.Pod) error {
 			return err
 		}
 	}
-	return verdict.Newf(result.ExitCluster, "KubeRay's CRDs are there, but no operator has made the pods of the %s %s: is one running, and watching the namespace %s?",
+	return verdict.Newf(result.ExitCluster,
+		"KubeRay's CRDs are there, but no operator has made the pods of the %s %s: is one running, and watching the namespace %s?",
 		s.Ray.Kind, s.Run.Name, s.Run.Namespace)
 }
 

@@ -24,7 +24,7 @@ type Target struct {
 	folder Folder
 	// Cluster has no Client until Connect.
 	Cluster
-	stuck *kube.Obstacles
+	stuck *kube.StuckPods
 }
 
 // NewTarget needs no credentials, and so cannot fail.
@@ -39,7 +39,7 @@ func (t *Target) Connect() (err error) {
 		return nil
 	}
 	if t.Client, err = kube.Open(t.folder.Site()); err == nil {
-		t.stuck = t.Obstacles()
+		t.stuck = t.StuckPods()
 	}
 	return err
 }
@@ -62,11 +62,11 @@ func (t *Target) Dashboard() rayjob.Access {
 
 // Extend moves the expiry on the ConfigMap that owns the run's objects.
 func (t *Target) Extend(ctx context.Context, until time.Time) (bool, error) {
-	if made, err := t.reach(); !made || err != nil || t.Anchor == "" {
+	if made, err := t.reach(); !made || err != nil || t.OwnerUID == "" {
 		return false, err
 	}
 	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{ // It is only text.
-		"uid": t.Anchor, "annotations": map[string]string{manifest.ExpiresAnnotation: until.UTC().Format(time.RFC3339)},
+		"uid": t.OwnerUID, "annotations": map[string]string{manifest.ExpiresAnnotation: until.UTC().Format(time.RFC3339)},
 	}})
 	_, err := t.In(t.Run.Namespace, kube.ConfigMaps).Patch(ctx, t.Run.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return true, err

@@ -31,7 +31,9 @@ func sharedEnv(python install.Program, temp, tokenPath string) []string {
 }
 
 // foreign are the variables that would lead Ray to the user's own cluster or files.
-var foreign = []string{"RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_DASHBOARD_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT", "RAY_JOB_ID"}
+var foreign = []string{
+	"RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_DASHBOARD_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT", "RAY_JOB_ID",
+}
 
 // nodeEnv is the environment of the nodes. Later entries win, so the test's own
 // variables cannot undo what keeps Ray to itself.

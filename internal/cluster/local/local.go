@@ -129,7 +129,8 @@ func (c localCluster) awaitReady(ctx context.Context) (cluster.Endpoints, error)
 			return up, err
 		}
 		if time.Now().After(deadline) {
-			return false, verdict.Newf(result.ExitClusterTimeout, "the cluster was not up within %s", step.Duration(protocol.ClusterStartTimeout))
+			return false, verdict.Newf(result.ExitClusterTimeout,
+				"the cluster was not up within %s", step.Duration(protocol.ClusterStartTimeout))
 		}
 		return false, c.death()
 	})

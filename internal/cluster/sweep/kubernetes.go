@@ -70,7 +70,8 @@ func (s *sweep) pinsOf(ctx context.Context, run runinfo.Run) (pins []step.Kubern
 	for attempt := run.Record.Attempt; stored && plan.Plan.Kubernetes && attempt > 0; attempt-- {
 		var earlier protocol.StoredPlan
 		// A plan that cannot be read now is read by the next sweep.
-		if _, _ = store.GetJSON(ctx, from, store.AttemptOf(run.Record.ID, attempt).Plan(), &earlier); earlier.Env.Kubernetes != nil {
+		_, _ = store.GetJSON(ctx, from, store.AttemptOf(run.Record.ID, attempt).Plan(), &earlier)
+		if earlier.Env.Kubernetes != nil {
 			pins = append(pins, *earlier.Env.Kubernetes)
 		}
 	}

@@ -48,7 +48,8 @@ func (s *sweep) endResults(ctx context.Context) error {
 		record := s.closed[id].Record
 		if _, from, ok := s.planOf(ctx, s.closed[id]); ok {
 			stored, err := store.LoadRecord(ctx, from, id)
-			if errors.Is(err, fs.ErrNotExist) || err == nil && (stored.Attempt < record.Attempt || stored.Attempt == record.Attempt && stored.ExitCode == nil) {
+			behind := stored.Attempt < record.Attempt || stored.Attempt == record.Attempt && stored.ExitCode == nil
+			if errors.Is(err, fs.ErrNotExist) || err == nil && behind {
 				s.save(ctx, from, s.closed[id].Results, record)
 			}
 		}
@@ -93,7 +94,8 @@ func (s *sweep) endForgotten(ctx context.Context, env step.Env) {
 		return
 	}
 	if record, err := store.LoadRecord(ctx, from, env.RunID); err == nil && record.ExitCode == nil && record.Attempt == env.Attempt {
-		s.save(ctx, from, env.Results, record.Ended(result.ExitError, "the workflow ended before it had a verdict, and Temporal no longer holds it", time.Now()))
+		const reason = "the workflow ended before it had a verdict, and Temporal no longer holds it"
+		s.save(ctx, from, env.Results, record.Ended(result.ExitError, reason, time.Now()))
 	}
 }
 

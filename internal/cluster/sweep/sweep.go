@@ -176,7 +176,8 @@ func (s *sweep) sweepWorkspaces(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		ours := claim.Namespace != "" && claim.Namespace == s.namespaceID || run != nil && run.Info.GetExecution().GetRunId() == claim.Env.Execution
+		ours := claim.Namespace != "" && claim.Namespace == s.namespaceID ||
+			run != nil && run.Info.GetExecution().GetRunId() == claim.Env.Execution
 		if s.own && !ours && run != nil && !run.Open {
 			_, err := s.Client.DescribeWorkflow(ctx, id, claim.Env.Execution) // It may be of an earlier attempt.
 			ours = err == nil

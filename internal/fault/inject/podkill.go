@@ -48,7 +48,7 @@ func apiError(what string, err error) error {
 
 func (k podKill) Candidates(ctx context.Context, slot protocol.Slot) (candidates []Candidate, err error) {
 	pods, err := k.running(ctx, slot)
-	healthy := kube.Keep(pods, kube.Ready)
+	healthy := kube.Filter(pods, kube.Ready)
 	if err == nil && slot.Role == protocol.RoleWorker && slot.Config.MinHealthy > 0 {
 		healthy, err = k.Joined(ctx, pods) // A RayService's worker is ready only if it holds a replica.
 	}
@@ -72,14 +72,14 @@ func (k podKill) Candidates(ctx context.Context, slot protocol.Slot) (candidates
 func (k podKill) running(ctx context.Context, slot protocol.Slot) ([]corev1.Pod, error) {
 	if selector := slot.Config.Selector; selector != nil {
 		pods, err := k.ListPods(ctx, string(slot.Config.Namespace), string(*selector))
-		return kube.Keep(pods, kube.Running), err
+		return kube.Filter(pods, kube.Running), err
 	}
 	hasRole := kuberay.IsWorker
 	if slot.Role == protocol.RoleHead {
 		hasRole = kuberay.IsHead
 	}
 	pods, err := k.Pods(ctx)
-	return kube.Keep(kube.Keep(pods, hasRole), kube.Running), err
+	return kube.Filter(kube.Filter(pods, hasRole), kube.Running), err
 }
 
 // get gives nil if no pod has the victim's name.
@@ -150,7 +150,7 @@ func (k podKill) Health(ctx context.Context, job Job) Health {
 }
 
 // lack also creates the saved pod, once the victim is gone.
-func (k podKill) lack(ctx context.Context, job Job) (lack kuberay.Lack, unhit bool, err error) {
+func (k podKill) lack(ctx context.Context, job Job) (lack kuberay.Readiness, unhit bool, err error) {
 	victim := *job.Victim
 	pod, err := k.get(ctx, victim)
 	switch {
@@ -160,24 +160,24 @@ func (k podKill) lack(ctx context.Context, job Job) (lack kuberay.Lack, unhit bo
 		// The timestamp is the end of its grace. From then on, ending it is the kubelet's job.
 		unhit = pod.DeletionTimestamp == nil
 		inGrace := unhit || time.Now().Before(pod.DeletionTimestamp.Time)
-		return kuberay.Lack{Reason: "the pod " + victim.Name + " has not ended", InRay: inGrace}, unhit, nil
+		return kuberay.Readiness{Reason: "the pod " + victim.Name + " has not ended", InRay: inGrace}, unhit, nil
 	case pod == nil && job.Saved != nil:
 		var replacement corev1.Pod
 		if err = json.Unmarshal(job.Saved, &replacement); err == nil {
 			_, err = k.Core.Pods(victim.Namespace).Create(ctx, &replacement, metav1.CreateOptions{})
 		}
-		return kuberay.Lack{Reason: "the pod " + victim.Name + " is being replaced"}, false, err
+		return kuberay.Readiness{Reason: "the pod " + victim.Name + " is being replaced"}, false, err
 	}
 	if selector := job.Config.Selector; selector != nil {
 		pods, err := k.ListPods(ctx, victim.Namespace, string(*selector))
-		if ready := len(kube.Keep(pods, kube.Ready)); err != nil || ready < victim.Peers {
-			pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
+		if ready := len(kube.Filter(pods, kube.Ready)); err != nil || ready < victim.Peers {
+			pending := kube.Filter(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
 			reason := fmt.Sprintf("%d of %d selected pods are ready", ready, victim.Peers)
-			return kuberay.Lack{Reason: reason, Pending: pending, InRay: len(pending) == 0}, false, err
+			return kuberay.Readiness{Reason: reason, Pending: pending, InRay: len(pending) == 0}, false, err
 		}
 	}
 	if k.Ray != nil {
-		lack, err = k.Lack(ctx, disk.Exists(k.folder.Deployed()))
+		lack, err = k.Readiness(ctx, disk.Exists(k.folder.Deployed()))
 	}
 	return lack, false, err
 }

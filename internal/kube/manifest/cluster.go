@@ -74,7 +74,8 @@ func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
 	for _, group := range append([]map[string]any{head}, mappings(spec, "workerGroupSpecs")...) {
 		template := section(group, "template")
 		image := r.adoptGroup(template, c)
-		if cluster.Image = cmp.Or(cluster.Image, image); image != "" && cluster.Pulls[image] == nil {
+		cluster.Image = cmp.Or(cluster.Image, image)
+		if image != "" && cluster.Pulls[image] == nil {
 			cluster.Pulls[image] = r.pullPodLike(image, section(template, "spec"))
 		}
 	}
@@ -114,7 +115,8 @@ func (r Run) adoptGroup(template map[string]any, c protocol.KubeRayCluster) step
 	container := mappings(spec, "containers")[0]
 	own, _ := container["image"].(string)
 	image := cmp.Or(c.Image, step.Image(own))
-	if container["image"] = string(cmp.Or(r.Pinned[image], image)); r.PullPolicy != "" {
+	container["image"] = string(cmp.Or(r.Pinned[image], image))
+	if r.PullPolicy != "" {
 		container["imagePullPolicy"] = r.PullPolicy
 	}
 	for _, name := range r.PullSecrets {

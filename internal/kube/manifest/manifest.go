@@ -29,7 +29,7 @@ const (
 	// RoleLabel is on the pods, with one of the roles below.
 	RoleLabel = "longhaul/role"
 
-	// RunIDAnnotation has the id in full. ExpiresAnnotation is kept up to date on the anchor,
+	// RunIDAnnotation has the id in full. ExpiresAnnotation is kept up to date on the owner ConfigMap,
 	// the ConfigMap that has the run's Name and owns the other objects.
 	RunIDAnnotation   = "longhaul/run-id"
 	ExpiresAnnotation = "longhaul/expires"

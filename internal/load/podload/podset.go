@@ -27,7 +27,7 @@ const lookEvery = time.Second
 // podSet is one set of pods, from its making to the load's end or its loss.
 type podSet struct {
 	*relay
-	obstacles *kube.Obstacles
+	stuck *kube.StuckPods
 	began     time.Time
 
 	// names are the pods that have been made, the leader first.
@@ -85,7 +85,7 @@ func (s *podSet) look(ctx context.Context) (loss string, err error) {
 	if err != nil || s.out.Ended() {
 		return "", err
 	}
-	pods = kube.Keep(pods, func(pod corev1.Pod) bool { return slices.Contains(s.names, pod.Name) })
+	pods = kube.Filter(pods, func(pod corev1.Pod) bool { return slices.Contains(s.names, pod.Name) })
 	at := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.UID == s.leaderUID })
 	if at < 0 {
 		return "the pod " + s.names[0] + " was deleted", nil
@@ -101,7 +101,7 @@ func (s *podSet) look(ctx context.Context) (loss string, err error) {
 		err := s.provision(ctx, leader)
 		s.provisioned = err == nil
 		return "", err
-	case s.tail == nil && len(kube.Keep(pods, kube.Running)) == len(pods):
+	case s.tail == nil && len(kube.Filter(pods, kube.Running)) == len(pods):
 		s.tail = s.newTail(leader)
 	case s.tail != nil && time.Since(s.tail.heardAt) > timeout.LoadPodSilence:
 		if err := s.tail.readRest(ctx); err != nil || time.Since(s.tail.heardAt) < timeout.LoadPodSilence {
@@ -198,7 +198,7 @@ func (s *podSet) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1
 	if broken != nil {
 		return "", broken
 	}
-	return "", s.obstacles.Check(ctx, pods)
+	return "", s.stuck.Check(ctx, pods)
 }
 
 func (s *podSet) passFinish(ctx context.Context, leader corev1.Pod) error {

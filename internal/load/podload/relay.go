@@ -67,7 +67,7 @@ func runRelay(ctx context.Context, job driver.Job, out *driver.SampleWriter) (er
 	}
 	for losses := 1; !r.out.Ended(); losses++ {
 		before := r.out.Last.To
-		s := &podSet{relay: r, obstacles: r.Obstacles(), began: time.Now()}
+		s := &podSet{relay: r, stuck: r.StuckPods(), began: time.Now()}
 		loss, err := s.run(ctx)
 		if err != nil {
 			return errors.Join(err, r.RemovePods(ctx, r.selector()))

@@ -38,6 +38,18 @@ const (
 const (
 	// KubernetesCall bounds one request, so that a connection that hangs counts as a failure.
 	KubernetesCall = 20 * time.Second
+	// DashboardCall is long, since Serve's first deployment starts its controller within the call.
+	DashboardCall = 3 * time.Minute
+	// Operator is for KubeRay to make a cluster's first pod. After that it is taken to be absent.
+	Operator = time.Minute
+	// NodeJoin lets a node that is starting join, although nothing has announced it.
+	NodeJoin = 15 * time.Second
+	// LastLook and StoreInCleanup keep the gathering of evidence from holding up a cleanup.
+	LastLook, StoreInCleanup = time.Minute, 10 * time.Second
+	// NodeNotReady is for a node that Kubernetes has declared so. It evicts the pods only after five minutes.
+	NodeNotReady = time.Minute
+	// OperatorDownload is for fetching and building KubeRay's manifests.
+	OperatorDownload = 5 * time.Minute
 	// KubernetesRemoval is for a run's objects, whose pods and finalizers may each take minutes.
 	KubernetesRemoval = 7 * time.Minute
 	// Detach is for each part of leaving an attached cluster. It outlasts a graceful stop of Serve.

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/load/request"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -45,7 +45,7 @@ func (a Access) Client() (ray.Client, error) {
 	}
 	client.URL = a.Attached.Address
 	client.HTTP = &http.Client{
-		Timeout: 3 * time.Minute,
+		Timeout: timeout.DashboardCall,
 		// A redirect leads to a login page, and must not get the headers.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{

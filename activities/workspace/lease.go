@@ -17,47 +17,47 @@ import (
 )
 
 const (
-	holdEvery   = 2 * time.Second
+	renewEvery  = 2 * time.Second
 	extendEvery = 10 * time.Minute
 )
 
 var errReleased = errors.New("the attempt is over")
 
-// holds are those that this worker runs. A hold sends few heartbeats, so the workflow's
+// leases are those that this worker renews. Their activity sends few heartbeats, so the workflow's
 // cancel would reach it long after the run has ended.
-type holds struct{ open sync.Map }
+type leases struct{ open sync.Map }
 
-type heldAttempt struct {
+type leaseKey struct {
 	workspace string
 	attempt   int
 }
 
 // add gives a context that release ends.
-func (h *holds) add(ctx context.Context, env step.Env) (_ context.Context, forget func()) {
+func (l *leases) add(ctx context.Context, env step.Env) (_ context.Context, forget func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	key := heldAttempt{env.Workspace, env.Attempt}
-	h.open.Store(key, &cancel)
+	key := leaseKey{env.Workspace, env.Attempt}
+	l.open.Store(key, &cancel)
 	return ctx, func() {
-		h.open.CompareAndDelete(key, &cancel) // A later try may have taken its place.
+		l.open.CompareAndDelete(key, &cancel) // A later try may have taken its place.
 		cancel(nil)
 	}
 }
 
-// release is for the activities that follow the cancel of a hold.
-func (h *holds) release(env step.Env) {
-	if cancel, ok := h.open.Load(heldAttempt{env.Workspace, env.Attempt}); ok {
+// release is for the activities that follow the cancel of a lease.
+func (l *leases) release(env step.Env) {
+	if cancel, ok := l.open.Load(leaseKey{env.Workspace, env.Attempt}); ok {
 		(*cancel.(*context.CancelCauseFunc))(errReleased)
 	}
 }
 
-// hold looks after an open run until it is cancelled or released: it renews the leases of its
+// renew looks after an open run until it is cancelled or released: it renews the leases of its
 // processes and objects, and sends on what waits for the store. It is how the workflow learns
 // that the machine is gone, or that it has been reset.
-func (m activities) hold(ctx context.Context, env step.Env) (protocol.None, error) {
+func (m activities) renew(ctx context.Context, env step.Env) (protocol.None, error) {
 	if err := machine.CheckExecution(ctx, env); err != nil {
 		return protocol.None{}, err
 	}
-	ctx, forget := m.holds.add(ctx, env)
+	ctx, forget := m.leases.add(ctx, env)
 	defer forget()
 	workspace, err := m.host.Workspace(env)
 	if err != nil {
@@ -67,11 +67,11 @@ func (m activities) hold(ctx context.Context, env step.Env) (protocol.None, erro
 	go func() {
 		for waited := queuedFor(ctx); ctx.Err() == nil; waited = 0 {
 			workspace.Attend(waited)
-			poll.Sleep(ctx, holdEvery)
+			poll.Sleep(ctx, renewEvery)
 		}
 	}()
 	var extendAt time.Time
-	err = poll.Until(ctx, holdEvery, func() (bool, error) {
+	err = poll.Until(ctx, renewEvery, func() (bool, error) {
 		// Another worker of this machine may have kept the cluster, and set its expiry.
 		if claim, _, _ := workspace.Claim(); claim.Env.Attempt == env.Attempt && !claim.KeptUntil.IsZero() {
 			return true, nil
@@ -103,7 +103,7 @@ func queuedFor(ctx context.Context) time.Duration {
 	return info.StartedTime.Sub(info.ScheduledTime)
 }
 
-// absence includes one that ends only now, since the hold may not be back yet.
+// absence includes one that ends only now, since the lease may not be back yet.
 func (m activities) absence(_ context.Context, in protocol.AbsenceInput) (time.Duration, error) {
 	run, err := m.host.Open(in.Env)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
-// Lack is what keeps a cluster from being whole. Its Reason is empty if nothing does.
-type Lack struct {
+// Readiness says what keeps a cluster from being ready. Its Reason is empty if nothing does.
+type Readiness struct {
 	Reason string
 	// Pending are the pods that are not running yet.
 	Pending []corev1.Pod
@@ -23,27 +23,27 @@ type Lack struct {
 	InRay bool
 }
 
-// NodesLack asks for every pod to run and to be a live node of Ray. It also gives
+// NodeReadiness asks for every pod to run and to be a live node of Ray. It also gives
 // the pods by the ids of their nodes. An error is Kubernetes', never Ray's.
-func (c Cluster) NodesLack(ctx context.Context) (Lack, map[string]corev1.Pod, error) {
+func (c Cluster) NodeReadiness(ctx context.Context) (Readiness, map[string]corev1.Pod, error) {
 	clusters, err := c.RayClusters(ctx)
 	if err != nil || len(clusters) == 0 {
-		return Lack{Reason: "KubeRay has made no RayCluster"}, nil, err
+		return Readiness{Reason: "KubeRay has made no RayCluster"}, nil, err
 	}
 	pods, err := c.Pods(ctx)
 	if err != nil {
-		return Lack{}, nil, err
+		return Readiness{}, nil, err
 	}
-	wanted, running := wantedPods(clusters[0]), kube.Keep(pods, kube.Running)
+	wanted, running := wantedPods(clusters[0]), kube.Filter(pods, kube.Running)
 	if len(running) < wanted {
-		pending := kube.Keep(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && !kube.Running(pod) })
+		pending := kube.Filter(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && !kube.Running(pod) })
 		// Workers wait for the head's GCS in an init container.
-		waitForHead := len(running)+len(pending) >= wanted && len(kube.Keep(pending, waitsForHead)) == len(pending)
-		return Lack{Reason: fmt.Sprintf("%d of %d pods are running", len(running), wanted), Pending: pending, InRay: waitForHead}, nil, nil
+		waitForHead := len(running)+len(pending) >= wanted && len(kube.Filter(pending, waitsForHead)) == len(pending)
+		return Readiness{Reason: fmt.Sprintf("%d of %d pods are running", len(running), wanted), Pending: pending, InRay: waitForHead}, nil, nil
 	}
 	dashboard, err := c.head(ctx)
 	if err != nil {
-		return Lack{}, nil, err
+		return Readiness{}, nil, err
 	}
 	nodes, err := dashboard.LiveNodes(ctx)
 	if err != nil {
@@ -57,11 +57,11 @@ func (c Cluster) NodesLack(ctx context.Context) (Lack, map[string]corev1.Pod, er
 	}
 	switch {
 	case len(byNode) < len(running):
-		return Lack{Reason: fmt.Sprintf("%d of %d pods are live nodes of Ray", len(byNode), len(running)), InRay: true}, nil, nil
+		return Readiness{Reason: fmt.Sprintf("%d of %d pods are live nodes of Ray", len(byNode), len(running)), InRay: true}, nil, nil
 	case len(nodes) > len(running):
-		return Lack{Reason: "Ray takes a pod that is gone for a live node", InRay: true}, nil, nil
+		return Readiness{Reason: "Ray takes a pod that is gone for a live node", InRay: true}, nil, nil
 	default:
-		return Lack{}, byNode, nil
+		return Readiness{}, byNode, nil
 	}
 }
 
@@ -71,33 +71,33 @@ func waitsForHead(pod corev1.Pod) bool {
 	})
 }
 
-func unanswered(err error) Lack {
+func unanswered(err error) Readiness {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return Lack{Reason: "Ray's dashboard does not answer: " + err.Error(), InRay: true}
+	return Readiness{Reason: "Ray's dashboard does not answer: " + err.Error(), InRay: true}
 }
 
-// Lack asks Ray itself, because a RayService's status goes stale while its head is
+// Readiness asks Ray itself, because a RayService's status goes stale while its head is
 // away. With appsWanted, every replica must also run on a live node, and the pod
 // of every proxy must be ready.
-func (c Cluster) Lack(ctx context.Context, appsWanted bool) (Lack, error) {
-	lack, byNode, err := c.NodesLack(ctx)
-	if err != nil || lack.Reason != "" || !appsWanted {
-		return lack, err
+func (c Cluster) Readiness(ctx context.Context, appsWanted bool) (Readiness, error) {
+	state, byNode, err := c.NodeReadiness(ctx)
+	if err != nil || state.Reason != "" || !appsWanted {
+		return state, err
 	}
 	dashboard, err := c.head(ctx)
 	if err != nil {
-		return lack, err
+		return state, err
 	}
 	status, err := dashboard.Serve(ctx)
 	if err != nil {
 		return unanswered(err), nil
 	}
-	return Lack{Reason: serveLack(status, byNode), InRay: true}, nil
+	return Readiness{Reason: serveNotReady(status, byNode), InRay: true}, nil
 }
 
-func serveLack(status ray.ServeStatus, byNode map[string]corev1.Pod) string {
+func serveNotReady(status ray.ServeStatus, byNode map[string]corev1.Pod) string {
 	if len(status.Applications) == 0 {
 		return "Serve has no applications"
 	}
@@ -138,7 +138,7 @@ func (c Cluster) Joined(ctx context.Context, pods []corev1.Pod) ([]corev1.Pod, e
 		return nil, err
 	}
 	nodes, _ := dashboard.LiveNodes(ctx) // With no head to ask, none is known to be.
-	return kube.Keep(pods, func(pod corev1.Pod) bool {
+	return kube.Filter(pods, func(pod corev1.Pod) bool {
 		return slices.ContainsFunc(nodes, func(node ray.Node) bool { return node.IP == pod.Status.PodIP })
 	}), nil
 }
