@@ -1,8 +1,7 @@
 package e2e
 
 import (
-	"flag"
-	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,14 +9,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
-
-var slowerServe = flag.Bool("slower-serve", false, "compare eight runs of a real Serve app, which needs an idle machine")
 
 func TestBisectFindsAStepThroughNoiseABrokenBuildAndAKill(t *testing.T) {
 	defer light(t)()
@@ -132,28 +130,20 @@ no_regression: true
 	assert.Equal(t, "1\n2\n", u.read("runs"))
 }
 
-func TestASlowerServeAppIsFlaggedAndAnUnchangedOneIsNot(t *testing.T) {
-	if !*slowerServe {
-		t.Skip("it takes minutes: pass -slower-serve")
-	}
+func TestASlowerServiceIsFlagged(t *testing.T) {
+	defer light(t)()
 	u := newUser(t)
-	u.setenv("LONGHAUL_PYTHON=" + need(t, rayPython))
 	file := u.write("test.yaml", `
-params: {sleep: 10ms}
-under_test: [sleep]
-cluster: {local: {nodes: 1, cpus: 2}}
+params: {url: ""}
+under_test: [url]
 steps:
-  - serve: {app: hey, sleep: "${{ sleep }}"}
-  - warm_up: {url: /hey, requests: 20}
-  - load: {url: /hey, connections: 1, duration: 10s}
+  - load: {url: "${{ url }}", connections: 2, duration: 4s, max_unmeasured: 1m}
+gates: [load.outage_s < 60]
 `)
-	for i := range 6 {
-		u.expect(0, "run", file, "--id", fmt.Sprint("baseline-", i))
+	for id, delay := range map[string]time.Duration{"fast": 0, "slow": 250 * time.Millisecond} {
+		url, _ := serveAs(t, every(1, func(http.ResponseWriter, *http.Request) { time.Sleep(delay) }))
+		u.expect(0, "run", file, "--id", id, "--set", "url="+url)
 	}
-	u.expect(0, "run", file, "--id", "unchanged")
-	t.Log(u.expect(0, "compare", "unchanged", "--last", "10").stdout.String())
-	u.expect(0, "run", file, "--id", "slower", "--set", "sleep=20ms")
-	table := u.expect(41, "compare", "slower", "--last", "10").stdout.String()
-	t.Log(table)
-	assert.Regexp(t, `load_latency_p50_ms .* regressed`, table)
+	assert.Regexp(t, `load_latency_p50_ms .* regressed`, u.expect(41, "compare", "slow", "--baseline", "fast").stdout.String())
+	assert.Regexp(t, `load_latency_p50_ms .* improved`, u.expect(0, "compare", "fast", "--baseline", "slow").stdout.String())
 }

@@ -170,29 +170,19 @@ func (n *nativeCompose) down() {
 	n.started, n.running = nil, nil
 }
 
-// upNatively gives the services, and a client with the settings from the docs.
-func upNatively(t *testing.T, programs map[string]program) (*nativeCompose, *user) {
+// This is for a change to docker-compose.yml. It needs root, and on PATH postgres with its tools, weed, temporal,
+// nc, curl and three programs that take long to build: temporal-server and temporal-sql-tool (cmd/server and
+// cmd/tools/sql of go.temporal.io/server), and ui-server (cmd/server of github.com/temporalio/ui-server/v2,
+// wrapped so that --root is that module's folder).
+func TestComposeKeepsARunOverARestart(t *testing.T) {
 	if !*composeNatively {
 		t.Skip("give -compose")
 	}
 	n, client := newNativeCompose(t), newUser(t)
-	for setting, p := range programs {
-		n.setenv(setting + "=" + need(t, p))
-	}
 	n.upAll()
 	client.prefix = n.prefix
-	client.setenv("TEMPORAL_ADDRESS=127.0.0.1:7233", "AWS_ENDPOINT_URL=http://127.0.0.1:8333", "AWS_ACCESS_KEY_ID=longhaul", "AWS_SECRET_ACCESS_KEY=longhaul-secret")
-	return n, client
-}
-
-func TestComposeRunsTheSoak(t *testing.T) {
-	_, client := upNatively(t, map[string]program{"LONGHAUL_PYTHON": rayPython})
-	t.Log(client.expect(0, "run", "serve-soak", "--size", "smoke", "--id", "soak").stdout.String())
-	assert.Contains(t, client.expect(0, "logs", "soak", "--cluster").stdout.String(), "==>")
-}
-
-func TestComposeKeepsARunOverARestart(t *testing.T) {
-	n, client := upNatively(t, nil)
+	client.setenv("TEMPORAL_ADDRESS=127.0.0.1:7233", "AWS_ENDPOINT_URL=http://127.0.0.1:8333",
+		"AWS_ACCESS_KEY_ID=longhaul", "AWS_SECRET_ACCESS_KEY=longhaul-secret")
 	client.expect(0, "run", "--id", "open", "--detach", n.write("open.yaml", "name: idle\nsteps: [command: echo before, sleep: forever]"))
 	eventually(t, "the run sleeps", func() bool {
 		return strings.Contains(client.expect(0, "status", "open").stdout.String(), "step 2 of 2")

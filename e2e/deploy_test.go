@@ -3,7 +3,9 @@ package e2e
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +18,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/kube/kustomize"
 )
 
-var workerPod = flag.Bool("worker-pod", false, "run serve-chaos from the worker in deploy/, on the testbed, and delete its pod; it takes minutes")
+var workerPod = flag.Bool("worker-pod", false, "also delete the worker's pod in the middle of serve-chaos, which takes minutes")
 
 // assertWorkerTakes fails if a command line has a flag that the worker lacks.
 func assertWorkerTakes(u *user, args []string) {
@@ -61,11 +63,22 @@ spec:
 	testbedNode = "10.88.0.1"
 )
 
+// deployed is a client of the worker in deploy/, which runs on the testbed.
+type deployed struct {
+	*user
+	volume  string
+	kubectl func(args ...string) string
+}
+
 func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
-	if needTestbed(t); !*workerPod {
-		t.Skip("give -worker-pod")
+	turn := heavy
+	if *workerPod {
+		turn = heaviest // It looks for leftovers in every namespace.
 	}
+	defer turn(t)()
+	needTestbed(t)
 	volume, u := t.TempDir(), newUser(t)
+	weed := need(t, func() (string, error) { return exec.LookPath("weed") })
 	need(t, func() (string, error) { return startTestbed("with") })
 	bed := func(args ...string) string {
 		output, err := testbed(args...)
@@ -78,7 +91,7 @@ func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
 	for _, server := range [][]string{
 		{need(t, temporalCLI), "server", "start-dev", "--headless", "--ip", "0.0.0.0"},
 		// KubeRay's operator has the volume server's usual port.
-		{"weed", "server", "-s3", "-volume.port=8380", "-volume.max=100", "-dir=" + t.TempDir(), "-ip=" + testbedNode, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"},
+		{weed, "server", "-s3", "-volume.port=8380", "-volume.max=100", "-dir=" + t.TempDir(), "-ip=" + testbedNode, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"},
 	} {
 		running := u.spawn(append(u.prefix, server...)...)
 		t.Cleanup(func() {
@@ -106,15 +119,66 @@ func TestARunSurvivesTheDeletionOfItsWorkersPod(t *testing.T) {
 	u.expect(10, "run", "serve-soak", "--size", "smoke")
 	u.expect(10, chaos("elsewhere", "namespace=default")...)
 
-	run := u.start(chaos("chaos")...)
-	awaitInWorkspace := func(path string) {
-		for deadline := time.Now().Add(20 * time.Minute); ; time.Sleep(250 * time.Millisecond) {
-			if found, _ := filepath.Glob(filepath.Join(volume, "home", "work", "chaos.*", path)); len(found) > 0 {
-				return
-			}
-			require.True(t, run.stdout.String() == "" && time.Now().Before(deadline), "%s did not appear:\n%s\n%s", path, &run.stderr, &run.stdout)
-		}
+	d := deployed{u, volume, kubectl}
+	d.loadAndKill(t)
+	if *workerPod {
+		d.serveChaos(t)
 	}
+}
+
+// awaitInWorkspace waits for a file of an open run, on the worker's volume.
+func (d deployed) awaitInWorkspace(run *call, id, path string, limit time.Duration) {
+	for deadline := time.Now().Add(limit); ; time.Sleep(250 * time.Millisecond) {
+		if found, _ := filepath.Glob(filepath.Join(d.volume, "home", "work", id+".*", path)); len(found) > 0 {
+			return
+		}
+		require.True(d.t, run.stdout.String() == "" && time.Now().Before(deadline), "%s did not appear:\n%s\n%s", path, &run.stderr, &run.stdout)
+	}
+}
+
+// loadAndKill is the short form, with no Ray. Its load goes to the S3 server.
+func (d deployed) loadAndKill(t *testing.T) {
+	inTests := func(args ...string) string { return d.kubectl(append([]string{"-n", "longhaul-tests"}, args...)...) }
+	manifest := filepath.Join(d.dir, d.write("victims.yaml", victims, *redisImage))
+	inTests("apply", "-f", manifest)
+	defer inTests("delete", "-f", manifest, "--cascade=foreground")
+	inTests("rollout", "status", "deployment/victim", "--timeout=3m")
+	pods := func() []string { return strings.Fields(inTests("get", "pods", "-l", "app=victim", "-o", "name")) }
+	before := pods()
+
+	run := d.start("run", "--id", "short", "--json", d.write("short.yaml", `
+steps:
+  - parallel:
+      - {id: traffic, load: {url: "http://%s:8333/healthz", rate: 10, duration: forever, max_unmeasured: 5m}}
+      - kill_pods: {selector: {app: victim}, every: 1h, duration: forever}
+gates: [traffic.outage_s < 60]
+`, testbedNode))
+	d.awaitInWorkspace(run, "short", "steps/kill_pods/kill-1/sent.json", patience)
+	requests := func() float64 {
+		sent, _ := stepOf(d.verdict(0, "status", "short"), "traffic").Metrics["requests"].(float64)
+		return sent
+	}
+	eventually(t, "the load sends", func() bool { return requests() > 0 })
+	d.kubectl("-n", "longhaul", "delete", "pod", "longhaul-0")
+	d.awaitInWorkspace(run, "short", "processes/load.traffic.2", patience)
+	atTheLoss := requests()
+	eventually(t, "a new generator sends", func() bool { return requests() > atTheLoss+30 })
+	d.expect(0, "finish", "short")
+
+	record := run.exits(0).record()
+	assert.Positive(t, metric(t, record, "traffic", "unmeasured_s"), "the generator went with the pod")
+	assert.Empty(t, record.CleanupError)
+	require.Len(t, record.Faults, 1)
+	assert.NotNil(t, record.Faults[0].RecoveredAfterS)
+	after := pods()
+	gone := slices.DeleteFunc(before, func(pod string) bool { return slices.Contains(after, pod) })
+	assert.Equal(t, []string{"pod/" + record.Faults[0].Pod}, gone)
+}
+
+func (d deployed) serveChaos(t *testing.T) {
+	u, kubectl := d.user, d.kubectl
+	run := u.start(chaos("chaos")...)
+	awaitInWorkspace := func(path string) { d.awaitInWorkspace(run, "chaos", path, 20*time.Minute) }
 	awaitInWorkspace("steps/kill_pods/kill-1/sent.json")
 	deletedAt := time.Now()
 	kubectl("-n", "longhaul", "delete", "pod", "longhaul-0")

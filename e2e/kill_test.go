@@ -20,9 +20,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/store/s3test"
 )
 
-// withVictims gives the user three pods that a Deployment replaces, and a test that kills them until it is finished.
-func withVictims(k *kubeUser, fields string) string {
-	k.apply(`
+// victims are three pods that a Deployment replaces.
+const victims = `
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: victim}
@@ -34,7 +33,11 @@ spec:
     spec:
       terminationGracePeriodSeconds: 1
       containers: [{name: idle, image: %q, command: [sleep, "3600"]}]
-`, *redisImage)
+`
+
+// withVictims gives the user those pods, and a test that kills them.
+func withVictims(k *kubeUser, fields string) string {
+	k.apply(victims, *redisImage)
 	k.awaitRunning("app=victim", 3)
 	return k.write("test.yaml", "steps: [kill_pods: {selector: {app: victim}, namespace: %s, %s}]", k.namespace, fields)
 }

@@ -15,10 +15,11 @@ import (
 var all = flag.Bool("all", false, "run all the tests that a plain go test leaves out")
 
 // quickTests are those of a plain `go test`. They need only what longhaul installs by itself, and no
-// root, and share five minutes on two cores with the unit tests. Any other test runs under -all.
+// root. They share five minutes on two cores with the unit tests, so none may have a gate on speed.
+// Any other test runs under -all.
 var quickTests = []string{
 	"TestTheQuickTestsExist",
-	"TestServeSoakSmoke",
+	"TestAStandingServerAndWorker",
 	"TestARunSurvivesKills",
 	"TestCtrlCCancelsAndSavesTheFiguresSoFar",
 	"TestVerdicts",

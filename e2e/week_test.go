@@ -23,14 +23,12 @@ import (
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
-var weekKills = flag.Int("week-kills", 0, "run the workflows of a week on a real server at full speed, with so many of its 10080 kills: the last")
+var weekKills = flag.Int("week-kills", 300, "how many of a week's 10080 kills, the last ones, to play on a real server")
 
 // The activities are fakes, and answer at once. What is real is the server, with its own
 // limits, and all that the workflows add to their histories.
 func TestAWeekFitsTemporalsLimits(t *testing.T) {
-	if *weekKills == 0 {
-		t.Skip("give -week-kills")
-	}
+	defer heavy(t)()
 	c := startServerWith(newUser(t), "history.transferProcessorMaxPollRPS=1000")
 	kinds, err := workflows.Kinds()
 	require.NoError(t, err)
@@ -82,6 +80,7 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 		assert.Less(t, proto.Size(info.GetMemo()), protocol.MaxMemo)
 		most[name] = [3]int64{most[name][0] + 1, max(most[name][1], info.GetHistoryLength()), max(most[name][2], info.GetHistorySizeBytes())}
 	}
+	assert.Greater(t, most["longhaul.step.kill_pods"][0], int64(1), "there were too few kills to fill a history")
 	for name, m := range most {
 		t.Logf("%s: %d executions, at most %d events and %.1f MiB", name, m[0], m[1], float64(m[2])/(1<<20))
 		assert.Less(t, m[1], int64(51_200*3/4))
