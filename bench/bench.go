@@ -19,8 +19,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/machine/install"
 )
 
-// patience bounds every wait.
-const patience = 5 * time.Minute
+// timeLimit bounds every wait.
+const timeLimit = 5 * time.Minute
 
 // bench is what the rows share. All its files are in dir, and it ends the processes that it starts.
 type bench struct {
@@ -156,7 +156,7 @@ func (p *process) cpuSeconds() (seconds float64) {
 }
 
 func (b *bench) until(what string, every time.Duration, done func() bool) error {
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, timeLimit)
 	defer cancel()
 	if err := poll.Until(ctx, every, func() (bool, error) { return done(), nil }); err != nil {
 		return fmt.Errorf("waiting until %s: %w", what, err)

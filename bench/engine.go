@@ -65,7 +65,7 @@ func (b *bench) step() ([]line, error) {
 		return perStep(record.Steps[steps-1].EndedAt.Sub(record.Steps[0].StartedAt)), nil
 	}, func() (figures, error) {
 		var took time.Duration
-		run, err := s.runs.Client.ExecuteWorkflow(b.ctx, client.StartWorkflowOptions{TaskQueue: "bare", WorkflowRunTimeout: patience}, bareParent)
+		run, err := s.runs.Client.ExecuteWorkflow(b.ctx, client.StartWorkflowOptions{TaskQueue: "bare", WorkflowRunTimeout: timeLimit}, bareParent)
 		if err == nil {
 			err = run.Get(b.ctx, &took)
 		}

@@ -60,7 +60,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := measure(ctx, chosen, *runs, *binary)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -78,7 +79,8 @@ func measure(ctx context.Context, chosen []row, runs int, binary string) error {
 	for _, r := range chosen {
 		began, stolen := time.Now(), stolenSeconds()
 		lines, err := r.measure(b)
-		if b.endRow(); ctx.Err() != nil {
+		b.endRow()
+		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", r.name, err))

@@ -74,7 +74,7 @@ func (b *bench) nginx() (*nginx, error) {
 
 // status gives nginx's own counts of open connections and of requests, without the benchmark's.
 func (n *nginx) status() (connections, requests float64, err error) {
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: timeLimit, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get(n.url + "status")
 	if err != nil {
 		return 0, 0, err

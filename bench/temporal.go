@@ -123,7 +123,7 @@ func (b *bench) prepare(source string) (*starter.Prepared, error) {
 
 // pass runs a test, which must pass.
 func (b *bench) pass(s *standing, test *starter.Prepared) (result.Record, error) {
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, timeLimit)
 	defer cancel()
 	id := rand.Text()
 	if err := s.runs.Start(ctx, id, test); err != nil {

@@ -30,7 +30,8 @@ func (c *Load) isOneSlice() bool {
 
 func (c *Load) outlineTool(o *Outline) {
 	t, names := c.tool(), tool.Names()
-	o.Require(t.Name == c.Tool, "tool", "%q is not available: use %s or %s", c.Tool, strings.Join(names[:len(names)-1], ", "), names[len(names)-1])
+	last := len(names) - 1
+	o.Require(t.Name == c.Tool, "tool", "%q is not available: use %s or %s", c.Tool, strings.Join(names[:last], ", "), names[last])
 	c.refuseFeatures(o, t)
 	c.refuseHeaders(o, t)
 	o.Require(t.Methods == nil || slices.Contains(t.Methods, c.Method), "method", "%s cannot honour this: use tool: builtin", t.Title)

@@ -67,7 +67,8 @@ func Collect(ctx context.Context, host machine.Host, in protocol.CollectInput) (
 		}
 	}
 	// Only the end must wait for the log: before that, the next call ships what this one could not.
-	if shipErr := c.ship(ctx); err != nil || shipErr != nil && stored.Total.Ended {
+	shipErr := c.ship(ctx)
+	if err != nil || shipErr != nil && stored.Total.Ended {
 		return protocol.Collected{}, cmp.Or(err, shipErr)
 	}
 	if stored.Total.Ended {

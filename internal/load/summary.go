@@ -19,7 +19,8 @@ func (c *collector) showLive(ctx context.Context) {
 		}
 		return
 	}
-	live := &protocol.LiveLoad{ElapsedS: float64(c.Total.HorizonMS) / 1000, Requests: c.Total.Window.Requests, Failures: c.Total.Window.Failures}
+	window := &c.Total.Window
+	live := &protocol.LiveLoad{ElapsedS: float64(c.Total.HorizonMS) / 1000, Requests: window.Requests, Failures: window.Failures}
 	if planned, ok := series.Planned(c.config); ok {
 		live.PlannedS = planned.Seconds()
 	}

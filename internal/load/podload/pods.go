@@ -40,7 +40,9 @@ func (r *relay) selector() string {
 
 func (r *relay) paths() driver.Paths {
 	control, name := driver.At(controlDir), r.job.Config.Tool
-	return driver.Paths{Settings: control.Path(driver.JobFile), Stop: control.StopPath(), Files: "/longhaul/" + name, Scratch: scratchDir + "/" + name}
+	return driver.Paths{
+		Settings: control.Path(driver.JobFile), Stop: control.StopPath(), Files: "/longhaul/" + name, Scratch: scratchDir + "/" + name,
+	}
 }
 
 // createShared makes what all the load's pods mount or read.

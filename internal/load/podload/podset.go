@@ -28,7 +28,7 @@ const lookEvery = time.Second
 type podSet struct {
 	*relay
 	stuck *kube.StuckPods
-	began     time.Time
+	began time.Time
 
 	// names are the pods that have been made, the leader first.
 	names       []string

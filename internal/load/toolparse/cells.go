@@ -13,10 +13,12 @@ func splitCells(cells [][]byte, line []byte, delimiter byte, limit int) [][]byte
 		quoted := quotedLength(line)
 		cell := line
 		end := bytes.IndexByte(line[quoted:], delimiter)
-		if more = end >= 0; more {
+		more = end >= 0
+		if more {
 			cell, line = line[:quoted+end], line[quoted+end+1:]
 		}
-		if cell = bytes.TrimSpace(cell); quoted > 0 {
+		cell = bytes.TrimSpace(cell)
+		if quoted > 0 {
 			cell = bytes.TrimSpace(bytes.TrimSuffix(cell[1:], []byte(`"`)))
 		}
 		cells = append(cells, cell)

@@ -48,7 +48,8 @@ func (p *locustParser) readLine(line int, text []byte, unterminated bool) (taken
 	}
 	switch header, err := parseLocustHeader(text); {
 	case errors.Is(err, errLocustSummary):
-		if p.header = nil; p.summary == nil {
+		p.header = nil
+		if p.summary == nil {
 			p.summary = &fault{line, err}
 		}
 	case err != nil && unterminated && p.start != 0: // The last history ends in its header.

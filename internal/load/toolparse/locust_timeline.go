@@ -42,7 +42,8 @@ func (t *locustTimeline) add(row locustRow) *fault {
 	if t.interval > 0 {
 		return t.advance(row)
 	}
-	if t.early = append(t.early, row); len(t.early) == intervalRows {
+	t.early = append(t.early, row)
+	if len(t.early) == intervalRows {
 		return t.begin()
 	}
 	return nil

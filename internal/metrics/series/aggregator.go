@@ -127,14 +127,16 @@ func (t *Aggregator) endRound(startMS, length int64) result.Round {
 	if len(t.Rounds) > 0 {
 		round.Index = t.Rounds[len(t.Rounds)-1].Index + 1
 	}
-	if t.Rounds = append(t.Rounds, round); len(t.Rounds) > keptRounds {
+	t.Rounds = append(t.Rounds, round)
+	if len(t.Rounds) > keptRounds {
 		t.Rounds = slices.Delete(t.Rounds, 1, 2)
 	}
 	// A stub of a round is too noisy to stand alone, so it extends the one before.
 	if t.Round.MeasuredMS >= length/2 || t.LastIndex == 0 {
 		t.Last, t.LastIndex = Stats{}, round.Index
 	}
-	if t.Last = t.Last.joined(t.Round); t.LastIndex > 1 {
+	t.Last = t.Last.joined(t.Round)
+	if t.LastIndex > 1 {
 		t.Parts = Parts{}
 	}
 	return round

@@ -23,10 +23,12 @@ type Parts struct {
 
 func (p *Parts) add(s Sample) {
 	// Beside a tool only a slice can end a part, since it reports late.
-	if p.Open.add(s, 0); s.Probe || s.Drain || s.Final || p.Open.MeasuredMS < p.lengthMS()*9/10 {
+	p.Open.add(s, 0)
+	if s.Probe || s.Drain || s.Final || p.Open.MeasuredMS < p.lengthMS()*9/10 {
 		return
 	}
-	if p.Done, p.Open = append(p.Done, p.Open), (Stats{}); len(p.Done) < mostParts {
+	p.Done, p.Open = append(p.Done, p.Open), Stats{}
+	if len(p.Done) < mostParts {
 		return
 	}
 	var pairs []Stats

@@ -22,10 +22,12 @@ type Ending struct {
 }
 
 func (e *Ending) add(s Sample) {
-	if e.Failures, e.SinceMS = s.TrailingFailures, s.FailingSinceMS; s.Drain {
+	e.Failures, e.SinceMS = s.TrailingFailures, s.FailingSinceMS
+	if s.Drain {
 		return
 	}
-	if e.WaitingMS = s.WaitingMS; s.OutageMS > s.WaitingMS {
+	e.WaitingMS = s.WaitingMS
+	if s.OutageMS > s.WaitingMS {
 		e.LongestMS = max(e.LongestMS, s.OutageMS)
 	}
 }

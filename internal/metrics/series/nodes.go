@@ -58,7 +58,8 @@ func (f *NodeAggregates) Add(config step.Load, s Sample) bool {
 		return false
 	default:
 		member := &f.Members[i]
-		if member.Line = s.Line; s.Kind == Begin {
+		member.Line = s.Line
+		if s.Kind == Begin {
 			member.BeganMS = s.From
 		}
 		member.Aggregator.CutMS = f.CutMS
@@ -136,7 +137,8 @@ func (f *NodeAggregates) Verdict(config step.Load) (code int, reason string) {
 func (f *NodeAggregates) Results(config step.Load) (nodes []result.Node, skewS float64) {
 	var began []int64
 	for _, member := range f.Members {
-		nodes = append(nodes, result.Node{ID: member.ID, IP: member.IP, Metrics: member.Aggregator.Metrics(config), Errors: member.Aggregator.Window.Errors})
+		own := &member.Aggregator
+		nodes = append(nodes, result.Node{ID: member.ID, IP: member.IP, Metrics: own.Metrics(config), Errors: own.Window.Errors})
 		began = append(began, member.BeganMS)
 	}
 	if len(began) == 0 {

@@ -56,12 +56,14 @@ func (f *Stats) add(s Sample, since int64) {
 
 func (f *Stats) addSlice(s Sample) {
 	f.UnconfirmedMS = 0
-	if f.Slices++; f.Slices == 1 {
+	f.Slices++
+	if f.Slices == 1 {
 		f.SliceLatencyMS = s.LatencyMS
 		return
 	}
 	slowest := max(f.SliceLatencyMS["max"], s.LatencyMS["max"])
-	if f.SliceLatencyMS = nil; slowest > 0 {
+	f.SliceLatencyMS = nil
+	if slowest > 0 {
 		f.SliceLatencyMS = map[string]float64{"max": slowest}
 	}
 }

@@ -45,7 +45,8 @@ func (t *Aggregator) unmeasuredLimit(config step.Load) (limit time.Duration, kno
 		return config.MaxUnmeasured.Std(), true
 	}
 	window, planned := Planned(config)
-	if window -= config.Skip.Std(); !planned {
+	window -= config.Skip.Std()
+	if !planned {
 		window = time.Duration(t.WindowMS(config)) * time.Millisecond
 	}
 	return min(max(window/100, 5*time.Second), window/4).Round(time.Millisecond), planned || t.Ended
