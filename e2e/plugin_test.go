@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,6 +42,46 @@ func TestAnOutsideModulesOwnKindsRunFromATestFile(t *testing.T) {
 	wrong := u.write("wrong.yaml", "steps:\n  - disk_watch:\n      path: /\n      samples: 0\n")
 	assert.Contains(t, u.spawn(own, "validate", wrong).exits(result.ExitInvalidInput).stderr.String(), "wrong.yaml:4: disk_watch.samples: must be")
 	assert.Contains(t, u.expect(result.ExitInvalidInput, "validate", file).stderr.String(), "unknown step disk")
+}
+
+func TestAnOwnKindHasAProcessALogASeriesAndTheDashboard(t *testing.T) {
+	defer heavy(t)()
+	need(t, rayPython)
+	u := newUser(t)
+	own := buildExample(t, "own-kind")
+	startServer(u)
+	u.write("test.yaml", `
+cluster: local
+steps:
+  - id: probe
+    dashboard_probe: 'echo ran >> ran; echo from the script; until [ -e go ]; do sleep 0.1; done'
+  - parallel:
+      - {id: cancelled, dashboard_probe: 'trap "echo stopped; exit" TERM; touch started; while sleep 0.1; do :; done'}
+      - {id: fails, dashboard_probe: 'until [ -e started ]; do sleep 0.1; done; exit 3'}
+`)
+	worker := u.spawn(own, "worker")
+	run := u.spawn(own, "run", "test.yaml", "--id=r", "--json")
+	eventually(t, "the script runs", func() bool { return u.read("ran") != "" })
+	worker.signal(syscall.SIGKILL).exits(-1)
+	worker = u.spawn(own, "worker")
+	u.write("go", "")
+	record := run.exits(result.ExitStepFailed).record()
+	worker.signal(syscall.SIGTERM).exits(0)
+
+	assert.Equal(t, "ran\n", u.read("ran"))
+	assert.Equal(t, result.Passed, stepOf(record, "probe").Status)
+	assert.Contains(t, record.Reason, "fails: the command exited with 3")
+	log := u.expect(0, "logs", "r", "probe").stdout.String()
+	assert.Contains(t, log, "from the script")
+	assert.Contains(t, log, "the cluster has 0 jobs")
+	assert.Contains(t, u.expect(0, "logs", "r", "cancelled").stdout.String(), "stopped")
+	page := u.expect(0, "report", "r", "--format=html").stdout.String()
+	assert.Contains(t, page, "<svg", "the series is plotted")
+
+	refusing := u.spawn(own, "worker", "--refuse-code")
+	refused := u.spawn(own, "run", u.write("refused.yaml", "steps: [dashboard_probe: 'true']"), "--json").exits(result.ExitUsage)
+	assert.Contains(t, refused.stdout.String()+refused.stderr.String(), "the worker refuses a dashboard_probe")
+	refusing.signal(syscall.SIGTERM).exits(0)
 }
 
 func TestATeamsWorkflowCallsStepsAndATestAsChildren(t *testing.T) {

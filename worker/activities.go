@@ -4,6 +4,7 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/command"
 	"github.com/longhaul-tests/longhaul/activities/compare"
 	"github.com/longhaul-tests/longhaul/activities/fault"
+	"github.com/longhaul-tests/longhaul/activities/kind"
 	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/activities/plan"
@@ -31,5 +32,5 @@ func registerActivities(shared, own machine.Registry, h machine.Host, kinds *ste
 	compare.Register(shared, own, h, kinds)
 	suite.Register(shared, own, h, kinds)
 	report.Register(shared, own, h, kinds)
-	registerKinds(own, h, kinds)
+	kind.Register(own, h, kinds)
 }

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -37,18 +36,6 @@ func (o *overseer) InterceptWorkflow(_ workflow.Context, next interceptor.Workfl
 	return &countedWorkflow{interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 
-func (o *overseer) permit(input []any) error {
-	for _, arg := range input {
-		// The built-in activities check this as they open their run. A team's own takes the path as it comes.
-		if own, ok := arg.(protocol.Call[json.RawMessage]); ok {
-			if _, err := o.host.Workspace(own.Env); err != nil {
-				return err
-			}
-		}
-	}
-	return o.host.Policy.PermitInput(input...)
-}
-
 type guardedActivity struct {
 	interceptor.ActivityInboundInterceptorBase
 	overseer *overseer
@@ -58,7 +45,7 @@ func (g *guardedActivity) ExecuteActivity(ctx context.Context, in *interceptor.E
 	if !strings.HasPrefix(activity.GetInfo(ctx).ActivityType.Name, ownPrefix) {
 		return g.Next.ExecuteActivity(ctx, in)
 	}
-	if err := g.overseer.permit(in.Args); err != nil {
+	if err := g.overseer.host.Policy.PermitInput(in.Args...); err != nil {
 		return nil, err
 	}
 	g.overseer.running.Add(1)

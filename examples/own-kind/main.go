@@ -1,4 +1,4 @@
-// Command own-kind is longhaul with two more kinds of step, as a team would build it
+// Command own-kind is longhaul with three more kinds of step, as a team would build it
 // in a module of its own:
 //
 //	go run . run disk.yaml
@@ -19,6 +19,7 @@ func main() {
 	cli.Main(
 		step.NewActivityKind("disk", disk),
 		step.NewKind("disk_watch", diskWatch).With(freeGB),
+		probeKind,
 	)
 }
 

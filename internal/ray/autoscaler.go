@@ -20,7 +20,7 @@ func (c Client) MayAutoscale(ctx context.Context) (bool, error) {
 			} `json:"clusterStatus"`
 		} `json:"data"`
 	}
-	err := c.call(ctx, http.MethodGet, "/api/cluster_status", nil, &reply)
+	err := c.Call(ctx, http.MethodGet, "/api/cluster_status", nil, &reply)
 	types := reply.Data.Status.Report.Types
 	for _, name := range types {
 		if !madeUpType.MatchString(name) {

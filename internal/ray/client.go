@@ -65,8 +65,8 @@ func (c Client) header() http.Header {
 	return header
 }
 
-// call sends a body of bytes as it is, and any other as JSON.
-func (c Client) call(ctx context.Context, method, path string, body, into any) (err error) {
+// Call sends a body of bytes as it is, and any other as JSON.
+func (c Client) Call(ctx context.Context, method, path string, body, into any) (err error) {
 	payload, raw := body.([]byte)
 	if !raw && body != nil {
 		if payload, err = json.Marshal(body); err != nil {
@@ -103,6 +103,6 @@ func (c Client) Version(ctx context.Context) (version, commit string, err error)
 		Version string `json:"ray_version"`
 		Commit  string `json:"ray_commit"`
 	}
-	err = c.call(ctx, http.MethodGet, "/api/version", nil, &reply)
+	err = c.Call(ctx, http.MethodGet, "/api/version", nil, &reply)
 	return reply.Version, reply.Commit, err
 }

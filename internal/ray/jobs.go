@@ -34,13 +34,13 @@ func (j Job) Ended() bool {
 
 // Submit fails alike for an id that is taken and for other faults, so ask for the Job after any error.
 func (c Client) Submit(ctx context.Context, s Submission) error {
-	return c.call(ctx, http.MethodPost, jobsPath, s, nil)
+	return c.Call(ctx, http.MethodPost, jobsPath, s, nil)
 }
 
 // Job gives nil only if Ray itself says that it has no such job. A proxy's 404 is an error.
 func (c Client) Job(ctx context.Context, id string) (*Job, error) {
 	job := &Job{}
-	err := c.call(ctx, http.MethodGet, jobsPath+id, nil, job)
+	err := c.Call(ctx, http.MethodGet, jobsPath+id, nil, job)
 	if refusal, ok := errors.AsType[*StatusError](err); ok && refusal.Status == http.StatusNotFound && strings.Contains(refusal.Body, "does not exist") {
 		return nil, nil
 	}
@@ -54,7 +54,7 @@ func (c Client) Drivers(ctx context.Context, prefix string) (map[string]string, 
 		Submission string `json:"submission_id"`
 		Driver     string `json:"job_id"`
 	}
-	err := c.call(ctx, http.MethodGet, jobsPath, nil, &jobs)
+	err := c.Call(ctx, http.MethodGet, jobsPath, nil, &jobs)
 	drivers := map[string]string{}
 	for _, job := range jobs {
 		if strings.HasPrefix(job.Submission, prefix) {
@@ -66,22 +66,22 @@ func (c Client) Drivers(ctx context.Context, prefix string) (map[string]string, 
 
 // StopJob returns before the job has ended.
 func (c Client) StopJob(ctx context.Context, id string) error {
-	return c.call(ctx, http.MethodPost, jobsPath+id+"/stop", nil, nil)
+	return c.Call(ctx, http.MethodPost, jobsPath+id+"/stop", nil, nil)
 }
 
 // DeleteJob removes the record of a job that has ended.
 func (c Client) DeleteJob(ctx context.Context, id string) error {
-	return c.call(ctx, http.MethodDelete, jobsPath+id, nil, nil)
+	return c.Call(ctx, http.MethodDelete, jobsPath+id, nil, nil)
 }
 
 // PutPackage uploads a zip unless Ray has it, and gives its URI. Only asking for a
 // package keeps it from being collected before a job refers to it.
 func (c Client) PutPackage(ctx context.Context, name string, zip []byte) (string, error) {
 	path := "/api/packages/gcs/" + name
-	if c.call(ctx, http.MethodGet, path, nil, nil) == nil {
+	if c.Call(ctx, http.MethodGet, path, nil, nil) == nil {
 		return "gcs://" + name, nil
 	}
-	return "gcs://" + name, c.call(ctx, http.MethodPut, path, zip, nil)
+	return "gcs://" + name, c.Call(ctx, http.MethodPut, path, zip, nil)
 }
 
 // JobLog gives a job's whole log.
@@ -89,7 +89,7 @@ func (c Client) JobLog(ctx context.Context, id string) (string, error) {
 	var reply struct {
 		Logs string `json:"logs"`
 	}
-	err := c.call(ctx, http.MethodGet, jobsPath+id+"/logs", nil, &reply)
+	err := c.Call(ctx, http.MethodGet, jobsPath+id+"/logs", nil, &reply)
 	return reply.Logs, err
 }
 

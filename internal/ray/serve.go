@@ -73,12 +73,12 @@ type Replica struct {
 // Serve reads the state of Serve.
 func (c Client) Serve(ctx context.Context) (ServeStatus, error) {
 	var status ServeStatus
-	err := c.call(ctx, http.MethodGet, servePath, nil, &status)
+	err := c.Call(ctx, http.MethodGet, servePath, nil, &status)
 	return status, err
 }
 
 // Deploy makes config the whole state of Serve: an application that it leaves
 // out is deleted. It returns before the applications are up.
 func (c Client) Deploy(ctx context.Context, config map[string]any) error {
-	return c.call(ctx, http.MethodPut, servePath, config, nil)
+	return c.Call(ctx, http.MethodPut, servePath, config, nil)
 }

@@ -27,7 +27,7 @@ func list[Row any](ctx context.Context, c Client, resource string, limit int, de
 			} `json:"result"`
 		} `json:"data"`
 	}
-	err = c.call(ctx, http.MethodGet, "/api/v0/"+resource+"?"+query.Encode(), nil, &reply)
+	err = c.Call(ctx, http.MethodGet, "/api/v0/"+resource+"?"+query.Encode(), nil, &reply)
 	found := reply.Data.Result
 	return found.Rows, found.Matches > len(found.Rows), err
 }
