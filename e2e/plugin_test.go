@@ -71,10 +71,10 @@ steps:
 	assert.Equal(t, "ran\n", u.read("ran"))
 	assert.Equal(t, result.Passed, stepOf(record, "probe").Status)
 	assert.Contains(t, record.Reason, "fails: the command exited with 3")
-	log := u.expect(0, "logs", "r", "probe").stdout.String()
+	log := u.expect(0, "logs", "r", "--step=probe").stdout.String()
 	assert.Contains(t, log, "from the script")
 	assert.Contains(t, log, "the cluster has 0 jobs")
-	assert.Contains(t, u.expect(0, "logs", "r", "cancelled").stdout.String(), "stopped")
+	assert.Contains(t, u.expect(0, "logs", "r", "--step=cancelled").stdout.String(), "stopped")
 	page := u.expect(0, "report", "r", "--format=html").stdout.String()
 	assert.Contains(t, page, "<svg", "the series is plotted")
 

@@ -95,6 +95,7 @@ func (c *KillPods) Outline(o *Outline) {
 }
 
 func (c *KillPods) outlineSelector(o *Outline) {
+	o.Permissions = []Permission{{Namespace: c.Namespace, Resource: "pods", Verbs: "get list delete"}}
 	o.Require(c.Namespace != "", "selector", "needs a namespace, so that a changed default cannot aim it elsewhere")
 	o.Require(c.HeadEvery == 0, "head_every", "applies to the run's own cluster, not to a selector")
 	requirements, err := labels.ParseToRequirements(string(*c.Selector))

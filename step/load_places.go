@@ -39,6 +39,12 @@ func (c *Load) outlinePod(o *Outline) {
 	if c.Image != "" {
 		o.Images = []Image{c.Image}
 	}
+	if t.CopiesBinary(string(c.Image), c.Binary) {
+		o.Permissions = append(o.Permissions, Permission{Resource: "pods/exec", Verbs: "create"})
+	}
+	if len(c.Secrets()) > 0 {
+		o.Permissions = append(o.Permissions, Permission{Resource: "secrets", Verbs: "create get list delete"})
+	}
 	// The pod runs the cluster's image, or reaches the cluster's service.
 	o.NeedsKubeRay = c.Image == "" || c.URL != "" && c.URL[0] == '/'
 	if o.Timeout > 0 {

@@ -53,6 +53,8 @@ type Outline struct {
 	// NeedsKubernetes has the run pinned to a Kubernetes cluster: see [Env].
 	// NeedsKubeRay also says that the test's cluster must be a kuberay one.
 	NeedsKubernetes, NeedsKubeRay bool
+	// Permissions are checked in Kubernetes before anything is made there.
+	Permissions []Permission
 	// Deploys says that it deploys to Serve. With NeedsKubeRay, it deploys the cluster's own manifest.
 	Deploys bool
 	// Images are pulled, and pinned to their digests, before the cluster starts.
@@ -65,6 +67,15 @@ type Outline struct {
 	Tools []string
 	// Problems make the test file invalid.
 	Problems []Problem
+}
+
+// Permission is what a step must be allowed to do in Kubernetes.
+type Permission struct {
+	// Namespace defaults to the run's.
+	Namespace Namespace `json:"namespace,omitempty"`
+	// Resource is as RBAC names it, and Verbs are parted by spaces.
+	Resource string `json:"resource"`
+	Verbs    string `json:"verbs"`
 }
 
 // DefaultGate is a gate that a kind gives each of its steps.

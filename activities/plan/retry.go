@@ -148,6 +148,12 @@ func (a *attempt) keptCluster(ctx context.Context, base result.Record) (*machine
 	return nil, nil
 }
 
+// resumers read back what a kind has stored. A kind that has none starts over.
+var resumers = map[string]func(*attempt, context.Context, protocol.Step, result.Record, result.Step) error{
+	"load":                (*attempt).resumeLoad,
+	protocol.KillPodsKind: (*attempt).resumeKills,
+}
+
 // resume reads what the steps that go on have measured. One with nothing stored starts over.
 func (a *attempt) resume(ctx context.Context, choice retry.Choice, base result.Record) error {
 	a.Resumed = map[string]protocol.Resumed{}
@@ -156,11 +162,12 @@ func (a *attempt) resume(ctx context.Context, choice retry.Choice, base result.R
 		if !choice.Resume[s.ID] || i < 0 {
 			continue
 		}
-		resume := a.resumeLoad
-		if s.Kind == protocol.KillPodsKind {
-			resume = a.resumeKills
+		resume, resumable := resumers[s.Kind]
+		if !resumable {
+			choice.Resume[s.ID] = false
+			continue
 		}
-		if err := resume(ctx, s, base, base.Steps[i]); err != nil {
+		if err := resume(a, ctx, s, base, base.Steps[i]); err != nil {
 			return err
 		}
 		carried, found := a.carried[s.ID]

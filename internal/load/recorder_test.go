@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,8 +22,7 @@ func TestARecorderThatStartsOverAddsToTheSeriesAndLeavesAGap(t *testing.T) {
 		s, err := store.Open(t.TempDir())
 		require.NoError(t, err)
 		run := machine.Run{Workspace: machine.Workspace(t.TempDir()), Store: s, Keys: store.AttemptOf("r", 1)}
-		_, err = run.StepDir("own")
-		require.NoError(t, err)
+		require.NoError(t, os.MkdirAll(run.Path("steps", "own"), 0o700))
 		for range 2 {
 			r := NewRecorder(run, "own")
 			r.Record(time.Millisecond, nil)

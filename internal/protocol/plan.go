@@ -40,8 +40,10 @@ type Plan struct {
 	Kubernetes bool         `json:"kubernetes,omitempty"`
 	Images     []step.Image `json:"images,omitempty"`
 	Cluster    *Cluster     `json:"cluster,omitempty"`
-	Steps      []Step       `json:"steps"`
-	Gates      []string     `json:"gates,omitempty"`
+	// Permissions are those that the steps need in Kubernetes.
+	Permissions []step.Permission `json:"permissions,omitempty"`
+	Steps       []Step            `json:"steps"`
+	Gates       []string          `json:"gates,omitempty"`
 	// Guards are gates that the step kinds added. One is in the result only if it fails.
 	Guards []Guard `json:"guards,omitempty"`
 	// Files are the paths to ship, relative to the test file.

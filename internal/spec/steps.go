@@ -229,6 +229,11 @@ func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
 	s.Setup, s.Until, s.OpenEnded = o.Setup, o.Until, o.Duration == step.Forever
 	r.plan.Tools = append(r.plan.Tools, o.Tools...)
 	r.plan.Images = append(r.plan.Images, o.Images...)
+	for _, permission := range o.Permissions {
+		if !slices.Contains(r.plan.Permissions, permission) {
+			r.plan.Permissions = append(r.plan.Permissions, permission)
+		}
+	}
 	r.plan.Kubernetes = r.plan.Kubernetes || o.NeedsKubernetes
 	l.config = config
 	if s.Timeout == 0 && !s.OpenEnded && s.Until == "" {

@@ -14,7 +14,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
-	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -118,22 +117,12 @@ func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 			own["pods/portforward"] = "create"
 		}
 	}
-	for _, load := range protocol.ConfigsOf[step.Load](plan, "load") {
-		if load.On == "pod" && tool.Named(load.Tool).CopiesBinary(string(load.Image), load.Binary) {
-			own["pods/exec"] = "create"
-		}
-		if load.On == "pod" && len(load.Secrets()) > 0 {
-			own["secrets"] = "create get list delete"
-		}
-	}
 	var needs []kube.Need
 	for _, resource := range slices.Sorted(maps.Keys(own)) {
 		needs = append(needs, kube.Need{Namespace: s.Pin.Namespace, Resource: resource, Verbs: own[resource]})
 	}
-	for _, kills := range protocol.ConfigsOf[step.KillPods](plan, protocol.KillPodsKind) {
-		if kills.Selector != nil {
-			needs = append(needs, kube.Need{Namespace: string(kills.Namespace), Resource: "pods", Verbs: "get list delete"})
-		}
+	for _, p := range plan.Permissions {
+		needs = append(needs, kube.Need{Namespace: cmp.Or(string(p.Namespace), s.Pin.Namespace), Resource: p.Resource, Verbs: p.Verbs})
 	}
 	return needs
 }
