@@ -61,7 +61,8 @@ func requestOf(configs []any, own []step.Kind) (protocol.Request, error) {
 		}
 		names, lines = append(names, kind), append(lines, notInYAML.ReplaceAllStringFunc(string(encoded), escape))
 	}
-	if req.Source = `{"steps": [` + strings.Join(lines, ",\n") + "]}"; len(names) == 1 {
+	req.Source = `{"steps": [` + strings.Join(lines, ",\n") + "]}"
+	if len(names) == 1 {
 		req.Test = names[0]
 	}
 	return req, nil

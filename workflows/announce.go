@@ -14,15 +14,15 @@ import (
 
 // announcing gives the options of an activity that only passes a verdict on. It is tried
 // again if a worker dies under it, but not for long: whoever waits for the run waits for it.
-func announcing(l limits, summary string) workflow.ActivityOptions {
+func announcing(l activityOpts, summary string) workflow.ActivityOptions {
 	options := l.options()
 	options.Summary, options.ScheduleToCloseTimeout, options.RetryPolicy.MaximumAttempts = summary, 0, 3
 	return options
 }
 
 // saveReports follows the save of an attempt's verdict.
-func (l *ledger) saveReports(ctx workflow.Context) {
-	ctx = workflow.WithActivityOptions(ctx, announcing(limits{queue: l.env.MachineQueue, attempt: 2 * time.Minute, impatient: true}, "Save the reports"))
+func (l *runState) saveReports(ctx workflow.Context) {
+	ctx = workflow.WithActivityOptions(ctx, announcing(activityOpts{queue: l.env.MachineQueue, attempt: 2 * time.Minute, impatient: true}, "Save the reports"))
 	err := workflow.ExecuteActivity(ctx, protocol.SaveReports.Name, l.env).Get(ctx, nil)
 	// The machine may have been away together with every workflow worker, and be back now.
 	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
@@ -34,7 +34,7 @@ func (l *ledger) saveReports(ctx workflow.Context) {
 }
 
 // notify follows the run's last verdict, saved or not.
-func (l *ledger) notify(ctx workflow.Context) {
+func (l *runState) notify(ctx workflow.Context) {
 	if l.request.Webhook == nil {
 		return
 	}
@@ -43,7 +43,7 @@ func (l *ledger) notify(ctx workflow.Context) {
 		Links: protocol.Links{Report: l.resolved.ReportLink, Result: l.resolved.Link, Logs: l.resolved.LogsLink, UI: l.resolved.UILink},
 	}
 	in.Record.Steps, in.Record.Faults, in.Record.MissedFaults = nil, nil, nil
-	ctx = workflow.WithActivityOptions(ctx, announcing(limits{attempt: time.Minute}, "Send the verdict to the webhook"))
+	ctx = workflow.WithActivityOptions(ctx, announcing(activityOpts{attempt: time.Minute}, "Send the verdict to the webhook"))
 	outcome := protocol.Delivered
 	if err := workflow.ExecuteActivity(ctx, protocol.Notify.Name, in).Get(ctx, nil); err != nil {
 		_, why := verdict.Of(err)

@@ -21,7 +21,7 @@ const (
 // after a reset, and after an infrastructure error if the test asks for that.
 func test(ctx workflow.Context, req protocol.Request) (result.Record, error) {
 	req = asRestarted(ctx, req)
-	resolved, err := begin(detached(ctx), protocol.Resolve, req, req.Retry)
+	resolved, err := begin(withoutCancel(ctx), protocol.Resolve, req, req.Retry)
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
@@ -32,26 +32,29 @@ func test(ctx workflow.Context, req protocol.Request) (result.Record, error) {
 	}
 	for first, retries := true, 0; resolved.Passed == nil; first = false {
 		ctx := withPatience(ctx, resolved.Env)
-		steady := detached(ctx)
-		*t = testRun{ledger: newLedger(ctx, req, resolved), plan: resolved.Plan, finishing: t.finishing, retriesLeft: resolved.Plan.InfraRetries - retries}
-		if t.startPublishing(steady); first {
-			t.listen(steady)
+		noCancel := withoutCancel(ctx)
+		*t = testRun{runState: newRunState(ctx, req, resolved), plan: resolved.Plan, finishing: t.finishing, retriesLeft: resolved.Plan.InfraRetries - retries}
+		t.startPublishing(noCancel)
+		if first {
+			t.listen(noCancel)
 		}
-		if t.attempt(ctx); t.retries(ctx) {
+		t.attempt(ctx)
+		if t.retries(ctx) {
 			if next, ok := t.retry(ctx, retries); ok {
 				resolved, retries = next, retries+1
 				continue
 			}
 		}
-		if t.close(steady, t.cause); !t.wasReset {
+		t.close(noCancel, t.cause)
+		if !t.wasReset {
 			return t.outcome(ctx)
 		}
-		if resolved, err = t.beginNext(steady, &protocol.Retry{Previous: &t.record, Reset: true}); err != nil {
+		if resolved, err = t.beginNext(noCancel, &protocol.Retry{Previous: &t.record, Reset: true}); err != nil {
 			return refuse(ctx, req, err)
 		}
 	}
 	// A suite has asked for a run that was retried by itself, and has passed.
-	l := &ledger{record: *resolved.Passed, progress: "ended", resolved: resolved, env: resolved.Env}
+	l := &runState{record: *resolved.Passed, progress: "ended", resolved: resolved, env: resolved.Env}
 	l.writeMemo(ctx)
 	return l.record, nil
 }
@@ -74,17 +77,18 @@ func asRestarted(ctx workflow.Context, req protocol.Request) protocol.Request {
 // its folder store and whatever it left, and to any other if that is gone.
 func begin[In any](ctx workflow.Context, a protocol.Activity[In, protocol.Resolved], in In, retry *protocol.Retry) (protocol.Resolved, error) {
 	if retry != nil && retry.Machine != "" {
-		resolved, err := call(ctx, a, in, limits{queue: retry.Machine, attempt: 10 * time.Minute, impatient: true})
+		resolved, err := call(ctx, a, in, activityOpts{queue: retry.Machine, attempt: 10 * time.Minute, impatient: true})
 		if !verdict.MachineGone.Is(err) {
 			return resolved, err
 		}
 	}
-	return call(ctx, a, in, limits{attempt: 10 * time.Minute})
+	return call(ctx, a, in, activityOpts{attempt: 10 * time.Minute})
 }
 
 func (t *testRun) beginNext(ctx workflow.Context, retry *protocol.Retry) (protocol.Resolved, error) {
 	req := t.request
-	if req.Retry = retry; !t.machineGone {
+	req.Retry = retry
+	if t.machine != machineGone {
 		retry.Machine = t.env.MachineQueue
 	}
 	return begin(ctx, protocol.Resolve, req.Fitted(), retry)
@@ -102,25 +106,24 @@ func (t *testRun) retries(ctx workflow.Context) bool {
 
 // retry saves the attempt's verdict as not the run's, and begins the next. If it cannot, the run ends.
 func (t *testRun) retry(ctx workflow.Context, retries int) (next protocol.Resolved, ok bool) {
-	steady := detached(ctx)
+	noCancel := withoutCancel(ctx)
 	code, reason := verdict.Of(t.cause)
 	t.setProgress("about to try again after: " + reason)
 	if pause(ctx, min(firstRetryPause<<retries, longestRetryPause), "Pause before the next attempt") != nil {
 		t.cause = verdict.New(result.ExitCancelled, "cancelled before the retry after: "+reason)
 		return next, false
 	}
-	t.closed = true
 	t.stopPublishing()
 	ended := t.record.Ended(code, reason, workflow.Now(ctx))
 	t.record.Revision = ended.Revision
 	// The next attempt saves the record if this cannot, and a sweep what waits for the store.
-	if !t.machineGone && t.save(steady, protocol.SaveInput{Record: ended, Superseded: true}) == nil {
-		t.saveReports(steady)
+	if t.machine != machineGone && t.save(noCancel, protocol.SaveInput{Record: ended, Superseded: true}) == nil {
+		t.saveReports(noCancel)
 	}
 	if t.wasReset {
 		return next, false
 	}
-	next, err := t.beginNext(steady, &protocol.Retry{Previous: &ended})
+	next, err := t.beginNext(noCancel, &protocol.Retry{Previous: &ended})
 	if _, why := verdict.Of(err); err != nil {
 		t.cause = verdict.New(code, reason+", and the next attempt could not begin: "+why)
 	}

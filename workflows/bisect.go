@@ -16,14 +16,14 @@ const bisectUpToBytes = 40 << 20
 
 // bisection is the state of the Bisect workflow.
 type bisection struct {
-	*ledger
+	*runState
 	search protocol.Search
 }
 
 // bisect finds the first bad value of a param, by one run at a time. An activity
 // makes each decision, so the method can change under a bisect that is open.
 func bisect(ctx workflow.Context, req protocol.Request) (result.Record, error) {
-	plan, err := call(detached(ctx), protocol.PlanBisect, req, limits{attempt: 5 * time.Minute})
+	plan, err := call(withoutCancel(ctx), protocol.PlanBisect, req, activityOpts{attempt: 5 * time.Minute})
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
@@ -39,7 +39,8 @@ func bisect(ctx workflow.Context, req protocol.Request) (result.Record, error) {
 }
 
 func (b *bisection) find(ctx workflow.Context) (err error) {
-	if b.setProgress("looking for stored runs"); !b.request.Bisect.Fresh {
+	b.setProgress("looking for stored runs")
+	if !b.request.Bisect.Fresh {
 		if b.search.Trials, err = call(ctx, protocol.StoredTrials, protocol.StoredTrialsInput{Env: b.env, Request: b.request}, b.onMachine()); err != nil {
 			return err
 		}
@@ -48,7 +49,7 @@ func (b *bisection) find(ctx workflow.Context) (err error) {
 		if workflow.GetInfo(ctx).GetCurrentHistorySize() > bisectUpToBytes {
 			b.search.Rules.MaxRuns = len(b.record.Runs)
 		}
-		probe, err := call(ctx, protocol.NextProbe, b.search, limits{attempt: time.Minute})
+		probe, err := call(ctx, protocol.NextProbe, b.search, activityOpts{attempt: time.Minute})
 		if err != nil {
 			return err
 		}
@@ -87,7 +88,8 @@ func (b *bisection) try(ctx workflow.Context, probe protocol.Probe) (protocol.Tr
 	for retry := 0; ; retry++ {
 		in.Run, in.PerfMetrics = runMember(ctx, id, req)
 		in.Run.Name = name
-		if b.record.Runs[number-1] = in.Run; ctx.Err() != nil {
+		b.record.Runs[number-1] = in.Run
+		if ctx.Err() != nil {
 			return protocol.Trial{}, ctx.Err()
 		} else if in.Run.Status != result.InfraError || retry == b.request.Bisect.Retries {
 			return call(ctx, protocol.ReadTrial, in, b.onMachine())

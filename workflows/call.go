@@ -22,8 +22,8 @@ const (
 	lastChance = 30 * time.Second
 )
 
-// limits bound one activity.
-type limits struct {
+// activityOpts bound one activity.
+type activityOpts struct {
 	// queue is a machine's, or empty for any worker.
 	queue string
 	// attempt bounds one try. Zero leaves the end to a cancel, at a step's or the
@@ -55,7 +55,7 @@ func (i interrupted) Unwrap() error { return i.error }
 
 // call runs an activity until it has an outcome. It is tried again for as long
 // as workers die under it; an error of its own comes with a verdict and is final.
-func call[In, Out any](ctx workflow.Context, a protocol.Activity[In, Out], in In, l limits) (out Out, err error) {
+func call[In, Out any](ctx workflow.Context, a protocol.Activity[In, Out], in In, l activityOpts) (out Out, err error) {
 	l.patience, _ = ctx.Value(patienceKey{}).(time.Duration)
 	options := l.options()
 	options.Summary = summaryOf(a.Name, in)
@@ -84,14 +84,14 @@ func call[In, Out any](ctx workflow.Context, a protocol.Activity[In, Out], in In
 		default:
 			// The machine may have been away together with every workflow worker, as in
 			// embedded mode, and be back now.
-			if _, err := call(ctx, protocol.Ping, protocol.None{}, limits{queue: l.queue, attempt: time.Minute, impatient: true}); err != nil {
+			if _, err := call(ctx, protocol.Ping, protocol.None{}, activityOpts{queue: l.queue, attempt: time.Minute, impatient: true}); err != nil {
 				return out, err
 			}
 		}
 	}
 }
 
-func (l limits) options() workflow.ActivityOptions {
+func (l activityOpts) options() workflow.ActivityOptions {
 	patience := cmp.Or(l.patience, protocol.DefaultPatience)
 	options := workflow.ActivityOptions{
 		TaskQueue:           l.queue,
@@ -115,14 +115,14 @@ func (l limits) options() workflow.ActivityOptions {
 
 // callStep runs the activity that does a step's work, on the run's machine.
 func callStep[C, Out any](ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.Call[C], Out], config C) (Out, error) {
-	return call(ctx, a, protocol.Call[C]{Env: h.Env(), StepID: h.ID(), Timeout: h.Timeout(), Config: config}, limits{queue: h.Env().MachineQueue})
+	return call(ctx, a, protocol.Call[C]{Env: h.Env(), StepID: h.ID(), Timeout: h.Timeout(), Config: config}, activityOpts{queue: h.Env().MachineQueue})
 }
 
 // stopStep asks a step's process to end. A failure needs no answer here: the
 // activity that watches the process meets the same one, and the cleanup follows.
 func stopStep(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.StopInput, protocol.None], grace time.Duration) {
 	in := protocol.StopInput{Env: h.Env(), StepID: h.ID(), Grace: grace, At: h.FinishAt()}
-	if _, err := call(ctx, a, in, limits{queue: h.Env().MachineQueue, attempt: 2 * time.Minute}); err != nil {
+	if _, err := call(ctx, a, in, activityOpts{queue: h.Env().MachineQueue, attempt: 2 * time.Minute}); err != nil {
 		workflow.GetLogger(ctx).Warn("The step's process could not be told to stop.", "error", err)
 	}
 }
@@ -131,21 +131,32 @@ func stopStep(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.
 // grace, until the function that it returns is called.
 func stopWhenAsked(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.StopInput, protocol.None], finish, cancel time.Duration) func() {
 	ended := false
-	workflow.Go(detached(ctx), func(steady workflow.Context) {
-		if workflow.Await(steady, h.Finishing) == nil && !ended {
-			stopStep(steady, h, a, finish)
+	workflow.Go(withoutCancel(ctx), func(noCancel workflow.Context) {
+		if workflow.Await(noCancel, h.Finishing) == nil && !ended {
+			stopStep(noCancel, h, a, finish)
 		}
 	})
-	workflow.Go(detached(ctx), func(steady workflow.Context) {
-		if ctx.Done().Receive(steady, nil); !ended {
-			stopStep(steady, h, a, cancel)
+	release := stopOnCancel(ctx, h, a, cancel)
+	return func() {
+		ended = true
+		release()
+	}
+}
+
+// stopOnCancel passes on only a cancel.
+func stopOnCancel(ctx workflow.Context, h step.Handle, a protocol.Activity[protocol.StopInput, protocol.None], grace time.Duration) func() {
+	ended := false
+	workflow.Go(withoutCancel(ctx), func(noCancel workflow.Context) {
+		ctx.Done().Receive(noCancel, nil)
+		if !ended {
+			stopStep(noCancel, h, a, grace)
 		}
 	})
 	return func() { ended = true }
 }
 
-// detached gives a context that no cancel reaches.
-func detached(ctx workflow.Context) workflow.Context {
+// withoutCancel gives a context that no cancel reaches.
+func withoutCancel(ctx workflow.Context) workflow.Context {
 	disconnected, _ := workflow.NewDisconnectedContext(ctx)
 	return disconnected
 }

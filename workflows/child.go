@@ -36,7 +36,7 @@ func (w stepWorkflow) run(ctx workflow.Context, in protocol.StepInput) (step.Out
 	}
 	h := &handle{in: in, name: protocol.StepWorkflowPrefix + w.kind.Name(), finish: workflow.GetSignalChannel(ctx, protocol.FinishSignal)}
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		for workflow.Await(detached(ctx), func() bool { return h.finish.Len() > 0 }) == nil {
+		for workflow.Await(withoutCancel(ctx), func() bool { return h.finish.Len() > 0 }) == nil {
 			h.takeFinish()
 		}
 	})
@@ -85,7 +85,8 @@ func (h *handle) FinishAt() time.Time    { return h.in.FinishAt }
 // reports, and for longer after a large one. The run's workflow never continues as new, and has to hold them all.
 func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	parent, now := workflow.GetInfo(ctx).ParentWorkflowExecution, workflow.Now(ctx)
-	if workflow.SetCurrentDetails(ctx, stepDetailsOf(sofar, now)); parent == nil || now.Before(h.nextReport) {
+	workflow.SetCurrentDetails(ctx, stepDetailsOf(sofar, now))
+	if parent == nil || now.Before(h.nextReport) {
 		return
 	}
 	gap := max(now.Sub(h.in.StartedAt)/50, 2*time.Second)
@@ -95,7 +96,7 @@ func (h *handle) Report(ctx workflow.Context, sofar step.Output) {
 	}
 	h.nextReport = now.Add(gap)
 	// A lost report needs no answer: the next one, or the step's end, replaces it.
-	_ = workflow.SignalExternalWorkflow(detached(ctx), parent.ID, "", protocol.ReportSignal, protocol.StepReport{ID: h.in.ID, Output: sofar})
+	_ = workflow.SignalExternalWorkflow(withoutCancel(ctx), parent.ID, "", protocol.ReportSignal, protocol.StepReport{ID: h.in.ID, Output: sofar})
 }
 
 func (h *handle) ReportNow(ctx workflow.Context, sofar step.Output) {

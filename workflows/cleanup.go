@@ -20,8 +20,7 @@ const slowCleanup = 10 * time.Second
 // Last says that no other attempt follows by itself.
 func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 	t.setProgress("cleaning up")
-	code, _ := verdict.Of(t.cause)
-	t.machineLost, t.machineGone = code == result.ExitLost, verdict.MachineGone.Is(t.cause)
+	t.machine = machineAfter(t.cause)
 	var problems []string
 	note := func(err error) {
 		if _, reason := verdict.Of(err); err != nil {
@@ -29,17 +28,17 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 		}
 	}
 	var end protocol.ClusterEnd
-	if keep && !t.machineGone {
+	if keep && t.machine != machineGone {
 		end = t.keepCluster(ctx, note)
 	}
 	if t.record.Kept == nil {
 		// The machine keeps its answer for later, when stopping the clusters has ended the run's processes.
-		if !t.machineGone && slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Background }) {
+		if t.machine != machineGone && slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Background }) {
 			_, _ = call(ctx, protocol.Examine, t.env, t.onMachine()) // CleanUp meets the same error.
 		}
 		whileSlow := func() {
-			if last && !t.machineGone {
-				t.settle(ctx)
+			if last && t.machine != machineGone {
+				t.fixVerdict(ctx)
 			}
 		}
 		end = t.stopClusters(ctx, note, whileSlow)
@@ -48,7 +47,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 		problems = append(problems, end.Left)
 	}
 	t.explain(end)
-	if !t.settled {
+	if t.phase != verdictFixed {
 		t.collectFaults(ctx)
 	}
 	if t.record.Kept == nil {
@@ -58,7 +57,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 		if end.Code == 0 {
 			t.explain(onMachine)
 		}
-		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut && !t.settled {
+		if code, _ := verdict.Of(err); code == result.ExitLost && t.timedOut && t.phase != verdictFixed {
 			t.cause = err // The time ran out because the machine is gone.
 		}
 	}
@@ -69,14 +68,14 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 // have failed on it before anything had seen it.
 func (t *testRun) explain(end protocol.ClusterEnd) {
 	code, _ := verdict.Of(t.cause)
-	if end.Code != 0 && !t.settled && (code == result.ExitPassed || code == result.ExitStepFailed || t.judged) {
+	if end.Code != 0 && t.phase != verdictFixed && (code == result.ExitPassed || code == result.ExitStepFailed || t.phase >= judged) {
 		t.cause = verdict.New(end.Code, end.Reason)
 	}
 }
 
 // detach takes the run off an attached cluster, which may have stopped answering. It
 // calls whileSlow if that takes long.
-func (t *testRun) detach(ctx workflow.Context, patient limits, whileSlow func()) (end protocol.ClusterEnd, err error) {
+func (t *testRun) detach(ctx workflow.Context, patient activityOpts, whileSlow func()) (end protocol.ClusterEnd, err error) {
 	in := protocol.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
 	if workflow.GetVersion(ctx, "verdict-first", workflow.DefaultVersion, 1) != 1 {
 		return call(ctx, protocol.Leave, in, patient)
@@ -96,9 +95,9 @@ func (t *testRun) detach(ctx workflow.Context, patient limits, whileSlow func())
 	return end, err
 }
 
-// settle gives the run its verdict while the cleanup goes on. If that cannot be saved,
+// fixVerdict gives the run its verdict while the cleanup goes on. If that cannot be saved,
 // it is left to the end.
-func (t *testRun) settle(ctx workflow.Context) {
+func (t *testRun) fixVerdict(ctx workflow.Context) {
 	onMachine, err := call(ctx, protocol.Examine, t.env, t.onMachine())
 	if err != nil || onMachine.Code != 0 {
 		return
@@ -109,7 +108,7 @@ func (t *testRun) settle(ctx workflow.Context) {
 		return // A gate was inconclusive.
 	}
 	t.showGates(ctx)
-	t.closed, t.settled = true, true
+	t.phase = verdictFixed
 	t.stopPublishing()
 	code, reason := verdict.Of(t.cause)
 	record := t.record.Ended(code, reason, workflow.Now(ctx))

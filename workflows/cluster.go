@@ -17,7 +17,7 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	// Every open run has a hold, and nothing about it is urgent. Frequent heartbeats
 	// would make each run dearer the more runs there are.
 	t.watch(ctx, protocol.Hold, min(protocol.PatienceOf(t.env)/10, time.Minute), abort)
-	slow := limits{queue: t.env.MachineQueue, attempt: time.Hour}
+	slow := activityOpts{queue: t.env.MachineQueue, attempt: time.Hour}
 	t.setProgress("preparing the machine")
 	environment, err := call(ctx, protocol.Prepare, protocol.PrepareInput{Env: t.env, Tools: t.plan.Tools}, slow)
 	t.addEnvironment(environment)
@@ -30,7 +30,7 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 		return err
 	}
 	t.setProgress("starting the cluster")
-	t.madeCluster = true
+	t.phase = clusterStarted
 	var cluster protocol.ClusterInfo
 	watcher, in := protocol.WatchCluster, protocol.ClusterInput{Env: t.env, Cluster: *t.plan.Cluster}
 	// Two kinds have activities of their own, whose names are in the histories. Any other needs none.
@@ -58,9 +58,9 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 // error, which ends the run.
 func (t *testRun) watch(ctx workflow.Context, a protocol.Activity[step.Env, protocol.None], silence time.Duration, abort func()) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		if _, err := call(ctx, a, t.env, limits{queue: t.env.MachineQueue, silence: silence}); ctx.Err() == nil {
+		if _, err := call(ctx, a, t.env, activityOpts{queue: t.env.MachineQueue, silence: silence}); ctx.Err() == nil {
 			t.noteReset(err)
-			t.blame(err)
+			t.fail(err)
 			abort()
 		}
 	})
@@ -71,7 +71,7 @@ func (t *testRun) watch(ctx workflow.Context, a protocol.Activity[step.Env, prot
 func (t *testRun) stopClusters(ctx workflow.Context, note func(error), whileSlow func()) (end protocol.ClusterEnd) {
 	// What lies beyond the machine has no deadline of its own, so its removal waits for
 	// the machine even after a loss.
-	patient := limits{queue: t.env.MachineQueue, attempt: 30 * time.Minute}
+	patient := activityOpts{queue: t.env.MachineQueue, attempt: 30 * time.Minute}
 	var err error
 	switch cluster := t.plan.Cluster; {
 	case cluster == nil || cluster.KubeRay != nil: // That goes with the run's other objects, below.
@@ -99,7 +99,7 @@ func (t *testRun) keepCluster(ctx workflow.Context, note func(error)) protocol.C
 			in.Ready = append(in.Ready, s.ID)
 		}
 	}
-	outcome, err := call(ctx, protocol.Keep, in, limits{queue: t.env.MachineQueue, attempt: 15 * time.Minute})
+	outcome, err := call(ctx, protocol.Keep, in, activityOpts{queue: t.env.MachineQueue, attempt: 15 * time.Minute})
 	note(err)
 	if err == nil {
 		t.record.Kept = &outcome.Kept
@@ -129,7 +129,8 @@ func (t *testRun) collectFaults(ctx workflow.Context) {
 		return
 	}
 	all, err := call(ctx, protocol.CollectFaults, in, t.waitingForTheStore())
-	if t.blame(err); err != nil {
+	t.fail(err)
+	if err != nil {
 		return
 	}
 	if carried := t.resolved.Start; carried != nil {

@@ -65,7 +65,7 @@ func (d *deadline) extend(ctx workflow.Context, env step.Env) bool {
 	var absent time.Duration
 	if env.Workspace != "" {
 		in := protocol.AbsenceInput{Env: env, Since: d.start.Add(d.queued)}
-		absent, d.lost = call(ctx, protocol.Absence, in, limits{queue: env.MachineQueue, attempt: time.Minute})
+		absent, d.lost = call(ctx, protocol.Absence, in, activityOpts{queue: env.MachineQueue, attempt: time.Minute})
 	}
 	before := d.at
 	d.at = d.start.Add(d.queued + d.timeout.Std() + absent)

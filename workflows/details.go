@@ -85,7 +85,7 @@ func attributesOf(r result.Record) map[string]string {
 }
 
 // index sets those of the server's search attributes that have changed.
-func (l *ledger) index(ctx workflow.Context) {
+func (l *runState) index(ctx workflow.Context) {
 	const longest = 250 // A SQL store's column holds 255 characters.
 	var updates []temporal.SearchAttributeUpdate
 	values := attributesOf(l.record)
@@ -94,7 +94,8 @@ func (l *ledger) index(ctx workflow.Context) {
 			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(name).ValueSet(text.Prefix(value, longest)))
 		}
 	}
-	if l.indexed = values; len(updates) == 0 {
+	l.indexed = values
+	if len(updates) == 0 {
 		return
 	}
 	if err := workflow.UpsertTypedSearchAttributes(ctx, updates...); err != nil {

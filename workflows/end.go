@@ -14,14 +14,13 @@ import (
 
 // close gives the run its verdict. The memo shows that only once it is saved,
 // because a pass that could not be saved is no pass.
-func (l *ledger) close(ctx workflow.Context, cause error) {
-	if l.closed = true; l.wasReset {
-		l.stopPublishing()
+func (l *runState) close(ctx workflow.Context, cause error) {
+	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace the last one.
+	if l.wasReset {
 		return
 	}
 	code, reason := verdict.Of(cause)
 	record := l.record.Ended(code, reason, workflow.Now(ctx))
-	l.stopPublishing() // A save that is under way has a lower revision, and cannot replace this one.
 	// The save may wait for half an hour, in which the memo must not show an ended step as running.
 	l.progress = "saving the result"
 	l.writeMemo(ctx)
@@ -42,14 +41,14 @@ func (l *ledger) close(ctx workflow.Context, cause error) {
 
 // saveElsewhere gives the record of a verdict that its machine could not save. If that
 // machine is gone, another may reach the store, but lacks what a pass would rest on.
-func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failure error) result.Record {
+func (l *runState) saveElsewhere(ctx workflow.Context, record result.Record, failure error) result.Record {
 	_, why := verdict.Of(failure)
 	unsaved := protocol.Unsaved(record, why, workflow.Now(ctx))
 	if record.Status == result.Passed {
 		record, l.unsaved = unsaved, why
 	}
 	if verdict.MachineGone.Is(failure) {
-		if _, err := call(ctx, protocol.SaveElsewhere, protocol.SaveInput{Env: l.env, Record: record}, limits{attempt: time.Minute}); err == nil {
+		if _, err := call(ctx, protocol.SaveElsewhere, protocol.SaveInput{Env: l.env, Record: record}, activityOpts{attempt: time.Minute}); err == nil {
 			return record
 		}
 	}
@@ -58,8 +57,9 @@ func (l *ledger) saveElsewhere(ctx workflow.Context, record result.Record, failu
 }
 
 // end closes the record, and gives what its workflow returns. Ctx is the workflow's own.
-func (l *ledger) end(ctx workflow.Context, cause error) (result.Record, error) {
-	if l.close(withPatience(detached(ctx), l.env), cause); l.wasReset {
+func (l *runState) end(ctx workflow.Context, cause error) (result.Record, error) {
+	l.close(withPatience(withoutCancel(ctx), l.env), cause)
+	if l.wasReset {
 		next := l.request
 		next.Retry = &protocol.Retry{Reset: true, Machine: l.env.MachineQueue}
 		return result.Record{}, workflow.NewContinueAsNewError(ctx, protocol.WorkflowOf(l.record.Kind), next)
@@ -68,7 +68,7 @@ func (l *ledger) end(ctx workflow.Context, cause error) (result.Record, error) {
 }
 
 // outcome makes a run that does not pass a failed workflow, with the reason as its message.
-func (l *ledger) outcome(ctx workflow.Context) (result.Record, error) {
+func (l *runState) outcome(ctx workflow.Context) (result.Record, error) {
 	switch r := l.record; {
 	case r.Status == result.Passed:
 		return r, nil
@@ -87,7 +87,7 @@ func refuse(ctx workflow.Context, req protocol.Request, err error) (result.Recor
 	if req.Webhook != nil {
 		info := workflow.GetInfo(ctx)
 		record := protocol.Plan{Test: req.Test, Size: req.Size}.NewRecord(info.WorkflowExecution.ID, 1, req.Labels, info.WorkflowStartTime)
-		(&ledger{request: req, record: record.Ended(code, reason, workflow.Now(ctx))}).notify(detached(ctx))
+		(&runState{request: req, record: record.Ended(code, reason, workflow.Now(ctx))}).notify(withoutCancel(ctx))
 	}
 	return result.Record{}, verdict.New(code, reason)
 }

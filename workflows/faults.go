@@ -97,7 +97,7 @@ func (s *faultStep) waitUntil(ctx workflow.Context, until time.Time) error {
 func (s *faultStep) inject(ctx workflow.Context, due time.Time) error {
 	slot := protocol.Slot{Call: s.in, Index: s.Slots + 1, Due: due}
 	s.aim(&slot)
-	onMachine := limits{queue: s.in.Env.MachineQueue, attempt: 15 * time.Minute}
+	onMachine := activityOpts{queue: s.in.Env.MachineQueue, attempt: 15 * time.Minute}
 	slot, err := call(ctx, protocol.PickVictim, slot, onMachine)
 	if err == nil {
 		err = pause(ctx, due.Sub(workflow.Now(ctx)), "Wait until the "+s.Noun+" is due")
@@ -106,7 +106,7 @@ func (s *faultStep) inject(ctx workflow.Context, due time.Time) error {
 		return err
 	}
 	// No cancel reaches this, so a fault that happened is always on record.
-	outcome, err := call(detached(ctx), protocol.InjectFault, slot, onMachine)
+	outcome, err := call(withoutCancel(ctx), protocol.InjectFault, slot, onMachine)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (s *faultStep) inject(ctx workflow.Context, due time.Time) error {
 
 func (s *faultStep) takeRecoveries(ctx workflow.Context, until time.Time) error {
 	in := protocol.RecoveryInput{Call: s.in, Open: s.Open, Until: until}
-	recoveries, err := call(ctx, protocol.AwaitRecovery, in, limits{queue: s.in.Env.MachineQueue})
+	recoveries, err := call(ctx, protocol.AwaitRecovery, in, activityOpts{queue: s.in.Env.MachineQueue})
 	if err != nil {
 		return unfinishedIfCancelled(ctx, err, fmt.Sprintf("the cluster had not recovered from %s %d", s.Noun, s.Open[0]))
 	}

@@ -16,17 +16,17 @@ import (
 )
 
 // openGroup begins the record of a suite or a bisect, whose plan has a Kind and no steps.
-// The workflow then ends with the ledger's `end`, or after an error here with `refuse`.
-func openGroup(ctx workflow.Context, req protocol.Request, plan protocol.Plan) (*ledger, error) {
-	steady := detached(ctx)
+// The workflow then ends with the runState's `end`, or after an error here with `refuse`.
+func openGroup(ctx workflow.Context, req protocol.Request, plan protocol.Plan) (*runState, error) {
+	noCancel := withoutCancel(ctx)
 	req = asRestarted(ctx, req)
-	resolved, err := begin(steady, protocol.ClaimGroup, protocol.GroupInput{Request: req, Plan: plan}, req.Retry)
+	resolved, err := begin(noCancel, protocol.ClaimGroup, protocol.GroupInput{Request: req, Plan: plan}, req.Retry)
 	if err != nil {
 		return nil, err
 	}
-	l := newLedger(ctx, req, resolved)
+	l := newRunState(ctx, req, resolved)
 	l.changed = true
-	l.startPublishing(steady)
+	l.startPublishing(noCancel)
 	return l, nil
 }
 

@@ -14,13 +14,13 @@ import (
 // showGates judges what it still can of a run that cannot pass. That changes no verdict.
 func (t *testRun) showGates(ctx workflow.Context) {
 	code, _ := verdict.Of(t.cause)
-	if t.judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards) == 0 ||
+	if t.phase >= judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards) == 0 ||
 		workflow.GetVersion(ctx, "gates-of-a-failure", workflow.DefaultVersion, 1) != 1 {
 		return
 	}
-	t.judged = true
+	t.phase = judged
 	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
-	t.record.Gates, _ = call(ctx, protocol.Judge, in, limits{attempt: time.Minute}) // Without them, the cause stands alone.
+	t.record.Gates, _ = call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute}) // Without them, the cause stands alone.
 	if t.record.Gates == nil {
 		t.record.Gates = []result.Gate{}
 	}
@@ -28,15 +28,15 @@ func (t *testRun) showGates(ctx workflow.Context) {
 
 // judge does nothing a second time, or if the run cannot pass.
 func (t *testRun) judge(ctx workflow.Context) {
-	if t.judged || t.cause != nil {
+	if t.phase >= judged || t.cause != nil {
 		return
 	}
-	t.judged = true
+	t.phase = judged
 	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
 		return
 	}
 	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
-	gates, err := call(ctx, protocol.Judge, in, limits{attempt: time.Minute})
+	gates, err := call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute})
 	if err == nil && t.plan.NoRegression != nil {
 		var compared []result.Gate
 		compared, err = t.compare(ctx)
@@ -44,9 +44,9 @@ func (t *testRun) judge(ctx workflow.Context) {
 	}
 	// A gate that has failed stands, whatever becomes of the comparison.
 	if err != nil && !slices.ContainsFunc(gates, func(g result.Gate) bool { return !g.Passed && !g.Inconclusive }) {
-		t.blame(err)
+		t.fail(err)
 		return
 	}
 	t.record.Gates = gates
-	t.blame(verdict.OfGates(gates))
+	t.fail(verdict.OfGates(gates))
 }

@@ -10,12 +10,6 @@ import (
 // command answers a cancel by stopping the process, not its watcher, so the
 // log and the metrics so far are still collected.
 func command(ctx workflow.Context, h step.Handle, config step.Command) (step.Output, error) {
-	ended := false
-	defer func() { ended = true }()
-	workflow.Go(detached(ctx), func(steady workflow.Context) {
-		if ctx.Done().Receive(steady, nil); !ended {
-			stopStep(steady, h, protocol.StopCommand, protocol.CommandGrace)
-		}
-	})
-	return callStep(detached(ctx), h, protocol.RunCommand, config)
+	defer stopOnCancel(ctx, h, protocol.StopCommand, protocol.CommandGrace)()
+	return callStep(withoutCancel(ctx), h, protocol.RunCommand, config)
 }

@@ -18,7 +18,7 @@ func job(ctx workflow.Context, h step.Handle, config step.Job) (step.Output, err
 	in := protocol.FollowInput{Call: protocol.Call[step.Job]{Env: h.Env(), StepID: h.ID(), Config: config}}
 	var sofar step.Output
 	for {
-		followed, err := call(detached(ctx), protocol.FollowJob, in, limits{queue: h.Env().MachineQueue})
+		followed, err := call(withoutCancel(ctx), protocol.FollowJob, in, activityOpts{queue: h.Env().MachineQueue})
 		if err != nil {
 			return sofar, err
 		}
@@ -32,7 +32,8 @@ func job(ctx workflow.Context, h step.Handle, config step.Job) (step.Output, err
 		case followed.Ended:
 			return sofar, nil
 		}
-		if h.Report(ctx, sofar); ctx.Err() == nil && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+		h.Report(ctx, sofar)
+		if ctx.Err() == nil && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
 			return sofar, h.ContinueAsNew(ctx, nil)
 		}
 	}

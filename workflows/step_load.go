@@ -28,7 +28,7 @@ func load(ctx workflow.Context, h step.Handle, config step.Load) (step.Output, e
 	var sofar step.Output
 	for {
 		in.Chunk = state.Collected + 1
-		collected, err := call(detached(ctx), protocol.CollectLoad, in, limits{queue: h.Env().MachineQueue, attempt: 10 * time.Minute})
+		collected, err := call(withoutCancel(ctx), protocol.CollectLoad, in, activityOpts{queue: h.Env().MachineQueue, attempt: 10 * time.Minute})
 		if err != nil {
 			return sofar, err
 		}

@@ -74,7 +74,8 @@ func (t *testRun) takePerfMetrics(entry *result.Step, metrics []result.PerfMetri
 func (t *testRun) runChild(ctx workflow.Context, s protocol.Step, finish func() protocol.Finish) (step.Output, error) {
 	in := protocol.StepInput{ID: s.ID, Env: t.env, Config: s.Config, Timeout: s.Timeout, StartedAt: workflow.Now(ctx), Finishing: finish().Asked}
 	if resumed, ok := t.resolved.Resumed[s.ID]; ok {
-		if in.Config = resumed.Config; resumed.Schedule != nil {
+		in.Config = resumed.Config
+		if resumed.Schedule != nil {
 			in.State, _ = json.Marshal(resumed.Schedule) // It has come out of JSON.
 		}
 	}
@@ -91,12 +92,12 @@ func (t *testRun) runChild(ctx workflow.Context, s protocol.Step, finish func() 
 		_ = workflow.Await(ctx, child.IsReady)
 	}
 	if !child.IsReady() {
-		steady, stopTimer := workflow.NewDisconnectedContext(ctx)
+		noCancel, stopTimer := workflow.NewDisconnectedContext(ctx)
 		defer stopTimer()
 		// This covers a machine that has gone away. Past it, the step's code is at fault.
 		grace := max(3*protocol.PatienceOf(t.env), protocol.DefaultPatience)
 		// After a reset, the step's end may have been told to the execution before.
-		if ended, _ := awaitFor(steady, grace, "Wait for the cancelled step to end", func() bool { return child.IsReady() || t.wasReset }); !ended {
+		if ended, _ := awaitFor(noCancel, grace, "Wait for the cancelled step to end", func() bool { return child.IsReady() || t.wasReset }); !ended {
 			return step.Output{}, verdict.Newf(result.ExitError, "it did not end within %s of its cancel", step.Duration(grace))
 		} else if !child.IsReady() {
 			return step.Output{}, ctx.Err()
@@ -123,13 +124,14 @@ func (t *testRun) runParallel(parent workflow.Context, group protocol.Step) erro
 				}
 				return t.endOf(group, member.Until)
 			})
-			if ended = append(ended, member.ID); err != nil && first == nil {
+			ended = append(ended, member.ID)
+			if err != nil && first == nil {
 				first = err
 				abort()
 			}
 		})
 	}
-	_ = workflow.Await(detached(ctx), func() bool { return len(ended) == len(group.Members) })
+	_ = workflow.Await(withoutCancel(ctx), func() bool { return len(ended) == len(group.Members) })
 	if code, _ := verdict.Of(first); deadline.passed && (code == result.ExitCancelled || first == nil) {
 		t.timedOut = t.cause == nil
 		return deadline.failure(result.ExitStepFailed, group.ID, "")

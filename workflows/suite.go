@@ -26,7 +26,7 @@ const (
 
 // suiteRun is the state of the Suite workflow.
 type suiteRun struct {
-	*ledger
+	*runState
 	plan    protocol.SuitePlan
 	running int
 	// finishing is set by `longhaul finish`, and holds for the runs that begin later too.
@@ -36,7 +36,7 @@ type suiteRun struct {
 // suite runs each test of a suite as a child, whatever becomes of the others, and
 // gives one verdict. A retry keeps those that have passed.
 func suite(ctx workflow.Context, req protocol.Request) (result.Record, error) {
-	plan, err := call(detached(ctx), protocol.PlanSuite, req, limits{attempt: 5 * time.Minute})
+	plan, err := call(withoutCancel(ctx), protocol.PlanSuite, req, activityOpts{attempt: 5 * time.Minute})
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
@@ -44,9 +44,9 @@ func suite(ctx workflow.Context, req protocol.Request) (result.Record, error) {
 	if err != nil {
 		return refuse(ctx, req, err)
 	}
-	s := &suiteRun{ledger: l, plan: plan}
+	s := &suiteRun{runState: l, plan: plan}
 	s.listMembers()
-	workflow.Go(detached(ctx), s.passOnFinish)
+	workflow.Go(withoutCancel(ctx), s.passOnFinish)
 
 	bounded, deadline, release := withDeadline(ctx, step.Env{}, s.record.StartedAt, plan.Plan.Timeout)
 	deadline.queued = workflow.Now(ctx).Sub(s.record.StartedAt)
@@ -92,7 +92,8 @@ func (s *suiteRun) runMembers(ctx workflow.Context) {
 		if afterLarge {
 			_ = pause(ctx, time.Millisecond, "Pause between two large starts") // A cancel is seen below.
 		}
-		if _ = workflow.Await(ctx, func() bool { return s.running < s.plan.MaxParallel }); ctx.Err() != nil {
+		_ = workflow.Await(ctx, func() bool { return s.running < s.plan.MaxParallel })
+		if ctx.Err() != nil {
 			member.Status, afterLarge = result.Skipped, false
 			continue
 		}
@@ -111,7 +112,7 @@ func (s *suiteRun) runMembers(ctx workflow.Context) {
 			s.showMembers()
 		})
 	}
-	_ = workflow.Await(detached(ctx), func() bool { return s.running == 0 })
+	_ = workflow.Await(withoutCancel(ctx), func() bool { return s.running == 0 })
 }
 
 // requestOf gives a run the suite's store and labels. The webhook is only the suite's.
@@ -149,7 +150,8 @@ func (s *suiteRun) showMembers() {
 		if member.Status == result.Running {
 			running = append(running, member.Name)
 		} else if member.ExitCode != nil {
-			if ended++; member.Status != result.Passed {
+			ended++
+			if member.Status != result.Passed {
 				unpassed++
 			}
 		}

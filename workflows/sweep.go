@@ -14,12 +14,12 @@ import (
 
 // sweep removes what closed runs have left: first on any machine, and then on each that such a run was on.
 func sweep(ctx workflow.Context, req protocol.SweepRequest) (protocol.Swept, error) {
-	all, err := call(ctx, protocol.Sweep, req, limits{attempt: time.Hour})
+	all, err := call(ctx, protocol.Sweep, req, activityOpts{attempt: time.Hour})
 	if err != nil {
 		return all, verdict.Bare(err)
 	}
 	for _, queue := range all.Machines {
-		swept, err := call(ctx, protocol.Sweep, req, limits{queue: queue, attempt: time.Hour, impatient: true})
+		swept, err := call(ctx, protocol.Sweep, req, activityOpts{queue: queue, attempt: time.Hour, impatient: true})
 		// A machine that is gone has taken its processes along, and its objects were found above.
 		if _, reason := verdict.Of(err); verdict.MachineGone.Is(err) {
 			all.Unreached = append(all.Unreached, queue)
@@ -29,7 +29,8 @@ func sweep(ctx workflow.Context, req protocol.SweepRequest) (protocol.Swept, err
 		all.Items = appendNew(all.Items, swept.Items)
 		all.Problems = appendNew(all.Problems, swept.Problems)
 	}
-	if all.Machines = nil; len(all.Problems) > 0 {
+	all.Machines = nil
+	if len(all.Problems) > 0 {
 		return all, verdict.New(result.ExitInfra, strings.Join(all.Problems, "; "), all)
 	}
 	return all, nil

@@ -16,43 +16,54 @@ import (
 
 // testRun is the state of one attempt of the Test workflow.
 type testRun struct {
-	*ledger
-	plan protocol.Plan
+	*runState
+	plan  protocol.Plan
+	phase phase
 	// cause is why the run cannot pass. The first one stands.
 	cause error
-	// finishing is set by `longhaul finish`.
-	finishing bool
 	// timedOut says that the cause is the timeout of the test or of a group.
 	timedOut bool
+	// finishing is set by `longhaul finish`.
+	finishing bool
 	// outputSize adds up the outputs of the steps.
 	outputSize  int
 	retriesLeft int
-	// madeCluster says that the start of the cluster has been asked for.
-	madeCluster, machineGone, judged bool
-	// settled says that the verdict has been saved ahead of the cleanup's end, and stands.
-	settled bool
 }
+
+// phase is how far an attempt has come. It only grows, and may skip one.
+type phase int
+
+const (
+	preparing phase = iota
+	// clusterStarted begins when the start is asked for.
+	clusterStarted
+	judged
+	// verdictFixed says that the verdict is saved ahead of the cleanup's end, and stands.
+	verdictFixed
+)
 
 // attempt leaves the verdict in t.cause.
 func (t *testRun) attempt(ctx workflow.Context) {
-	steady := detached(ctx)
+	noCancel := withoutCancel(ctx)
 	if !slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Status == result.Pending }) {
 		t.plan.Cluster, t.env.Kubernetes = nil, nil // Only the verdict is missing.
 	}
-	if t.perform(ctx); t.wasReset {
+	t.perform(ctx)
+	if t.wasReset {
 		return // The next attempt removes what this one has left.
 	}
 	// Whether the cluster is kept depends on the gates.
-	mayKeep := t.request.Keep > 0 && t.madeCluster
+	mayKeep := t.request.Keep > 0 && t.phase == clusterStarted
 	if mayKeep {
-		t.judge(steady)
+		t.judge(noCancel)
 	}
-	t.cleanUp(steady, mayKeep && t.cause != nil && ctx.Err() == nil && !t.retries(ctx), !t.retries(ctx))
-	t.judge(steady)
-	t.showGates(steady)
+	last := !t.retries(ctx)
+	t.cleanUp(noCancel, mayKeep && t.cause != nil && ctx.Err() == nil && last, last)
+	t.judge(noCancel)
+	t.showGates(noCancel)
 }
 
-func (t *testRun) blame(err error) {
+func (t *testRun) fail(err error) {
 	if t.cause == nil {
 		t.cause = err
 	}
@@ -88,11 +99,11 @@ func (t *testRun) perform(parent workflow.Context) {
 	switch code, _ := verdict.Of(err); {
 	case deadline.passed && (code == result.ExitCancelled || err == nil):
 		t.timedOut = t.cause == nil
-		t.blame(deadline.failure(result.ExitTimeout, "the test", "it was at "+t.progress))
+		t.fail(deadline.failure(result.ExitTimeout, "the test", "it was at "+t.progress))
 	case code == result.ExitCancelled:
-		t.blame(verdict.New(code, "cancelled at "+t.progress))
+		t.fail(verdict.New(code, "cancelled at "+t.progress))
 	default:
-		t.blame(err)
+		t.fail(err)
 	}
 }
 

@@ -83,7 +83,7 @@ func runAct(ctx workflow.Context, h step.Handle, c act) (step.Output, error) {
 	}
 	for workflow.Now(ctx).Sub(began) < c.Lasts.Std() {
 		if err := workflow.Sleep(ctx, time.Minute); err != nil {
-			_ = workflow.Sleep(detached(ctx), c.Lingers.Std())
+			_ = workflow.Sleep(withoutCancel(ctx), c.Lingers.Std())
 			return out, err
 		}
 		out.Metrics["minutes"] = workflow.Now(ctx).Sub(began).Minutes()

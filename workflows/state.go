@@ -30,8 +30,8 @@ const (
 	publishGap   = time.Second
 )
 
-// ledger keeps a run's record, and publishes it in the memo and the store.
-type ledger struct {
+// runState keeps a run's record, and publishes it in the memo and the store.
+type runState struct {
 	record   result.Record
 	progress string
 	// request is the workflow's input, and resolved has the links.
@@ -40,38 +40,60 @@ type ledger struct {
 	env      step.Env
 	// previous is the attempt before, in a retry of a suite or a bisect.
 	previous *result.Record
-	// machineLost spares each remaining activity the whole wait for the machine.
-	machineLost bool
+	machine machineState
 	// wasReset says that Temporal has put the workflow back, so that the attempt is no longer its own.
 	wasReset bool
 	// unsaved says why the verdict is not in the store.
 	unsaved string
 	indexed map[string]string
 
-	changed, closed bool
-	stopPublishing  workflow.CancelFunc
+	// changed says that the record has news to publish.
+	changed        bool
+	stopPublishing workflow.CancelFunc
 }
 
-func (l *ledger) step(id string) *result.Step {
+// machineState is what is known of the run's machine.
+type machineState int
+
+const (
+	machineUp machineState = iota
+	// machineSuspect has lost something of the run's. Each remaining activity waits for it only briefly.
+	machineSuspect
+	// machineGone has had no worker for as long as the run waits.
+	machineGone
+)
+
+func machineAfter(cause error) machineState {
+	switch code, _ := verdict.Of(cause); {
+	case verdict.MachineGone.Is(cause):
+		return machineGone
+	case code == result.ExitLost:
+		return machineSuspect
+	default:
+		return machineUp
+	}
+}
+
+func (l *runState) step(id string) *result.Step {
 	if i := slices.IndexFunc(l.record.Steps, func(s result.Step) bool { return s.ID == id }); i >= 0 {
 		return &l.record.Steps[i]
 	}
 	return nil
 }
 
-func (l *ledger) setProgress(progress string) { l.progress, l.changed = progress, true }
+func (l *runState) setProgress(progress string) { l.progress, l.changed = progress, true }
 
-// newLedger begins the record of an attempt, with what that keeps of the one before.
-func newLedger(ctx workflow.Context, req protocol.Request, resolved protocol.Resolved) *ledger {
+// newRunState begins the record of an attempt, with what that keeps of the one before.
+func newRunState(ctx workflow.Context, req protocol.Request, resolved protocol.Resolved) *runState {
 	record := resolved.Plan.NewRecord(resolved.Env.RunID, resolved.Env.Attempt, req.Labels, workflow.GetInfo(ctx).WorkflowStartTime)
 	if resolved.Start != nil {
 		record = *resolved.Start
 		record.StartedAt = workflow.Now(ctx).UTC() // The workflow may be much older, as after a reset.
 	}
-	return &ledger{record: record, request: req, resolved: resolved, env: resolved.Env, previous: resolved.Previous}
+	return &runState{record: record, request: req, resolved: resolved, env: resolved.Env, previous: resolved.Previous}
 }
 
-func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
+func (l *runState) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
 		entry.Metrics, entry.Errors, entry.ErrorExamples, entry.Rounds = out.Metrics, out.Errors, out.ErrorExamples, out.Rounds
 		entry.Nodes, entry.Note, entry.Segments = out.Nodes, out.Note, out.Segments
@@ -84,26 +106,26 @@ func (l *ledger) takeOutput(entry *result.Step, out step.Output) {
 	l.addEnvironment(out.Environment)
 }
 
-func (l *ledger) addEnvironment(environment map[string]string) {
+func (l *runState) addEnvironment(environment map[string]string) {
 	for _, name := range workflow.DeterministicKeys(environment) {
 		l.record.Environment[name] = environment[name]
 	}
 	l.changed = true
 }
 
-func (l *ledger) onMachine() limits {
-	return limits{queue: l.env.MachineQueue, attempt: 5 * time.Minute, impatient: l.machineLost}
+func (l *runState) onMachine() activityOpts {
+	return activityOpts{queue: l.env.MachineQueue, attempt: 5 * time.Minute, impatient: l.machine != machineUp}
 }
 
 // startPublishing publishes changes beside the work, several at once if they
 // come faster than they can be saved.
-func (l *ledger) startPublishing(ctx workflow.Context) {
+func (l *runState) startPublishing(ctx workflow.Context) {
 	ctx, l.stopPublishing = workflow.WithCancel(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		var pace publishPace
-		for workflow.Await(ctx, func() bool { return l.changed }) == nil && !l.closed {
+		for workflow.Await(ctx, func() bool { return l.changed }) == nil && ctx.Err() == nil {
 			if wait := pace.take(workflow.Now(ctx)); wait > 0 {
-				if pause(ctx, wait, "Pause between saves of quick steps") != nil || l.closed {
+				if pause(ctx, wait, "Pause between saves of quick steps") != nil || ctx.Err() != nil {
 					return
 				}
 			}
@@ -114,7 +136,7 @@ func (l *ledger) startPublishing(ctx workflow.Context) {
 			l.changed = false
 			l.record.Revision++
 			l.writeMemo(ctx)
-			if err := l.save(ctx, protocol.SaveInput{Record: l.record}); err != nil && !l.closed {
+			if err := l.save(ctx, protocol.SaveInput{Record: l.record}); err != nil && ctx.Err() == nil {
 				workflow.GetLogger(ctx).Warn("The result so far was not saved.", "error", err)
 			}
 			if info.GetCurrentHistorySize() > slowDownAtBytes {
@@ -136,9 +158,10 @@ func (p *publishPace) take(now time.Time) time.Duration {
 	return p.usedUntil.Sub(now)
 }
 
-func (l *ledger) save(ctx workflow.Context, in protocol.SaveInput) error {
+func (l *runState) save(ctx workflow.Context, in protocol.SaveInput) error {
 	bounds := l.onMachine()
-	if in.Env = l.env; in.Record.ExitCode != nil {
+	in.Env = l.env
+	if in.Record.ExitCode != nil {
 		bounds = l.waitingForTheStore()
 	}
 	_, err := call(ctx, protocol.SaveRecord, in, bounds)
@@ -147,19 +170,19 @@ func (l *ledger) save(ctx workflow.Context, in protocol.SaveInput) error {
 }
 
 // waitingForTheStore leaves it to the activity when to give up on that.
-func (l *ledger) waitingForTheStore() limits {
+func (l *runState) waitingForTheStore() activityOpts {
 	bounds := l.onMachine()
 	bounds.attempt += protocol.LongestStoreWait
 	return bounds
 }
 
-func (l *ledger) noteReset(err error) {
+func (l *runState) noteReset(err error) {
 	if verdict.Reset.Is(err) {
 		l.wasReset = true
 	}
 }
 
-func (l *ledger) writeMemo(ctx workflow.Context) {
+func (l *runState) writeMemo(ctx workflow.Context) {
 	r := l.record
 	memo := protocol.Memo{Record: r, Progress: l.progress, Unsaved: l.unsaved, BesideSave: r.ExitCode == nil}.Fields()
 	memo[protocol.MemoResults], memo[protocol.MemoMachine] = l.env.Results, l.env.MachineQueue
