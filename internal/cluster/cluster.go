@@ -76,13 +76,14 @@ func Start(ctx context.Context, c Cluster, w machine.Workspace, spec Spec) (prot
 	return e.ClusterInfo, disk.WriteJSON(w.ClusterEnv(), env)
 }
 
+// LogsNotSaved starts the note on a last save that failed.
+const LogsNotSaved = "the last logs were not saved"
+
 // Inspect says whether a cluster has died, and saves its logs so far.
 func Inspect(ctx context.Context, c Cluster) (end protocol.ClusterEnd) {
 	if err := c.Health(ctx); verdict.Has(err) {
 		end.Code, end.Reason = verdict.Of(err)
 	}
-	if err := c.SaveLogs(ctx); err != nil {
-		end.Left = "the last logs were not saved: " + err.Error()
-	}
+	end.Note(LogsNotSaved, c.SaveLogs(ctx))
 	return end
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/load/tool"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -147,6 +148,13 @@ func (e ClusterEnd) And(other ClusterEnd) ClusterEnd {
 		e.Code, e.Reason = other.Code, other.Reason
 	}
 	return e
+}
+
+// Note adds to what is left, unless err is nil. What may be empty.
+func (e *ClusterEnd) Note(what string, err error) {
+	if _, reason := verdict.Of(err); err != nil {
+		*e = e.And(ClusterEnd{Left: strings.TrimPrefix(what+": "+reason, ": ")})
+	}
 }
 
 // Call is the input of an activity that does the work of one step.

@@ -34,13 +34,13 @@ var sharedByRay = regexp.MustCompile(`^(serve$|_|ray[._]|Autoscaling|ActorLocati
 
 // Destroy takes the run's jobs, apps, detached actors, placement groups and resource
 // request off the cluster, and leaves that running.
-func (c *attachedCluster) Destroy(ctx context.Context) (protocol.ClusterEnd, error) {
+func (c *attachedCluster) Destroy(ctx context.Context) (end protocol.ClusterEnd, err error) {
 	if jobs, _ := filepath.Glob(c.run.Path("steps", "*", "job-*")); c.config == nil || len(jobs) == 0 && !c.run.Env.Reused {
-		return protocol.ClusterEnd{}, nil
+		return end, nil
 	}
 	// A follower would submit its job if that has not been done yet.
 	if err := c.run.Processes().Close(ctx); err != nil {
-		return protocol.ClusterEnd{}, err
+		return end, err
 	}
 	client, err := c.Dashboard().Client()
 	d := detacher{attachedCluster: c, client: client, prefix: rayjob.Prefix(c.run.Env)}
@@ -54,11 +54,8 @@ func (c *attachedCluster) Destroy(ctx context.Context) (protocol.ClusterEnd, err
 		cluster.AwaitActorsGone(ctx, client, d.prefix, c.config.CoolDown.Std())
 		err = d.repeat(ctx, "deleting the run's jobs", d.deleteJobs)
 	}
-	if _, reason := verdict.Of(err); err != nil {
-		left := "jobs and apps whose names start with " + d.prefix + " may be left on the cluster: " + reason
-		return protocol.ClusterEnd{Left: left}, ctx.Err()
-	}
-	return protocol.ClusterEnd{}, nil
+	end.Note("jobs and apps whose names start with "+d.prefix+" may be left on the cluster", err)
+	return end, ctx.Err()
 }
 
 type detacher struct {

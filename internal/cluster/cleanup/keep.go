@@ -61,9 +61,8 @@ func keepCluster(ctx context.Context, c cluster.Cluster, expiry time.Time) (end 
 		end = cluster.Inspect(ctx, c)
 	}
 	if expirer, ok := c.(cluster.Expirer); ok {
-		if _, err := expirer.Extend(ctx, expiry); err != nil {
-			end = end.And(protocol.ClusterEnd{Left: "the expiry of the kept objects was not moved: " + err.Error()})
-		}
+		_, err := expirer.Extend(ctx, expiry)
+		end.Note("the expiry of the kept objects was not moved", err)
 	}
 	return end, err
 }

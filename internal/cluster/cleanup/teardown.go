@@ -5,7 +5,6 @@ package cleanup
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
@@ -13,7 +12,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -48,28 +46,28 @@ func Teardown(ctx context.Context, h machine.Host, claim machine.Claim) error {
 	if errors.Is(err, errTakenOver) || !disk.Exists(string(w)) {
 		return nil
 	}
-	var problems []string
-	note := func(end protocol.ClusterEnd, err error) {
-		if _, reason := verdict.Of(err); err != nil && disk.Exists(string(w)) {
-			problems = append(problems, reason)
-		} else if end.Left != "" {
-			problems = append(problems, end.Left)
+	var end protocol.ClusterEnd
+	note := func(err error) {
+		if disk.Exists(string(w)) { // Otherwise another call has been faster.
+			end.Note("", err)
 		}
 	}
 	_, clusters, err := open(h, claim.Env)
-	note(protocol.ClusterEnd{}, err)
+	note(err)
 	for _, c := range clusters {
-		note(c.Destroy(ctx))
+		destroyed, err := c.Destroy(ctx)
+		end = end.And(destroyed)
+		note(err)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err() // The workspace has what the next call needs.
 	}
-	note(protocol.ClusterEnd{}, w.Remove(ctx))
+	note(w.Remove(ctx))
 	if err := h.Flush(ctx, claim.Env); err == nil { // Otherwise it waits for a sweep.
-		note(protocol.ClusterEnd{}, h.Release(claim.Env))
+		note(h.Release(claim.Env))
 	}
-	if len(problems) > 0 {
-		return errors.New(strings.Join(problems, "; "))
+	if end.Left != "" {
+		return errors.New(end.Left)
 	}
 	return nil
 }

@@ -65,19 +65,27 @@ func (c Cluster) RayClusters(ctx context.Context) ([]rayv1.RayCluster, error) {
 	return typed.Items, err
 }
 
+func (c Cluster) rayCluster(ctx context.Context) (rayv1.RayCluster, error) {
+	clusters, err := c.RayClusters(ctx)
+	if len(clusters) == 0 {
+		return rayv1.RayCluster{}, errors.Join(errors.New("there is no RayCluster"), err)
+	}
+	return clusters[0], err
+}
+
 // OperatorWarning gives the latest warning about the run's RayCluster, or "".
 func (c Cluster) OperatorWarning(ctx context.Context) string {
-	if clusters, _ := c.RayClusters(ctx); len(clusters) > 0 {
-		return c.LastWarning(ctx, &clusters[0])
+	if cluster, err := c.rayCluster(ctx); err == nil {
+		return c.LastWarning(ctx, &cluster)
 	}
 	return ""
 }
 
-// wantedPods is how many a cluster has when it is healthy.
-func wantedPods(cluster rayv1.RayCluster) int {
+// countPods gives the head and the workers, with each group at a size: replicasOf or mostReplicas.
+func countPods(cluster rayv1.RayCluster, size func(rayv1.WorkerGroupSpec) int32) int {
 	pods := 1
 	for _, group := range cluster.Spec.WorkerGroupSpecs {
-		pods += int(replicasOf(group) * max(group.NumOfHosts, 1))
+		pods += int(size(group)) * int(max(group.NumOfHosts, 1))
 	}
 	return pods
 }

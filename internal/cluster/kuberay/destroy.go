@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
@@ -38,33 +39,27 @@ func (t *Target) Destroy(ctx context.Context) (end protocol.ClusterEnd, err erro
 	}
 	ref := t.run.Env.Kubernetes
 	left := fmt.Sprintf("objects with the label longhaul/run=%s may be left in the namespace %s", ref.Name, ref.Namespace)
-	if _, reason := verdict.Of(err); err != nil {
-		return protocol.ClusterEnd{Left: left + ": " + reason}, nil
+	if err != nil {
+		end.Note(left, err)
+		return end, nil
 	}
 	diagnosis := t.run.Path("kubernetes", "end.json")
 	if found, _ := disk.ReadJSON(diagnosis, &end); !found {
 		end = t.lastLook(ctx)
 		_ = disk.WriteJSON(diagnosis, end) // Even on a full disk, the cluster is removed.
 	}
-	var problems []string
-	note := func(prefix string, err error) {
-		if _, reason := verdict.Of(err); err != nil {
-			problems = append(problems, prefix+": "+reason)
-		}
-	}
-	note("the last logs were not saved", t.shipLogs(ctx))
+	end.Note(cluster.LogsNotSaved, t.shipLogs(ctx))
 	// A load's relay would replace the pods that are removed below.
-	note("the run's processes were not all stopped", t.run.Processes().Close(ctx))
+	end.Note("the run's processes were not all stopped", t.run.Processes().Close(ctx))
 	err = t.removeObjects(ctx)
-	note(left, err)
+	end.Note(left, err)
 	if err == nil && t.Ray != nil {
 		stays, err := t.RemoveOperator(ctx, t.folder)
-		note("KubeRay was not removed", err)
-		if stays != "" && err == nil {
-			problems = append(problems, stays)
+		end.Note("KubeRay was not removed", err)
+		if err == nil {
+			end = end.And(protocol.ClusterEnd{Left: stays})
 		}
 	}
-	end.Left = strings.Join(problems, "; ")
 	return end, ctx.Err()
 }
 

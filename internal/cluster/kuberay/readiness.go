@@ -34,7 +34,7 @@ func (c Cluster) NodeReadiness(ctx context.Context) (Readiness, map[string]corev
 	if err != nil {
 		return Readiness{}, nil, err
 	}
-	wanted, running := wantedPods(clusters[0]), kube.Filter(pods, kube.Running)
+	wanted, running := countPods(clusters[0], replicasOf), kube.Filter(pods, kube.Running)
 	if len(running) < wanted {
 		pending := kube.Filter(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && !kube.Running(pod) })
 		// Workers wait for the head's GCS in an init container.

@@ -2,10 +2,20 @@ package kuberay
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"math"
 	"os"
+	"strconv"
+
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/cluster"
+	"github.com/longhaul-tests/longhaul/internal/kube"
 )
 
 // Scalable is always true: the run has made the cluster.
@@ -21,16 +31,13 @@ func (t *Target) Grow(ctx context.Context, stepID string, want, have cluster.Siz
 			return "", err
 		}
 	}
-	autoscales, err := t.Autoscales(ctx)
-	if err == nil && autoscales && want.Nodes == 0 {
+	current, err := t.rayCluster(ctx)
+	if autoscales := current.Spec.EnableInTreeAutoscaling; err == nil && autoscales != nil && *autoscales && want.Nodes == 0 {
 		err = cluster.RequestCPUs(ctx, t.run, t.Dashboard(), stepID, want.CPUs)
 	} else if err == nil {
-		err = t.Resize(ctx, want.CPUs, want.Nodes)
+		err = t.resize(ctx, current, want.CPUs, want.Nodes)
 	}
-	if err != nil {
-		return "", err
-	}
-	if nodes, err := t.MostNodes(ctx); err != nil || have.Nodes < nodes {
+	if err != nil || have.Nodes < countPods(current, mostReplicas) {
 		return "", err
 	}
 	return "its worker groups are at their maximum", nil
@@ -50,4 +57,72 @@ func (t *Target) Obstacle(ctx context.Context) string {
 		return ": " + warning
 	}
 	return ""
+}
+
+// resize adds workers, to one group after the other, until the cluster is to have
+// so many CPUs and nodes. It patches the RayCluster, since a RayService ignores the change.
+func (c Cluster) resize(ctx context.Context, cluster rayv1.RayCluster, cpus float64, nodes int) error {
+	head := cluster.Spec.HeadGroupSpec
+	cpus, nodes = cpus-cpusOf(head.RayStartParams, head.Template), nodes-countPods(cluster, replicasOf)
+	for _, group := range cluster.Spec.WorkerGroupSpecs {
+		cpus -= float64(replicasOf(group)*max(group.NumOfHosts, 1)) * cpusOf(group.RayStartParams, group.Template)
+	}
+	patch := []map[string]any{{"op": "test", "path": "/metadata/resourceVersion", "value": cluster.ResourceVersion}}
+	for i, group := range cluster.Spec.WorkerGroupSpecs {
+		hosts := float64(max(group.NumOfHosts, 1))
+		each, more := hosts*cpusOf(group.RayStartParams, group.Template), math.Ceil(float64(nodes)/hosts)
+		if each > 0 {
+			more = max(more, math.Ceil(cpus/each))
+		}
+		more = min(more, float64(mostReplicas(group)-replicasOf(group)))
+		if more <= 0 {
+			continue
+		}
+		cpus, nodes = cpus-more*each, nodes-int(more*hosts)
+		// With the minimum raised, an autoscaler keeps them.
+		for _, field := range []string{"replicas", "minReplicas"} {
+			path := fmt.Sprintf("/spec/workerGroupSpecs/%d/%s", i, field)
+			patch = append(patch, map[string]any{"op": "add", "path": path, "value": replicasOf(group) + int32(more)})
+		}
+	}
+	if len(patch) == 1 {
+		return nil
+	}
+	encoded, _ := json.Marshal(patch) // It holds text and numbers.
+	_, err := c.In(c.Run.Namespace, kube.RayClusters).Patch(ctx, cluster.Name, types.JSONPatchType, encoded, metav1.PatchOptions{})
+	return err
+}
+
+func mostReplicas(group rayv1.WorkerGroupSpec) int32 {
+	switch {
+	case group.Suspend != nil && *group.Suspend:
+		return 0
+	case group.MaxReplicas == nil:
+		return math.MaxInt32
+	default:
+		return *group.MaxReplicas
+	}
+}
+
+// replicasOf reads a group's size as the operator does.
+func replicasOf(group rayv1.WorkerGroupSpec) (replicas int32) {
+	for _, given := range []*int32{group.Replicas, group.MinReplicas} {
+		if given != nil {
+			replicas = max(replicas, *given)
+		}
+	}
+	return min(replicas, mostReplicas(group))
+}
+
+// cpusOf is what a pod offers to Ray. Without a start param, the operator takes the
+// limit or else the request; without those Ray takes its node's, at least one.
+func cpusOf(params map[string]string, template corev1.PodTemplateSpec) float64 {
+	if cpus, err := strconv.ParseFloat(params["num-cpus"], 64); err == nil {
+		return cpus
+	}
+	resources := template.Spec.Containers[0].Resources
+	if limit := resources.Limits.Cpu(); !limit.IsZero() {
+		return float64(limit.Value())
+	}
+	return float64(max(resources.Requests.Cpu().Value(), 1))
 }

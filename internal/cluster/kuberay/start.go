@@ -25,38 +25,37 @@ import (
 )
 
 // Start makes the cluster, and waits until each of its pods is a live node. It follows Prepare.
-func (t *Target) Start(ctx context.Context, spec cluster.Spec) (cluster.Endpoints, error) {
-	err := t.Connect()
-	if err != nil {
-		return cluster.Endpoints{}, err
+func (t *Target) Start(ctx context.Context, spec cluster.Spec) (e cluster.Endpoints, err error) {
+	if err := t.Connect(); err != nil {
+		return e, err
 	}
 	config := *spec.KubeRay
 	start := &starter{Target: t, config: config, deadline: time.Now().Add(config.StartTimeout.Std())}
 	objects := t.Run.Cluster(config)
 	if config.Serves {
 		if err := t.createCode(ctx, spec.Apps); err != nil {
-			return cluster.Endpoints{}, err
+			return e, err
 		}
 	}
 	if err := start.createSupport(ctx, objects.Support); err != nil {
-		return cluster.Endpoints{}, err
+		return e, err
 	}
 	if start.ray, err = t.Create(ctx, objects.Ray); err != nil {
-		return cluster.Endpoints{}, err
+		return e, err
 	}
 	// A manifest's apps count for the cluster's recovery even if no step waits for them.
 	if declared, _, _ := unstructured.NestedString(objects.Ray.Object, "spec", "serveConfigV2"); strings.Contains(declared, "import_path") {
 		if err := disk.Replace(t.folder.Deployed(), nil, disk.Private); err != nil {
-			return cluster.Endpoints{}, err
+			return e, err
 		}
 	}
 	start.askedAt = time.Now()
 	if err := kube.Until(ctx, "watch the cluster start", func() (bool, error) { return start.look(ctx) }); err != nil {
-		return cluster.Endpoints{}, err
+		return e, err
 	}
-	endpoints, err := t.startGateway(ctx)
-	endpoints.Environment = start.environment
-	return endpoints, err
+	e, err = t.startGateway(ctx)
+	e.Environment = start.environment
+	return e, err
 }
 
 // createCode holds the code of every `serve` step, since a pod sees a change to a

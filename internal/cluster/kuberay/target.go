@@ -78,9 +78,7 @@ func (t *Target) Keep(ctx context.Context) (protocol.ClusterEnd, error) {
 		return protocol.ClusterEnd{}, err
 	}
 	end := t.lastLook(ctx)
-	if err := t.shipLogs(ctx); err != nil {
-		end.Left = "the last logs were not saved: " + err.Error()
-	}
+	end.Note(cluster.LogsNotSaved, t.shipLogs(ctx))
 	return end, t.RemovePods(ctx, t.Run.Selector(manifest.RoleLoad))
 }
 
