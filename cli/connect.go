@@ -22,6 +22,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/resourceid"
 	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -96,7 +97,7 @@ func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
 		b.Client, b.release = c, release
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, timeout.TemporalDial)
 	defer cancel()
 	b.options.Logger = log.NewStructuredLogger(logger)
 	b.options.PayloadLimits.MemoSizeWarning = protocol.MaxMemo

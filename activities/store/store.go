@@ -4,34 +4,28 @@ package store
 import (
 	"context"
 	"os"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// How long the end of a run waits for a store that fails. A folder's faults seldom pass by themselves.
-const (
-	bucketPatience = 30 * time.Minute
-	folderPatience = 20 * time.Second
-)
-
 // atTheEnd makes a function wait for the store as the end of a run does.
 func atTheEnd[In, Out any](env step.Env, run func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
-	var patience step.Duration
-	if err := patience.UnmarshalText([]byte(os.Getenv("LONGHAUL_STORE_PATIENCE"))); err == nil {
-		return machine.RetryStoreFor(run, min(patience.Std(), protocol.LongestStoreWait))
+	var limit step.Duration
+	if err := limit.UnmarshalText([]byte(os.Getenv("LONGHAUL_STORE_PATIENCE"))); err == nil {
+		return machine.RetryStoreFor(run, min(limit.Std(), protocol.LongestStoreWait))
 	} else if store.IsURL(env.Results) {
-		return machine.RetryStoreFor(run, bucketPatience)
+		return machine.RetryStoreFor(run, timeout.BucketAtEnd)
 	}
-	return machine.RetryStoreFor(run, folderPatience)
+	return machine.RetryStoreFor(run, timeout.FolderAtEnd)
 }
 
 // Register adds the activities. A folder is tied to its machine, and so is what waits for S3.

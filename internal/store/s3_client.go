@@ -24,13 +24,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
-)
 
-// The SDK by itself would wait for a silent server for ever.
-const (
-	connectWithin = 5 * time.Second
-	answerWithin  = 15 * time.Second
-	callWithin    = 90 * time.Second
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
 
 // clients holds one for each bucket, so that connections and credentials outlast a Store.
@@ -39,7 +34,7 @@ var clients sync.Map
 // call makes a request. If the credentials or the region are refused, it reads the
 // settings again: the SDK renews what it knows to expire, but never rereads a file.
 func (b bucket) call(ctx context.Context, request func(context.Context, *s3.Client) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, callWithin)
+	ctx, cancel := context.WithTimeout(ctx, timeout.S3Call)
 	defer cancel()
 	region := ""
 	if cached, ok := clients.Load(b.name); ok {
@@ -70,9 +65,9 @@ func newClient(ctx context.Context, region string) (*s3.Client, error) {
 		metadata = imds.ClientEnabled
 	}
 	transport := awshttp.NewBuildableClient().
-		WithDialerOptions(func(d *net.Dialer) { d.Timeout = connectWithin }).
+		WithDialerOptions(func(d *net.Dialer) { d.Timeout = timeout.S3Connect }).
 		WithTransportOptions(func(t *http.Transport) {
-			t.ResponseHeaderTimeout, t.MaxIdleConnsPerHost = answerWithin, AtOnce
+			t.ResponseHeaderTimeout, t.MaxIdleConnsPerHost = timeout.S3Answer, AtOnce
 		})
 	settings, err := config.LoadDefaultConfig(ctx,
 		config.WithEC2IMDSClientEnableState(metadata), config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}))

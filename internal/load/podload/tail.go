@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/logtail"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/load/driver"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 )
 
@@ -54,7 +55,7 @@ func (t *tail) close() {
 
 // readRest takes all that the log has by now.
 func (t *tail) readRest(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, timeout.LoadPodLog)
 	defer cancel()
 	return t.log.Drain(ctx)
 }

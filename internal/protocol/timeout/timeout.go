@@ -2,9 +2,7 @@
 // A step's own timeout is in package step, and the pause between two looks is beside its loop.
 package timeout
 
-import (
-	"time"
-)
+import "time"
 
 // How long a system may fail every call before the run gives up.
 const (
@@ -36,6 +34,14 @@ const (
 
 // How long something may take.
 const (
+	// S3Connect is for a connection to a bucket. The SDK by itself would wait for a silent server for ever.
+	S3Connect = 5 * time.Second
+	// S3Answer is for the headers of a reply, and leaves time to try again within S3Call.
+	S3Answer = 15 * time.Second
+	// S3Call is for one request with its retries, which may carry some megabytes.
+	S3Call = 90 * time.Second
+	// TemporalDial is for a command's first connection, where a wrong address is the likely cause.
+	TemporalDial = 30 * time.Second
 	// KubernetesCall bounds one request, so that a connection that hangs counts as a failure.
 	KubernetesCall = 20 * time.Second
 	// DashboardCall is long, since Serve's first deployment starts its controller within the call.
@@ -62,6 +68,8 @@ const (
 	LoadPodSilence = time.Minute
 	// LoadPodEnd is for their last samples, after the window and its grace.
 	LoadPodEnd = 2 * time.Minute
+	// LoadPodLog is for one reading of the rest of their log, which may be hours behind.
+	LoadPodLog = time.Minute
 	// LoadNodes is for enough of Ray's nodes to qualify as senders.
 	LoadNodes = time.Minute
 	// JobLog is for the log of a job that has ended. If Ray still fails to give it, it went with its node.
