@@ -35,8 +35,11 @@ func (s Step) startTimer(ctx context.Context, job Job) error {
 	if err := disk.Mkdir(files.Dir); err != nil {
 		return err
 	}
-	if err := files.WriteInput(job); err != nil {
-		return err
+	// A timer from before an upgrade of the worker may be about to read its own.
+	if !disk.Exists(files.Path(timerTask.InputFile)) {
+		if err := files.WriteInput(job); err != nil {
+			return err
+		}
 	}
 	return s.timer(job.Index).Ensure(ctx)
 }
