@@ -24,7 +24,9 @@ type faultStep struct {
 
 // injectFaults ends when the duration has passed and the cluster has recovered from every
 // fault. aim gives each slot its kind and role.
-func injectFaults(ctx workflow.Context, h step.Handle, config protocol.FaultConfig, noun string, aim func(*protocol.Slot)) (step.Output, error) {
+func injectFaults(ctx workflow.Context, h step.Handle, config protocol.FaultConfig, noun string,
+	aim func(*protocol.Slot),
+) (step.Output, error) {
 	if config.Seed == 0 {
 		config.Seed = int64(crc32.ChecksumIEEE([]byte(h.Env().RunID+"/"+h.ID()))) + 1
 	}

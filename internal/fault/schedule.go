@@ -124,7 +124,8 @@ func (s *Schedule) Judge() error {
 // Output gives the step's figures so far. Recoveries must be sorted, as Close keeps them.
 func (s *Schedule) Output(stepID string, attempt int, now time.Time) step.Output {
 	out := step.Output{Faults: s.Faults, MissedFaults: s.Missed, EndedAt: s.End(), Metrics: map[string]any{
-		s.Noun + "s": s.Injected, "head_" + s.Noun + "s": s.Heads, "missed": s.Slots - s.Injected, "planned": s.Slots, "seed": s.Config.Seed,
+		s.Noun + "s": s.Injected, "head_" + s.Noun + "s": s.Heads,
+		"missed": s.Slots - s.Injected, "planned": s.Slots, "seed": s.Config.Seed,
 	}}
 	if sorted := s.Recoveries; len(sorted) > 0 {
 		median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2

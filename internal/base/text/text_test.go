@@ -15,7 +15,8 @@ import (
 func TestAByteOrderMarkNamesTheEncoding(t *testing.T) {
 	const text = "name: größe 🚀\r\nteam: 試験\n"
 	for _, e := range []encoding.Encoding{
-		unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+		unicode.UTF8, unicode.UTF8BOM,
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		encoded, err := e.NewEncoder().String(text)
 		require.NoError(t, err)

@@ -38,7 +38,8 @@ func (s Step) Pick(ctx context.Context, slot protocol.Slot) (protocol.Slot, erro
 	slot.Victim = &victim.Victim
 	brief, cancel := context.WithTimeout(ctx, min(inspectFor, slot.Config.Every.Std()/4))
 	defer cancel()
-	return slot, s.log(fmt.Sprintf("\n=== before %s: the %s %s (%s)\n%s", slot.Name(), slot.Role, victim.Name, victim.UID, victim.Inspect(brief)))
+	heading := fmt.Sprintf("\n=== before %s: the %s %s (%s)\n", slot.Name(), slot.Role, victim.Name, victim.UID)
+	return slot, s.log(heading + string(victim.Inspect(brief)))
 }
 
 // untilLate repeats a call for as long as the fault may still happen.

@@ -55,7 +55,8 @@ func (k podKill) Candidates(ctx context.Context, slot protocol.Slot) (candidates
 	for _, pod := range pods {
 		const logLines = 40
 		victim := protocol.Victim{
-			Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, IP: pod.Status.PodIP, Part: k.PartOf(pod),
+			Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID),
+			Node: pod.Spec.NodeName, IP: pod.Status.PodIP, Part: k.PartOf(pod),
 		}
 		if slot.Role == protocol.RoleSelected {
 			victim.Peers = len(healthy)
@@ -107,7 +108,8 @@ func (k podKill) Prepare(ctx context.Context, job *Job) error {
 		}
 		pod.Spec.NodeName, pod.Spec.EphemeralContainers = "", nil
 		job.Saved, err = json.Marshal(corev1.Pod{Spec: pod.Spec, ObjectMeta: metav1.ObjectMeta{
-			Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences, Annotations: pod.Annotations,
+			Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels,
+			OwnerReferences: pod.OwnerReferences, Annotations: pod.Annotations,
 		}})
 		if err != nil {
 			return err

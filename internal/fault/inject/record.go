@@ -43,7 +43,9 @@ func Collect(ctx context.Context, s store.Store, in protocol.FaultsInput) (proto
 }
 
 // readOutcomes visits an attempt's slots, which follow those that it skipped.
-func readOutcomes(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int, visit func(protocol.SlotOutcome)) error {
+func readOutcomes(ctx context.Context, s store.Store, keys store.Attempt, stepID string, skipped int,
+	visit func(protocol.SlotOutcome),
+) error {
 	for index := skipped + 1; ; index++ {
 		var outcome protocol.SlotOutcome
 		if found, err := store.GetJSON(ctx, s, keys.Kills(stepID).Key(index), &outcome); !found {

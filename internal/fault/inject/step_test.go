@@ -118,10 +118,11 @@ func failsFor(call string, d time.Duration, err error) func(string) error {
 }
 
 func TestEachCauseHasItsVerdict(t *testing.T) {
+	explain := func(context.Context) string { return "no node has room" }
 	var (
 		silent, refused = errors.New("no answer"), verdict.New(result.ExitCluster, "forbidden")
 		noReplica       = Health{Lack: "no replica", Code: result.ExitStepFailed}
-		noPod           = Health{Lack: "no pod", Code: result.ExitCluster, Explain: func(context.Context) string { return "no node has room" }}
+		noPod           = Health{Lack: "no pod", Code: result.ExitCluster, Explain: explain}
 		unseen          = Health{Lack: "no answer", Code: result.ExitLost}
 	)
 	loseTimer := func(r *rig) {
@@ -147,11 +148,15 @@ func TestEachCauseHasItsVerdict(t *testing.T) {
 		},
 		"the worker is away before the pick": {before: func(*rig) { time.Sleep(31 * time.Second) }, want: away},
 		"the worker is away after the pick":  {afterPick: func(*rig) { time.Sleep(31 * time.Second) }, want: away},
-		"the cluster is silent for a while":  {before: func(r *rig) { r.fail = failsFor("candidates", 29*time.Second, silent) }, want: recovered},
+		"the cluster is silent for a while": {
+			before: func(r *rig) { r.fail = failsFor("candidates", 29*time.Second, silent) }, want: recovered,
+		},
 		"the cluster is silent for too long": {
 			before: func(r *rig) { r.fail = failsFor("candidates", 31*time.Second, silent) }, want: "missed, excused true: no answer",
 		},
-		"the pick is refused":              {before: func(r *rig) { r.fail = failsFor("candidates", time.Second, refused) }, want: "exit 15: forbidden"},
+		"the pick is refused": {
+			before: func(r *rig) { r.fail = failsFor("candidates", time.Second, refused) }, want: "exit 15: forbidden",
+		},
 		"the victim is replaced meanwhile": {afterPick: func(r *rig) { r.replace("a", "a-2") }, want: gone},
 		"the victim goes at the last moment": {want: gone, afterPick: func(r *rig) {
 			r.fail = func(call string) error {
@@ -171,10 +176,14 @@ func TestEachCauseHasItsVerdict(t *testing.T) {
 		},
 		"the fault is refused": {afterPick: func(r *rig) { r.fail = failsFor("inject", time.Second, refused) }, want: "exit 15: forbidden"},
 
-		"the product never recovers":        {health: stays(noReplica), want: "exit 40: " + notRecovered + "no replica"},
-		"the infrastructure never recovers": {health: turns(noReplica, 2*time.Minute, noPod), want: "exit 15: " + notRecovered + "no node has room"},
-		"a later fault takes a pod":         {health: turns(noReplica, 3*time.Minute, noPod), want: "exit 40: " + notRecovered + "no replica"},
-		"the cluster cannot be seen":        {health: stays(unseen), want: "exit 16: " + notRecovered + "no answer"},
+		"the product never recovers": {health: stays(noReplica), want: "exit 40: " + notRecovered + "no replica"},
+		"the infrastructure never recovers": {
+			health: turns(noReplica, 2*time.Minute, noPod), want: "exit 15: " + notRecovered + "no node has room",
+		},
+		"a later fault takes a pod": {
+			health: turns(noReplica, 3*time.Minute, noPod), want: "exit 40: " + notRecovered + "no replica",
+		},
+		"the cluster cannot be seen": {health: stays(unseen), want: "exit 16: " + notRecovered + "no answer"},
 
 		"a new timer sees the recovery": {afterInject: loseTimer, want: recovered},
 		"nobody sees a recovery in time": {
