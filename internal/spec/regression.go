@@ -22,9 +22,10 @@ func (r *resolver) resolveRegression(n *node) {
 	if n.kind == scalar {
 		var value any
 		r.decode(n, field, &value)
-		if value == false {
+		switch value {
+		case false:
 			return
-		} else if value == true {
+		case true:
 			n = &node{line: n.line}
 		}
 	}

@@ -32,7 +32,7 @@ func newFake(t *testing.T, names ...string) *fake {
 	for _, name := range names {
 		f.replace(name, name+"-1")
 	}
-	kinds[fakeKind] = func(machine.Workspace) (Injector, error) { return f, nil }
+	kinds[fakeKind] = func(machine.Workspace) (Injector, error) { return f, f.failure("open") }
 	t.Cleanup(func() { delete(kinds, fakeKind) })
 	return f
 }
