@@ -50,7 +50,8 @@ func (a *attempt) lookBack(ctx context.Context) (past history, err error) {
 			return past, verdict.Newf(result.ExitUsage, "the id %s belongs to a run %s in %s: choose another", a.Env.RunID, differing, a.Env.Results)
 		}
 		past.base, past.attempts = latest, append(slices.Clone(latest.Attempts), latest.AsEarlier())
-		if a.Env.Attempt = latest.Attempt + 1; latest.Status == result.Passed && !retry.Reset && a.Plan.Kind == "" {
+		a.Env.Attempt = latest.Attempt + 1
+		if latest.Status == result.Passed && !retry.Reset && a.Plan.Kind == "" {
 			a.Env.Attempt, past.passed = latest.Attempt, latest
 			return past, nil
 		}
@@ -93,7 +94,8 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 		}
 	}
 	record := a.Plan.NewRecord(a.Env.RunID, a.Env.Attempt, a.request.Labels, time.Time{})
-	if a.Start, record.Attempts = &record, past.attempts; past.base == nil {
+	a.Start, record.Attempts = &record, past.attempts
+	if past.base == nil {
 		return nil
 	}
 	if err := a.closeEarlier(ctx, past); err != nil || a.Plan.Kind != "" {
@@ -171,7 +173,8 @@ func (a *attempt) resume(ctx context.Context, choice retry.Choice, base result.R
 			return err
 		}
 		carried, found := a.carried[s.ID]
-		if choice.Resume[s.ID] = found; found {
+		choice.Resume[s.ID] = found
+		if found {
 			if err := store.PutJSON(ctx, a.store, a.keys().Carried(s.ID), carried); err != nil {
 				return err
 			}

@@ -72,8 +72,8 @@ func Start(ctx context.Context, c Cluster, w machine.Workspace, spec Spec) (prot
 	if err != nil {
 		return e.ClusterInfo, err
 	}
-	env := append(e.Env, "RAY_API_SERVER_ADDRESS="+e.DashboardURL, "LONGHAUL_SERVE_URL="+e.ServeURL)
-	return e.ClusterInfo, disk.WriteJSON(w.ClusterEnv(), env)
+	e.Env = append(e.Env, "RAY_API_SERVER_ADDRESS="+e.DashboardURL, "LONGHAUL_SERVE_URL="+e.ServeURL)
+	return e.ClusterInfo, disk.WriteJSON(w.ClusterEnv(), e.Env)
 }
 
 // LogsNotSaved starts the note on a last save that failed.

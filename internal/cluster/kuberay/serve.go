@@ -42,7 +42,7 @@ func (t *Target) Deploy(ctx context.Context, d cluster.Deployment) (declared ser
 
 // replaceApps also writes a RayService's config, from which the operator restores lost apps.
 func (t *Target) replaceApps(ctx context.Context, d cluster.Deployment, declared serveconfig.Config) error {
-	body, err := d.Merged(ctx, "0.0.0.0", int(t.Ray.ServePort), declared.Applications...)
+	body, err := d.Merged(ctx, "0.0.0.0", t.Ray.ServePort, declared.Applications...)
 	if err != nil {
 		return err
 	}
