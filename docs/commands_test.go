@@ -54,7 +54,8 @@ func commandsUnder(t *testing.T, command ...string) [][]string {
 	if !strings.Contains(help, "[command]") || slices.Contains(command, "completion") {
 		return commands
 	}
-	lists := notCommands.ReplaceAllString(help[strings.Index(help, "\nUsage:\n"):], "")
+	_, belowAbout, _ := strings.Cut(help, "\nUsage:\n")
+	lists := notCommands.ReplaceAllString("Usage:\n"+belowAbout, "")
 	for _, match := range listedCommand.FindAllStringSubmatch(lists, -1) {
 		if match[1] != "help" {
 			commands = append(commands, commandsUnder(t, slices.Concat(command, match[1:])...)...)

@@ -133,7 +133,7 @@ func (p *fieldsPage) section(level, title string, c config) {
 		return
 	}
 	p.written[title] = true
-	fmt.Fprintf(p, "\n%s %s\n\n", level, title)
+	fmt.Fprintf(&p.Builder, "\n%s %s\n\n", level, title)
 	if ast.IsExported(c.name) {
 		// "Pod is what a pod asks" becomes "This is what a pod asks".
 		comment := "This" + strings.TrimPrefix(c.comment, c.name)
@@ -154,10 +154,10 @@ func (p *fieldsPage) section(level, title string, c config) {
 		}
 	}
 	if len(groups) > 0 {
-		fmt.Fprintf(p, "\nIt also takes these: %s.\n", strings.Join(groups, ", "))
+		fmt.Fprintf(&p.Builder, "\nIt also takes these: %s.\n", strings.Join(groups, ", "))
 	}
 	if short := p.shortField(c); short != "" {
-		fmt.Fprintf(p, "\nA bare value sets `%s`.\n", short)
+		fmt.Fprintf(&p.Builder, "\nA bare value sets `%s`.\n", short)
 	}
 }
 
@@ -170,7 +170,7 @@ func (p *fieldsPage) row(c config, field *ast.Field) {
 	if keyOf(field) != "cluster" {
 		typeName = p.typeOf(c, field.Type)
 	}
-	fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", keyOf(field), typeName, match[2], strings.ReplaceAll(meaning, "|", `\|`))
+	fmt.Fprintf(&p.Builder, "| `%s` | %s | %s | %s |\n", keyOf(field), typeName, match[2], strings.ReplaceAll(meaning, "|", `\|`))
 }
 
 func (p *fieldsPage) shortField(c config) (key string) {
