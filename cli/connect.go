@@ -52,7 +52,8 @@ func (a *app) open() (*backend, error) {
 	if b.home, err = home.Find(); err != nil {
 		return nil, verdict.New(result.ExitInfra, err.Error())
 	}
-	if b.results = cmp.Or(b.results, b.home.Results()); !store.IsURL(b.results) {
+	b.results = cmp.Or(b.results, b.home.Results())
+	if !store.IsURL(b.results) {
 		if b.results, err = filepath.Abs(b.results); err != nil {
 			return nil, err
 		}

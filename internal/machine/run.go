@@ -119,7 +119,8 @@ func (r Run) start(ctx context.Context, p proc.Process, spec proc.Spec) error {
 	if err != nil {
 		return err
 	}
-	if spec.Deadline = r.Env.Deadline; spec.Deadline.IsZero() {
+	spec.Deadline = r.Env.Deadline
+	if spec.Deadline.IsZero() {
 		spec.Lease = timeout.RunLease
 	}
 	if err = p.Start(ctx, binary, spec); errors.Is(err, proc.ErrShim) {

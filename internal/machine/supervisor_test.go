@@ -189,7 +189,7 @@ func (s supervised) assertProcesses(want ...string) {
 }
 
 var supervisorContract = map[string]func(*testing.T, supervised){
-	"each loss brings one successor": func(t *testing.T, s supervised) {
+	"each loss brings one successor": func(_ *testing.T, s supervised) {
 		for _, b := range []blow{{true, syscall.SIGKILL}, {true, syscall.SIGTERM}, {false, syscall.SIGKILL}} {
 			s.ensureTwice()
 			s.lose(b)
@@ -197,7 +197,7 @@ var supervisorContract = map[string]func(*testing.T, supervised){
 		s.ensureTwice()
 		s.assertProcesses("probe", "probe+1", "probe+2", "probe+3")
 	},
-	"restarts are bounded": func(t *testing.T, s supervised) {
+	"restarts are bounded": func(_ *testing.T, s supervised) {
 		s.Numbered, s.MaxRestarts = true, 1
 		for range 2 {
 			s.ensureTwice()
@@ -206,7 +206,7 @@ var supervisorContract = map[string]func(*testing.T, supervised){
 		s.assertVerdict(16, "the probe was lost 2 times")
 		s.assertProcesses("probe.1", "probe.2")
 	},
-	"work that must not be done twice": func(t *testing.T, s supervised) {
+	"work that must not be done twice": func(_ *testing.T, s supervised) {
 		s.MaxRestarts = 0
 		s.ensureTwice()
 		s.lose(blow{true, syscall.SIGKILL})

@@ -86,7 +86,8 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 func prepareNamespace(ctx context.Context, c client.Client) error {
 	policy := poll.Policy{Every: 50 * time.Millisecond, Tolerate: poll.Forever, Within: timeout.EmbeddedStart}
 	return policy.Retry(ctx, func(ctx context.Context) error {
-		described, err := c.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: client.DefaultNamespace})
+		request := &workflowservice.DescribeNamespaceRequest{Namespace: client.DefaultNamespace}
+		described, err := c.WorkflowService().DescribeNamespace(ctx, request)
 		if err == nil && described.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() < retention {
 			_, err = c.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
 				Namespace: client.DefaultNamespace,

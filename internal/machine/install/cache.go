@@ -94,8 +94,8 @@ func (in Installer) cachedOrInstalled(ctx context.Context, r recipe) (Program, e
 	case ctx.Err() != nil:
 		return Program{}, fmt.Errorf("installing %s was stopped (%w); run the command again to start over", r.title, ctx.Err())
 	case limited.Err() != nil:
-		return Program{}, fmt.Errorf("%s was not installed within %.0f minutes; check the network and try again, or install it yourself and set %s",
-			r.title, timeout.Install.Minutes(), r.setting)
+		return Program{}, fmt.Errorf("%s was not installed within %.0f minutes; "+
+			"check the network and try again, or install it yourself and set %s", r.title, timeout.Install.Minutes(), r.setting)
 	}
 	return Program{}, err
 }
