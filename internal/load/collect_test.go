@@ -93,8 +93,16 @@ func TestWhatBecomesOfAGenerator(t *testing.T) {
 }
 
 func TestALoadIsCutBackToWhereItsSiblingEnded(t *testing.T) {
+	acts := []string{"begin", "send", "send in vain", "end"}
+	t.Run("one generator", func(t *testing.T) { testCutBack(t, acts...) })
+	t.Run("on nodes", func(t *testing.T) {
+		testCutBack(t, slices.Concat([]string{"choose nodes"}, acts, []string{"leave the nodes"})...)
+	})
+}
+
+func testCutBack(t *testing.T, acts ...string) {
 	t.Parallel()
-	config := acting(0, "begin", "send", "send in vain", "end")
+	config := acting(0, acts...)
 	config.Until = "chaos"
 	host, in := newLoad(t, config)
 	run, err := host.Open(in.Env)
@@ -106,6 +114,7 @@ func TestALoadIsCutBackToWhereItsSiblingEnded(t *testing.T) {
 	assert.EqualValues(t, 100, collected.Output.Metrics["requests"])
 	assert.Zero(t, collected.Output.Metrics["failures"])
 	assert.Equal(t, "the load went on for 10s after chaos had ended, which is left out", collected.Output.Note)
+	assert.Equal(t, acts[0] == "choose nodes", len(collected.Output.Nodes) == 1)
 	assert.NoError(t, AwaitMeasuring(t.Context(), run, []string{in.StepID}))
 }
 

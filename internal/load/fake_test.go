@@ -50,16 +50,24 @@ func init() {
 
 func perform(act string, out *driver.SampleWriter) error {
 	at := out.Last.To
+	write := func(s series.Sample) error {
+		s.Source, s.Line = "a", out.Last.Line+1
+		return out.Write(s)
+	}
 	tenSeconds := func(failures int64) (err error) {
 		for from := at; from < at+10_000; from += 1000 {
 			counts := series.Counts{Requests: 10, Failures: failures}
-			err = errors.Join(err, out.Write(series.Sample{Kind: series.Second, From: from, To: from + 1000, Counts: counts}))
+			err = errors.Join(err, write(series.Sample{Kind: series.Second, From: from, To: from + 1000, Counts: counts}))
 		}
 		return err
 	}
 	switch act {
+	case "choose nodes":
+		return write(series.Sample{Kind: series.Nodes, Nodes: []series.Node{{ID: "a"}}})
+	case "leave the nodes":
+		return write(series.Sample{Kind: series.Over, Final: true})
 	case "begin":
-		return out.Write(series.Sample{Kind: series.Begin, Start: fakeStart})
+		return write(series.Sample{Kind: series.Begin, Start: fakeStart})
 	case "send":
 		return tenSeconds(0)
 	case "send in vain":
@@ -67,7 +75,7 @@ func perform(act string, out *driver.SampleWriter) error {
 	case "be away":
 		out.Last.To += 10_000
 	case "end":
-		return out.Write(series.Sample{Kind: series.End, From: at, To: at})
+		return write(series.Sample{Kind: series.End, From: at, To: at})
 	case "write half a line":
 		return disk.Append(out.Folder.Samples(), []byte(`{"kind": "second", "requests": 1000`))
 	case "die":

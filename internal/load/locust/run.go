@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/load/driver"
+	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
@@ -59,7 +60,8 @@ func (d Driver) Run(job driver.Job, out *driver.SampleWriter) error {
 	case cmd.ProcessState.ExitCode() == ExitLocustfile:
 		return out.FailLocustfile(lastError(tail))
 	default:
-		return fmt.Errorf("Locust ended before the window did (%w): %s", cmp.Or(err, errors.New("exit status 0")), ray.LastWords(tail))
+		err = cmp.Or(err, errors.New("exit status 0"))
+		return fmt.Errorf("%s ended before the window did (%w): %s", tool.Named(job.Config.Tool).Title, err, ray.LastWords(tail))
 	}
 }
 

@@ -102,7 +102,7 @@ func (e *evidence) addProbe(s series.Sample) {
 	if e.latency == nil {
 		e.latency, e.examples = series.NewHistogram(), map[string]string{}
 	}
-	e.probe.Add(s.Counts)
+	e.probe.AddCounts(s.Counts)
 	maps.Copy(e.examples, s.Examples)
 	e.latency.Merge(s.Latency)
 	if !s.Drain {
@@ -111,7 +111,7 @@ func (e *evidence) addProbe(s series.Sample) {
 }
 
 func (e *evidence) addRun(run toolRun) {
-	e.tool.Add(run.counts)
+	e.tool.AddCounts(run.counts)
 	e.runs++
 	e.busy += run.mean * time.Duration(run.counts.Requests-run.counts.Errors[causeConnection])
 	e.slowest = max(e.slowest, fromMS(run.latencyMS["max"]))

@@ -93,7 +93,7 @@ func (f *NodeAggregates) Total() Aggregator {
 		total.HorizonMS, total.LongestWaitMS = max(total.HorizonMS, t.HorizonMS), max(total.LongestWaitMS, t.LongestWaitMS)
 		total.ReachedMS, total.OutageAtEndMS = max(total.ReachedMS, t.ReachedMS), max(total.OutageAtEndMS, t.OutageAtEndMS)
 		total.addExamples(t.Examples, false)
-		sum.Counts.Add(t.Window.Counts)
+		sum.AddCounts(t.Window.Counts)
 		sum.BeganMS, sum.Drained = max(sum.BeganMS, t.Window.BeganMS), sum.Drained+t.Window.Drained
 		sum.ProbeRequests += t.Window.ProbeRequests
 		sum.OutageMS, sum.OutageTotalMS = max(sum.OutageMS, t.Window.OutageMS), max(sum.OutageTotalMS, t.Window.OutageTotalMS)

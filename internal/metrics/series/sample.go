@@ -92,8 +92,8 @@ type Counts struct {
 	Errors map[string]int64 `json:"errors,omitempty"`
 }
 
-// Add sums.
-func (c *Counts) Add(other Counts) {
+// AddCounts adds to each count.
+func (c *Counts) AddCounts(other Counts) {
 	c.Requests += other.Requests
 	c.Failures += other.Failures
 	c.Retries += other.Retries

@@ -46,7 +46,7 @@ func (f Stats) joined(other Stats) Stats {
 		f.BeganMS = other.BeganMS
 	}
 	f.Errors = maps.Clone(f.Errors)
-	f.Counts.Add(other.Counts)
+	f.AddCounts(other.Counts)
 	f.MeasuredMS, f.Drained = f.MeasuredMS+other.MeasuredMS, f.Drained+other.Drained
 	f.OutageMS, f.OutageTotalMS = max(f.OutageMS, other.OutageMS), f.OutageTotalMS+other.OutageTotalMS
 	f.Latency = (*Histogram)(nil).merged(f.Latency).merged(other.Latency)

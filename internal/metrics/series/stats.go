@@ -26,7 +26,7 @@ type Stats struct {
 
 // add takes a sample of a stretch that began at `since`.
 func (f *Stats) add(s Sample, since int64) {
-	f.Counts.Add(s.Counts)
+	f.AddCounts(s.Counts)
 	if s.Kind == Slice {
 		f.addSlice(s)
 		return
