@@ -28,6 +28,11 @@ func WorkflowOf(kind result.Kind) string {
 	return map[result.Kind]string{"": TestWorkflow, result.KindSuite: SuiteWorkflow, result.KindBisect: BisectWorkflow}[kind]
 }
 
+// KindPrefix is what stands before the name of a suite, or of the test of a bisect.
+func KindPrefix(kind result.Kind) string {
+	return map[result.Kind]string{result.KindSuite: "suite ", result.KindBisect: "bisect of "}[kind]
+}
+
 // Signals.
 const (
 	// FinishSignal carries `true`, or to a step a Finish: a signal with no payload has no signature.

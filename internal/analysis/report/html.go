@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -23,7 +24,7 @@ var page = sync.OnceValues(func() (*template.Template, error) {
 		"took":   took,
 		"clip":   func(s string) string { return text.Clip(s, longestValue) },
 		"tone":   tone,
-		"kind":   KindPrefix,
+		"kind":   protocol.KindPrefix,
 		"values": pairsOf[any],
 		"texts":  pairsOf[string],
 		"join":   strings.Join,

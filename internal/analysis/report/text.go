@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
-	"github.com/longhaul-tests/longhaul/result"
 )
 
 const (
@@ -103,9 +102,4 @@ func MetricNames[V any](metrics map[string]V) []string {
 	names := slices.Sorted(maps.Keys(metrics))
 	slices.SortStableFunc(names, func(a, b string) int { return rank(a) - rank(b) })
 	return names
-}
-
-// KindPrefix is what stands before the name of a suite, or of the test of a bisect.
-func KindPrefix(kind result.Kind) string {
-	return map[result.Kind]string{result.KindSuite: "suite ", result.KindBisect: "bisect of "}[kind]
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
-	"github.com/longhaul-tests/longhaul/internal/analysis/report"
 	"github.com/longhaul-tests/longhaul/internal/base/secret"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -62,7 +61,7 @@ var (
 func slackText(r result.Record, links protocol.Links) string {
 	const mostListed = 10
 	head := fmt.Sprintf("%s *%s* %s%s, run %s, after %s", cmp.Or(marks[r.Status], ":warning:"), strings.ToUpper(string(r.Status)),
-		report.KindPrefix(r.Kind), code(r.Test), code(r.ID), text.Duration(r.EndedAt.Sub(r.StartedAt)))
+		protocol.KindPrefix(r.Kind), code(r.Test), code(r.ID), text.Duration(r.EndedAt.Sub(r.StartedAt)))
 	if r.Attempt > 1 {
 		head += fmt.Sprintf(", at attempt %d", r.Attempt)
 	}
