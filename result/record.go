@@ -2,7 +2,10 @@
 // what `longhaul run --json` and `longhaul status --json` print.
 package result
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Schema is the format version that this release writes.
 const Schema = 1
@@ -64,6 +67,17 @@ type Record struct {
 	Comparison *Comparison `json:"comparison,omitempty"`
 	// Bisection is what a bisect has found.
 	Bisection *Bisection `json:"bisection,omitempty"`
+}
+
+// Versions gives the params that say which version a run judged, without those left empty.
+func (r Record) Versions() map[string]string {
+	versions := map[string]string{}
+	for _, name := range r.UnderTest {
+		if value := r.Params[name]; value != nil && value != "" {
+			versions[name] = fmt.Sprint(value)
+		}
+	}
+	return versions
 }
 
 // Step is the outcome of one step. Its Attempt is earlier than the record's if a retry kept it.

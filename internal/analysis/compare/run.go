@@ -65,7 +65,7 @@ func (r Run) Figure(name string) (f Figure, reported bool) {
 // Release names the version that a record is of: by its params under test, or else by its Ray.
 func Release(record result.Record) string {
 	var parts []string
-	versions := UnderTest(record)
+	versions := record.Versions()
 	for _, name := range record.UnderTest {
 		if version, ok := versions[name]; ok {
 			parts = append(parts, version)
@@ -108,15 +108,4 @@ func difference(run, like result.Record) string {
 // isRegular says whether a record is of a test that ran for its own sake and has ended.
 func isRegular(record result.Record) bool {
 	return record.Kind == "" && record.Status != result.Running && record.Labels[protocol.BisectLabel] == ""
-}
-
-// UnderTest gives the params that say which version a run judged, without those left empty.
-func UnderTest(record result.Record) map[string]string {
-	versions := map[string]string{}
-	for _, name := range record.UnderTest {
-		if value := record.Params[name]; value != nil && value != "" {
-			versions[name] = fmt.Sprint(value)
-		}
-	}
-	return versions
 }

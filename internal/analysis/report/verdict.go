@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/result"
@@ -90,7 +89,7 @@ func (r *run) Reasons() []string {
 
 // Facts say which run this is, beside its test and id.
 func (r *run) Facts() []pair {
-	facts := slices.Concat([]pair{{"size", r.Size}, {"team", r.Team}}, pairsOf(compare.UnderTest(r.Record)),
+	facts := slices.Concat([]pair{{"size", r.Size}, {"team", r.Team}}, pairsOf(r.Versions()),
 		[]pair{{"Ray", text.Clip(r.Environment["ray_version"], longestValue)}}, pairsOf(r.Labels))
 	return slices.DeleteFunc(facts, func(p pair) bool { return p.Value == "" })
 }

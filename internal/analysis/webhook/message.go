@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/secret"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -47,7 +46,7 @@ func message(in protocol.NotifyInput, format string) ([]byte, error) {
 	return json.Marshal(event{
 		Schema: result.Schema, ID: r.ID, Test: r.Test, Kind: r.Kind, Team: r.Team, Size: r.Size, Attempt: r.Attempt,
 		Status: r.Status, ExitCode: r.ExitCode, Reason: r.Reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
-		Versions: compare.UnderTest(r), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Bisection: r.Bisection, Links: in.Links,
+		Versions: r.Versions(), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Bisection: r.Bisection, Links: in.Links,
 	})
 }
 
@@ -86,7 +85,7 @@ func slackText(r result.Record, links protocol.Links) string {
 		others = append(others[:mostListed], fmt.Sprintf("• and %d more", len(others)-mostListed))
 	}
 	var facts []string
-	for _, values := range []map[string]string{compare.UnderTest(r), r.Labels} {
+	for _, values := range []map[string]string{r.Versions(), r.Labels} {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			facts = append(facts, code(name+"="+values[name]))
 		}

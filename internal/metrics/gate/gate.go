@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,6 +137,10 @@ func (g *Gate) bind(valueOf func(Metric) any) (env map[string]any, missing *Metr
 // print gives a part of the expression with the metrics' own names.
 func (g *Gate) print(node ast.Node) string {
 	text := node.String()
+	// The library drops the parentheses around a default, which its own parser then demands.
+	if operation, ok := node.(*ast.BinaryNode); ok && operation.Operator != "??" {
+		text = withDefault.ReplaceAllString(text, "($0)")
+	}
 	for i, metric := range g.Metrics {
 		text = strings.ReplaceAll(text, variable(i), metric.String())
 	}
@@ -217,3 +222,5 @@ func evaluate(source string, env map[string]any, options ...expr.Option) (any, e
 	}
 	return expression.Run(program, env, budget)
 }
+
+var withDefault = regexp.MustCompile(`\w+ \?\? -?[\d.]+`)

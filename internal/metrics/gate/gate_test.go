@@ -54,3 +54,10 @@ func TestGates(t *testing.T) {
 		assert.Equal(t, reason == "", gates[0].Passed, expr)
 	}
 }
+
+func TestADefaultKeepsItsParenthesesInPrint(t *testing.T) {
+	const source = "load.outage_s <= max(1, 1.5 * (load.latency_p50_ms ?? 0) / 1000)"
+	g, err := Parse(source, nil, map[string]string{"load": "load"})
+	require.NoError(t, err)
+	assert.Equal(t, source, g.print(g.root))
+}
