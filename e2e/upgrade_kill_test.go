@@ -29,9 +29,10 @@ func TestEachKillHappensOnceThroughAnUpgrade(t *testing.T) {
 	})
 	k.startOld("run", file, "--id", "upgraded", "--detach").exits(0)
 	old.exits(-1)
-	k.start("worker")
+	worker := k.start("worker")
 
 	record := k.verdict(0, "watch", "upgraded")
+	worker.signal(syscall.SIGTERM).exits(0)
 	assertFaultsAreTheDeletes(k, record)
 	require.Len(t, record.Faults, 2)
 	for _, f := range record.Faults {
