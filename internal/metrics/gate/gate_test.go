@@ -1,6 +1,7 @@
 package gate_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,8 +57,12 @@ func TestGates(t *testing.T) {
 }
 
 func TestADefaultKeepsItsParenthesesInPrint(t *testing.T) {
-	const source = "load.outage_s <= max(1, 1.5 * (load.latency_p50_ms ?? 0) / 1000)"
-	g, err := Parse(source, nil, map[string]string{"load": "load"})
+	const limit = "load.outage_s <= max(1, 1.5 * (load.latency_p50_ms ?? 0) / 1000)"
+	gates, err := gate.Judge(protocol.JudgeInput{
+		Guards: []protocol.Guard{{Step: "load", Expr: strings.ReplaceAll(limit, "load.", "this.")}},
+		Steps:  []result.Step{{ID: "load", Metrics: map[string]any{"outage_s": 2.0}}},
+	})
 	require.NoError(t, err)
-	assert.Equal(t, source, g.print(g.root))
+	require.Len(t, gates, 1)
+	assert.Equal(t, limit, gates[0].Expr)
 }
