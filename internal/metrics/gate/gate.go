@@ -223,4 +223,4 @@ func evaluate(source string, env map[string]any, options ...expr.Option) (any, e
 	return expression.Run(program, env, budget)
 }
 
-var withDefault = regexp.MustCompile(`\w+ \?\? -?[\d.]+`)
+var withDefault = regexp.MustCompile(`\$\w+ \?\? -?[\d.]+`)
