@@ -43,7 +43,7 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	Register(&registered, kinds)
 	require.NotEmpty(t, registered)
 	for _, name := range registered {
-		assert.True(t, recorded[name], "%s has no history in testdata/histories: docs/development.md says how to record one", name)
+		assert.True(t, recorded[name], "%s has no history in testdata/histories: docs/design/testing.md says how to record one", name)
 	}
 }
 
