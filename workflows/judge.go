@@ -50,3 +50,15 @@ func (t *testRun) judge(ctx workflow.Context) {
 	t.record.Gates = gates
 	t.fail(verdict.OfGates(gates))
 }
+
+// compare gives the gate no_regression, and puts its comparison in the record.
+func (t *testRun) compare(ctx workflow.Context) ([]result.Gate, error) {
+	in := protocol.RegressionInput{Env: t.env, Record: t.record, Gate: *t.plan.NoRegression}
+	in.Record.Faults, in.Record.MissedFaults = nil, nil
+	out, err := call(ctx, protocol.JudgeRegression, in, t.onMachine())
+	if err != nil {
+		return nil, err
+	}
+	t.record.Comparison = out.Comparison
+	return []result.Gate{out.Gate}, nil
+}
