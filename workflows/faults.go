@@ -142,14 +142,3 @@ func unfinishedIfCancelled(ctx workflow.Context, err error, lacking string) erro
 	}
 	return unfinished{code: result.ExitStepFailed, lacking: lacking, cause: err}
 }
-
-func killPods(ctx workflow.Context, h step.Handle, config step.KillPods) (step.Output, error) {
-	return injectFaults(ctx, h, config, "kill", func(slot *protocol.Slot) {
-		slot.Kind, slot.Role = protocol.PodKill, protocol.RoleWorker
-		if config.Selector != nil {
-			slot.Role = protocol.RoleSelected
-		} else if config.HeadEvery > 0 && slot.Index%config.HeadEvery == 0 {
-			slot.Role = protocol.RoleHead
-		}
-	})
-}
