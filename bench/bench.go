@@ -32,36 +32,53 @@ type bench struct {
 	undo []func()
 }
 
-func newBench(ctx context.Context, runs int, binary string) (*bench, error) {
-	folders, err := home.Find()
+// failure unwinds a row that cannot be measured, as t.Fatal does a test.
+type failure struct{ error }
+
+// check ends the row on an error. Only the row's own goroutine may call it.
+func check(err error) {
 	if err != nil {
-		return nil, err
+		panic(failure{err})
 	}
-	b := &bench{ctx: ctx, runs: runs, binary: binary, installer: install.Installer{Cache: folders.Cache}}
-	if b.dir, err = os.MkdirTemp("", "longhaul-bench-"); err != nil {
-		return nil, err
-	}
-	if binary == "" {
-		b.binary = filepath.Join(b.dir, "longhaul")
-		if _, err = b.run([]string{"CGO_ENABLED=0"}, "go", "build", "-o", b.binary, "github.com/longhaul-tests/longhaul/cmd/longhaul"); err != nil {
-			b.close()
-		}
-	}
-	return b, err
 }
 
-func (b *bench) close() { _ = os.RemoveAll(b.dir) }
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// attempt gives the failure of work, if any, and undoes what that has started.
+func (b *bench) attempt(work func()) (err error) {
+	defer func() {
+		for _, undo := range slices.Backward(b.undo) {
+			undo()
+		}
+		b.undo = nil
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
+}
+
+// setUp builds longhaul, unless a binary was given.
+func (b *bench) setUp() {
+	b.installer = install.Installer{Cache: must(home.Find()).Cache}
+	b.dir = must(os.MkdirTemp("", "longhaul-bench-"))
+	if b.binary == "" {
+		b.binary = filepath.Join(b.dir, "longhaul")
+		b.run([]string{"CGO_ENABLED=0"}, "go", "build", "-o", b.binary, "github.com/longhaul-tests/longhaul/cmd/longhaul")
+	}
+}
 
 func (b *bench) atEnd(undo func()) { b.undo = append(b.undo, undo) }
 
-func (b *bench) endRow() {
-	for _, undo := range slices.Backward(b.undo) {
-		undo()
-	}
-	b.undo = nil
-}
-
-func (b *bench) folder() (string, error) { return os.MkdirTemp(b.dir, "") }
+func (b *bench) folder() string { return must(os.MkdirTemp(b.dir, "")) }
 
 // process is one that the benchmark started.
 type process struct {
@@ -75,7 +92,7 @@ type process struct {
 }
 
 // spawn starts a process, with none of the caller's settings for longhaul or Temporal.
-func (b *bench) spawn(env []string, argv ...string) (*process, error) {
+func (b *bench) spawn(env []string, argv ...string) *process {
 	p := &process{Cmd: exec.Command(argv[0], argv[1:]...), ended: make(chan struct{}), began: time.Now()}
 	p.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "TEMPORAL_") || strings.HasPrefix(entry, "LONGHAUL_") || strings.HasPrefix(entry, "TEST_OUTPUT_JSON=")
@@ -84,9 +101,7 @@ func (b *bench) spawn(env []string, argv ...string) (*process, error) {
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	// A Ctrl-C reaches only the benchmark, which ends things in order.
 	p.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := p.Start(); err != nil {
-		return nil, err
-	}
+	check(p.Start())
 	go func() {
 		defer close(p.ended)
 		if p.err = p.Wait(); p.err != nil {
@@ -95,7 +110,7 @@ func (b *bench) spawn(env []string, argv ...string) (*process, error) {
 		p.took = time.Since(p.began)
 	}()
 	b.atEnd(p.kill)
-	return p, nil
+	return p
 }
 
 func (p *process) kill() {
@@ -110,26 +125,21 @@ type finished struct {
 	figures
 }
 
-func (b *bench) run(env []string, argv ...string) (finished, error) {
-	p, err := b.spawn(env, argv...)
-	if err != nil {
-		return finished{}, err
-	}
-	return b.await(p)
-}
+func (b *bench) run(env []string, argv ...string) finished { return b.await(b.spawn(env, argv...)) }
 
 // await reads the peak of memory as the process runs: the one reported at its end
 // includes the benchmark's own, from before the exec.
-func (b *bench) await(p *process) (finished, error) {
+func (b *bench) await(p *process) finished {
 	for peak, own, ticks := 0.0, 0.0, time.Tick(50*time.Millisecond); ; {
 		select {
 		case <-b.ctx.Done():
-			return finished{}, b.ctx.Err()
+			check(b.ctx.Err())
 		case <-ticks:
 			peak, own = max(peak, p.memoryMB("VmHWM")), max(own, p.memoryMB("RssAnon"))
 		case <-p.ended:
+			check(p.err)
 			cpu := p.ProcessState.UserTime() + p.ProcessState.SystemTime()
-			return finished{p.stdout.Bytes(), figures{"seconds": p.took.Seconds(), "cpu_s": cpu.Seconds(), "peak_mb": peak, "own_mb": own}}, p.err
+			return finished{p.stdout.Bytes(), figures{"seconds": p.took.Seconds(), "cpu_s": cpu.Seconds(), "peak_mb": peak, "own_mb": own}}
 		}
 	}
 }
@@ -155,19 +165,21 @@ func (p *process) cpuSeconds() (seconds float64) {
 	return seconds
 }
 
-func (b *bench) until(what string, every time.Duration, done func() bool) error {
+func (b *bench) until(what string, every time.Duration, done func() bool) {
 	ctx, cancel := context.WithTimeout(b.ctx, timeLimit)
 	defer cancel()
 	if err := poll.Until(ctx, every, func() (bool, error) { return done(), nil }); err != nil {
-		return fmt.Errorf("waiting until %s: %w", what, err)
+		check(fmt.Errorf("waiting until %s: %w", what, err))
 	}
-	return nil
 }
 
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
+func listen() (listener net.Listener, port string) {
+	listener = must(net.Listen("tcp", "127.0.0.1:0"))
+	return listener, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+}
+
+func freePort() string {
+	listener, port := listen()
+	check(listener.Close())
+	return port
 }

@@ -34,93 +34,59 @@ func bareParent(ctx workflow.Context) (time.Duration, error) {
 	return workflow.Now(ctx).Sub(began), nil
 }
 
-func (b *bench) step() ([]line, error) {
-	s, err := b.standing()
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) step() []line {
+	s := b.standing()
 	source := "steps:\n"
 	for i := range steps {
 		source += fmt.Sprintf("  - {id: check%d, check: %q}\n", i, s.url)
 	}
-	test, err := b.prepare(source)
-	if err != nil {
-		return nil, err
-	}
+	test := b.prepare(source)
 	bare := worker.New(s.runs.Client, "bare", worker.Options{})
 	bare.RegisterWorkflow(bareParent)
 	bare.RegisterWorkflow(bareChild)
 	bare.RegisterActivity(emptyActivity)
-	if err := bare.Start(); err != nil {
-		return nil, err
-	}
+	check(bare.Start())
 	defer bare.Stop()
 
 	perStep := func(took time.Duration) figures { return figures{"ms": took.Seconds() * 1000 / steps} }
-	measured, err := b.alternate(func() (figures, error) {
-		record, err := b.pass(s, test)
-		if err != nil {
-			return nil, err
-		}
-		return perStep(record.Steps[steps-1].EndedAt.Sub(record.Steps[0].StartedAt)), nil
-	}, func() (figures, error) {
+	measured := b.alternate(func() figures {
+		record := must(b.pass(s, test))
+		return perStep(record.Steps[steps-1].EndedAt.Sub(record.Steps[0].StartedAt))
+	}, func() figures {
 		var took time.Duration
-		run, err := s.runs.Client.ExecuteWorkflow(b.ctx, client.StartWorkflowOptions{TaskQueue: "bare", WorkflowRunTimeout: timeLimit}, bareParent)
-		if err == nil {
-			err = run.Get(b.ctx, &took)
-		}
-		return perStep(took), err
+		options := client.StartWorkflowOptions{TaskQueue: "bare", WorkflowRunTimeout: timeLimit}
+		run := must(s.runs.Client.ExecuteWorkflow(b.ctx, options, bareParent))
+		check(run.Get(b.ctx, &took))
+		return perStep(took)
 	})
-	if err != nil {
-		return nil, err
-	}
 	return []line{comparison{
 		what: "a step, of 50 `check` steps", figure: "ms", format: "%.0f ms", peerName: "a child workflow with an empty activity", ours: measured[0], peer: measured[1],
-	}.atMost(1.5)}, nil
+	}.atMost(1.5)}
 }
 
-func (b *bench) start() ([]line, error) {
-	n, err := b.nginx()
-	if err != nil {
-		return nil, err
-	}
-	test, err := b.testFile(fmt.Sprintf("steps:\n  - check: %s\n", n.url))
-	if err != nil {
-		return nil, err
-	}
-	ours := func() (figures, error) {
-		env, dir, err := b.installation()
-		if err != nil {
-			return nil, err
-		}
+func (b *bench) start() []line {
+	n := b.nginx()
+	test := b.testFile(fmt.Sprintf("steps:\n  - check: %s\n", n.url))
+	ours := func() figures {
+		env, dir := b.installation()
 		b.atEnd(func() { awaitExit(dir) })
-		f, err := b.run(env, b.binary, "run", test)
-		return f.figures, err
+		return b.run(env, b.binary, "run", test).figures
 	}
-	// The first run of a binary copies it to the cache.
-	if _, err := ours(); err != nil {
-		return nil, err
-	}
-	serverAlone := func(tuning func(string) []string) func() (figures, error) {
-		return func() (figures, error) {
-			s, err := b.server(tuning)
-			if err != nil {
-				return nil, err
-			}
+	ours() // The first run of a binary copies it to the cache.
+	serverAlone := func(tuning func(string) []string) func() figures {
+		return func() figures {
+			s := b.server(tuning)
 			defer s.kill()
-			return figures{"seconds": time.Since(s.began).Seconds()}, nil
+			return figures{"seconds": time.Since(s.began).Seconds()}
 		}
 	}
-	measured, err := b.alternate(ours, serverAlone(asItComes), serverAlone(embedded.Settings))
-	if err != nil {
-		return nil, err
-	}
+	measured := b.alternate(ours, serverAlone(asItComes), serverAlone(embedded.Settings))
 	stock := comparison{
 		what: "`run` of one step, embedded, from nothing", figure: "seconds", format: "%.2f s", peerName: "the dev server's start", ours: measured[0], peer: measured[1],
 	}
 	tuned := stock
 	tuned.what, tuned.peerName, tuned.peer = "the same, beside a server with longhaul's settings", "its start", measured[2]
-	return []line{stock.atMost(3), tuned.inform()}, nil
+	return []line{stock.atMost(3), tuned.inform()}
 }
 
 // awaitExit waits until a home's embedded server has ended, as it does by itself.
@@ -131,21 +97,12 @@ func awaitExit(dir string) {
 	}
 }
 
-func (b *bench) manyRuns() ([]line, error) {
-	s, err := b.standing()
-	if err != nil {
-		return nil, err
-	}
-	test, err := b.prepare(fmt.Sprintf("steps:\n  - check: %s\n", s.url))
-	if err != nil {
-		return nil, err
-	}
-	atOnce := func(runs int) func() (figures, error) {
-		return func() (figures, error) {
-			before, err := b.idleCPU(s)
-			if err != nil {
-				return nil, err
-			}
+func (b *bench) manyRuns() []line {
+	s := b.standing()
+	test := b.prepare(fmt.Sprintf("steps:\n  - check: %s\n", s.url))
+	atOnce := func(runs int) func() figures {
+		return func() figures {
+			before := b.idleCPU(s)
 			began := time.Now()
 			errs := make([]error, runs)
 			var wg sync.WaitGroup
@@ -154,19 +111,15 @@ func (b *bench) manyRuns() ([]line, error) {
 			}
 			wg.Wait()
 			took, perRun := time.Since(began), 1000/float64(runs)
-			after, err := b.idleCPU(s)
-			return figures{"cpu_ms": (after - before) * perRun, "ms": took.Seconds() * perRun}, cmp.Or(append(errs, err)...)
+			check(cmp.Or(errs...))
+			after := b.idleCPU(s)
+			return figures{"cpu_ms": (after - before) * perRun, "ms": took.Seconds() * perRun}
 		}
 	}
-	if _, err := atOnce(1)(); err != nil { // The worker's start is no run's cost.
-		return nil, err
-	}
-	measured, err := b.alternate(atOnce(200), atOnce(20))
-	if err != nil {
-		return nil, err
-	}
+	atOnce(1)() // The worker's start is no run's cost.
+	measured := b.alternate(atOnce(200), atOnce(20))
 	cost := comparison{what: "200 runs at once, all passed: CPU of worker and server per run", figure: "cpu_ms", format: "%.0f ms", peerName: "20 runs", ours: measured[0], peer: measured[1]}
 	elapsed := cost
 	elapsed.what, elapsed.figure = "elapsed time per run", "ms"
-	return []line{cost.atMost(1.2), elapsed.atMost(1.2)}, nil
+	return []line{cost.atMost(1.2), elapsed.atMost(1.2)}
 }

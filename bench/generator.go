@@ -16,50 +16,36 @@ func (b *bench) loadArguments(url string, flags ...string) []string {
 }
 
 // metricsOf adds the metrics that a `longhaul load` printed to its figures.
-func metricsOf(f finished, err error) (figures, error) {
-	if err == nil {
-		err = json.Unmarshal(f.stdout, &f.figures)
+func metricsOf(f finished) figures {
+	check(json.Unmarshal(f.stdout, &f.figures))
+	if f.figures["failures"] > 0 {
+		check(fmt.Errorf("%.0f requests failed", f.figures["failures"]))
 	}
-	if err == nil && f.figures["failures"] > 0 {
-		err = fmt.Errorf("%.0f requests failed", f.figures["failures"])
-	}
-	return f.figures, err
+	return f.figures
 }
 
 // counted gives a side that is judged by nginx's count of its requests.
-func (b *bench) counted(n *nginx, send func() (figures, error)) func() (figures, error) {
-	return func() (figures, error) {
-		before, err := b.served(n)
-		if err != nil {
-			return nil, err
-		}
-		f, err := send()
-		if err != nil {
-			return nil, err
-		}
-		after, err := b.served(n)
+func (b *bench) counted(n *nginx, send func() figures) func() figures {
+	return func() figures {
+		before := b.served(n)
+		f := send()
+		after := b.served(n)
 		f["served"], f["miscounted"] = after-before, math.Abs(after-before-f["requests"])
 		f["thousands_per_cpu_s"] = f["served"] / f["cpu_s"] / 1000
-		return f, err
+		return f
 	}
 }
 
 // closedLoops measures wrk, and longhaul once with each set of further flags.
-func (b *bench) closedLoops(turns int, connections, duration string, variants ...[]string) ([]series, error) {
-	wrk, err := b.installer.Tool(b.ctx, "wrk")
-	if err != nil {
-		return nil, err
-	}
-	n, err := b.nginx()
-	if err != nil {
-		return nil, err
-	}
-	sides := []func() (figures, error){b.counted(n, func() (figures, error) {
-		f, err := b.run(nil, slices.Concat(withManyFiles, onGeneratorCore, []string{wrk.Path, "-t1", "-c", connections, "-d", duration, "--latency", n.url})...)
-		return f.figures, err
+func (b *bench) closedLoops(turns int, connections, duration string, variants ...[]string) []series {
+	wrk := must(b.installer.Tool(b.ctx, "wrk"))
+	n := b.nginx()
+	sides := []func() figures{b.counted(n, func() figures {
+		argv := []string{wrk.Path, "-t1", "-c", connections, "-d", duration, "--latency", n.url}
+		return b.run(nil, slices.Concat(withManyFiles, onGeneratorCore, argv)...).figures
 	})}
 	for _, flags := range variants {
-		sides = append(sides, b.counted(n, func() (figures, error) {
+		sides = append(sides, b.counted(n, func() figures {
 			return metricsOf(b.run(nil, b.loadArguments(n.url, append([]string{"-c", connections, "-d", duration}, flags...)...)...))
 		}))
 	}
@@ -77,60 +63,45 @@ func sameCount(what string, s series) line {
 	}
 }
 
-func (b *bench) cpu() ([]line, error) {
+func (b *bench) cpu() []line {
 	// The two differ by less than one turn from the next, so this row takes more.
-	measured, err := b.closedLoops(3*b.runs, "64", "3s", nil, []string{"--portable", "-d", "2s"})
-	if err != nil {
-		return nil, err
-	}
+	measured := b.closedLoops(3*b.runs, "64", "3s", nil, []string{"--portable", "-d", "2s"})
 	wrk, fast, portable := measured[0], measured[1], measured[2]
 	return []line{
 		perCPUSecond("requests per CPU-second, 64 connections", fast, wrk).atLeast(1),
 		perCPUSecond("the same on the portable path", portable, wrk).inform(),
 		sameCount("`requests` at top speed", fast),
 		sameCount("the same on the portable path", portable),
-	}, nil
+	}
 }
 
-func (b *bench) connections() ([]line, error) {
-	measured, err := b.closedLoops(b.runs, "10000", "4s", nil)
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) connections() []line {
+	measured := b.closedLoops(b.runs, "10000", "4s", nil)
 	wrk, fast := measured[0], measured[1]
 	return []line{
 		perCPUSecond("requests per CPU-second, 10,000 connections", fast, wrk).atLeast(0.9),
 		comparison{what: "peak memory", figure: "peak_mb", format: "%.0f MB", peerName: "wrk", ours: fast, peer: wrk}.atMost(3),
 		sameCount("`requests` at top speed", fast),
-	}, nil
+	}
 }
 
 // hour runs at a low fixed rate, so it needs no quiet machine.
-func (b *bench) hour() ([]line, error) {
-	n, err := b.nginx()
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) hour() []line {
+	n := b.nginx()
 	var memory []float64
-	f, err := b.counted(n, func() (figures, error) {
-		p, err := b.spawn(nil, b.loadArguments(n.url, "--users", "10000", "--rate-per-user", "0.1", "-d", "1h")...)
-		if err != nil {
-			return nil, err
-		}
+	f := b.counted(n, func() figures {
+		p := b.spawn(nil, b.loadArguments(n.url, "--users", "10000", "--rate-per-user", "0.1", "-d", "1h")...)
 		for len(memory) < 59*6 && poll.Sleep(b.ctx, 10*time.Second) {
 			memory = append(memory, p.memoryMB("RssAnon"))
 		}
 		return metricsOf(b.await(p))
 	})()
-	if err != nil {
-		return nil, err
-	}
 	const tenMinutes = 60
 	early, late := slices.Max(memory[:tenMinutes]), slices.Max(memory[len(memory)-tenMinutes:])
 	return []line{
 		flat("own memory in the last ten minutes", "the first ten", early, late),
 		sameCount("`requests`", series{f}),
-	}, nil
+	}
 }
 
 // flat allows for the garbage collector's ups and downs.

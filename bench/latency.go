@@ -4,12 +4,10 @@ import (
 	"bufio"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 )
@@ -22,25 +20,17 @@ var percentiles = []struct {
 	share        float64
 }{{"p50", "latency_p50_ms", 0.5}, {"p90", "latency_p90_ms", 0.9}, {"p99", "latency_p99_ms", 0.99}, {"p99.9", "latency_p999_ms", 0.999}}
 
-func (b *bench) latency() ([]line, error) {
-	ours := func(port string) (figures, error) {
+func (b *bench) latency() []line {
+	ours := func(port string) figures {
 		return metricsOf(b.run(nil, b.loadArguments("http://127.0.0.1:"+port, "--rate", "1000", "-d", "5s")...))
 	}
-	bare := func(port string) (figures, error) {
-		done, err := b.run(nil, slices.Concat(onGeneratorCore, []string{"python3", "-c", latencyPeer, port, "1000", "5"})...)
+	bare := func(port string) figures {
+		done := b.run(nil, slices.Concat(onGeneratorCore, []string{"python3", "-c", latencyPeer, port, "1000", "5"})...)
 		var latencies []float64
-		if err == nil {
-			err = json.Unmarshal(done.stdout, &latencies)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return percentilesOf(latencies), nil
+		check(json.Unmarshal(done.stdout, &latencies))
+		return percentilesOf(latencies)
 	}
-	measured, err := b.alternate(besideLog(ours), besideLog(bare))
-	if err != nil {
-		return nil, err
-	}
+	measured := b.alternate(besideLog(ours), besideLog(bare))
 	var lines []line
 	for _, p := range percentiles {
 		s := measured[0]
@@ -51,27 +41,22 @@ func (b *bench) latency() ([]line, error) {
 			goal:   "≤ 1% or 0.2 ms", holds: off <= max(0.2, logged/100),
 		})
 	}
-	return lines, nil
+	return lines
 }
 
 // besideLog gives a side that loads a new slowServer, and is judged by its log.
-func besideLog(send func(port string) (figures, error)) func() (figures, error) {
-	return func() (figures, error) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
+func besideLog(send func(port string) figures) func() figures {
+	return func() figures {
+		listener, port := listen()
+		defer func() { _ = listener.Close() }()
 		var server slowServer
 		go server.serve(listener)
-		f, err := send(strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-		if err = errors.Join(err, listener.Close()); err != nil {
-			return nil, err
-		}
+		f := send(port)
 		logged := server.percentiles()
 		for _, p := range percentiles {
 			f["logged_"+p.name], f["off_"+p.name] = logged[p.metric], math.Abs(f[p.metric]-logged[p.metric])
 		}
-		return f, nil
+		return f
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // row is one measurement, which gives one or more lines of the table.
 type row struct {
 	name, about string
-	measure     func(*bench) ([]line, error)
+	measure     func(*bench) []line
 	// onRequest leaves it out unless it is named.
 	onRequest bool
 }
@@ -69,17 +69,17 @@ func main() {
 
 // measure fails only for a row that could not be measured. A goal that is missed shows in the table.
 func measure(ctx context.Context, chosen []row, runs int, binary string) error {
-	b, err := newBench(ctx, runs, binary)
-	if err != nil {
+	b := &bench{ctx: ctx, runs: runs, binary: binary}
+	defer func() { _ = os.RemoveAll(b.dir) }()
+	if err := b.attempt(b.setUp); err != nil {
 		return err
 	}
-	defer b.close()
 	fmt.Printf("%s; medians of %d.\n\n| row | what | longhaul | peer | result | goal | holds |\n|---|---|---|---|---|---|---|\n", machine(), runs)
 	var errs []error
 	for _, r := range chosen {
 		began, stolen := time.Now(), stolenSeconds()
-		lines, err := r.measure(b)
-		b.endRow()
+		var lines []line
+		err := b.attempt(func() { lines = r.measure(b) })
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -44,32 +43,23 @@ type nginx struct {
 	asked float64
 }
 
-func (b *bench) nginx() (*nginx, error) {
-	dir, dirErr := b.folder()
-	port, portErr := freePort()
-	if err := errors.Join(dirErr, portErr); err != nil {
-		return nil, err
-	}
+func (b *bench) nginx() *nginx {
+	dir, port := b.folder(), freePort()
 	config := filepath.Join(dir, "nginx.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, port), 0o600); err != nil {
-		return nil, err
-	}
-	p, err := b.spawn(nil, slices.Concat(withManyFiles, onServerCore, []string{"nginx", "-p", dir, "-c", config, "-e", "stderr"})...)
-	if err != nil {
-		return nil, err
-	}
+	check(os.WriteFile(config, fmt.Appendf(nil, nginxConfig, port), 0o600))
+	p := b.spawn(nil, slices.Concat(withManyFiles, onServerCore, []string{"nginx", "-p", dir, "-c", config, "-e", "stderr"})...)
 	n := &nginx{process: p, dir: dir, url: "http://127.0.0.1:" + port + "/"}
-	waitErr := b.until("nginx answers", 20*time.Millisecond, func() bool {
+	b.until("nginx answers", 20*time.Millisecond, func() bool {
 		select {
 		case <-p.ended:
-			err = p.err
+			check(p.err)
 			return true
 		default:
-			_, _, err = n.status()
+			_, _, err := n.status()
 			return err == nil
 		}
 	})
-	return n, errors.Join(waitErr, err)
+	return n
 }
 
 // status gives nginx's own counts of open connections and of requests, without the benchmark's.
@@ -91,11 +81,12 @@ func (n *nginx) status() (connections, requests float64, err error) {
 }
 
 // served gives nginx's count of requests once every connection has closed.
-func (b *bench) served(n *nginx) (requests float64, err error) {
-	waitErr := b.until("nginx is idle", 20*time.Millisecond, func() bool {
-		var open float64
-		open, requests, err = n.status()
-		return open == 0 || err != nil
+func (b *bench) served(n *nginx) (requests float64) {
+	b.until("nginx is idle", 20*time.Millisecond, func() bool {
+		open, counted, err := n.status()
+		check(err)
+		requests = counted
+		return open == 0
 	})
-	return requests, errors.Join(waitErr, err)
+	return requests
 }

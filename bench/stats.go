@@ -18,12 +18,9 @@ const historyHeader = "Timestamp,User Count,Type,Name,Requests/s,Failures/s,50%,
 	"Total Min Response Time,Total Max Response Time,Total Average Content Size\r\n"
 
 // writeHistory writes a day of Locust's full history for 50 endpoints, at 10 requests a second each.
-func writeHistory(path string) error {
+func writeHistory(path string) {
 	const endpoints, day, start = 50, 24 * 60 * 60, 1_800_000_000
-	f, err := os.Create(path)
-	if err != nil {
-		return err
-	}
+	f := must(os.Create(path))
 	w := bufio.NewWriterSize(f, 1<<20)
 	_, _ = w.WriteString(historyHeader) // The flush reports any error.
 	for second := range day + 1 {
@@ -37,38 +34,28 @@ func writeHistory(path string) error {
 		}
 		_, _ = fmt.Fprintf(w, "%d,100,,Aggregated%s", start+second, figures(endpoints))
 	}
-	return errors.Join(w.Flush(), f.Sync(), f.Close())
+	check(errors.Join(w.Flush(), f.Sync(), f.Close()))
 }
 
-func (b *bench) stats() ([]line, error) {
+func (b *bench) stats() []line {
 	history := filepath.Join(b.dir, "stats_history.csv")
 	b.atEnd(func() { _ = os.Remove(history) })
-	if err := writeHistory(history); err != nil {
-		return nil, err
-	}
-	info, err := os.Stat(history)
-	if err != nil {
-		return nil, err
-	}
+	writeHistory(history)
+	info := must(os.Stat(history))
 	megabytes := float64(info.Size()) / 1e6
-	side := func(argv ...string) func() (figures, error) {
-		return func() (figures, error) {
-			f, err := b.run(nil, argv...)
-			if err != nil {
-				return nil, err
-			}
+	side := func(argv ...string) func() figures {
+		return func() figures {
+			f := b.run(nil, argv...)
 			f.figures["mb_per_s"] = megabytes / f.figures["seconds"]
-			return f.figures, json.Unmarshal(f.stdout, &f.figures)
+			check(json.Unmarshal(f.stdout, &f.figures))
+			return f.figures
 		}
 	}
-	measured, err := b.alternate(side(b.binary, "stats", history, "--json"), side("python3", "-c", statsPeer, history))
-	if err != nil {
-		return nil, err
-	}
+	measured := b.alternate(side(b.binary, "stats", history, "--json"), side("python3", "-c", statsPeer, history))
 	ours, peer := measured[0], measured[1]
 	for _, name := range []string{"requests", "failures"} {
 		if ours.median(name) != peer.median(name) {
-			return nil, fmt.Errorf("longhaul read %.0f %s, and Python %.0f", ours.median(name), name, peer.median(name))
+			check(fmt.Errorf("longhaul read %.0f %s, and Python %.0f", ours.median(name), name, peer.median(name)))
 		}
 	}
 	return []line{
@@ -77,5 +64,5 @@ func (b *bench) stats() ([]line, error) {
 		}.atLeast(10),
 		{what: "peak memory", ours: fmt.Sprintf("%.0f MB", ours.median("peak_mb")), goal: "< 50 MB", holds: ours.median("peak_mb") < 50},
 		{what: "of that, its own memory", ours: fmt.Sprintf("%.0f MB", ours.median("own_mb"))},
-	}, nil
+	}
 }

@@ -45,22 +45,18 @@ func (s series) median(name string) float64 {
 func (s series) most(name string) float64 { return slices.Max(s.all(name)) }
 
 // alternate measures the sides in turn, so that a drift of the machine meets them all.
-func (b *bench) alternate(sides ...func() (figures, error)) ([]series, error) {
+func (b *bench) alternate(sides ...func() figures) []series {
 	return takeTurns(b.runs, sides...)
 }
 
-func takeTurns(turns int, sides ...func() (figures, error)) ([]series, error) {
+func takeTurns(turns int, sides ...func() figures) []series {
 	measured := make([]series, len(sides))
 	for range turns {
 		for i, side := range sides {
-			f, err := side()
-			if err != nil {
-				return nil, err
-			}
-			measured[i] = append(measured[i], f)
+			measured[i] = append(measured[i], side())
 		}
 	}
-	return measured, nil
+	return measured
 }
 
 // comparison is a figure of ours beside a peer's.

@@ -9,8 +9,8 @@ import (
 )
 
 // awaitWatching returns once a soak's collector has sent a heartbeat after a time.
-func (b *bench) awaitWatching(s *standing, id string, after time.Time) error {
-	return b.until("the load is watched", 20*time.Millisecond, func() bool {
+func (b *bench) awaitWatching(s *standing, id string, after time.Time) {
+	b.until("the load is watched", 20*time.Millisecond, func() bool {
 		description, err := s.runs.Client.DescribeWorkflow(b.ctx, protocol.StepWorkflowID(id, 1, "load"), "")
 		if err != nil {
 			return false
@@ -26,59 +26,40 @@ func (b *bench) awaitWatching(s *standing, id string, after time.Time) error {
 	})
 }
 
-func (b *bench) restart() ([]line, error) {
-	s, id, end, err := b.startSoak()
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) restart() []line {
+	s, id, end := b.startSoak()
 	defer end()
-	measured, err := b.alternate(func() (figures, error) {
+	measured := b.alternate(func() figures {
 		// The kill follows a heartbeat at once, which is the worst case.
-		if err := b.awaitWatching(s, id, time.Now()); err != nil {
-			return nil, err
-		}
+		b.awaitWatching(s, id, time.Now())
 		s.worker.kill()
-		if err := b.startWorker(s); err != nil {
-			return nil, err
-		}
-		err := b.awaitWatching(s, id, s.worker.began.Add(50*time.Millisecond))
-		return figures{"seconds": time.Since(s.worker.began).Seconds()}, err
+		b.startWorker(s)
+		b.awaitWatching(s, id, s.worker.began.Add(50*time.Millisecond))
+		return figures{"seconds": time.Since(s.worker.began).Seconds()}
 	})
-	if err != nil {
-		return nil, err
-	}
 	seconds := measured[0].median("seconds")
 	return []line{{
 		what: "from the restart of a killed worker to its first figures", ours: fmt.Sprintf("%.1f s", seconds),
 		result: fmt.Sprintf("%.1f s at most", measured[0].most("seconds")), goal: "≤ 5 s", holds: seconds <= 5,
-	}}, nil
+	}}
 }
 
 // watched measures the worker of a soak in stretches, once that has settled.
-func (b *bench) watched(settle, stretch time.Duration) (series, error) {
-	s, id, end, err := b.startSoak()
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) watched(settle, stretch time.Duration) series {
+	s, id, end := b.startSoak()
 	defer end()
-	if err := b.awaitWatching(s, id, time.Now()); err != nil {
-		return nil, err
-	}
+	b.awaitWatching(s, id, time.Now())
 	poll.Sleep(b.ctx, settle)
-	measured, err := b.alternate(func() (figures, error) {
+	measured := b.alternate(func() figures {
 		began, cpu, memory := time.Now(), s.worker.cpuSeconds(), 0.0
 		for time.Since(began) < stretch && poll.Sleep(b.ctx, time.Second) {
 			memory = max(memory, s.worker.memoryMB("RssAnon"))
 		}
-		return figures{"percent": 100 * (s.worker.cpuSeconds() - cpu) / time.Since(began).Seconds(), "mb": memory}, b.ctx.Err()
+		check(b.ctx.Err())
+		return figures{"percent": 100 * (s.worker.cpuSeconds() - cpu) / time.Since(began).Seconds(), "mb": memory}
 	})
-	if err == nil {
-		err = b.awaitWatching(s, id, time.Now())
-	}
-	if err != nil {
-		return nil, err
-	}
-	return measured[0], nil
+	b.awaitWatching(s, id, time.Now())
+	return measured[0]
 }
 
 func shareOfACore(s series) line {
@@ -89,22 +70,15 @@ func shareOfACore(s series) line {
 	}
 }
 
-func (b *bench) watch() ([]line, error) {
-	measured, err := b.watched(15*time.Second, 10*time.Second)
-	if err != nil {
-		return nil, err
-	}
-	return []line{shareOfACore(measured)}, nil
+func (b *bench) watch() []line {
+	return []line{shareOfACore(b.watched(15*time.Second, 10*time.Second))}
 }
 
 // longWatch is long enough for the worker's heap to have settled.
-func (b *bench) longWatch() ([]line, error) {
-	measured, err := b.watched(10*time.Minute, 10*time.Minute)
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) longWatch() []line {
+	measured := b.watched(10*time.Minute, 10*time.Minute)
 	return []line{
 		shareOfACore(measured),
 		flat("its own memory in the last ten minutes", "minutes 10 to 20", measured[0]["mb"], measured[len(measured)-1]["mb"]),
-	}, nil
+	}
 }
