@@ -52,9 +52,7 @@ if a metric got worse or is missing.`,
 	command.Flags().StringArrayVar(&flags.thresholds, "threshold", nil, "the smallest change that counts with fewer than five baseline runs, as `[metric=]percentage` (default 15%, repeatable)")
 	command.Flags().StringArrayVar(&flags.ignore, "ignore", nil, "leave out this `metric`; here and in the other flags, * in a name matches any text (repeatable)")
 	command.Flags().StringArrayVar(&flags.accept, "accept", nil, "accept the change that a run made, and drop older runs from the baseline, as `[metric=]id` (repeatable)")
-	a.resultsFlag(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.resultsFlag, a.jsonFlag)
 }
 
 // forMetric splits "metric=value" at the last =, since a metric's name may have one.

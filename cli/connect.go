@@ -41,7 +41,9 @@ type backend struct {
 	chosen  bool
 	store   store.Store
 
-	release func()
+	askedPollersAt time.Time
+	queueIsIdle    bool
+	release        func()
 }
 
 // open reads the settings. It connects to nothing yet.
@@ -81,7 +83,7 @@ func (a *app) open() (*backend, error) {
 	return b, nil
 }
 
-// connect dials Temporal, unless that has been done. Release undoes it.
+// connect dials Temporal, unless that has been done. Close undoes it.
 func (b *backend) connect(ctx context.Context) error {
 	return b.connectWith(ctx, slog.New(slog.DiscardHandler))
 }

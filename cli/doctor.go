@@ -40,10 +40,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		RunE:    a.withBackend(func(ctx context.Context, b *backend, _ []string) error { return a.doctor(ctx, b, installNow) }),
 	}
 	command.Flags().BoolVar(&installNow, "install", false, "install the programs that are missing")
-	a.resultsFlag(command)
-	a.taskQueueFlag(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.resultsFlag, a.taskQueueFlag, a.jsonFlag)
 }
 
 func (a *app) doctor(ctx context.Context, b *backend, installNow bool) error {

@@ -19,7 +19,7 @@ import (
 )
 
 func (a *app) testsCommand() *cobra.Command {
-	command := &cobra.Command{
+	return withFlags(&cobra.Command{
 		Use:       "tests [NAME]",
 		Short:     "List the built-in tests and suites, or print the file of one",
 		Example:   "  longhaul tests\n  longhaul tests serve-soak > my-soak.yaml",
@@ -35,9 +35,7 @@ func (a *app) testsCommand() *cobra.Command {
 			}
 			return a.print(map[string]string{"name": args[0], "source": source}, func() string { return source })
 		},
-	}
-	a.jsonFlag(command)
-	return command
+	}, a.jsonFlag)
 }
 
 func (a *app) listTests() error {
@@ -106,8 +104,7 @@ For a suite, check every test and list the runs that it would start.`,
 		},
 	}
 	flags.addTo(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.jsonFlag)
 }
 
 // printPlan passes the plan through a YAML tree, which keeps the order of its

@@ -12,6 +12,14 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
+// withFlags gives a command some of the flags that several share.
+func withFlags(command *cobra.Command, flags ...func(*cobra.Command)) *cobra.Command {
+	for _, add := range flags {
+		add(command)
+	}
+	return command
+}
+
 func (a *app) jsonFlag(command *cobra.Command) {
 	command.Flags().BoolVar(&a.json, "json", false, "print the output as JSON")
 }
@@ -58,9 +66,7 @@ func (a *app) addResultFlags(command *cobra.Command, f *testFlags) {
 	set.StringVar(&f.Webhook, "webhook-env", "", "post the verdict to a webhook, whose URL is in this environment `variable` of the worker")
 	set.StringVar(&f.WebhookFormat, "webhook-format", "", "the webhook's `format`: slack or json (default: slack for Slack's own URLs)")
 	completeFlag(command, "webhook-format", "slack", "json")
-	a.resultsFlag(command)
-	a.taskQueueFlag(command)
-	a.jsonFlag(command)
+	withFlags(command, a.resultsFlag, a.taskQueueFlag, a.jsonFlag)
 }
 
 // test gives the test that the flags describe, with its results in a store; "" leaves that to the worker.

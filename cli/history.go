@@ -45,9 +45,7 @@ The command reads the stored results, and needs no server.`,
 	command.Flags().StringArrayVar(&flags.set, "set", nil, "end at the latest run with this param, as `name=value` (repeatable)")
 	command.Flags().StringArrayVar(&flags.metrics, "metric", nil, "show only this `metric` (repeatable)")
 	command.Flags().IntVar(&flags.limit, "limit", 20, "the largest `number` of runs to show")
-	a.resultsFlag(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.resultsFlag, a.jsonFlag)
 }
 
 func (a *app) history(ctx context.Context, b *backend, test string, flags historyFlags) error {

@@ -26,9 +26,7 @@ func (a *app) listCommand() *cobra.Command {
 		RunE:    a.withBackend(func(ctx context.Context, b *backend, _ []string) error { return a.list(ctx, b, limit) }),
 	}
 	command.Flags().IntVar(&limit, "limit", 50, "the largest `number` of runs to list")
-	a.resultsFlag(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.resultsFlag, a.jsonFlag)
 }
 
 func (a *app) list(ctx context.Context, b *backend, limit int) error {

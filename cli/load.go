@@ -81,8 +81,7 @@ The exit code is 0, or one of these:
 	flags.Var(durationFlag{&c.RequestTimeout}, "request-timeout", "how long to wait for a reply")
 	flags.BoolVar(&c.Insecure, "insecure", false, "accept any TLS certificate")
 	flags.BoolVar(&f.portable, "portable", false, "turn off the faster code for plain HTTP on Linux")
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.jsonFlag)
 }
 
 // load gives the step that the flags stand for, checked as in a test file.

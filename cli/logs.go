@@ -89,7 +89,7 @@ func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags
 		}
 		return a.printTracebacks(finder.found)
 	}
-	printer, attempt := &logPrinter{app: a, headings: len(sources) > 1}, status.Record.Attempt
+	printer, attempt := a.logPrinter(len(sources) > 1), status.Record.Attempt
 	return poll.Until(ctx, refreshEvery, func() (bool, error) {
 		// The status is from before the logs are read, so the last read has them all.
 		last := !flags.follow || !status.Open
@@ -97,7 +97,7 @@ func (a *app) logs(ctx context.Context, b *backend, status starter.Status, flags
 			attempt = latest.Attempt
 			sources, _ = logSources(latest, flags) // The steps are the same.
 		}
-		if err := b.readLogs(ctx, status, sources, printer.print); err != nil {
+		if err := b.readLogs(ctx, status, sources, printer); err != nil {
 			return false, err
 		}
 		if last {
@@ -153,24 +153,20 @@ func (b *backend) readLogs(ctx context.Context, status starter.Status, sources [
 	return nil
 }
 
-type logPrinter struct {
-	app      *app
-	headings bool
-	current  string
-}
-
-// print leaves the bytes as they are, unless they go to a terminal.
-func (p *logPrinter) print(source, chunk string) error {
-	out := p.app.stdout
-	if p.app.json {
-		return json.NewEncoder(out).Encode(map[string]string{"source": source, "text": chunk})
+// logPrinter leaves the bytes as they are, unless they go to a terminal.
+func (a *app) logPrinter(headings bool) func(source, chunk string) error {
+	var current string
+	return func(source, chunk string) error {
+		if a.json {
+			return json.NewEncoder(a.stdout).Encode(map[string]string{"source": source, "text": chunk})
+		}
+		if headings && current != source {
+			chunk, current = "\n===== "+source+" =====\n"+chunk, source
+		}
+		if f, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+			chunk = text.Printable(chunk)
+		}
+		_, err := io.WriteString(a.stdout, chunk)
+		return err
 	}
-	if p.headings && p.current != source {
-		chunk, p.current = "\n===== "+source+" =====\n"+chunk, source
-	}
-	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		chunk = text.Printable(chunk)
-	}
-	_, err := io.WriteString(out, chunk)
-	return err
 }

@@ -44,8 +44,7 @@ For a suite, retry the runs that did not pass. If the run is still going, follow
 	command.Flags().BoolVar(&detach, "detach", false, "print the run's id and return at once; the run goes on")
 	command.Flags().BoolVar(&force, "force", false, "retry a run that has no verdict and that this Temporal server does not know")
 	addKeepFlag(command, &options.Keep)
-	a.taskQueueFlag(command)
-	return command
+	return withFlags(command, a.taskQueueFlag)
 }
 
 // retry gives the run as it stands after the start of its next attempt, if it needs one.

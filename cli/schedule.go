@@ -115,7 +115,7 @@ func (f scheduleFlags) checkSweep() error {
 }
 
 func (a *app) listSchedulesCommand() *cobra.Command {
-	command := &cobra.Command{
+	return withFlags(&cobra.Command{
 		Use:   "list",
 		Short: "List the schedules",
 		Args:  cobra.NoArgs,
@@ -126,9 +126,7 @@ func (a *app) listSchedulesCommand() *cobra.Command {
 			}
 			return a.print(schedules, func() string { return schedulesText(schedules...) })
 		}),
-	}
-	a.jsonFlag(command)
-	return command
+	}, a.jsonFlag)
 }
 
 func schedulesText(schedules ...starter.ScheduleStatus) string {
@@ -146,7 +144,7 @@ func schedulesText(schedules ...starter.ScheduleStatus) string {
 }
 
 func (a *app) triggerCommand() *cobra.Command {
-	command := &cobra.Command{
+	return withFlags(&cobra.Command{
 		Use:     "trigger NAME",
 		Short:   "Start a schedule's run now, and print its id",
 		Example: `  longhaul watch "$(longhaul schedule trigger nightly)"`,
@@ -158,9 +156,7 @@ func (a *app) triggerCommand() *cobra.Command {
 			}
 			return a.print(map[string]string{"id": id}, func() string { return id + "\n" })
 		}),
-	}
-	a.jsonFlag(command)
-	return command
+	}, a.jsonFlag)
 }
 
 func (a *app) changeScheduleCommand(name, short, done string, change func(starter.Starter, context.Context, string) error) *cobra.Command {

@@ -23,8 +23,7 @@ func (a *app) statsCommand() *cobra.Command {
 		RunE:    func(_ *cobra.Command, args []string) error { return a.stats(args[0], skip) },
 	}
 	command.Flags().Var(durationFlag{&skip}, "skip", "leave out this `duration` at the start of a Locust history")
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.jsonFlag)
 }
 
 func (a *app) stats(name string, skip step.Duration) error {

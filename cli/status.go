@@ -32,7 +32,7 @@ To get the verdict as an exit code, use "longhaul watch".`,
 		if status.Open && !a.json {
 			a.nameWorker(b, status)
 			if latest, live, err := b.look(ctx, status.Record.ID); err == nil {
-				return a.printStatus((&idleQueue{backend: b}).mention(ctx, latest), live)
+				return a.printStatus(latest, live)
 			}
 		}
 		return a.printStatus(status, nil)
@@ -159,7 +159,7 @@ func notComparedText(record result.Record) string {
 }
 
 // faultLines words the kills and the misses, in the order of their times.
-func faultLines(record result.Record) []string {
+func faultLines(record result.Record) (texts []string) {
 	type line struct {
 		at      time.Time
 		message string
@@ -179,9 +179,8 @@ func faultLines(record result.Record) []string {
 		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, text.OneLine(m.Reason))})
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
-	texts := make([]string, len(lines))
-	for i, l := range lines {
-		texts[i] = l.message
+	for _, l := range lines {
+		texts = append(texts, l.message)
 	}
 	return texts
 }

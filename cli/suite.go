@@ -2,13 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
@@ -52,21 +50,6 @@ func partsOf(record result.Record) []result.Step {
 		parts = append(parts, asStep(m))
 	}
 	return parts
-}
-
-// lookAtMembers adds where the first few open runs of a suite or a bisect stand.
-func (b *backend) lookAtMembers(ctx context.Context, record result.Record, live map[string]protocol.Live) {
-	const most = 8
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	for _, m := range record.Runs {
-		if m.Status != result.Running || len(live) >= most {
-			continue
-		}
-		if status, err := b.Status(ctx, m.ID); err == nil && status.Open {
-			live[asStep(m).ID] = protocol.Live{Message: status.Progress}
-		}
-	}
 }
 
 // printSuitePlan is `validate` for a suite.

@@ -30,29 +30,21 @@ command exits 12 if it could not remove something.`,
 		Example:           "  longhaul sweep --dry-run\n  longhaul sweep nightly-412\n  longhaul sweep --expired --namespace release-tests",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: a.withBackend(func(ctx context.Context, b *backend, args []string) error {
 			if len(args) == 1 {
 				request.Run = args[0]
 			}
-			return a.sweep(cmd.Context(), request)
-		},
+			return a.sweep(ctx, b, request)
+		}),
 	}
 	command.Flags().BoolVar(&request.DryRun, "dry-run", false, "only list what would be removed")
 	command.Flags().BoolVar(&request.Expired, "expired", false, "also remove what is past its expiry time, even if another installation made it")
 	command.Flags().StringVar(&request.Context, "context", "", "also look in this `context` of the kubeconfig")
 	command.Flags().StringArrayVar(&request.Namespaces, "namespace", nil, "also look in this Kubernetes `namespace` (repeatable)")
-	a.resultsFlag(command)
-	a.taskQueueFlag(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.resultsFlag, a.taskQueueFlag, a.jsonFlag)
 }
 
-func (a *app) sweep(ctx context.Context, request protocol.SweepRequest) error {
-	b, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer b.close()
+func (a *app) sweep(ctx context.Context, b *backend, request protocol.SweepRequest) (err error) {
 	if request.Run != "" {
 		if _, err := b.mustFind(ctx, request.Run); err != nil {
 			return err

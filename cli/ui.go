@@ -9,7 +9,7 @@ import (
 )
 
 func (a *app) uiCommand() *cobra.Command {
-	command := &cobra.Command{
+	return withFlags(&cobra.Command{
 		Use:   "ui [ID]",
 		Short: "Print the address of the Temporal UI, and keep it running",
 		Long: `Print the address of the Temporal UI, or of one run's page in it. The command keeps the
@@ -19,9 +19,7 @@ LONGHAUL_UI_URL to the address of its UI.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeRuns,
 		RunE:              a.withBackend(a.ui),
-	}
-	a.jsonFlag(command)
-	return command
+	}, a.jsonFlag)
 }
 
 func (a *app) ui(ctx context.Context, b *backend, args []string) (err error) {

@@ -33,10 +33,7 @@ func (a *app) newView(status starter.Status) view {
 		}}
 	}
 	v := &lineView{app: a, said: map[string]bool{}, live: map[string]liveLine{}}
-	for _, s := range partsOf(status.Record) {
-		v.news(s) // What happened before the command began is no news.
-	}
-	v.unsaid(faultLines(status.Record))
+	v.news(status) // What happened before the command began is no news.
 	return v
 }
 
@@ -55,15 +52,8 @@ type liveLine struct {
 
 func (v *lineView) show(status starter.Status, live map[string]protocol.Live) {
 	line := func(message string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), text.OneLine(message)) }
-	if status.Open { // The verdict has them all.
-		for _, message := range v.unsaid(faultLines(status.Record)) {
-			line(message)
-		}
-	}
-	for _, s := range partsOf(status.Record) {
-		for _, message := range v.news(s) {
-			line(message)
-		}
+	for _, message := range v.news(status) {
+		line(message)
 	}
 	if status.Open && status.Progress != v.progress {
 		v.progress = status.Progress
@@ -80,19 +70,20 @@ func (v *lineView) show(status starter.Status, live map[string]protocol.Live) {
 	}
 }
 
-// news gives the lines about a step that have not been printed.
-func (v *lineView) news(s result.Step) []string {
+// news gives the lines about kills, rounds and ended steps that it has not given before.
+func (v *lineView) news(status starter.Status) (fresh []string) {
 	var lines []string
-	for _, round := range s.Rounds {
-		lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, figuresText(round.Metrics)))
+	if status.Open { // The verdict has them all.
+		lines = faultLines(status.Record)
 	}
-	if !s.EndedAt.IsZero() {
-		lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, text.Duration(s.EndedAt.Sub(s.StartedAt))))
+	for _, s := range partsOf(status.Record) {
+		for _, round := range s.Rounds {
+			lines = append(lines, fmt.Sprintf("%s: round %d: %s", s.ID, round.Index, figuresText(round.Metrics)))
+		}
+		if !s.EndedAt.IsZero() {
+			lines = append(lines, fmt.Sprintf("%s %s after %s", s.ID, s.Status, stepTime(s)))
+		}
 	}
-	return v.unsaid(lines)
-}
-
-func (v *lineView) unsaid(lines []string) (fresh []string) {
 	for _, line := range lines {
 		if !v.said[line] {
 			v.said[line] = true

@@ -12,7 +12,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
 	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
-	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/store"
@@ -35,9 +34,7 @@ func (a *app) aboutRun(command *cobra.Command, act runAction) *cobra.Command {
 		}
 		return act(ctx, b, status)
 	})
-	a.resultsFlag(command)
-	a.jsonFlag(command)
-	return command
+	return withFlags(command, a.resultsFlag, a.jsonFlag)
 }
 
 func (a *app) watchCommand() *cobra.Command {
@@ -171,7 +168,7 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 
 	view := a.newView(status)
 	defer view.close()
-	ensureWorker, idle := b.ensurer(status), &idleQueue{backend: b}
+	ensureWorker := b.ensurer(status)
 	var outage poll.Outage
 	for {
 		if err := ensureWorker(); err != nil {
@@ -182,7 +179,7 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 		case ctx.Err() != nil:
 			return status, ctx.Err()
 		case err == nil:
-			status = idle.mention(ctx, latest)
+			status = latest
 			view.show(status, live)
 			if !status.Open {
 				return status, nil
@@ -199,39 +196,4 @@ func (a *app) follow(ctx context.Context, b *backend, status starter.Status) (st
 		case <-time.After(refreshEvery):
 		}
 	}
-}
-
-// look gives a run's status and its heartbeats, by step id. Those of the run
-// itself are under "".
-func (b *backend) look(ctx context.Context, id string) (starter.Status, map[string]protocol.Live, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	status, err := b.Status(ctx, id)
-	if err != nil || !status.Open {
-		return status, nil, err
-	}
-	live := map[string]protocol.Live{}
-	for _, s := range status.Record.Steps {
-		if s.Status == result.Running {
-			live[s.ID] = b.heartbeat(ctx, protocol.StepWorkflowID(id, status.Record.Attempt, s.ID))
-		}
-	}
-	b.lookAtMembers(ctx, status.Record, live)
-	live[""] = b.heartbeat(ctx, id) // Beside the steps, it tells of a store that is down.
-	return status, live, nil
-}
-
-// heartbeat gives nothing if it cannot be read: the display does without.
-func (b *backend) heartbeat(ctx context.Context, workflowID string) protocol.Live {
-	description, err := b.Client.DescribeWorkflow(ctx, workflowID, "")
-	if err != nil {
-		return protocol.Live{}
-	}
-	for _, pending := range description.RawResponse.GetPendingActivities() {
-		var live protocol.Live
-		if b.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &live) == nil && live != (protocol.Live{}) {
-			return live
-		}
-	}
-	return protocol.Live{}
 }

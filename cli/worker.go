@@ -55,8 +55,7 @@ you give --refuse-code.`,
 	flags.StringArrayVar(&f.policy.Stores, "allow-store", nil, "a results `location` that runs may use; all others except --results are then refused")
 	a.resultsFlag(command)
 	flags.Lookup("results").Usage = "the `store` of the requests that name none: a folder or an s3:// URL (default $LONGHAUL_HOME/results)"
-	a.taskQueueFlag(command)
-	return command
+	return withFlags(command, a.taskQueueFlag)
 }
 
 func (f workerFlags) logger(to io.Writer) (*slog.Logger, error) {
@@ -145,11 +144,6 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 	})
 }
 
-// serveQueue polls until ctx ends.
-func (a *app) serveQueue(ctx context.Context, b *backend, queue string) error {
-	return b.pollQueue(ctx, queue, worker.Options{Kinds: a.kinds}, func() {})
-}
-
 // pollQueue calls started once it polls, and returns when ctx has ended and the worker has stopped.
 func (b *backend) pollQueue(ctx context.Context, queue string, options worker.Options, started func()) error {
 	plugin, err := worker.NewPlugin(b.Client, options)
@@ -158,22 +152,17 @@ func (b *backend) pollQueue(ctx context.Context, queue string, options worker.Op
 	}
 	// Left to itself the SDK hashes the whole binary, which is most of a worker's start.
 	sdkworker.SetBinaryChecksum(reexec.Digest())
-	fatal := make(chan error, 1)
-	w := sdkworker.New(b.Client, queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: func(err error) {
-		select {
-		case fatal <- err:
-		default:
-		}
-	}})
+	polling, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	w := sdkworker.New(b.Client, queue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}, OnFatalError: fail})
 	if err := w.Start(); err != nil {
 		return temporalError(err)
 	}
 	defer w.Stop()
 	started()
-	select {
-	case <-ctx.Done():
+	<-polling.Done()
+	if ctx.Err() != nil {
 		return nil
-	case err := <-fatal:
-		return temporalError(err)
 	}
+	return temporalError(context.Cause(polling))
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
-	"github.com/longhaul-tests/longhaul/workflows"
 )
 
 // Bisect says among which values of a param to look for the first bad one. A number
@@ -45,10 +44,6 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 	} else if _, set := test.Params[b.Param]; set {
 		return nil, verdict.Newf(result.ExitUsage, "%s is the param to bisect, and cannot also be set", b.Param)
 	}
-	registry, err := workflows.Kinds(kinds...)
-	if err != nil {
-		return nil, err
-	}
 	p, err := Prepare(test.with(b.Param, b.Values[0]), kinds...)
 	if err != nil {
 		return nil, err
@@ -60,7 +55,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 	// A value may name files of its own, which are then shipped with every run.
 	paths := p.plan.Files
 	for i, value := range b.Values {
-		plan, err := catalog.Resolve(p.request.OfValue(i), registry)
+		plan, err := catalog.Resolve(p.request.OfValue(i), p.kinds)
 		if err != nil {
 			own, err := Prepare(test.with(b.Param, value), kinds...)
 			if code, reason := verdict.Of(err); err != nil {
@@ -82,7 +77,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 			return nil, verdict.Newf(result.ExitInvalidInput, "%s: %v", test.Name, err)
 		}
 	}
-	first, err := catalog.Resolve(p.request.OfValue(0), registry)
+	first, err := catalog.Resolve(p.request.OfValue(0), p.kinds)
 	if err != nil {
 		return nil, err
 	}

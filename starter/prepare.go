@@ -64,9 +64,7 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 		request.Suite = &protocol.SuiteRequest{Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel}
 	}
 	for name, value := range test.Params {
-		if request.Params[name], err = json.Marshal(value); err != nil {
-			return nil, err
-		}
+		request.Params[name], _ = json.Marshal(value) // It is only text.
 	}
 	switch {
 	case test.ClusterFile != "" && test.RayAddress != "":

@@ -119,8 +119,58 @@ func notFound(err error) error {
 
 // unlessEnded forgives a run that ended just before the call reached it.
 func unlessEnded(err error) error {
-	if errors.Is(notFound(err), ErrNotFound) {
+	if runinfo.IsNotFound(err) {
 		return nil
 	}
 	return err
+}
+
+// Status is what Temporal knows of a run.
+type Status struct {
+	// Record is what result.json holds. Once the run is not Open, it has a verdict.
+	Record result.Record
+	Open   bool
+	// Progress says where an open run stands.
+	Progress string
+	// Results is the location of the store, on the run's machine.
+	Results string
+	// TaskQueue is where the run was started.
+	TaskQueue string
+}
+
+// Status fails with ErrNotFound if Temporal does not hold the run, or no longer.
+func (s Starter) Status(ctx context.Context, id string) (Status, error) {
+	run, err := runinfo.Describe(ctx, s.Client, id)
+	if err != nil {
+		return Status{}, notFound(err)
+	}
+	return statusOf(run), nil
+}
+
+// List gives up to limit runs: open ones first, then the latest. It leaves out
+// those whose memo it cannot decode, which are another installation's.
+func (s Starter) List(ctx context.Context, limit int) (runs []Status, err error) {
+	// A run that was retried has an execution for each time, the latest first.
+	const executionsPerRun = 3
+	seen := map[string]bool{}
+	err = runinfo.List(ctx, s.Client, s.converter(), limit*executionsPerRun, func(run runinfo.Run, err error) {
+		if err != nil || seen[run.Record.ID] || len(runs) >= limit {
+			return
+		}
+		if run.Abridged { // The summary serves if the whole record cannot be had.
+			if whole, err := runinfo.Describe(ctx, s.Client, run.Record.ID); err == nil {
+				run = whole
+			}
+		}
+		seen[run.Record.ID], runs = true, append(runs, statusOf(run))
+	})
+	return runs, err
+}
+
+func statusOf(run runinfo.Run) Status {
+	return Status{Record: run.Record, Open: run.Open, Progress: run.Progress, Results: run.Results, TaskQueue: run.Queue}
+}
+
+func (s Starter) converter() converter.DataConverter {
+	return cmp.Or(s.DataConverter, converter.GetDefaultDataConverter())
 }

@@ -13,8 +13,6 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
-	"github.com/longhaul-tests/longhaul/internal/machine"
-	"github.com/longhaul-tests/longhaul/internal/machine/home"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 )
 
@@ -25,11 +23,6 @@ import (
 // and a minute for the run's lease, all of which would count as time with no worker: the
 // run's timeouts would stretch by it, and its spool would not reach the store.
 type attempts struct{ Dir, Prefix string }
-
-func attemptsOn(h machine.Host) (attempts, error) {
-	dir, err := h.Home.Private("attempts")
-	return attempts{Dir: dir, Prefix: home.FolderName(h.Queue) + "@"}, err
-}
 
 // note lasts until the function that it returns is called. If it fails, the heartbeat timeout does the work.
 func (a attempts) note(token []byte) (forget func()) {

@@ -112,10 +112,11 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	}
 	h.Results = p.options.Results
 	h.Policy = p.options.Policy.on(h, p.kinds)
-	p.overseer.host = h
-	if p.overseer.attempts, err = attemptsOn(h); err != nil {
+	dir, err := h.Home.Private("attempts")
+	if err != nil {
 		return err
 	}
+	p.overseer.host, p.overseer.attempts = h, attempts{Dir: dir, Prefix: home.FolderName(h.Queue) + "@"}
 	go p.overseer.attempts.handBackOrphans(p.client)
 
 	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{

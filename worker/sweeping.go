@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -37,16 +38,15 @@ func sweepOwnRuns(c client.Client, h machine.Host, queue string, logger *slog.Lo
 		}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() {
 		for n := 0; poll.Sleep(ctx, pause); n++ {
 			look(ctx, n%looksPerPatience == 0)
 		}
-	}()
+	})
 	return func() {
 		cancel()
-		<-ended
+		sweeping.Wait()
 	}
 }
 

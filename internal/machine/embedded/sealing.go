@@ -5,23 +5,27 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"maps"
 
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 )
 
-const sealedKey = "longhaul-sealed"
+const sealedKey, signatureKey = "longhaul-sealed", "longhaul-signature"
+
+var errUnsigned = errors.New("the payload was not signed by this installation of longhaul")
 
 // sealer is a payload codec that keeps a run's test from the other users of the machine.
 // What is private moves into the payload's metadata, encrypted, and the rest stays JSON
-// for the Temporal UI. The encryption vouches for both parts.
+// for the Temporal UI. The encryption vouches for both parts: any user of the machine can
+// reach the embedded server, so a worker acts only on what was made with the installation's key.
 type sealer struct {
 	aead cipher.AEAD
-	// otherwise takes the payloads that have nothing private, and those of earlier releases.
-	otherwise signer
+	key  []byte
 }
 
 func newSealer(key []byte) (sealer, error) {
@@ -34,7 +38,7 @@ func newSealer(key []byte) (sealer, error) {
 		return sealer{}, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return sealer{aead, signer{key}}, err
+	return sealer{aead, key}, err
 }
 
 func (s sealer) Encode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
@@ -78,7 +82,7 @@ func (s sealer) seal(p *commonpb.Payload) (*commonpb.Payload, error) {
 		}
 	}
 	if len(parts) == 0 {
-		return s.otherwise.sign(p), nil
+		return s.sign(p), nil
 	}
 	var public, private []byte
 	at := 0
@@ -96,7 +100,7 @@ func (s sealer) seal(p *commonpb.Payload) (*commonpb.Payload, error) {
 func (s sealer) open(p *commonpb.Payload) (*commonpb.Payload, error) {
 	sealed, ok := p.GetMetadata()[sealedKey]
 	if !ok {
-		return p, s.otherwise.verify(p)
+		return p, s.verify(p)
 	}
 	opened, err := s.aead.Open(nil, nil, sealed, p.GetData())
 	if err != nil || !isJSON(p) {
@@ -117,4 +121,27 @@ func (s sealer) open(p *commonpb.Payload) (*commonpb.Payload, error) {
 
 func isJSON(p *commonpb.Payload) bool {
 	return string(p.GetMetadata()[converter.MetadataEncoding]) == converter.MetadataEncodingJSON
+}
+
+// signature vouches for a payload that has nothing private, or is from an earlier release. That stays as it is.
+func (s sealer) signature(p *commonpb.Payload) []byte {
+	mac := hmac.New(sha256.New, s.key)
+	encoding := sha256.Sum256(p.GetMetadata()[converter.MetadataEncoding])
+	mac.Write(encoding[:])
+	mac.Write(p.GetData())
+	return mac.Sum(nil)
+}
+
+func (s sealer) sign(p *commonpb.Payload) *commonpb.Payload {
+	metadata := map[string][]byte{}
+	maps.Copy(metadata, p.GetMetadata())
+	metadata[signatureKey] = s.signature(p)
+	return &commonpb.Payload{Metadata: metadata, Data: p.GetData()}
+}
+
+func (s sealer) verify(p *commonpb.Payload) error {
+	if !hmac.Equal(p.GetMetadata()[signatureKey], s.signature(p)) {
+		return errUnsigned
+	}
+	return nil
 }

@@ -171,11 +171,7 @@ func (e *Installation) boot(ctx context.Context, temporal string, preferred Port
 			return false, verdict.Newf(result.ExitTemporal, "the embedded Temporal server did not start: %s (see %s)",
 				disk.LastLine(e.server().Output()), e.server().Output())
 		}
-		conn, err := net.Dial("tcp", ports.Address())
-		if err != nil {
-			return false, nil
-		}
-		return true, conn.Close()
+		return e.Answers(), nil
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -125,7 +124,7 @@ func (w *Worker) Unregister() error {
 	if err := unlessGone(os.Remove(w.path("worker.json"))); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Dir(w.path("worker.json")))
+	return os.RemoveAll(w.path(""))
 }
 
 // Pulse is for the worker's own process. It shows until ctx ends that this is not paused.

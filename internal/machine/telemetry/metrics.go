@@ -21,18 +21,10 @@ var seconds = prometheus.ExponentialBuckets(0.005, 4, 14)
 
 // handler records the metrics of Temporal's SDK, and those sent through it, in a registry.
 type handler struct {
-	*families
-	values []string
-}
-
-type families struct {
 	registry *prometheus.Registry
-	mu       sync.Mutex
-	byName   map[string]prometheus.Collector
-}
-
-func newHandler(registry *prometheus.Registry) client.MetricsHandler {
-	return handler{&families{registry: registry, byName: map[string]prometheus.Collector{}}, make([]string, len(labels))}
+	// byName holds the collector of each metric.
+	byName *sync.Map
+	values []string
 }
 
 func (h handler) WithTags(tags map[string]string) client.MetricsHandler {
@@ -44,40 +36,37 @@ func (h handler) WithTags(tags map[string]string) client.MetricsHandler {
 		}
 		values[i] = strings.ToValidUTF8(value, "?")
 	}
-	return handler{h.families, values}
+	return handler{h.registry, h.byName, values}
 }
 
 func (h handler) Counter(name string) client.MetricsCounter {
 	name = strings.TrimSuffix(name, "_total") + "_total"
-	return counter{family(h.families, name, func() *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name}, labels)
-	}).WithLabelValues(h.values...)}
+	created := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name}, labels)
+	return counter{family(h, name, created).WithLabelValues(h.values...)}
 }
 
 func (h handler) Gauge(name string) client.MetricsGauge {
-	return gauge{family(h.families, name, func() *prometheus.GaugeVec {
-		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name}, labels)
-	}).WithLabelValues(h.values...)}
+	created := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name}, labels)
+	return gauge{family(h, name, created).WithLabelValues(h.values...)}
 }
 
 func (h handler) Timer(name string) client.MetricsTimer {
 	name += "_seconds"
-	return timer{family(h.families, name, func() *prometheus.HistogramVec {
-		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Buckets: seconds}, labels)
-	}).WithLabelValues(h.values...)}
+	created := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Buckets: seconds}, labels)
+	return timer{family(h, name, created).WithLabelValues(h.values...)}
 }
 
-func family[V prometheus.Collector](f *families, name string, create func() V) V {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	found, ok := f.byName[name].(V)
-	if !ok {
-		// If Prometheus refuses the name, the metric is lost, and the work goes on.
-		if found = create(); f.registry.Register(found) == nil {
-			f.byName[name] = found
-		}
+// family gives the collector that has a name, which is created if it is the first. One that Prometheus
+// refuses, or whose name another type has, loses its values, and the work goes on.
+func family[V prometheus.Collector](h handler, name string, created V) V {
+	stored, known := h.byName.LoadOrStore(name, created)
+	if !known {
+		_ = h.registry.Register(created)
 	}
-	return found
+	if found, ok := stored.(V); ok {
+		return found
+	}
+	return created
 }
 
 type (

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,7 +52,7 @@ func Listen(address string, folders home.Home) (*Monitor, error) {
 			Name: "longhaul_open_runs", Help: "The runs that have a workspace on this machine.",
 		}, func() float64 { return float64(openRuns(folders)) }),
 	)
-	m := &Monitor{Address: listener.Addr().String(), Metrics: newHandler(registry)}
+	m := &Monitor{Address: listener.Addr().String(), Metrics: handler{registry, new(sync.Map), make([]string, len(labels))}}
 	m.SetReadiness(func(context.Context) error { return errors.New("the worker is starting") })
 
 	mux := http.NewServeMux()
