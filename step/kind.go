@@ -10,11 +10,14 @@ package step
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -133,4 +136,91 @@ type Handle interface {
 	Resume(state any) error
 	// CallActivity is [Activity.Call] without its types.
 	CallActivity(ctx workflow.Context, name string, in, out any) error
+}
+
+var kindName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+
+// reserved are the keys that stand beside a kind in a test file, and the group.
+var reserved = []string{"id", "timeout", "setup", "parallel"}
+
+// Registry is the set of kinds that test files may use.
+type Registry struct {
+	kinds []Kind
+}
+
+// NewRegistry fails if a name is malformed, reserved or given twice.
+func NewRegistry(kinds ...Kind) (*Registry, error) {
+	r := &Registry{}
+	for _, kind := range kinds {
+		if !kindName.MatchString(kind.name) || slices.Contains(reserved, kind.name) {
+			return nil, fmt.Errorf("%q cannot name a step kind: use lower case and underscores, and none of %v", kind.name, reserved)
+		}
+		if _, taken := r.Lookup(kind.name); taken {
+			return nil, fmt.Errorf("the step kind %q is registered twice", kind.name)
+		}
+		names := map[string]bool{}
+		for _, activity := range kind.activities {
+			if !kindName.MatchString(activity.Name()) || names[activity.Name()] {
+				return nil, fmt.Errorf("%q cannot name an activity of %s: use lower case and underscores, and each name once", activity.Name(), kind.name)
+			}
+			names[activity.Name()] = true
+		}
+		r.kinds = append(r.kinds, kind)
+	}
+	return r, nil
+}
+
+// Lookup finds a kind by name.
+func (r *Registry) Lookup(name string) (Kind, bool) {
+	i := slices.IndexFunc(r.kinds, func(k Kind) bool { return k.name == name })
+	if i < 0 {
+		return Kind{}, false
+	}
+	return r.kinds[i], true
+}
+
+// Kinds lists the kinds in the order of their registration.
+func (r *Registry) Kinds() []Kind { return slices.Clone(r.kinds) }
+
+// Env describes the run that a step belongs to.
+type Env struct {
+	RunID   string `json:"run_id"`
+	Attempt int    `json:"attempt"`
+	// Execution is Temporal's run id of the workflow that began the attempt.
+	Execution string `json:"execution,omitempty"`
+	// Results is the location of the store.
+	Results string `json:"results" policy:"store"`
+	// MachineQueue is the task queue of the machine that holds the run's
+	// processes and its Workspace.
+	MachineQueue string `json:"machine_queue"`
+	// Patience is how long that queue may go unpolled. Zero means the default.
+	Patience Duration `json:"patience,omitempty"`
+	// Workspace is the run's private folder on that machine. It is removed at the end.
+	Workspace string `json:"workspace"`
+	// Reused says that it is an earlier attempt's, with the cluster that --keep left.
+	Reused bool `json:"reused,omitempty"`
+	// Dir is the folder of the test file, if that lies on the same machine.
+	Dir string `json:"dir,omitempty"`
+	// Deadline is when the run's processes stop by themselves. It is zero for an
+	// open-ended run with no timeout.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Kubernetes is nil in a test that does not use it.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
+	// ServeURL and DashboardURL are empty in a test with no cluster.
+	ServeURL     string `json:"serve_url,omitempty"`
+	DashboardURL string `json:"dashboard_url,omitempty"`
+}
+
+// Failed returns the error that blames the product under test: the run ends as
+// `failed`. Return it from a step's workflow function or from an activity,
+// which is then not retried.
+func Failed(format string, args ...any) error {
+	return verdict.New(result.ExitStepFailed, fmt.Sprintf(format, args...))
+}
+
+// InfraError is like [Failed], but blames the infrastructure. Pipelines retry
+// these runs, so use it only on evidence from outside the product. An error of
+// any other type ends the run as `error`.
+func InfraError(format string, args ...any) error {
+	return verdict.New(result.ExitInfra, fmt.Sprintf(format, args...))
 }

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -81,7 +82,7 @@ type Image string
 func (i *Image) UnmarshalText(text []byte) error {
 	name := strings.TrimSpace(string(text))
 	if _, err := reference.ParseNormalizedNamed(name); err != nil && name != "" {
-		return notAn("image", name, err.Error())
+		return fmt.Errorf("%q is not an image: %w", name, err)
 	}
 	*i = Image(name)
 	return nil
@@ -93,7 +94,7 @@ type Namespace string
 // UnmarshalText refuses a name that Kubernetes would.
 func (n *Namespace) UnmarshalText(text []byte) error {
 	if len(text) > 0 && len(validation.IsDNS1123Label(string(text))) > 0 {
-		return notAn("allowed namespace", string(text), "use up to 63 lower-case letters, digits and hyphens")
+		return fmt.Errorf("%q is not an allowed namespace: use up to 63 lower-case letters, digits and hyphens", text)
 	}
 	*n = Namespace(text)
 	return nil

@@ -109,7 +109,3 @@ func within[N int | float64](o *Outline, field string, value, least, most N) {
 	text := func(n N) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
 	o.Require(!o.Given[field] || value >= least && value <= most, field, "must be from %s to %s", text(least), text(most))
 }
-
-func notAn(what, text, advice string) error {
-	return fmt.Errorf("%q is not an %s: %s", text, what, advice)
-}

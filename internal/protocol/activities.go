@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -221,3 +222,62 @@ func AbortGrace(config step.Load) time.Duration {
 // WorkerKilled is the type of the error with which a worker hands back the activity of
 // one that was killed. Like a time-out, it reaches the workflow only after a cancel.
 const WorkerKilled = "longhaul.worker_killed"
+
+// Activities of an attached cluster, and of the steps that run Ray jobs.
+var (
+	Attach = Activity[ClusterInput, ClusterInfo]{"longhaul.ray.Attach"}
+	Leave  = Activity[ClusterInput, ClusterEnd]{"longhaul.ray.Leave"}
+
+	Scale     = Activity[Call[ScaleGoal], Waited]{"longhaul.ray.Scale"}
+	RunActors = Activity[Call[ActorsRound], Waited]{"longhaul.ray.RunActors"}
+	CoolDown  = Activity[Call[ActorsRound], None]{"longhaul.ray.CoolDown"}
+	FollowJob = Activity[FollowInput, Followed]{"longhaul.ray.FollowJob"}
+	StopJob   = Activity[StopInput, None]{"longhaul.ray.StopJob"}
+)
+
+// ScaleGoal is a size to grow to.
+type ScaleGoal struct {
+	step.Scale
+	// BesideHead adds the head's CPUs to the goal, on a cluster that may be scaled.
+	BesideHead bool `json:"beside_head,omitempty"`
+}
+
+// ActorsRound is one count of an actors step.
+type ActorsRound struct {
+	step.Actors
+	Count int `json:"count"`
+}
+
+// FollowInput asks for a job's output once it differs from the one whose digest is Seen.
+type FollowInput struct {
+	Call[step.Job]
+	Seen string `json:"seen,omitempty"`
+}
+
+// Followed is a job's output so far.
+type Followed struct {
+	Output step.Output `json:"output"`
+	Digest string      `json:"digest"`
+	Ended  bool        `json:"ended,omitempty"`
+	// Stopped says that it ended because the run asked it to.
+	Stopped bool `json:"stopped,omitempty"`
+	// Unheard says that nothing is known of how it stood then.
+	Unheard bool `json:"unheard,omitempty"`
+	// Unreachable is how the way to the cluster was lost, if that is why.
+	Unreachable string `json:"unreachable,omitempty"`
+}
+
+// ReadRecord gives the record in the memo of a run, for a team's workflow whose child
+// did not pass. Any worker can run it.
+var ReadRecord = Activity[Execution, result.Record]{"longhaul.ReadRecord"}
+
+// Execution names one execution of a workflow.
+type Execution struct {
+	WorkflowID string `json:"workflow_id"`
+	RunID      string `json:"run_id"`
+}
+
+// OwnActivity is an activity of a team's own kind of step, whose workflow has the name given.
+func OwnActivity(stepWorkflow, name string) Activity[Call[json.RawMessage], json.RawMessage] {
+	return Activity[Call[json.RawMessage], json.RawMessage]{stepWorkflow + "." + name}
+}

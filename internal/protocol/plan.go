@@ -2,14 +2,11 @@ package protocol
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/result"
@@ -94,60 +91,6 @@ func (s Step) Traits() step.Traits {
 
 // ParallelKind is the Kind of a group.
 const ParallelKind = "parallel"
-
-// Cluster has one field set: the kind of cluster.
-type Cluster struct {
-	Local   *LocalCluster   `json:"local,omitempty"`
-	KubeRay *KubeRayCluster `json:"kuberay,omitempty"`
-	Attach  *AttachCluster  `json:"attach,omitempty"`
-}
-
-// ClusterKind is the JSON name of a field of Cluster, or KindNone.
-type ClusterKind string
-
-// The kinds of cluster.
-const (
-	KindNone    ClusterKind = "none"
-	KindLocal   ClusterKind = "local"
-	KindAttach  ClusterKind = "attach"
-	KindKubeRay ClusterKind = "kuberay"
-)
-
-// Kind names the field that is set. The receiver may be nil.
-func (c *Cluster) Kind() ClusterKind {
-	for field, config := range reflect.ValueOf(cmp.Or(c, new(Cluster))).Elem().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !config.IsNil() {
-			return ClusterKind(name)
-		}
-	}
-	return KindNone
-}
-
-// LocalCluster is the config of `local`, which starts real Ray nodes on the worker's machine and
-// stops them at the end.
-//
-// Each cluster has its own ports, token, `HOME` and folder in `/tmp`, so it does not disturb
-// another run or your own Ray. Because of that `HOME`, an app finds your dotfiles and caches only
-// if a variable points to them. Ray's usage report and its queries to cloud metadata addresses are
-// turned off.
-type LocalCluster struct {
-	// Nodes counts the head too. Node N, from 0, has the custom resource `node_N`. Default: 1.
-	Nodes int `json:"nodes"`
-	// MaxNodes is where scaling stops. Default: 16, or `nodes` if that is more.
-	MaxNodes int `json:"max_nodes,omitempty"`
-	// CPUs are the logical CPUs of each node. Default: 8.
-	CPUs int `json:"cpus"`
-	// ObjectStoreMB is the size of each node's object store. Default: 100.
-	ObjectStoreMB int `json:"object_store_mb"`
-	// Resources are more custom resources of each node.
-	Resources map[string]float64 `json:"resources,omitempty"`
-	// Env has variables for Ray's processes, beside the worker's own.
-	Env map[string]string `json:"env,omitempty"`
-	// RayVersion is the Ray to test. It is installed unless the Python that longhaul finds has it.
-	RayVersion string `json:"ray_version,omitempty"`
-	// Python is the path of a Python that has the Ray to test.
-	Python string `json:"python,omitempty"`
-}
 
 // Leaves lists steps in order, with each group replaced by its members.
 func Leaves(steps []Step) []Step {

@@ -155,3 +155,30 @@ func joinURL(texts, values []string) string {
 		return values[i]
 	})
 }
+
+// extent measures the values of expressions, which multiply as aliases do.
+type extent struct{ values, text int }
+
+func (e *extent) tooLarge() bool { return e.values > yamlfile.MaxValues || e.text > yamlfile.MaxText }
+
+// add stops once there is too much.
+func (e *extent) add(v reflect.Value) {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	e.values++
+	switch v.Kind() {
+	case reflect.String:
+		e.text += v.Len()
+	case reflect.Slice, reflect.Map:
+		for key, item := range v.Seq2() {
+			if e.tooLarge() {
+				return
+			}
+			e.add(item)
+			if key.Kind() == reflect.String {
+				e.text += key.Len()
+			}
+		}
+	}
+}

@@ -34,17 +34,16 @@ var (
 
 // kubeRayResolver fills in the defaults of a kuberay cluster, and checks it.
 type kubeRayResolver struct {
-	*resolver
+	section
 	*protocol.KubeRayCluster
-	key, fields *node
 }
 
-func (r *resolver) resolveKubeRay(key, fields *node, req protocol.Request) {
-	k := kubeRayResolver{r, &protocol.KubeRayCluster{}, key, fields}
-	r.plan.Cluster, r.plan.Kubernetes = &protocol.Cluster{KubeRay: k.KubeRayCluster}, true
+func (s section) resolveKubeRay(req protocol.Request) {
+	k := kubeRayResolver{s, &protocol.KubeRayCluster{}}
+	k.plan.Cluster.KubeRay, k.plan.Kubernetes = k.KubeRayCluster, true
 	k.PullTimeout, k.ScheduleTimeout = step.Duration(protocol.DefaultPullTimeout), step.Duration(protocol.DefaultScheduleTimeout)
 	k.StartTimeout = step.Duration(protocol.ClusterStartTimeout)
-	r.decode(fields, "kuberay", &k.KubeRayFields)
+	k.decode(k.fields, "kuberay", &k.KubeRayFields)
 
 	k.require(slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, k.PullPolicy), "image_pull_policy", "is Always, IfNotPresent or Never")
 	for field, timeout := range map[string]step.Duration{"pull_timeout": k.PullTimeout, "schedule_timeout": k.ScheduleTimeout, "start_timeout": k.StartTimeout} {
@@ -61,23 +60,17 @@ func (r *resolver) resolveKubeRay(key, fields *node, req protocol.Request) {
 		return
 	}
 	for _, field := range generatedFields {
-		k.require(!r.given["kuberay."+field], field, "the manifest decides this")
+		k.require(!k.given["kuberay."+field], field, "the manifest decides this")
 	}
 	k.checkPod("", k.Pod)
 	k.Manifest = startingIn(dir, string(k.Manifest))
 	written := k.Manifest
-	if err := r.ship(&k.Manifest); err != nil {
+	if err := k.ship(&k.Manifest); err != nil {
 		k.require(false, "manifest", "%v", err)
-	} else if text, err := r.readFile(written); err != nil {
+	} else if text, err := k.readFile(written); err != nil {
 		k.require(false, "manifest", "%v", err)
 	} else {
-		k.Objects = r.readManifest(string(written), text)
-	}
-}
-
-func (k kubeRayResolver) require(ok bool, field, format string, args ...any) {
-	if !ok {
-		k.errorf(k.fields.keyOr(field, k.key), "kuberay.%s: %s", field, fmt.Sprintf(format, args...))
+		k.Objects = k.readManifest(string(written), text)
 	}
 }
 
@@ -208,12 +201,11 @@ func overlay(defaults, own protocol.RayNode) protocol.RayNode {
 }
 
 // noteServe makes the generated cluster a RayService once a step deploys.
-func (r *resolver) noteServe(o step.Outline, report func(field, message string)) {
-	if cluster := r.plan.KubeRay(); o.Deploys && cluster != nil {
+func (s section) noteServe(o step.Outline) {
+	if cluster := s.plan.KubeRay(); o.Deploys && cluster != nil {
 		cluster.Serves = true
 		isService := func(object map[string]any) bool { return object["kind"] == "RayService" }
-		if o.NeedsKubeRay && (cluster.Manifest == "" || cluster.Objects != nil && !slices.ContainsFunc(cluster.Objects, isService)) {
-			report("app", "needs a cluster with the manifest of a RayService")
-		}
+		hasService := cluster.Manifest != "" && (cluster.Objects == nil || slices.ContainsFunc(cluster.Objects, isService))
+		s.require(!o.NeedsKubeRay || hasService, "app", "needs a cluster with the manifest of a RayService")
 	}
 }

@@ -71,15 +71,3 @@ func (r *resolver) checkRayObject(object *node, kind string) {
 		}
 	}
 }
-
-// descend gives an empty node if the path leads nowhere.
-func descend(n *node, path ...string) *node {
-	for _, key := range path {
-		if n = n.get(key); n == nil {
-			return &node{}
-		}
-	}
-	return n
-}
-
-func textOf(n *node, path ...string) string { return descend(n, path...).text }

@@ -16,7 +16,7 @@ import (
 
 // checkReferences checks the URLs and paths among a config's fields. It notes
 // each path for shipping, and rewrites it to its place among the shipped files.
-func (r *resolver) checkReferences(config any, report func(field, message string)) {
+func (s section) checkReferences(config any) {
 	v := reflect.ValueOf(config).Elem()
 	if v.Kind() != reflect.Struct {
 		return
@@ -26,13 +26,11 @@ func (r *resolver) checkReferences(config any, report func(field, message string
 		var err error
 		switch value := v.FieldByIndex(fields[name].Index).Addr().Interface().(type) {
 		case *step.URL:
-			err = r.checkURL(string(*value))
+			err = s.checkURL(string(*value))
 		case *step.Path:
-			err = r.ship(value)
+			err = s.ship(value)
 		}
-		if err != nil {
-			report(name, err.Error())
-		}
+		s.require(err == nil, name, "%v", err)
 	}
 }
 

@@ -6,6 +6,7 @@ package spec
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"reflect"
@@ -31,15 +32,18 @@ func Resolve(req protocol.Request, files protocol.Files, kinds *step.Registry) (
 	return r.plan, nil
 }
 
-// read parses a file and resolves it. The error is resolve's own, or else lists the file's problems.
-func (r *resolver) read(source string, resolve func(root *node) error) (err error) {
+// read parses a file and resolves it. An error of resolve is about the request, and
+// comes before the file's own problems.
+func (r *resolver) read(source string, resolve func(root *node) error) error {
 	if root := r.parse(source); root != nil {
-		err = resolve(root)
+		if err := resolve(root); err != nil {
+			return verdict.New(result.ExitUsage, err.Error())
+		}
 	}
-	if err == nil && len(r.problems) > 0 {
+	if len(r.problems) > 0 {
 		return verdict.New(result.ExitInvalidInput, r.report())
 	}
-	return err
+	return nil
 }
 
 type resolver struct {
@@ -185,6 +189,20 @@ func (r *resolver) errorf(at *node, format string, args ...any) {
 	}
 }
 
+// section is the fields of a step or a cluster, under the key that names its kind.
+type section struct {
+	*resolver
+	key, fields *node
+}
+
+// require reports a problem unless ok, on the line of the field. An empty field is the whole section.
+func (s section) require(ok bool, field, format string, args ...any) {
+	if !ok {
+		name := strings.TrimSuffix(s.key.text+"."+field, ".")
+		s.errorf(s.fields.keyOr(field, s.key), "%s: %s", name, fmt.Sprintf(format, args...))
+	}
+}
+
 // shorten cuts the middle out of a message that quotes a long value.
 func shorten(message string) string {
 	const half = 1000
@@ -204,4 +222,30 @@ func (r *resolver) report() string {
 		lines = append(lines, fmt.Sprintf("%s: and %d more problems", r.file, len(r.problems)-maxProblems))
 	}
 	return strings.Join(lines, "\n")
+}
+
+const (
+	// maxSteps keeps the history of a run, which grows with each step, within Temporal's limits.
+	maxSteps  = 200
+	maxGates  = 1000
+	maxParams = 1000
+	// maxPlan, and maxManifest within it, keep a plan under Temporal's payload limit of 2 MiB.
+	maxPlan     = 1536 << 10
+	maxManifest = 256 << 10
+	// maxProblems are listed, and the rest counted.
+	maxProblems = 50
+)
+
+func (r *resolver) checkPlanSize() {
+	if encoded, _ := json.Marshal(r.plan); len(encoded) > maxPlan { // Each part has been encoded before.
+		r.errorf(&node{}, "with everything filled in, the test is more than %d KiB: ship long text as a file", maxPlan>>10)
+	}
+}
+
+// hint saves the search for a near name once there are far more problems than are listed.
+func (r *resolver) hint(wrong string, valid []string) string {
+	if len(r.problems) > 10*maxProblems {
+		return "check its spelling"
+	}
+	return suggest.Hint(wrong, valid)
 }

@@ -56,36 +56,28 @@ func (r *resolver) resolveSteps(root *node) {
 		r.errorf(root.keyOr("steps", root), "a test needs steps")
 		return
 	}
-	if count := countSteps(steps); count > maxSteps {
+	ids := &idPool{written: map[string]int{}, taken: map[string]bool{}}
+	count := ids.reserve(steps)
+	if count > maxSteps {
 		r.errorf(steps, "a test has at most %d steps, and this has %d", maxSteps, count)
 		return
 	}
-	ids := &idPool{written: map[string]int{}, taken: map[string]bool{}}
-	ids.reserve(steps)
 	r.plan.Steps = r.resolveList(steps, "steps", ids)
 	slices.Sort(r.plan.Tools)
 	slices.Sort(r.plan.Images)
 	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
 }
 
-// countSteps counts a parallel as its members, or as one if it has none.
-func countSteps(steps *node) (count int) {
-	for _, item := range steps.items {
-		count += max(1, countSteps(descend(item, protocol.ParallelKind)))
-	}
-	return count
-}
-
-func (ids *idPool) reserve(steps *node) {
+// reserve notes the ids that are written, and counts the steps: a parallel as its members, or as one if it has none.
+func (ids *idPool) reserve(steps *node) (count int) {
 	for _, item := range steps.items {
 		if id := item.get("id"); id != nil {
 			key := strings.ToLower(id.text)
 			ids.written[key] = cmp.Or(ids.written[key], id.line)
 		}
-		if members := item.get(protocol.ParallelKind); members != nil {
-			ids.reserve(members)
-		}
+		count += max(1, ids.reserve(descend(item, protocol.ParallelKind)))
 	}
+	return count
 }
 
 // unused gives kind, or else kind_2, kind_3 and so on.
@@ -151,7 +143,7 @@ func (r *resolver) resolveStep(n *node, ids *idPool) protocol.Step {
 	l := &leaf{id: s.ID, kind: s.Kind, unnamed: unnamed, outline: step.Outline{AnyMetrics: true}}
 	r.leaves = append(r.leaves, l)
 	if key != nil {
-		r.resolveConfig(&s, l, key, n.get(s.Kind))
+		r.resolveConfig(&s, l, section{r, key, n.get(s.Kind)})
 	}
 	r.decode(n.get("setup"), "setup", &s.Setup)
 	return s
@@ -196,19 +188,12 @@ func (r *resolver) kindOf(n *node) *node {
 	return found
 }
 
-func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
+func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, own section) {
 	kind, _ := r.kinds.Lookup(s.Kind)
 	config := kind.NewConfig()
 	s.DeclaredTraits = kind.Traits()
 	r.given = map[string]bool{}
-	decoded := r.decode(fields, s.Kind, config)
-	report := func(field, message string) {
-		name := s.Kind
-		if field != "" {
-			name += "." + field
-		}
-		r.errorf(fields.keyOr(field, key), "%s: %s", name, message)
-	}
+	decoded := r.decode(own.fields, s.Kind, config)
 
 	if outliner, ok := config.(step.Outliner); ok {
 		l.outline = step.Outline{Given: r.givenIn(s.Kind), ReadFile: r.readFile, Size: r.plan.Size}
@@ -220,11 +205,11 @@ func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
 	}
 	o := l.outline
 	for _, p := range o.Problems {
-		report(p.Field, p.Message)
+		own.require(false, p.Field, "%s", p.Message)
 	}
-	r.checkNeeds(o, report)
-	r.noteServe(o, report)
-	r.checkReferences(config, report)
+	own.checkNeeds(o)
+	own.noteServe(o)
+	own.checkReferences(config)
 
 	s.Setup, s.Until, s.OpenEnded = o.Setup, o.Until, o.Duration == step.Forever
 	r.plan.Tools = append(r.plan.Tools, o.Tools...)
@@ -240,8 +225,72 @@ func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, key, fields *node) {
 		l.defaultTimeout = true
 		s.Timeout = step.Duration(cmp.Or(o.Timeout, time.Hour))
 	}
-	var err error
-	if s.Config, err = json.Marshal(config); err != nil {
-		report("", err.Error())
+	encoded, err := json.Marshal(config)
+	own.require(err == nil, "", "%v", err)
+	s.Config = encoded
+}
+
+// loadStart is how long a load may take to send its first request.
+const loadStart = step.Duration(15 * time.Minute)
+
+func (r *resolver) checkUntil(s protocol.Step, siblings []protocol.Step, inParallel bool, item *node) {
+	at := item.get(s.Kind).keyOr("until", item)
+	if !inParallel {
+		r.errorf(at, "until needs a parallel, with the step that it names as another member")
+		return
 	}
+	until := map[string]string{}
+	var others []string
+	for _, sibling := range siblings {
+		until[sibling.ID] = sibling.Until
+		if sibling.ID != s.ID {
+			others = append(others, sibling.ID)
+		}
+	}
+	if !slices.Contains(others, s.Until) {
+		r.errorf(at, "until: %s is no other member of this parallel: %s", s.Until, suggest.Hint(s.Until, others))
+		return
+	}
+	last := s.ID
+	for range siblings {
+		last = until[last]
+	}
+	if last != "" {
+		r.errorf(at, "until: these steps wait for each other, so none would end")
+	}
+}
+
+// tieToSeries has a step wait for the series beside it to begin, and gives it the time for that.
+func (r *resolver) tieToSeries(s *protocol.Step, siblings []protocol.Step, inParallel bool, item *node) {
+	own := r.leaf(s.ID)
+	if own.config == nil {
+		return
+	}
+	after, loads := own.outline.After, []string{}
+	var skip step.Duration
+	for _, sibling := range siblings {
+		if inParallel && sibling.Traits().Series {
+			loads, skip = append(loads, sibling.ID), max(skip, r.leaf(sibling.ID).outline.Skip)
+		}
+	}
+	for _, id := range *after {
+		if !slices.Contains(loads, id) {
+			r.errorf(item.get(s.Kind).keyOr("after", item), "after: %s is no load in the same parallel: %s", id, suggest.Hint(id, loads))
+		}
+	}
+	if *after == nil {
+		*after = loads
+	}
+	if own.defaultTimeout && len(*after) > 0 && skip != step.Forever {
+		s.Timeout += loadStart + skip
+	}
+	s.Config, _ = json.Marshal(own.config) // It has been encoded before.
+}
+
+// leaf gives an empty one for a group.
+func (r *resolver) leaf(id string) *leaf {
+	if i := slices.IndexFunc(r.leaves, func(l *leaf) bool { return l.id == id }); i >= 0 {
+		return r.leaves[i]
+	}
+	return &leaf{}
 }

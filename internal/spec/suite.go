@@ -2,12 +2,14 @@ package spec
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
-	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -115,7 +117,7 @@ func (s *suiteResolver) resolveValues(root *node) error {
 			s.set[name] = text
 		}
 		if err != nil {
-			return verdict.Newf(result.ExitUsage, "the param %s of %s %v", name, s.file, err)
+			return fmt.Errorf("the param %s of %s %w", name, s.file, err)
 		}
 	}
 	return nil
@@ -178,4 +180,76 @@ func (s *suiteResolver) checkUse(root *node, entries []*entry) {
 			}
 		}
 	}
+}
+
+// selected applies the request's filters. One that matches nothing is an error,
+// or a misspelt name would leave a test out of a release's gate.
+func (s *suiteResolver) selected(runs []run) ([]run, error) {
+	filters := s.req.Suite
+	if filters.MaxParallel < 0 {
+		return nil, errors.New("max_parallel must be 1 or more")
+	}
+	names, teams := map[string]bool{}, map[string]bool{}
+	for _, r := range runs {
+		names[r.fullName()], teams[r.team] = true, true
+	}
+	delete(teams, "")
+	for _, pattern := range filters.Only {
+		if !slices.ContainsFunc(runs, func(r run) bool { return r.matches(pattern) }) {
+			return nil, fmt.Errorf("%s has no test %s: %s", s.file, pattern, suggest.Hint(pattern, slices.Collect(maps.Keys(names))))
+		}
+	}
+	for _, team := range filters.Teams {
+		if !teams[team] {
+			return nil, fmt.Errorf("%s has no test of the team %s: %s", s.file, team, suggest.Hint(team, slices.Collect(maps.Keys(teams))))
+		}
+	}
+	runs = slices.DeleteFunc(runs, func(r run) bool {
+		return len(filters.Only) > 0 && !slices.ContainsFunc(filters.Only, r.matches) || len(filters.Teams) > 0 && !slices.Contains(filters.Teams, r.team)
+	})
+	if len(runs) == 0 {
+		return nil, fmt.Errorf("no test of %s has both one of those names and one of those teams", s.file)
+	}
+	return runs, nil
+}
+
+// matches takes a run's name with or without its matrix values, or a glob of that.
+func (r run) matches(pattern string) bool {
+	return slices.ContainsFunc([]string{r.name, r.fullName()}, func(name string) bool {
+		matched, _ := path.Match(pattern, name) // A malformed pattern matches nothing.
+		return matched
+	})
+}
+
+// checkRequest refuses a size or param of the request that reaches none of the runs, or does not fit one.
+func (s *suiteResolver) checkRequest(runs []run) error {
+	var params []string
+	sized := false
+	for _, r := range runs {
+		params = append(params, r.paramNames()...)
+		if sizes := keyNames(r.sizes); s.req.Size != "" && len(sizes) > 0 {
+			sized = true
+			if !slices.Contains(sizes, s.req.Size) {
+				return fmt.Errorf("%s has no size %s: %s", r.test, s.req.Size, suggest.Hint(s.req.Size, sizes))
+			}
+		}
+	}
+	if s.req.Size != "" && !sized {
+		return fmt.Errorf("no test of %s has the size %s", s.file, s.req.Size)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.set)) {
+		if !slices.Contains(params, name) && !slices.ContainsFunc(runs, func(r run) bool { return hasAxis(r.matrix, name) }) {
+			known := slices.Concat(params, slices.Collect(maps.Keys(s.suite.Plan.Params)))
+			known = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(known))), func(k string) bool { return k == name })
+			return fmt.Errorf("no test of %s has the param %s: %s", s.file, name, suggest.Hint(name, known))
+		}
+		for _, r := range runs {
+			if like := r.declared.get(name); like != nil {
+				if _, err := readLike(like, s.set[name]); err != nil {
+					return fmt.Errorf("the param %s (%s:%d) %w", name, r.test, like.line, err)
+				}
+			}
+		}
+	}
+	return nil
 }

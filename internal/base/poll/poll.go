@@ -100,12 +100,10 @@ func Until(ctx context.Context, pause time.Duration, done func() (bool, error)) 
 
 // Sleep says whether the whole time passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
 	case <-ctx.Done():
 		return false
-	case <-timer.C:
+	case <-time.After(d):
 		return ctx.Err() == nil
 	}
 }

@@ -223,3 +223,19 @@ func Entries(mapping *yaml.Node) (keys, values []*yaml.Node) {
 	collect(mapping)
 	return keys, values
 }
+
+// At follows keys through mappings. It gives an empty node if they lead nowhere.
+func At(n *yaml.Node, path ...string) *yaml.Node {
+	for _, name := range path {
+		if Target(n).Kind != yaml.MappingNode {
+			return &yaml.Node{}
+		}
+		keys, values := Entries(n)
+		i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return key.Value == name })
+		if i < 0 {
+			return &yaml.Node{}
+		}
+		n = values[i]
+	}
+	return n
+}

@@ -80,13 +80,13 @@ func (r *reader) config(root *yaml.Node) (config Config) {
 		return config
 	}
 	lines := map[string]int{}
-	for i, node := range field(root, key).Content {
+	for i, node := range yamlfile.At(root, key).Content {
 		app, _ := apps[i].(map[string]any)
 		if path, _ := app["import_path"].(string); path == "" {
 			r.errorf(node, "the application has no import_path")
 			continue
 		}
-		if name := field(node, "name"); app["name"] != nil && name.Kind == yaml.ScalarNode {
+		if name := yamlfile.At(node, "name"); app["name"] != nil && name.Kind == yaml.ScalarNode {
 			app["name"] = name.Value // It may look like a number.
 		}
 		// Applications are deployed by name, so the later one would replace the other.
@@ -112,15 +112,6 @@ func whyNoApplications(fields map[string]any) string {
 		}
 	}
 	return "the file has no list of applications: `serve build` writes a config that has"
-}
-
-// field gives a mapping's value, or nil.
-func field(mapping *yaml.Node, name string) *yaml.Node {
-	keys, values := yamlfile.Entries(mapping)
-	if i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return key.Value == name }); i >= 0 {
-		return values[i]
-	}
-	return nil
 }
 
 // pythonBools are true and false to PyYAML, with which `serve deploy` reads the same file.

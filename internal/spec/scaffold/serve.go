@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
 	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
@@ -27,10 +27,10 @@ func forYAML(path string, content []byte, dir string) (draft, error) {
 		return draft{}, problems[0].In(path)
 	}
 	for _, document := range documents {
-		if at(document, "apiVersion").Value != "" {
+		if yamlfile.At(document, "apiVersion").Value != "" {
 			return forManifest(path, documents, dir)
 		}
-		if at(document, "steps").Kind != 0 {
+		if yamlfile.At(document, "steps").Kind != 0 {
 			return draft{}, fmt.Errorf("%s:%d: this is a test file already: start it with `longhaul run`", path, document.Line)
 		}
 	}
@@ -47,11 +47,11 @@ func forYAML(path string, content []byte, dir string) (draft, error) {
 
 func forManifest(path string, objects []*yaml.Node, dir string) (draft, error) {
 	for ; len(objects) > 0; objects = objects[1:] {
-		switch object := objects[0]; at(object, "kind").Value {
+		switch object := objects[0]; yamlfile.At(object, "kind").Value {
 		case "List":
-			objects = append(objects, at(object, "items").Content...)
+			objects = append(objects, yamlfile.At(object, "items").Content...)
 		case "RayService":
-			inner := at(object, "spec", "serveConfigV2")
+			inner := yamlfile.At(object, "spec", "serveConfigV2")
 			if inner.Value == "" {
 				return draft{}, fmt.Errorf("%s:%d: the RayService has no text in spec.serveConfigV2, so it serves nothing", path, object.Line)
 			}
@@ -92,18 +92,13 @@ func codeFolder(path string, config serveconfig.Config) string {
 			module, _, _ := strings.Cut(strings.ReplaceAll(importPath, ":", "."), ".")
 			runtimeEnv, _ := app["runtime_env"].(map[string]any)
 			within, _ := runtimeEnv["working_dir"].(string)
-			return exists(filepath.Join(folder, within, module)) || exists(filepath.Join(folder, within, module+".py"))
+			return disk.Exists(filepath.Join(folder, within, module)) || disk.Exists(filepath.Join(folder, within, module+".py"))
 		})
 	}
 	if own := filepath.Dir(path); holdsCode(own) || !holdsCode(".") {
 		return own
 	}
 	return "."
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // declaredCPUs adds up what the replicas in the config ask for when they start.
@@ -126,21 +121,5 @@ func number(value any, keys ...string) float64 {
 		value = fields[key]
 	}
 	n, _ := strconv.ParseFloat(fmt.Sprint(value), 64) // Serve takes a number in quotes too.
-	return n
-}
-
-// at gives an empty node if the keys lead nowhere.
-func at(n *yaml.Node, path ...string) *yaml.Node {
-	for _, name := range path {
-		if yamlfile.Target(n).Kind != yaml.MappingNode {
-			return &yaml.Node{}
-		}
-		keys, values := yamlfile.Entries(n)
-		i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return key.Value == name })
-		if i < 0 {
-			return &yaml.Node{}
-		}
-		n = values[i]
-	}
 	return n
 }

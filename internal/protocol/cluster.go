@@ -1,6 +1,9 @@
 package protocol
 
 import (
+	"cmp"
+	"reflect"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/step"
@@ -19,6 +22,92 @@ const (
 	DefaultPullTimeout     = 90 * time.Second
 	DefaultScheduleTimeout = 2 * time.Minute
 )
+
+// Cluster has one field set: the kind of cluster.
+type Cluster struct {
+	Local   *LocalCluster   `json:"local,omitempty"`
+	KubeRay *KubeRayCluster `json:"kuberay,omitempty"`
+	Attach  *AttachCluster  `json:"attach,omitempty"`
+}
+
+// ClusterKind is the JSON name of a field of Cluster, or KindNone.
+type ClusterKind string
+
+// The kinds of cluster.
+const (
+	KindNone    ClusterKind = "none"
+	KindLocal   ClusterKind = "local"
+	KindAttach  ClusterKind = "attach"
+	KindKubeRay ClusterKind = "kuberay"
+)
+
+// Kind names the field that is set. The receiver may be nil.
+func (c *Cluster) Kind() ClusterKind {
+	for field, config := range reflect.ValueOf(cmp.Or(c, new(Cluster))).Elem().Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !config.IsNil() {
+			return ClusterKind(name)
+		}
+	}
+	return KindNone
+}
+
+// LocalCluster is the config of `local`, which starts real Ray nodes on the worker's machine and
+// stops them at the end.
+//
+// Each cluster has its own ports, token, `HOME` and folder in `/tmp`, so it does not disturb
+// another run or your own Ray. Because of that `HOME`, an app finds your dotfiles and caches only
+// if a variable points to them. Ray's usage report and its queries to cloud metadata addresses are
+// turned off.
+type LocalCluster struct {
+	// Nodes counts the head too. Node N, from 0, has the custom resource `node_N`. Default: 1.
+	Nodes int `json:"nodes"`
+	// MaxNodes is where scaling stops. Default: 16, or `nodes` if that is more.
+	MaxNodes int `json:"max_nodes,omitempty"`
+	// CPUs are the logical CPUs of each node. Default: 8.
+	CPUs int `json:"cpus"`
+	// ObjectStoreMB is the size of each node's object store. Default: 100.
+	ObjectStoreMB int `json:"object_store_mb"`
+	// Resources are more custom resources of each node.
+	Resources map[string]float64 `json:"resources,omitempty"`
+	// Env has variables for Ray's processes, beside the worker's own.
+	Env map[string]string `json:"env,omitempty"`
+	// RayVersion is the Ray to test. It is installed unless the Python that longhaul finds has it.
+	RayVersion string `json:"ray_version,omitempty"`
+	// Python is the path of a Python that has the Ray to test.
+	Python string `json:"python,omitempty"`
+}
+
+// AttachCluster is the config of `attach`, which uses a Ray that is already running, through its
+// dashboard alone.
+//
+// Other people's apps and jobs keep running. A `serve` step refuses a name or a route that another
+// app has, and applies only the `applications` of a Serve config.
+//
+// At the end, longhaul deletes the run's apps and jobs, and the placement groups and named detached
+// actors that its scripts left. It shuts Serve down only if the run started it and no app remains.
+// If a script of yours deploys an app, you must delete that app, and also the script's placement
+// groups if it started Serve.
+type AttachCluster struct {
+	// Address is the URL of the dashboard.
+	Address string `json:"address" step:"short"`
+	// ServeURL is where Serve listens. Default: the dashboard's host, with Serve's port or 8000.
+	ServeURL string `json:"serve_url,omitempty"`
+	// Headers are sent to the dashboard only, beside those in `RAY_JOB_HEADERS`. A hosted Ray may need
+	// them.
+	Headers map[string]step.Header `json:"headers,omitempty"`
+	// TokenEnv names the worker's variable that holds the cluster's token. Without it, longhaul looks
+	// where Ray's client does: `RAY_AUTH_TOKEN`, `RAY_AUTH_TOKEN_PATH`, or with `RAY_AUTH_MODE=token`
+	// Ray's default file.
+	TokenEnv string `json:"token_env,omitempty" policy:"variable"`
+	// Insecure accepts any TLS certificate.
+	Insecure bool `json:"insecure,omitempty"`
+	// AllowScaling lets steps ask the autoscaler for CPUs. Without it, a cluster that is too small
+	// exits 33. The autoscaler keeps one request for all users: longhaul adds to it and takes its part
+	// out at the end, and other people's bundles lose their label selectors.
+	AllowScaling bool `json:"allow_scaling,omitempty"`
+	// CoolDown is the longest wait, at the end, until the run's actors are gone. Default: 60s.
+	CoolDown step.Duration `json:"cool_down"`
+}
 
 // KubeRayCluster is a RayService or RayCluster under KubeRay's operator.
 type KubeRayCluster struct {
