@@ -75,15 +75,13 @@ func (c chunks) checkpoint(ctx context.Context, chunk int) (checkpoint, error) {
 // eachSample visits the samples of the chunks from first to last.
 func (c chunks) eachSample(ctx context.Context, first, last int, visit func(series.Sample)) error {
 	for chunk := first; chunk <= last; chunk++ {
-		content, err := c.store.Get(ctx, c.Key(chunk))
-		if err != nil {
-			return err
-		}
-		for line := range bytes.Lines(content) {
-			var sample series.Sample
-			if json.Unmarshal(line, &sample) == nil && sample.Kind != checkpointKind {
+		err := store.EachLine(ctx, c.store, c.Key(chunk), func(sample series.Sample) {
+			if sample.Kind != checkpointKind {
 				visit(sample)
 			}
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package retry
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
@@ -149,15 +150,12 @@ func (c *chooser) repeatWhatStressed(newCluster bool, ready []string) {
 // repeatWhatGatesRead repeats the steps that the failed gates read. If they name none, it repeats
 // every measurement but the scripts that gave no figure; if no gate failed, those too.
 func (c *chooser) repeatWhatGatesRead() {
-	ids, read, named := map[string]string{}, map[string]bool{}, true
-	for id := range c.before {
-		ids[id] = id
-	}
+	read, named := map[string]bool{}, true
 	for _, outcome := range c.previous.Gates {
 		if outcome.Passed {
 			continue
 		}
-		g, err := gate.Parse(outcome.Expr, c.plan.Params, ids)
+		g, err := gate.ParseAmong(c.previous.Steps, outcome.Expr, c.plan.Params)
 		named = named && err == nil
 		if err == nil {
 			for _, metric := range g.Metrics {
@@ -235,3 +233,32 @@ func (c *chooser) canResume(u *unit) bool {
 }
 
 func isSoak(s protocol.Step) bool { return s.Traits().Stresses || s.Traits().InjectsFaults }
+
+// Carry fills the record of a new attempt with what is kept of the previous one.
+func (c Choice) Carry(record *result.Record, previous result.Record) {
+	stale := map[string]bool{}
+	for _, before := range previous.Steps {
+		i := slices.IndexFunc(record.Steps, func(s result.Step) bool { return s.ID == before.ID })
+		if i >= 0 && !c.Run[before.ID] {
+			record.Steps[i] = before
+			continue
+		}
+		for _, name := range before.PerfMetricNames {
+			stale[name] = true
+		}
+	}
+	for _, metric := range previous.PerfMetrics {
+		if !stale[metric.Name] {
+			record.PerfMetrics = append(record.PerfMetrics, metric)
+		}
+	}
+	dropped := func(stepID string) bool { return c.Run[stepID] && !c.Resume[stepID] }
+	record.Faults = slices.DeleteFunc(slices.Clone(previous.Faults), func(f result.Fault) bool { return dropped(f.Step) })
+	record.MissedFaults = slices.DeleteFunc(slices.Clone(previous.MissedFaults), func(f result.MissedFault) bool { return dropped(f.Step) })
+	if len(record.Faults) == len(previous.Faults) {
+		record.FaultsOmitted = previous.FaultsOmitted
+	}
+	if len(c.Run) < len(record.Steps) {
+		maps.Copy(record.Environment, previous.Environment)
+	}
+}

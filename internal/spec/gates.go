@@ -76,7 +76,7 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 			name := strings.Join(metric.Path, ".")
 			return nil, fmt.Errorf("%s has no metric %s: %s", l.id, name, suggest.Hint(name, o.Metrics))
 		case o.CheckMetric != nil:
-			if err := o.CheckMetric(l.id, metric.Path, metric.HasDefault()); err != nil {
+			if err := o.CheckMetric(l.id, metric.Path, metric.HasDefault); err != nil {
 				return nil, err
 			}
 		}

@@ -73,6 +73,18 @@ func GetJSON(ctx context.Context, s Store, key string, into any) (bool, error) {
 	return err == nil, err
 }
 
+// EachLine visits the lines of an object that are the JSON of a T, and skips the others.
+func EachLine[T any](ctx context.Context, s Store, key string, visit func(T)) error {
+	content, err := s.Get(ctx, key)
+	for line := range bytes.Lines(content) {
+		var value T
+		if json.Unmarshal(line, &value) == nil {
+			visit(value)
+		}
+	}
+	return err
+}
+
 func decode(key string, content []byte, into any) error {
 	if err := json.Unmarshal(content, into); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

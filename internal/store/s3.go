@@ -183,11 +183,21 @@ func (b bucket) List(ctx context.Context, prefix string) ([]string, error) {
 			names = append(names, name)
 		}
 	}
-	for pages := s3.NewListObjectsV2Paginator(b, in); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	// The SDK's paginator would take a list that is cut short for a whole one.
+	for more := true; more; {
+		var page *s3.ListObjectsV2Output
+		err := b.call(ctx, func(ctx context.Context, c *s3.Client) (err error) {
+			page, err = c.ListObjectsV2(ctx, in)
+			return err
+		})
 		if err != nil {
 			return nil, b.failure("list", prefix, err)
 		}
+		more = aws.ToBool(page.IsTruncated)
+		if next := aws.ToString(page.NextContinuationToken); more && (next == "" || next == aws.ToString(in.ContinuationToken)) {
+			return nil, b.failure("list", prefix, errors.New("the server does not say where its next page begins"))
+		}
+		in.ContinuationToken = page.NextContinuationToken
 		for _, folder := range page.CommonPrefixes {
 			add(folder.Prefix)
 		}
@@ -197,21 +207,6 @@ func (b bucket) List(ctx context.Context, prefix string) ([]string, error) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
-}
-
-// ListObjectsV2 gets one page for the paginator, which by itself would take a list that is cut short for a whole one.
-func (b bucket) ListObjectsV2(ctx context.Context, in *s3.ListObjectsV2Input, _ ...func(*s3.Options)) (*s3.ListObjectsV2Output, error) {
-	var page *s3.ListObjectsV2Output
-	err := b.call(ctx, func(ctx context.Context, c *s3.Client) (err error) {
-		page, err = c.ListObjectsV2(ctx, in)
-		return err
-	})
-	if err == nil && aws.ToBool(page.IsTruncated) {
-		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
-			err = errors.New("the server does not say where its next page begins")
-		}
-	}
-	return page, err
 }
 
 // check leaves one small object, since longhaul needs no right to delete.

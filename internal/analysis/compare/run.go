@@ -3,12 +3,20 @@ package compare
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
+	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -108,4 +116,101 @@ func difference(run, like result.Record) string {
 // isRegular says whether a record is of a test that ran for its own sake and has ended.
 func isRegular(record result.Record) bool {
 	return record.Kind == "" && record.Status != result.Running && record.Labels[protocol.BisectLabel] == ""
+}
+
+// maxFileSize is far above any result, and keeps a wrong path from filling the memory.
+const maxFileSize = 64 << 20
+
+// errNoResult is for JSON of another kind, which a folder may hold beside its results.
+var errNoResult = errors.New("there are no perf_metrics: it is neither longhaul's result.json nor a result file of Ray's")
+
+// ReadFile reads a result.json, or a result file of Ray's release tests.
+func ReadFile(path string) (Run, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Run{}, err
+	}
+	defer func() { _ = f.Close() }()
+	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return Run{}, err
+	} else if len(content) > maxFileSize {
+		return Run{}, fmt.Errorf("%s: a result is at most %d MiB", path, maxFileSize>>20)
+	}
+	return parse(path, content)
+}
+
+func parse(name string, content []byte) (Run, error) {
+	content = outputjson.WithNulls(text.Decode(content))
+	failAt := func(offset int, err error) (Run, error) {
+		return Run{}, fmt.Errorf("%s:%d: %w", name, text.LineAt(content, offset), err)
+	}
+	var fields map[string]json.RawMessage
+	err := json.Unmarshal(content, &fields)
+	switch syntax, isSyntax := errors.AsType[*json.SyntaxError](err); {
+	case len(bytes.TrimSpace(content)) == 0:
+		return failAt(0, errors.New("the file is empty"))
+	case isSyntax:
+		return failAt(int(syntax.Offset)-1, fmt.Errorf("not valid JSON: %w", err))
+	case fields["perf_metrics"] == nil:
+		return failAt(0, errNoResult)
+	}
+	// Of a key that is given twice, the decoder has kept one without a word. A file
+	// that is too large for this check has no roots.
+	if roots, problems := yamlfile.Parse(string(content)); len(roots) > 0 && len(problems) > 0 {
+		return Run{}, problems[0].In(name)
+	}
+
+	var file struct {
+		result.Record
+		PerfMetrics []json.RawMessage `json:"perf_metrics"`
+	}
+	// Ray's files have keys of their own, which may be spelled as ours are.
+	if json.Unmarshal(fields["perf_metrics"], &file.PerfMetrics) != nil {
+		return failAt(bytes.Index(content, []byte(`"perf_metrics"`)), errors.New("perf_metrics must be a list"))
+	} else if fields["schema"] != nil && fields["test"] != nil {
+		err = json.Unmarshal(content, &file)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return failAt(int(wrong.Offset)-1, fmt.Errorf("%s cannot be a JSON %s", strings.TrimPrefix(wrong.Field, "Record."), wrong.Value))
+	} else if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		return failAt(bytes.Index(content, []byte(wrong.Value)), fmt.Errorf("%q is not a time in the form of RFC 3339", wrong.Value))
+	} else if err != nil {
+		return failAt(0, err)
+	} else if file.Schema > result.Schema {
+		return failAt(0, fmt.Errorf("it has the schema %d: read it with a newer longhaul", file.Schema))
+	}
+	run := Run{Name: name, Record: file.Record}
+	for _, entry := range file.PerfMetrics {
+		metric, err := parseMetric(entry)
+		if err != nil {
+			list := bytes.Index(content, fields["perf_metrics"])
+			return failAt(list+bytes.Index(content[list:], entry), err)
+		}
+		run.PerfMetrics = append(run.PerfMetrics, metric)
+	}
+	return run, nil
+}
+
+// parseMetric gives NaN for a value that is null or absent.
+func parseMetric(entry json.RawMessage) (result.PerfMetric, error) {
+	var fields struct {
+		Name  string          `json:"perf_metric_name"`
+		Type  string          `json:"perf_metric_type"`
+		Value json.RawMessage `json:"perf_metric_value"`
+	}
+	if json.Unmarshal(entry, &fields) != nil || strings.TrimSpace(fields.Name) == "" {
+		return result.PerfMetric{}, errors.New("each entry of perf_metrics is an object with a perf_metric_name, a perf_metric_type and a perf_metric_value")
+	}
+	metric := result.PerfMetric{Name: strings.TrimSpace(fields.Name), Type: result.PerfType(strings.ToUpper(strings.TrimSpace(fields.Type))), Value: math.NaN()}
+	if metric.Type != result.Throughput && metric.Type != result.Latency {
+		return metric, fmt.Errorf("the perf_metric_type of %s must be THROUGHPUT or LATENCY, not %q", metric.Name, fields.Type)
+	}
+	if text := strings.Trim(string(fields.Value), `" `); text != "" && text != "null" {
+		var err error
+		if metric.Value, err = strconv.ParseFloat(text, 64); errors.Is(err, strconv.ErrSyntax) {
+			return metric, fmt.Errorf("the perf_metric_value of %s must be a number, not %.40s", metric.Name, fields.Value)
+		}
+	}
+	return metric, nil
 }

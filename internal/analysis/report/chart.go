@@ -60,6 +60,13 @@ func (c *chart) draw(class, path string) {
 	}
 }
 
+// drawWithKey also explains the shape in the legend.
+func (c *chart) drawWithKey(k key, path string) {
+	if path != "" {
+		c.Shapes, c.Legend = append(c.Shapes, shape{k.Class, path}), append(c.Legend, k)
+	}
+}
+
 // x places a time within the span.
 func (s span) x(seconds float64) percent {
 	return percent(min(max((seconds-s.from)/max(s.length(), 1e-3), 0), 1) * 100)
@@ -160,7 +167,7 @@ func short(value float64) string {
 	}
 }
 
-// pen builds a path.
+// pen builds the path of a line.
 type pen struct {
 	strings.Builder
 	down bool
@@ -176,15 +183,15 @@ func (p *pen) to(x, y percent) {
 	p.down = true
 }
 
-func (p *pen) box(left, right, top, bottom percent) {
-	fmt.Fprintf(&p.Builder, "M%s %sV%sH%sV%sz", left, bottom, top, right, bottom)
+func box(left, right, top, bottom percent) string {
+	return fmt.Sprintf("M%s %sV%sH%sV%sz", left, bottom, top, right, bottom)
 }
 
 // boxes draws spans, which are in order, over the whole height. Those too close to tell
 // apart become one, which bounds the path. The page outlines each, so none is too thin to see.
 func boxes(view span, spans []span) string {
 	const closest = 0.15
-	var p pen
+	var path strings.Builder
 	var left, right percent
 	open := false
 	for _, s := range spans {
@@ -192,7 +199,7 @@ func boxes(view span, spans []span) string {
 			continue
 		}
 		if open && view.x(s.from) > right+closest {
-			p.box(left, right, 0, 100)
+			path.WriteString(box(left, right, 0, 100))
 			open = false
 		}
 		if !open {
@@ -201,7 +208,7 @@ func boxes(view span, spans []span) string {
 		right = max(right, view.x(s.to))
 	}
 	if open {
-		p.box(left, right, 0, 100)
+		path.WriteString(box(left, right, 0, 100))
 	}
-	return p.String()
+	return path.String()
 }

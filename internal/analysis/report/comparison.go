@@ -1,11 +1,15 @@
 package report
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -45,16 +49,9 @@ func concern(verdict result.Change) int {
 	return slices.Index([]result.Change{result.Regressed, result.MetricMissing, result.Improved, result.MetricNew, result.Unchanged}, verdict)
 }
 
-func changeTone(verdict result.Change) string {
-	switch verdict {
-	case result.Regressed, result.MetricMissing:
-		return "bad"
-	case result.Improved:
-		return "good"
-	default:
-		return "none"
-	}
-}
+var changeTones = map[result.Change]string{result.Regressed: "bad", result.MetricMissing: "bad", result.Improved: "good"}
+
+func changeTone(verdict result.Change) string { return cmp.Or(changeTones[verdict], "none") }
 
 // bisect is a Bisection for the page: every value in a strip, and the tested ones in a table.
 type bisect struct {
@@ -98,4 +95,92 @@ func (r *run) Finding() string {
 		return ""
 	}
 	return text.Clip(r.Bisection.Answer, longestText)
+}
+
+const (
+	trendRuns  = 30
+	mostTrends = 24
+)
+
+// trend is a perf metric over the runs of a test, of which this is the last.
+type trend struct {
+	chart
+	Verdict result.Change
+	Tone    string
+	Dots    []label
+	// Releases lie under the axis.
+	Releases []tick
+}
+
+func (r *run) addTrends(ctx context.Context, s store.Store) {
+	if len(r.PerfMetrics) == 0 {
+		return
+	}
+	history, err := compare.History(ctx, s, r.Record, trendRuns)
+	r.miss("The earlier runs", err)
+	history = slices.DeleteFunc(history, func(series compare.Series) bool { return len(series.Points) < 2 })
+	slices.SortStableFunc(history, func(a, b compare.Series) int { return concern(a.Verdict) - concern(b.Verdict) })
+	for _, series := range history[:min(len(history), mostTrends)] {
+		r.Trends = append(r.Trends, trendOf(series, r.ID))
+	}
+}
+
+func trendOf(series compare.Series, runID string) trend {
+	points, better := series.Points, "higher"
+	if series.Type == result.Latency {
+		better = "lower"
+	}
+	var values []float64
+	for _, p := range points {
+		values = append(values, p.Value)
+	}
+	if series.Band != nil {
+		values = append(values, series.Band.Low, series.Band.High)
+	}
+	s := linearScale(slices.Min(values), slices.Max(values), 0)
+	t := trend{chart: chart{Title: series.Name + ", better " + better, Ticks: s.ticks}, Verdict: series.Verdict, Tone: changeTone(series.Verdict)}
+	if band := series.Band; band != nil {
+		t.draw("band", box(0, 100, s.y(band.High), s.y(band.Low)))
+		t.draw("line centre", fmt.Sprintf("M0 %sH100", s.y(band.Centre)))
+		t.Legend = []key{{"band", "unchanged, by a fixed threshold around " + plural(band.Runs, "run")}}
+		if band.Measured {
+			t.Legend[0].Text = "unchanged, by the noise of " + plural(band.Runs, "run")
+		}
+	}
+
+	var course pen
+	for i, p := range points {
+		d := label{X: span{-0.5, float64(len(points)) - 0.5}.x(float64(i)), Y: s.y(p.Value), Class: "open"}
+		d.Text = text.Clip(fmt.Sprintf("%s\n%s %s, %s\n%s", text.Number(p.Value), p.RunID, p.Status, timeText(p.Time), p.Release), longestValue)
+		if p.RunID == runID {
+			d.Class = "last " + t.Tone
+		} else if p.Status != result.Passed {
+			d.Class = "bad"
+		}
+		course.to(d.X, d.Y)
+		t.Dots = append(t.Dots, d)
+	}
+	t.draw("line course", course.String())
+	t.Releases = releaseLabels(points, t.Dots)
+	return t
+}
+
+// releaseLabels names the last run's release, and then as many others as fit where they begin.
+func releaseLabels(points []compare.Point, dots []label) (labels []tick) {
+	const letter = 2.1 // In percent of a chart's width.
+	var taken []span
+	named := map[string]bool{}
+	for n := range points {
+		i := (n + len(points) - 1) % len(points)
+		// Of an image's name, the tag tells the releases apart.
+		release := points[i].Release[strings.LastIndex(points[i].Release, ":")+1:]
+		name := cmp.Or(text.Clip(release, 14), points[i].Time.UTC().Format("Jan 2"))
+		half := letter * float64(len(name)+2) / 2
+		wanted := span{float64(dots[i].X) - half, float64(dots[i].X) + half}
+		if !named[name] && !slices.ContainsFunc(taken, wanted.overlaps) {
+			taken, named[name] = append(taken, wanted), true
+			labels = append(labels, tick{dots[i].X, name})
+		}
+	}
+	return labels
 }

@@ -14,8 +14,7 @@ import (
 type figure struct {
 	Title, Note string
 	// Backdrop lies behind every chart.
-	Backdrop []shape
-	Legend   []key
+	Backdrop chart
 	Charts   []chart
 	Ticks    []tick
 	Readings []reading
@@ -51,9 +50,7 @@ func (d drawing) figure(title, note string) figure {
 	f := figure{Title: title, Note: note, Ticks: d.view.ticks(9)}
 	behind := func(class, text string, spans ...span) {
 		slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
-		if path := boxes(d.view, spans); path != "" {
-			f.Backdrop, f.Legend = append(f.Backdrop, shape{class, path}), append(f.Legend, key{class, text})
-		}
+		f.Backdrop.drawWithKey(key{class, text}, boxes(d.view, spans))
 	}
 	var moments, shaded, costliest []span
 	for _, k := range d.kills {
@@ -73,7 +70,7 @@ func (d drawing) figure(title, note string) figure {
 	behind("gap", "unmeasured", slices.Clone(d.trace.gaps)...)
 	if n := len(d.trace.gaps); n > 0 && d.view.from == 0 && int(d.view.to) == len(d.trace.seconds) {
 		longest := slices.MaxFunc(d.trace.gaps, func(a, b span) int { return cmp.Compare(a.length(), b.length()) })
-		f.Legend[len(f.Legend)-1].Text += fmt.Sprintf(": %s of up to %s", plural(n, "gap"), elapsed(longest.length()))
+		f.Backdrop.Legend[len(f.Backdrop.Legend)-1].Text += fmt.Sprintf(": %s of up to %s", plural(n, "gap"), elapsed(longest.length()))
 	}
 
 	if missed := boxes(d.view, d.missed); len(d.kills) > 0 || missed != "" {
@@ -128,13 +125,13 @@ func (d drawing) line(s scale, value func(column) float64) string {
 
 // bars leaves out the columns whose ends are the same.
 func (d drawing) bars(s scale, ends func(column) (low, high float64)) string {
-	var p pen
+	var path strings.Builder
 	for _, c := range d.columns {
 		if low, high := ends(c); high > low {
-			p.box(d.view.x(c.from), d.view.x(c.to), min(s.y(high), s.y(low)-2), s.y(low))
+			path.WriteString(box(d.view.x(c.from), d.view.x(c.to), min(s.y(high), s.y(low)-2), s.y(low)))
 		}
 	}
-	return p.String()
+	return path.String()
 }
 
 func (d drawing) throughputChart() chart {
@@ -147,8 +144,7 @@ func (d drawing) throughputChart() chart {
 		c.Legend = []key{{"line rate", "mean of " + elapsed(float64(d.trace.width))}, {"range", "worst to best second"}}
 	}
 	if d.floor > 0 {
-		c.draw("line floor", fmt.Sprintf("M0 %sH100", s.y(d.floor)))
-		c.Legend = append(c.Legend, key{"line floor", "the gate on the whole load's mean, " + text.Number(d.floor)})
+		c.drawWithKey(key{"line floor", "the gate on the whole load's mean, " + text.Number(d.floor)}, fmt.Sprintf("M0 %sH100", s.y(d.floor)))
 	}
 	c.draw("line rate", d.line(s, func(c column) float64 { return c.mean }))
 	return c

@@ -7,6 +7,10 @@ import (
 	"unicode/utf8"
 )
 
+var killKeys = []key{
+	{"kill worst", "costliest"}, {"kill", "worker or other pod"}, {"kill head", "head"}, {"kill lasting", "no recovery seen"},
+}
+
 // killChart draws each kill as a bar from its time to the recovery, as high as its cost.
 func (d drawing) killChart(missed string) chart {
 	byCost := slices.Clone(d.kills)
@@ -20,31 +24,19 @@ func (d drawing) killChart(missed string) chart {
 		height = func(k *kill) percent { return min(s.y(float64(k.Failed())), 95) }
 	}
 
-	pens := map[string]*pen{}
-	drawn := map[string]bool{}
-	for _, k := range byCost {
-		class, window := killClass(k), d.window(k)
-		// Of the kills in one thousandth of the width, the costliest hides the others.
-		place := fmt.Sprintf("%s %.1f", class, d.view.x(window.from))
-		if drawn[place] {
-			continue
+	for _, kind := range killKeys {
+		path, drawn := "", map[string]bool{}
+		for _, k := range byCost {
+			left, right := d.view.x(d.window(k).from), d.view.x(d.window(k).to)
+			// Of the kills in one thousandth of the width, the costliest hides the others.
+			if place := fmt.Sprintf("%.1f", left); killClass(k) == kind.Class && !drawn[place] {
+				drawn[place] = true
+				path += box(left, right, height(k), 100)
+			}
 		}
-		drawn[place] = true
-		if pens[class] == nil {
-			pens[class] = &pen{}
-		}
-		pens[class].box(d.view.x(window.from), d.view.x(window.to), height(k), 100)
+		c.drawWithKey(kind, path)
 	}
-	for _, k := range []key{{"kill worst", "costliest"}, {"kill", "worker or other pod"}, {"kill head", "head"}, {"kill lasting", "no recovery seen"}} {
-		if p := pens[k.Class]; p != nil {
-			c.draw(k.Class, p.String())
-			c.Legend = append(c.Legend, k)
-		}
-	}
-	if missed != "" {
-		c.draw("missed", missed)
-		c.Legend = append(c.Legend, key{"missed", "missed"})
-	}
+	c.drawWithKey(key{"missed", "missed"}, missed)
 
 	var taken room
 	for i, k := range byCost {

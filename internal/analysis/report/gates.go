@@ -97,13 +97,11 @@ func marginOf(b gate.Bound) margin {
 
 // Bar is the margin as a path in a box whose middle is the limit.
 func (m margin) Bar() string {
-	var p pen
 	length := percent(max(50*m.Share, 1))
 	if !m.Holds {
 		length = -length
 	}
-	p.box(50, 50+length, 15, 85)
-	return p.String()
+	return box(50, 50+length, 15, 85)
 }
 
 // share never rounds a part to none or to all.

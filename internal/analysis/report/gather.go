@@ -118,13 +118,8 @@ func gatherAttempt(ctx context.Context, s store.Store, record result.Record) *ru
 	return r
 }
 
-// attemptsOf gives those that measured a part of a step.
-func attemptsOf(s result.Step) []int {
-	attempts := []int{max(s.Attempt, 1)}
-	for _, segment := range s.Segments {
-		attempts = append(attempts, segment.Attempt)
-	}
-	return attempts
+func hasSegment(s result.Step, attempt int) bool {
+	return slices.ContainsFunc(s.Segments, func(segment result.Segment) bool { return segment.Attempt == attempt })
 }
 
 // allFaults adds to the record's faults those that it has no room for, and those of the
@@ -137,7 +132,7 @@ func (r *run) allFaults(ctx context.Context, s store.Store) []result.Fault {
 	for attempt := 1; attempt <= r.Attempt; attempt++ {
 		measured := map[string]bool{}
 		for _, step := range r.Steps {
-			if slices.Contains(attemptsOf(step), attempt) {
+			if max(step.Attempt, 1) == attempt || hasSegment(step, attempt) {
 				measured[step.ID] = true
 			}
 		}

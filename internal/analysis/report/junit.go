@@ -28,15 +28,10 @@ type junitFile struct {
 
 type junitSuite struct {
 	junitTotals
-	Skipped    int             `xml:"skipped,attr"`
-	Timestamp  string          `xml:"timestamp,attr,omitempty"`
-	Properties []junitProperty `xml:"properties>property"`
-	Cases      []junitCase     `xml:"testcase"`
-}
-
-type junitProperty struct {
-	Name  string `xml:"name,attr"`
-	Value string `xml:"value,attr"`
+	Skipped    int         `xml:"skipped,attr"`
+	Timestamp  string      `xml:"timestamp,attr,omitempty"`
+	Properties []pair      `xml:"properties>property"`
+	Cases      []junitCase `xml:"testcase"`
 }
 
 type junitCase struct {
@@ -89,7 +84,7 @@ func (r *run) cases(class string, told []junitCase) (cases []junitCase) {
 			status = result.InfraError // A step that fails on a lost cluster says nothing of the product.
 		}
 		c := newCase(class+".steps", s.ID, status, s.Reason, logs[s.ID])
-		c.Time, c.Output = junitTime(s.StartedAt, s.EndedAt), lines(append(pairLines(pairsOf(s.Metrics)), causes(s.Errors), r.origin(s), s.Note)...)
+		c.Time, c.Output = junitTime(s.StartedAt, s.EndedAt), lines(append(pairLines(pairsOf(s.Metrics)), causes(s.Errors), r.Origin(s), s.Note)...)
 		cases = append(cases, c)
 	}
 	for _, g := range r.GateRows() {
@@ -148,7 +143,7 @@ func (f *junitFile) add(r *run, name string, cases []junitCase) {
 	}
 	facts := []pair{{"id", r.ID}, {"status", string(r.Status)}, {"attempt", fmt.Sprint(r.Attempt)}, {"flaky", fmt.Sprint(r.Flaky)}}
 	for _, p := range append(facts, r.Facts()...) {
-		s.Properties = append(s.Properties, junitProperty{xmlText(p.Name), xmlText(p.Value)})
+		s.Properties = append(s.Properties, pair{xmlText(p.Name), xmlText(p.Value)})
 	}
 	for _, c := range cases {
 		switch {

@@ -11,11 +11,10 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-var emoji = map[result.Status]string{
-	result.Passed: "✅", result.Failed: "❌", result.Timeout: "❌", result.InfraError: "⚠️", result.Error: "⚠️", result.Running: "⏳",
-}
+// marks stand for the tones.
+var marks = map[string]string{"good": "✅", "bad": "❌", "infra": "⚠️", "open": "⏳", "none": "➖"}
 
-func mark(status result.Status) string { return cmp.Or(emoji[status], "➖") }
+func mark(status result.Status) string { return marks[tone(status)] }
 
 func markdown(r *run) ([]byte, error) {
 	c := &comment{}
@@ -30,13 +29,18 @@ func markdown(r *run) ([]byte, error) {
 	c.block("%s", codePairs(r.Facts()))
 
 	c.bisection(r.Bisect())
-	c.members(r)
+	table(c, "Runs", "run | status | took | reason", r.Ranked(), func(m member) []string {
+		return []string{code(m.Title()), marks[m.Tone()] + " " + m.Outcome(), took(m.StartedAt, m.EndedAt), code(m.Reason)}
+	})
 	c.gates(r)
 	c.comparison(r)
 	c.steps(r)
-	c.kills(r)
-	c.table("Earlier attempts", "attempt | status | reason", len(r.Attempts), func(i int) []string {
-		a := r.Attempts[len(r.Attempts)-1-i]
+	table(c, "Costliest kills", "kill | role | pod | failed requests | whole again after", r.Costliest(5), func(k *kill) []string {
+		return []string{code(k.Name), code(k.Role), code(k.Pod), count(k.Failed()), k.Recovery()}
+	})
+	latestFirst := slices.Clone(r.Attempts)
+	slices.Reverse(latestFirst)
+	table(c, "Earlier attempts", "attempt | status | reason", latestFirst, func(a result.Attempt) []string {
 		return []string{fmt.Sprint(a.Attempt), mark(a.Status) + " " + string(a.Status), code(a.Reason)}
 	})
 	for _, log := range r.Logs {
@@ -57,23 +61,10 @@ func markdown(r *run) ([]byte, error) {
 	return []byte(c.String()), nil
 }
 
-func (c *comment) members(r *run) {
-	members := r.Ranked()
-	c.table("Runs", "run | status | took | reason", len(members), func(i int) []string {
-		m := members[i]
-		sign := mark(m.Status)
-		if m.Tone() == "infra" {
-			sign = mark(result.InfraError)
-		}
-		return []string{code(m.Title()), sign + " " + m.Outcome(), took(m.StartedAt, m.EndedAt), code(m.Reason)}
-	})
-}
-
 func (c *comment) gates(r *run) {
 	gates := r.GateRows()
 	failedFirst(gates, func(g gateRow) result.Status { return g.Status })
-	c.table("Gates", " | gate | measured | limit | margin", len(gates), func(i int) []string {
-		g := gates[i]
+	table(c, "Gates", " | gate | measured | limit | margin", gates, func(g gateRow) []string {
 		if g.Status == result.Skipped {
 			return []string{mark(g.Status), code(g.Expr), "", "", "not judged"}
 		} else if len(g.Margins) == 0 {
@@ -88,9 +79,8 @@ func (c *comment) gates(r *run) {
 }
 
 func (c *comment) comparison(r *run) {
-	changes := r.Changes()
-	c.table("Against the baseline", "metric | verdict | baseline | value | change | unchanged from", len(changes), func(i int) []string {
-		m := changes[i]
+	const heads = "metric | verdict | baseline | value | change | unchanged from"
+	table(c, "Against the baseline", heads, r.Changes(), func(m changeRow) []string {
 		verdict := map[string]string{"bad": "❌ ", "good": "✅ "}[m.Tone] + string(m.Verdict)
 		return []string{code(m.Name), verdict, m.Baseline, m.Value, m.Change, m.Band}
 	})
@@ -103,8 +93,7 @@ func (c *comment) bisection(b *bisect) {
 	if b == nil {
 		return
 	}
-	c.table("Values of "+code(b.Param), "value | verdict | figures | runs", len(b.Rows), func(i int) []string {
-		v := b.Rows[i]
+	table(c, "Values of "+code(b.Param), "value | verdict | figures | runs", b.Rows, func(v valueRow) []string {
 		return []string{code(v.Value), v.Verdict + " " + code(v.Reason), v.Figures, code(v.Runs)}
 	})
 	c.list(b.Notes, code)
@@ -112,20 +101,11 @@ func (c *comment) bisection(b *bisect) {
 
 func (c *comment) steps(r *run) {
 	const mostMetrics = 12
-	steps := r.StepRows()
-	failedFirst(steps, func(s stepRow) result.Status { return s.Status })
-	c.table("Steps", "step | status | took | figures", len(steps), func(i int) []string {
-		s := steps[i]
-		status := strings.TrimSuffix(mark(s.Status)+" "+string(s.Status)+", "+s.Origin, ", ")
-		return []string{code(s.ID), status, s.Took, codePairs(s.Figures[:min(len(s.Figures), mostMetrics)])}
-	})
-}
-
-func (c *comment) kills(r *run) {
-	kills := r.Costliest(5)
-	c.table("Costliest kills", "kill | role | pod | failed requests | whole again after", len(kills), func(i int) []string {
-		k := kills[i]
-		return []string{code(k.Name), code(k.Role), code(k.Pod), count(k.Failed()), k.Recovery()}
+	steps := slices.Clone(r.Steps)
+	failedFirst(steps, func(s result.Step) result.Status { return s.Status })
+	table(c, "Steps", "step | status | took | figures", steps, func(s result.Step) []string {
+		status, figures := strings.TrimSuffix(mark(s.Status)+" "+string(s.Status)+", "+r.Origin(s), ", "), pairsOf(s.Metrics)
+		return []string{code(s.ID), status, took(s.StartedAt, s.EndedAt), codePairs(figures[:min(len(figures), mostMetrics)])}
 	})
 }
 
@@ -135,4 +115,84 @@ func failedFirst[Row any](rows []Row, status func(Row) result.Status) {
 	if len(rows) > 20 {
 		slices.SortStableFunc(rows, func(a, b Row) int { return rank(a) - rank(b) })
 	}
+}
+
+// A comment on GitHub holds 65,536 characters. No table takes all of them from those after it.
+const (
+	commentBytes = 60_000
+	tableBytes   = 15_000
+)
+
+// comment is Markdown in which every text from a user or a program is code: an escape
+// would still leave mentions, references and links to GitHub.
+type comment struct {
+	strings.Builder
+	cut bool
+}
+
+// block adds a paragraph, if it fits.
+func (c *comment) block(format string, args ...any) {
+	text := strings.TrimSpace(fmt.Sprintf(format, args...))
+	if c.Len()+len(text) > commentBytes {
+		c.cut = true
+	} else if text != "" {
+		c.WriteString(text + "\n\n")
+	}
+}
+
+func (c *comment) list(items []string, quote func(string) string) {
+	var text strings.Builder
+	for _, item := range items {
+		text.WriteString("- " + quote(item) + "\n")
+	}
+	c.block("%s", &text)
+}
+
+func table[Row any](c *comment, title, heads string, rows []Row, cellsOf func(Row) []string) {
+	if len(rows) == 0 {
+		return
+	}
+	text := fmt.Sprintf("### %s\n\n| %s |\n|%s\n", title, heads, strings.Repeat("---|", strings.Count(heads, "|")+1))
+	for i, row := range rows {
+		cells := cellsOf(row)
+		for j := range cells {
+			cells[j] = strings.ReplaceAll(cells[j], "|", `\|`)
+		}
+		line := "| " + strings.Join(cells, " | ") + " |\n"
+		if len(text)+len(line) > tableBytes {
+			text, c.cut = text+fmt.Sprintf("\n%s more.", count(len(rows)-i)), true
+			break
+		}
+		text += line
+	}
+	c.block("%s", text)
+}
+
+func code(text string) string { return codeUpTo(text, longestValue) }
+
+func codeUpTo(s string, bytes int) string {
+	if s = text.Clip(text.OneLine(text.Printable(s)), bytes); s == "" {
+		return ""
+	}
+	fence := "`" + backticks(s)
+	if fence != "`" {
+		s = " " + s + " "
+	}
+	return fence + s + fence
+}
+
+// backticks gives the longest run of them in a text.
+func backticks(text string) (longest string) {
+	for _, run := range strings.FieldsFunc(text, func(r rune) bool { return r != '`' }) {
+		longest = max(longest, run)
+	}
+	return longest
+}
+
+func codePairs(pairs []pair) string {
+	var parts []string
+	for _, p := range pairs {
+		parts = append(parts, code(p.Name+"="+p.Value))
+	}
+	return strings.Join(parts, " ")
 }

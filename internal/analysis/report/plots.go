@@ -95,7 +95,7 @@ func (r *run) stretches() (all []stretch) {
 			title := fmt.Sprintf("%s, segment %d of %d, from attempt %d", s.ID, i+1, len(s.Segments), segment.Attempt)
 			all = append(all, stretch{r, s, segment.Attempt, r.skipOf(s.ID) + r.until(segment.EndedAt).Sub(segment.StartedAt), title, segment.EndedAt})
 		}
-		if !slices.ContainsFunc(s.Segments, func(segment result.Segment) bool { return segment.Attempt == s.Attempt }) {
+		if !hasSegment(s, s.Attempt) {
 			title := s.ID
 			if s.Attempt < r.Attempt {
 				title += fmt.Sprintf(", kept from attempt %d", s.Attempt)

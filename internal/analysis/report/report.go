@@ -3,10 +3,17 @@
 package report
 
 import (
+	"cmp"
 	"context"
+	"embed"
 	"errors"
+	"html/template"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -78,3 +85,43 @@ func (f Format) save(ctx context.Context, s store.Store, record result.Record, c
 		return content, nil
 	})
 }
+
+//go:embed page
+var pageFiles embed.FS
+
+// page is parsed on first use, since most commands never need it.
+var page = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("page.html").Funcs(template.FuncMap{
+		"count":  count[int64],
+		"plural": plural[int],
+		"number": text.Number,
+		"time":   timeText,
+		"took":   took,
+		"clip":   func(s string) string { return text.Clip(s, longestValue) },
+		"prose":  func(s string) string { return text.Clip(s, longestText) },
+		"causes": causes,
+		"tone":   tone,
+		"kind":   protocol.KindPrefix,
+		"values": pairsOf[any],
+		"texts":  pairsOf[string],
+		"join":   strings.Join,
+	}).ParseFS(pageFiles, "page/*"))
+})
+
+var tones = map[result.Status]string{
+	result.Passed: "good", result.Failed: "bad", result.Timeout: "bad", result.Running: "open",
+	result.InfraError: "infra", result.Error: "infra",
+}
+
+// tone is the class that gives a status its colour.
+func tone(status result.Status) string { return cmp.Or(tones[status], "none") }
+
+// html has no script and loads nothing, so it reads the same offline and in a CI's viewer.
+func html(r *run) ([]byte, error) {
+	var out strings.Builder
+	err := page().Execute(&out, r)
+	return []byte(text.Printable(out.String())), err
+}
+
+// Description is the test's own.
+func (r *run) Description() string { return text.Clip(r.plan.Description, longestValue) }

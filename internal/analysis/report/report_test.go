@@ -113,7 +113,7 @@ func TestSegmentsAndKeptStepsComeFromTheirOwnAttempts(t *testing.T) {
 	r := f.plotted(record)
 	var plots []string
 	for _, load := range r.Loads {
-		plots = append(plots, fmt.Sprint(load.Whole.Title, ": ", len(load.Whole.Readings), load.Whole.Legend))
+		plots = append(plots, fmt.Sprint(load.Whole.Title, ": ", len(load.Whole.Readings), load.Whole.Backdrop.Legend))
 	}
 	assert.Equal(t, []string{
 		"early, kept from attempt 1: 20 []",

@@ -1,9 +1,7 @@
 package report
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"math"
@@ -70,17 +68,12 @@ func readChunk(ctx context.Context, s store.Store, key string, withLatency bool)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	content, err := s.Get(ctx, key)
 	var samples []sample
-	for line := range bytes.Lines(content) {
-		var one sample
-		if json.Unmarshal(line, &one) != nil {
-			continue
-		}
+	err := store.EachLine(ctx, s, key, func(one sample) {
 		if withLatency && one.Latency != "" {
 			one.histogram, _ = hdr.DecodePacked([]byte(one.Latency)) // A damaged one leaves the counts.
 		}
 		samples = append(samples, one)
-	}
+	})
 	return samples, err
 }

@@ -19,7 +19,10 @@ const (
 	longestText  = 4000
 )
 
-type pair struct{ Name, Value string }
+type pair struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:"value,attr"`
+}
 
 // pairsOf flattens metrics or params: what is nested is named a.b, as in a gate.
 func pairsOf[V any](values map[string]V) []pair {

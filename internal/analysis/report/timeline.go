@@ -35,9 +35,7 @@ func (r *run) Timeline() *timeline {
 	bar := func(l lane, from, to time.Time) lane {
 		l.Took = took(from, r.until(to))
 		if !from.IsZero() && r.until(to).After(r.StartedAt) {
-			var p pen
-			p.box(view.x(at(from)), view.x(at(r.until(to))), 18, 82)
-			l.Bar = p.String()
+			l.Bar = box(view.x(at(from)), view.x(at(r.until(to))), 18, 82)
 			if from.Before(first) {
 				first = from
 			}
@@ -56,7 +54,7 @@ func (r *run) Timeline() *timeline {
 		t.Lanes = append(t.Lanes, l)
 	}
 	for _, s := range r.Steps {
-		l := bar(lane{Name: s.ID, Status: s.Status, Note: r.origin(s)}, s.StartedAt, s.EndedAt)
+		l := bar(lane{Name: s.ID, Status: s.Status, Note: r.Origin(s)}, s.StartedAt, s.EndedAt)
 		var kills []span
 		for _, k := range r.Kills {
 			if k.Step == s.ID && k.At.After(r.StartedAt) {

@@ -170,8 +170,8 @@ func (r *run) Shown() []member {
 	return shown[:min(len(shown), most)]
 }
 
-// origin says which attempts measured a step, unless it is only this one.
-func (r *run) origin(s result.Step) string {
+// Origin says which attempts measured a step, unless it is only this one.
+func (r *run) Origin(s result.Step) string {
 	switch {
 	case len(s.Segments) > 1:
 		return fmt.Sprintf("in %d segments, not continuous", len(s.Segments))

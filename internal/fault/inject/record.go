@@ -1,7 +1,6 @@
 package inject
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,37 +83,36 @@ func Resume(ctx context.Context, s store.Store, runID string, before result.Step
 // addCosts charges each second of a load to the faults that were open in it. One
 // that the cluster never recovered from is open to the end.
 func addCosts(ctx context.Context, s store.Store, chunks store.Chunks, faults []result.Fault) error {
+	type counts struct {
+		series.Sample
+		Latency json.RawMessage `json:"latency"` // It is not needed, and slow to decode.
+	}
 	var start time.Time
 	closed := 0
+	charge := func(sample counts) {
+		if sample.Kind == series.Begin {
+			start = sample.Start
+		}
+		// A probe sees too few of the requests to count them.
+		if sample.Kind != series.Second || sample.Probe {
+			return
+		}
+		from, to := start.Add(time.Duration(sample.From)*time.Millisecond), start.Add(time.Duration(sample.To)*time.Millisecond)
+		for closed < len(faults) && recoveredBy(faults[closed], from) {
+			closed++
+		}
+		for i := closed; i < len(faults) && faults[i].At.Before(to); i++ {
+			if !recoveredBy(faults[i], from) {
+				add(&faults[i].FailedRequests, sample.Failures)
+				add(&faults[i].FirstTryFailures, sample.FirstTryFailures)
+			}
+		}
+	}
 	for chunk := 1; ; chunk++ {
-		content, err := s.Get(ctx, chunks.Key(chunk))
-		if errors.Is(err, fs.ErrNotExist) {
+		if err := store.EachLine(ctx, s, chunks.Key(chunk), charge); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err
-		}
-		for line := range bytes.Lines(content) {
-			var sample struct {
-				series.Sample
-				Latency json.RawMessage `json:"latency"` // It is not needed, and slow to decode.
-			}
-			if json.Unmarshal(line, &sample) == nil && sample.Kind == series.Begin {
-				start = sample.Start
-			}
-			// A probe sees too few of the requests to count them.
-			if sample.Kind != series.Second || sample.Probe {
-				continue
-			}
-			from, to := start.Add(time.Duration(sample.From)*time.Millisecond), start.Add(time.Duration(sample.To)*time.Millisecond)
-			for closed < len(faults) && recoveredBy(faults[closed], from) {
-				closed++
-			}
-			for i := closed; i < len(faults) && faults[i].At.Before(to); i++ {
-				if !recoveredBy(faults[i], from) {
-					add(&faults[i].FailedRequests, sample.Failures)
-					add(&faults[i].FirstTryFailures, sample.FirstTryFailures)
-				}
-			}
 		}
 	}
 }

@@ -23,12 +23,9 @@ import (
 type Metric struct {
 	Step string
 	Path []string
-	// optional is set on the left of ??, where the gate gives its own default.
-	optional bool
+	// HasDefault is set on the left of ??, where the gate can do without the metric.
+	HasDefault bool
 }
-
-// HasDefault says whether the gate can do without the metric.
-func (m Metric) HasDefault() bool { return m.optional }
 
 func (m Metric) String() string { return m.Step + "." + strings.Join(m.Path, ".") }
 
@@ -75,8 +72,8 @@ func Parse(source string, params map[string]any, steps map[string]string) (*Gate
 	return g, nil
 }
 
-// parseAmong is Parse for a gate of a run, which may name any of its steps.
-func parseAmong(steps []result.Step, source string, params map[string]any) (*Gate, error) {
+// ParseAmong is Parse for a gate of a run, which may name any of its steps.
+func ParseAmong(steps []result.Step, source string, params map[string]any) (*Gate, error) {
 	ids := map[string]string{}
 	for _, s := range steps {
 		ids[s.ID] = s.ID
@@ -126,7 +123,7 @@ func (g *Gate) bind(valueOf func(Metric) any) (env map[string]any, missing *Metr
 	env = g.env()
 	for i, metric := range g.Metrics {
 		value := valueOf(metric)
-		if value == nil && !metric.optional {
+		if value == nil && !metric.HasDefault {
 			return env, &metric
 		}
 		env[variable(i)] = wholeAsInt(value)
@@ -199,18 +196,6 @@ func run(node ast.Node, env map[string]any, patches ...expr.Option) (any, error)
 	return evaluate(source, env, patches...)
 }
 
-// runStrictly evaluates the whole gate, which must rest on what was measured.
-func (g *Gate) runStrictly(env map[string]any) (any, error) {
-	if len(g.Metrics) == 0 {
-		return nil, errNoMetric
-	}
-	patches, err := g.strictly(g.root.String())
-	if err != nil {
-		return nil, err
-	}
-	return run(g.root, env, patches...)
-}
-
 // evaluate takes a source whose types have been checked.
 func evaluate(source string, env map[string]any, options ...expr.Option) (any, error) {
 	budget := expression.NewBudget(0)
@@ -224,3 +209,49 @@ func evaluate(source string, env map[string]any, options ...expr.Option) (any, e
 }
 
 var withDefault = regexp.MustCompile(`\$\w+ \?\? -?[\d.]+`)
+
+const variablePrefix = "$metric_"
+
+// variable names the identifier that stands for a gate's i-th metric.
+func variable(i int) string { return variablePrefix + strconv.Itoa(i) + "_" }
+
+// metricFinder replaces each reference to a metric with a variable. The walk
+// visits children first, so a.b.c is found as a.b and then extended.
+type metricFinder struct {
+	gate  *Gate
+	steps map[string]string
+	found map[ast.Node]int
+	err   error
+}
+
+func (f *metricFinder) Visit(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.BinaryNode:
+		if i, ok := f.found[n.Left]; ok && n.Operator == "??" {
+			f.gate.Metrics[i].HasDefault = true
+		}
+	case *ast.MemberNode:
+		owner, isName := n.Node.(*ast.IdentifierNode)
+		if !isName || n.Method {
+			return
+		}
+		i, isMetric := f.found[owner]
+		id, isStep := f.steps[owner.Value]
+		if !isMetric && !isStep {
+			return
+		}
+		// The whole path must be known, or a missing value could slip into a comparison as nil.
+		used, _ := expression.Names(n.Property)
+		key, err := run(n.Property, f.gate.envOf(used))
+		if err != nil {
+			f.err = fmt.Errorf("the key of a metric may use only params: %w", err)
+		}
+		if isStep {
+			i, owner = len(f.gate.Metrics), &ast.IdentifierNode{Value: variable(len(f.gate.Metrics))}
+			f.found[owner] = i
+			f.gate.Metrics = append(f.gate.Metrics, Metric{Step: id})
+		}
+		f.gate.Metrics[i].Path = append(f.gate.Metrics[i].Path, fmt.Sprint(key))
+		ast.Patch(node, owner)
+	}
+}

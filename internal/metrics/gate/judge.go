@@ -20,7 +20,7 @@ var failureMetrics = []string{"availability", "failures", "outage_s", "outage_to
 func Judge(in protocol.JudgeInput) ([]result.Gate, error) {
 	outcomes := []result.Gate{}
 	for _, source := range in.Gates {
-		g, err := parseAmong(in.Steps, source, in.Params)
+		g, err := ParseAmong(in.Steps, source, in.Params)
 		if err != nil {
 			return nil, fmt.Errorf("the gate %s: %w", source, err)
 		}

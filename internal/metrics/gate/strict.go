@@ -34,16 +34,19 @@ type strict struct {
 	checks              []func(any) error
 }
 
-// strictly gives the options that apply the patch to a source.
-func (g *Gate) strictly(source string) ([]expr.Option, error) {
-	root, err := expression.Parse(source)
+// runStrictly evaluates the whole gate, which must rest on what was measured.
+func (g *Gate) runStrictly(env map[string]any) (any, error) {
+	if len(g.Metrics) == 0 {
+		return nil, errNoMetric
+	}
+	root, err := expression.Parse(g.root.String())
 	if err != nil {
 		return nil, err
 	}
 	s := &strict{gate: g, defaulted: map[ast.Node]bool{}, nullable: map[ast.Node]bool{}}
 	expression.Each(root, s.note)
 	check := expr.Function(checkName, func(args ...any) (any, error) { return args[0], s.checks[args[1].(int)](args[0]) })
-	return []expr.Option{check, expr.Patch(s)}, nil
+	return run(g.root, env, check, expr.Patch(s))
 }
 
 func (s *strict) note(node ast.Node) {
@@ -159,16 +162,15 @@ func (s *strict) checkArguments(n, written *ast.BuiltinNode) {
 // mayBeEmpty says whether a list can be empty although all was measured: it is a param,
 // a default, or what a filter has left.
 func (s *strict) mayBeEmpty(node ast.Node) bool {
-	switch n := node.(type) {
-	case *ast.IdentifierNode:
-		_, isParam := s.gate.params[n.Value]
-		return isParam || slices.ContainsFunc(s.written, func(later ast.Node) bool {
-			let, ok := later.(*ast.VariableDeclaratorNode)
-			return ok && let.Name == n.Value && isFiltered(let.Value)
-		})
-	default:
+	name, isName := node.(*ast.IdentifierNode)
+	if !isName {
 		return isFiltered(node)
 	}
+	_, isParam := s.gate.params[name.Value]
+	return isParam || slices.ContainsFunc(s.written, func(later ast.Node) bool {
+		let, ok := later.(*ast.VariableDeclaratorNode)
+		return ok && let.Name == name.Value && isFiltered(let.Value)
+	})
 }
 
 func isFiltered(node ast.Node) bool {

@@ -2,6 +2,7 @@ package series
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -175,5 +176,17 @@ func (t *Aggregator) Metrics(config step.Load) map[string]float64 {
 	return m
 }
 
-// CommonestError is that of the window, to follow a reason.
-func (t *Aggregator) CommonestError() string { return CommonestError(t.Window.Errors, t.Examples) }
+// mostExamples bounds what travels through workflow histories.
+const mostExamples = 20
+
+// addExamples takes the later ones if `replace` is set.
+func (t *Aggregator) addExamples(examples map[string]string, replace bool) {
+	for _, cause := range slices.Sorted(maps.Keys(examples)) {
+		if t.Examples == nil {
+			t.Examples = map[string]string{}
+		}
+		if _, known := t.Examples[cause]; known && replace || !known && len(t.Examples) < mostExamples {
+			t.Examples[cause] = examples[cause]
+		}
+	}
+}

@@ -81,6 +81,12 @@ type Sample struct {
 	Saturation
 }
 
+// The causes of a request that got no reply.
+const (
+	CauseTimeout    = "timeout"
+	CauseConnection = "connection"
+)
+
 // Counts are the requests that ended.
 type Counts struct {
 	Requests int64 `json:"requests,omitempty"`

@@ -1,7 +1,6 @@
 package series
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -38,20 +37,6 @@ func (t *Aggregator) segment(attempt int, config step.Load, durationMS int64) re
 		Attempt: attempt, StartedAt: t.Start.Add(config.Skip.Std()).UTC(), EndedAt: t.Start.Add(time.Duration(t.HorizonMS) * time.Millisecond).UTC(),
 		Metrics: t.Window.metrics(durationMS),
 	}
-}
-
-// joined changes neither.
-func (f Stats) joined(other Stats) Stats {
-	if f.MeasuredMS == 0 {
-		f.BeganMS = other.BeganMS
-	}
-	f.Errors = maps.Clone(f.Errors)
-	f.AddCounts(other.Counts)
-	f.MeasuredMS, f.Drained = f.MeasuredMS+other.MeasuredMS, f.Drained+other.Drained
-	f.OutageMS, f.OutageTotalMS = max(f.OutageMS, other.OutageMS), f.OutageTotalMS+other.OutageTotalMS
-	f.Latency = (*Histogram)(nil).merged(f.Latency).merged(other.Latency)
-	f.ProbeLatency = (*Histogram)(nil).merged(f.ProbeLatency).merged(other.ProbeLatency)
-	return f
 }
 
 // BeforeTheLoss drops the samples from the second in which good replies ended for good.

@@ -1,5 +1,9 @@
 package series
 
+import (
+	"maps"
+)
+
 // Stats are the sums over a stretch of a load: the window, or a round.
 type Stats struct {
 	Counts
@@ -42,16 +46,29 @@ func (f *Stats) add(s Sample, since int64) {
 		f.OutageMS = max(f.OutageMS, min(s.OutageMS, s.To-since))
 		f.OutageTotalMS = min(f.OutageTotalMS+s.OutageTotalMS, s.To-since)
 	}
-	switch {
-	case s.Probe:
-		f.ProbeRequests, f.ProbeFailures = f.ProbeRequests+s.Requests, f.ProbeFailures+s.Failures
-		f.ProbeLatency = f.ProbeLatency.merged(s.Latency)
-		if !s.Drain {
-			f.UnconfirmedMS += s.To - s.From
-		}
-	default:
+	if !s.Probe {
 		f.Latency = f.Latency.merged(s.Latency)
+		return
 	}
+	f.ProbeRequests, f.ProbeFailures = f.ProbeRequests+s.Requests, f.ProbeFailures+s.Failures
+	f.ProbeLatency = f.ProbeLatency.merged(s.Latency)
+	if !s.Drain {
+		f.UnconfirmedMS += s.To - s.From
+	}
+}
+
+// joined changes neither.
+func (f Stats) joined(other Stats) Stats {
+	if f.MeasuredMS == 0 {
+		f.BeganMS = other.BeganMS
+	}
+	f.Errors = maps.Clone(f.Errors)
+	f.AddCounts(other.Counts)
+	f.MeasuredMS, f.Drained = f.MeasuredMS+other.MeasuredMS, f.Drained+other.Drained
+	f.OutageMS, f.OutageTotalMS = max(f.OutageMS, other.OutageMS), f.OutageTotalMS+other.OutageTotalMS
+	f.Latency = (*Histogram)(nil).merged(f.Latency).merged(other.Latency)
+	f.ProbeLatency = (*Histogram)(nil).merged(f.ProbeLatency).merged(other.ProbeLatency)
+	return f
 }
 
 func (f *Stats) addSlice(s Sample) {

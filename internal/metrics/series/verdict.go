@@ -1,7 +1,11 @@
 package series
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/load/tool"
@@ -15,14 +19,15 @@ import (
 func (t *Aggregator) Verdict(config step.Load) (code int, reason string) {
 	unmeasured := time.Duration(t.UnmeasuredMS(config)) * time.Millisecond
 	limit, limitKnown := t.unmeasuredLimit(config)
+	cause := CommonestError(t.Window.Errors, t.Examples)
 
 	switch {
 	case t.Fatal != "":
 		return result.ExitStepFailed, t.Fatal
 	case config.StallTimeout > 0 && t.LongestWaitMS >= config.StallTimeout.Std().Milliseconds():
-		return result.ExitStepFailed, fmt.Sprintf("the service gave no good reply for the stall_timeout of %s%s", config.StallTimeout, t.CommonestError())
+		return result.ExitStepFailed, fmt.Sprintf("the service gave no good reply for the stall_timeout of %s%s", config.StallTimeout, cause)
 	case t.Ended && t.Window.Requests > 0 && t.Window.good() == 0:
-		return result.ExitStepFailed, fmt.Sprintf("all %d requests failed%s", t.Window.Requests, t.CommonestError())
+		return result.ExitStepFailed, fmt.Sprintf("all %d requests failed%s", t.Window.Requests, cause)
 	case limitKnown && unmeasured > limit:
 		return result.ExitUnmeasured, fmt.Sprintf("no load generator ran for %.1fs, more than the max_unmeasured of %s",
 			unmeasured.Seconds(), step.Duration(limit))
@@ -59,3 +64,19 @@ func Planned(config step.Load) (time.Duration, bool) {
 
 // Probed says whether a load's tool has no timeline, so that a probe runs beside it.
 func Probed(config step.Load) bool { return tool.Named(config.Tool).Probed }
+
+// CommonestError words the cause that most failures had, to follow a reason. It is empty if none failed.
+func CommonestError(errors map[string]int64, examples map[string]string) string {
+	if len(errors) == 0 {
+		return ""
+	}
+	cause := slices.MaxFunc(slices.Sorted(maps.Keys(errors)), func(a, b string) int { return cmp.Compare(errors[a], errors[b]) })
+	text := examples[cause]
+	if !strings.HasPrefix(text, cause) {
+		text = strings.TrimSuffix(cause+": "+text, ": ")
+	}
+	if errors[cause] == 1 {
+		return fmt.Sprintf(" (1 request failed with %s)", text)
+	}
+	return fmt.Sprintf(" (%d requests failed with %s)", errors[cause], text)
+}

@@ -5,24 +5,7 @@ import (
 	"slices"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
-	"github.com/longhaul-tests/longhaul/result"
 )
-
-// stepRow is a step in words.
-type stepRow struct {
-	result.Step
-	Took, Origin, Causes string
-	Figures              []pair
-}
-
-func (r *run) StepRows() []stepRow {
-	var rows []stepRow
-	for _, s := range r.Steps {
-		s.Reason = text.Clip(s.Reason, longestText)
-		rows = append(rows, stepRow{Step: s, Took: took(s.StartedAt, s.EndedAt), Origin: r.origin(s), Causes: causes(s.Errors), Figures: pairsOf(s.Metrics)})
-	}
-	return rows
-}
 
 // breakdown is a load's figures by node, by segment or by round.
 type breakdown struct {
@@ -76,28 +59,4 @@ func (r *run) Breakdowns() []breakdown {
 		all = append(all, nodes, segments, rounds)
 	}
 	return slices.DeleteFunc(all, func(b breakdown) bool { return len(b.Rows) == 0 })
-}
-
-// killTable lists kills in the order of their times.
-type killTable struct {
-	Kills []*kill
-	// Left counts the cheapest ones, for which the page has no room.
-	Left   int
-	Missed []result.MissedFault
-	// Retried says that retries hid failures, and Plotted that the series were read.
-	Retried, Plotted, Folded bool
-}
-
-// KillTable is nil for a run that planned no kill.
-func (r *run) KillTable(most int) *killTable {
-	if len(r.Kills)+len(r.MissedFaults) == 0 {
-		return nil
-	}
-	t := &killTable{Kills: slices.Clone(r.byCost[:min(len(r.byCost), most)]), Missed: r.MissedFaults[:min(len(r.MissedFaults), most/10)]}
-	slices.SortStableFunc(t.Kills, func(a, b *kill) int { return a.At.Compare(b.At) })
-	t.Left, t.Folded = len(r.Kills)+len(r.MissedFaults)-len(t.Kills)-len(t.Missed), len(t.Kills)+len(t.Missed) > mostShaded
-	for _, k := range t.Kills {
-		t.Retried, t.Plotted = t.Retried || valueOf(k.FirstTryFailures) > k.Failed(), t.Plotted || k.Plotted
-	}
-	return t
 }
