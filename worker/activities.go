@@ -5,14 +5,12 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/compare"
 	"github.com/longhaul-tests/longhaul/activities/fault"
 	"github.com/longhaul-tests/longhaul/activities/kind"
-	"github.com/longhaul-tests/longhaul/activities/kube"
 	"github.com/longhaul-tests/longhaul/activities/load"
 	"github.com/longhaul-tests/longhaul/activities/plan"
 	"github.com/longhaul-tests/longhaul/activities/ray"
 	"github.com/longhaul-tests/longhaul/activities/report"
 	"github.com/longhaul-tests/longhaul/activities/store"
 	"github.com/longhaul-tests/longhaul/activities/suite"
-	"github.com/longhaul-tests/longhaul/activities/sweep"
 	"github.com/longhaul-tests/longhaul/activities/workspace"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/step"
@@ -21,11 +19,9 @@ import (
 // registerActivities gives `shared` what any worker can do, and `own` what is tied to this machine.
 func registerActivities(shared, own machine.Registry, h machine.Host, kinds *step.Registry) {
 	plan.Register(shared, own, h, kinds)
-	workspace.Register(own, h)
+	workspace.Register(shared, own, h)
 	store.Register(shared, own, h)
-	sweep.Register(shared, own, h)
 	ray.Register(own, h)
-	kube.Register(own, h)
 	fault.Register(own, h)
 	load.Register(own, h)
 	command.Register(own, h)

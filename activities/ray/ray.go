@@ -1,4 +1,5 @@
-// Package ray has the activities that start, watch and use a Ray cluster.
+// Package ray has the activities that start, watch and use a Ray cluster, and that look after
+// the run's other objects in Kubernetes.
 package ray
 
 import (
@@ -8,6 +9,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
+	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
@@ -16,6 +18,8 @@ import (
 // Register adds the activities to a machine's worker.
 func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
+	machine.Register(r, protocol.PrepareKubernetes, a.prepareKubernetes)
+	machine.Register(r, protocol.CleanUpKubernetes, a.cleanUpKubernetes)
 	// A kind's own names are in the histories. The work behind them is the same for all.
 	machine.Register(r, protocol.StartCluster, a.start)
 	machine.Register(r, protocol.Attach, a.start)
@@ -78,6 +82,28 @@ func (a activities) destroy(ctx context.Context, env step.Env) (protocol.Cluster
 		return protocol.ClusterEnd{}, err
 	}
 	return c.Destroy(ctx)
+}
+
+// prepareKubernetes checks it and pulls the images. A second call goes on from what the first one saved.
+func (a activities) prepareKubernetes(ctx context.Context, in protocol.KubernetesInput) (map[string]string, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return nil, err
+	}
+	name, err := a.host.Home.Machine()
+	if err != nil {
+		return nil, err
+	}
+	return kuberay.NewTarget(run).Prepare(ctx, in.Plan, name)
+}
+
+// cleanUpKubernetes removes the run's objects. A second call removes what is left, and gives the same diagnosis.
+func (a activities) cleanUpKubernetes(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
+	run, err := a.host.Open(env)
+	if err != nil {
+		return protocol.ClusterEnd{}, err
+	}
+	return kuberay.NewTarget(run).Destroy(ctx)
 }
 
 // waiting makes the activity of a step that waits for the cluster. The step's timeout ends

@@ -3,10 +3,11 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -14,6 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
+
+	"github.com/longhaul-tests/longhaul/internal/base/poll"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // scheme has only the groups that longhaul uses. client-go's typed and discovery
@@ -69,11 +76,46 @@ func (c *Client) ServerVersion(ctx context.Context) (info version.Info, err erro
 	return info, err
 }
 
-func (c *Client) servedIn(apiVersion string) (served metav1.APIResourceList, err error) {
-	prefix := "/apis/"
-	if apiVersion == "v1" {
-		prefix = "/api/"
+// Refused says whether err is an answer that asking again will not change.
+func Refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsAlreadyExists(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
+
+// Retry repeats a call through lost connections and server errors. Its error is
+// the infrastructure's, and says what could not be done.
+func Retry(ctx context.Context, what string, call func() error) error {
+	return Until(ctx, what, func() (bool, error) { return true, call() })
+}
+
+// Until looks twice a second until look says yes. Its calls may fail as those of Retry.
+func Until(ctx context.Context, what string, look func() (bool, error)) error {
+	return UntilFor(ctx, what, timeout.Kubernetes, look)
+}
+
+// UntilFor is Until with the caller's limit on calls that fail.
+func UntilFor(ctx context.Context, what string, limit time.Duration, look func() (bool, error)) error {
+	permanent := func(err error) bool { return verdict.Has(err) || Refused(err) }
+	policy := poll.Policy{Every: 500 * time.Millisecond, Tolerate: limit, Permanent: permanent}
+	err := policy.Until(ctx, func(context.Context) (bool, error) { return look() })
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil || verdict.Has(err):
+		return err
+	default:
+		return verdict.Newf(result.ExitCluster, "cannot %s: %v", what, err)
 	}
-	err = c.Core.rest.Get().AbsPath(prefix + apiVersion).Do(context.Background()).Into(&served)
-	return served, err
+}
+
+// Await is Until for something that must come about within timeout.Kubernetes.
+func Await(ctx context.Context, what string, look func() (bool, error)) error {
+	deadline := time.Now().Add(timeout.Kubernetes)
+	return Until(ctx, what, func() (bool, error) {
+		done, err := look()
+		if err == nil && !done && time.Now().After(deadline) {
+			err = verdict.Newf(result.ExitCluster, "cannot %s: it was not done after %s", what, step.Duration(timeout.Kubernetes))
+		}
+		return done, err
+	})
 }

@@ -172,11 +172,10 @@ func (c Crash) NotItsOwn() bool {
 func (c *Client) Describe(ctx context.Context, pod corev1.Pod, crash Crash, gist func(string) string) string {
 	ctx, cancel := context.WithTimeout(ctx, timeout.KubernetesCall)
 	defer cancel()
-	var tail strings.Builder
 	options := corev1.PodLogOptions{Container: crash.Container, Previous: crash.Restarted, TailLines: new(int64(60))}
-	_ = c.ReadLog(ctx, pod, options, func(_ time.Time, line string) { tail.WriteString(line + "\n") }) // The exit code says the rest.
+	tail, _ := c.LogText(ctx, pod, options) // The exit code says the rest.
 	text := fmt.Sprintf("the container %s of the pod %s exited with %d (%s)", crash.Container, pod.Name, crash.ExitCode, crash.Reason)
-	if detail := cmp.Or(crash.Message, gist(tail.String())); detail != "" {
+	if detail := cmp.Or(crash.Message, gist(tail)); detail != "" {
 		text += ": " + detail
 	}
 	return text

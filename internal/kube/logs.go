@@ -1,11 +1,13 @@
 package kube
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +21,44 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/logtail"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
+
+// maxLogLine is above any sample of a load.
+const maxLogLine = 4 << 20
+
+// ReadLog passes on each whole line of a pod's log, with the time that the kubelet gave it.
+func (c *Client) ReadLog(ctx context.Context, pod corev1.Pod, options corev1.PodLogOptions, take func(at time.Time, line string)) error {
+	options.Timestamps = true
+	stream, err := c.streams.RESTClient().Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("log").
+		VersionedParams(&options, parameters).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = stream.Close() }()
+	for reader, line := bufio.NewReader(stream), []byte(nil); ; {
+		part, err := reader.ReadSlice('\n')
+		switch line = append(line, part[:min(len(part), maxLogLine-len(line))]...); {
+		case errors.Is(err, bufio.ErrBufferFull):
+			continue
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+		stamp, text, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
+		// A line with no time is the kubelet's own, about a container that is gone.
+		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil {
+			take(at, text)
+		}
+		line = line[:0]
+	}
+}
+
+// LogText gives the lines that ReadLog got, even if it then failed.
+func (c *Client) LogText(ctx context.Context, pod corev1.Pod, options corev1.PodLogOptions) (string, error) {
+	var text strings.Builder
+	err := c.ReadLog(ctx, pod, options, func(_ time.Time, line string) { text.WriteString(line + "\n") })
+	return text.String(), err
+}
 
 // PodLog is a container's log as a logtail.Source. Its cursor is a LogCursor.
 type PodLog struct {

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
@@ -46,7 +48,12 @@ func (c *Client) In(namespace string, kind Kind) dynamic.ResourceInterface {
 
 // KindOf asks the server. If that does not have the kind, the error is NotFound.
 func (c *Client) KindOf(apiVersion, kind string) (Kind, error) {
-	served, err := c.servedIn(apiVersion)
+	prefix := "/apis/"
+	if apiVersion == "v1" {
+		prefix = "/api/"
+	}
+	var served metav1.APIResourceList
+	err := c.Core.rest.Get().AbsPath(prefix + apiVersion).Do(context.Background()).Into(&served)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Kind{}, err
 	}
@@ -120,6 +127,15 @@ func Delete(ctx context.Context, objects dynamic.ResourceInterface, object *unst
 	})
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
+	}
+	return err
+}
+
+// Patch changes one of the run's objects by a patch that is sent as JSON.
+func (c *Client) Patch(ctx context.Context, kind Kind, name string, how types.PatchType, patch any) error {
+	encoded, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.In(c.Run.Namespace, kind).Patch(ctx, name, how, encoded, metav1.PatchOptions{})
 	}
 	return err
 }

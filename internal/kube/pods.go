@@ -1,23 +1,20 @@
 package kube
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/streaming/pkg/httpstream"
-)
 
-// maxLogLine is above any sample of a load.
-const maxLogLine = 4 << 20
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
 
 // ListPods gives the pods that match a selector, the oldest first.
 func (c *Client) ListPods(ctx context.Context, namespace, selector string) ([]corev1.Pod, error) {
@@ -62,60 +59,67 @@ func condition(pod corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition
 	return corev1.PodCondition{}
 }
 
-// Exec runs a script with sh in a pod's first container. Stdin may be nil.
-func (c *Client) Exec(ctx context.Context, pod corev1.Pod, script string, stdin io.Reader, stdout io.Writer) error {
-	address := c.streams.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{
-			Container: pod.Spec.Containers[0].Name, Command: []string{"sh", "-c", script}, Stdin: stdin != nil, Stdout: true, Stderr: true,
-		}, parameters).URL()
-	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, "GET", address.String())
-	if err != nil {
-		return err
+// Pull has a node pull each image, so that a wrong one shows before anything else
+// is made. It gives the id of what each name stood for. A second call finds the
+// same pods, until RemovePods has taken them.
+func (c *Client) Pull(ctx context.Context, pods map[step.Image]*corev1.Pod, timeout time.Duration, show func(string)) (map[step.Image]string, error) {
+	images := map[string]step.Image{}
+	for image, pod := range pods {
+		if _, err := c.Create(ctx, pod); err != nil {
+			return nil, err
+		}
+		images[pod.Name] = image
 	}
-	spdy, err := remotecommand.NewSPDYExecutor(c.config, "POST", address)
-	if err != nil {
-		return err
-	}
-	executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, needsSPDY)
-	if err != nil {
-		return err
-	}
-	var stderr strings.Builder
-	if err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr}); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w %s", err, strings.TrimSpace(stderr.String()))
-	}
-	return err
+	ids, stuck, deadline := map[step.Image]string{}, c.StuckPods(), time.Now().Add(timeout)
+	err := Until(ctx, "pull the images", func() (bool, error) {
+		found, err := c.OwnPods(ctx, manifest.RolePull)
+		if err != nil {
+			return false, err
+		}
+		waiting := slices.DeleteFunc(found, func(pod corev1.Pod) bool {
+			if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].ImageID != "" {
+				ids[images[pod.Name]] = statuses[0].ImageID
+			}
+			return ids[images[pod.Name]] != ""
+		})
+		if len(waiting) == 0 && len(ids) < len(pods) {
+			return false, verdict.New(result.ExitLost, "a pod that pulls an image was deleted from outside the run")
+		}
+		for _, pod := range waiting {
+			_, obstacle := Obstacle(pod)
+			show(strings.TrimSuffix("pulling "+string(images[pod.Name])+": "+obstacle, ": "))
+			if reason := Eviction(pod); reason != "" {
+				return false, verdict.New(result.ExitCluster, reason)
+			}
+			if time.Now().After(deadline) {
+				return false, verdict.Newf(result.ExitClusterTimeout,
+					"the image %s was not there within %s: %s", images[pod.Name], step.Duration(timeout), c.Awaited(ctx, pod))
+			}
+		}
+		return len(waiting) == 0, stuck.Check(ctx, waiting)
+	})
+	return ids, err
 }
 
-// needsSPDY says whether a server or a proxy took no WebSocket.
-func needsSPDY(err error) bool {
-	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+// Pinned gives the image by its digest. It gives the image itself if the id is no
+// digest in that repository, as for one that was loaded into a node by hand.
+func Pinned(image step.Image, id string) step.Image {
+	named, err := reference.ParseNormalizedNamed(string(image))
+	if _, hasDigest := named.(reference.Digested); err != nil || hasDigest {
+		return image
+	}
+	pulled, err := reference.ParseNormalizedNamed(strings.TrimPrefix(id, "docker-pullable://"))
+	digested, hasDigest := pulled.(reference.Digested)
+	if err != nil || !hasDigest || pulled.Name() != named.Name() {
+		return image
+	}
+	return image + step.Image("@"+digested.Digest().String())
 }
 
-// ReadLog passes on each whole line of a pod's log, with the time that the kubelet gave it.
-func (c *Client) ReadLog(ctx context.Context, pod corev1.Pod, options corev1.PodLogOptions, take func(at time.Time, line string)) error {
-	options.Timestamps = true
-	stream, err := c.streams.RESTClient().Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("log").
-		VersionedParams(&options, parameters).Stream(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = stream.Close() }()
-	for reader, line := bufio.NewReader(stream), []byte(nil); ; {
-		part, err := reader.ReadSlice('\n')
-		switch line = append(line, part[:min(len(part), maxLogLine-len(line))]...); {
-		case errors.Is(err, bufio.ErrBufferFull):
-			continue
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		}
-		stamp, text, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
-		// A line with no time is the kubelet's own, about a container that is gone.
-		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil {
-			take(at, text)
-		}
-		line = line[:0]
-	}
+// RemovePods ends those of the run's pods that match a selector, with no grace.
+func (c *Client) RemovePods(ctx context.Context, selector string) error {
+	return Await(ctx, "delete the pods "+selector, func() (bool, error) {
+		left, err := c.Remove(ctx, Pods, selector, new(int64(0)))
+		return len(left) == 0, err
+	})
 }

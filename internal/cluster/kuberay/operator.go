@@ -17,6 +17,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/result"
@@ -71,9 +72,18 @@ func (c Cluster) OperatorDeployments(ctx context.Context) (count int, ours bool,
 	return count, ours, err
 }
 
-// InstallOperator creates those objects that do not exist, and waits for the
+// installOperator creates those objects that do not exist, and waits for the
 // operator's pods. It replaces nothing, so a second call, or another run's, is harmless.
-func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*unstructured.Unstructured, image step.Image, timeout time.Duration) error {
+func (t *Target) installOperator(ctx context.Context, config protocol.KubeRayCluster) error {
+	show(ctx, "installing KubeRay")
+	shipped := ""
+	if config.OperatorFile != "" {
+		shipped = t.run.Path("files", config.OperatorFile)
+	}
+	objects, err := OperatorManifest(ctx, config.InstallOperator, shipped)
+	if err != nil {
+		return cmp.Or(ctx.Err(), verdict.Newf(result.ExitCluster, "cannot install KubeRay: %v", err))
+	}
 	rank := func(object *unstructured.Unstructured) int {
 		return map[string]int{"Namespace": -2, "CustomResourceDefinition": -1, "Deployment": 1}[object.GetKind()]
 	}
@@ -81,7 +91,7 @@ func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*
 	parts := make([]part, len(objects))
 	for i, object := range objects {
 		err := kube.Retry(ctx, "install KubeRay", func() (err error) {
-			parts[i].Kind, err = c.KindOf(object.GetAPIVersion(), object.GetKind())
+			parts[i].Kind, err = t.KindOf(object.GetAPIVersion(), object.GetKind())
 			return err
 		})
 		if err != nil {
@@ -89,20 +99,20 @@ func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*
 		}
 		parts[i].Name = object.GetName()
 		if !parts[i].Kind.Global {
-			parts[i].Namespace = cmp.Or(object.GetNamespace(), c.Run.Namespace)
+			parts[i].Namespace = cmp.Or(object.GetNamespace(), t.Run.Namespace)
 		}
 		object.SetNamespace(parts[i].Namespace)
-		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{installedLabel: "true", manifest.OwnerLabel: c.Run.Owner}))
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{installedLabel: "true", manifest.OwnerLabel: t.Run.Owner}))
 	}
-	if err := disk.WriteJSON(folder.operatorParts(), parts); err != nil {
+	if err := disk.WriteJSON(t.folder.operatorParts(), parts); err != nil {
 		return err
 	}
 	for i, object := range objects {
-		if isDeployment(object) && image != "" {
-			setImage(object, image)
+		if isDeployment(object) && config.OperatorImage != "" {
+			setImage(object, config.OperatorImage)
 		}
 		err := kube.Retry(ctx, "install KubeRay's "+object.GetKind()+" "+object.GetName(), func() error {
-			_, err := c.In(parts[i].Namespace, parts[i].Kind).Create(ctx, object, metav1.CreateOptions{})
+			_, err := t.In(parts[i].Namespace, parts[i].Kind).Create(ctx, object, metav1.CreateOptions{})
 			if apierrors.IsAlreadyExists(err) {
 				return nil
 			}
@@ -114,7 +124,7 @@ func (c Cluster) InstallOperator(ctx context.Context, folder Folder, objects []*
 	}
 	for _, object := range objects {
 		if isDeployment(object) {
-			if err := c.awaitDeployment(ctx, object, timeout); err != nil {
+			if err := t.awaitDeployment(ctx, object, config.StartTimeout.Std()); err != nil {
 				return err
 			}
 		}
@@ -201,7 +211,6 @@ func (c Cluster) otherUser(ctx context.Context, parts []part) (string, error) {
 
 func (c Cluster) removePart(ctx context.Context, p part) error {
 	objects := c.In(p.Namespace, p.Kind)
-
 	var selector labels.Set
 	err := kube.Await(ctx, "remove KubeRay's "+p.Kind.Resource+" "+p.Name, func() (bool, error) {
 		object, err := objects.Get(ctx, p.Name, metav1.GetOptions{})

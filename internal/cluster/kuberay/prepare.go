@@ -38,12 +38,12 @@ func (t *Target) Prepare(ctx context.Context, plan protocol.Plan, machineName st
 		"kubernetes_server": t.Pin.Server, "kubernetes_namespace": t.Pin.Namespace, "kubernetes_name": t.Pin.Name,
 	}
 	show(ctx, "reaching Kubernetes at "+t.Pin.Server)
-	err = kube.RetryFor(ctx, "reach Kubernetes at "+t.Pin.Server, timeout.FirstContact, func() error {
+	err = kube.UntilFor(ctx, "reach Kubernetes at "+t.Pin.Server, timeout.FirstContact, func() (bool, error) {
 		version, err := t.ServerVersion(ctx)
 		if err == nil {
 			environment["kubernetes_version"] = version.GitVersion
 		}
-		return err
+		return true, err
 	})
 	if err == nil {
 		err = t.CheckAccess(ctx, needsOf(plan, t.Site))
@@ -178,19 +178,6 @@ func (t *Target) requireOperator(ctx context.Context, cluster protocol.KubeRayCl
 	}
 	// Installing over longhaul's own makes nothing, and has the last of its users remove it.
 	return t.installOperator(ctx, cluster)
-}
-
-func (t *Target) installOperator(ctx context.Context, cluster protocol.KubeRayCluster) error {
-	show(ctx, "installing KubeRay")
-	shipped := ""
-	if cluster.OperatorFile != "" {
-		shipped = t.run.Path("files", cluster.OperatorFile)
-	}
-	objects, err := OperatorManifest(ctx, cluster.InstallOperator, shipped)
-	if err != nil {
-		return cmp.Or(ctx.Err(), verdict.Newf(result.ExitCluster, "cannot install KubeRay: %v", err))
-	}
-	return t.InstallOperator(ctx, t.folder, objects, cluster.OperatorImage, cluster.StartTimeout.Std())
 }
 
 // pinImages has every later pod run the builds that were pulled first.

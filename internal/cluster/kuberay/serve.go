@@ -51,9 +51,8 @@ func (t *Target) replaceApps(ctx context.Context, d cluster.Deployment, declared
 		if err != nil {
 			return err
 		}
-		patch, _ := json.Marshal(map[string]any{"spec": map[string]string{"serveConfigV2": string(config)}}) // It is only text.
-		_, err = t.In(t.Run.Namespace, kube.RayServices).Patch(ctx, t.Run.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		if err != nil {
+		patch := map[string]any{"spec": map[string]string{"serveConfigV2": string(config)}}
+		if err := t.Patch(ctx, kube.RayServices, t.Run.Name, types.MergePatchType, patch); err != nil {
 			return err
 		}
 	}

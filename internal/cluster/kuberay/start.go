@@ -19,7 +19,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
-	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -63,7 +62,7 @@ func (t *Target) Start(ctx context.Context, spec cluster.Spec) (e cluster.Endpoi
 func (t *Target) createCode(ctx context.Context, apps []step.Serve) error {
 	archives := map[string][]byte{}
 	for _, config := range apps {
-		app, err := serveapp.Build(config, t.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
+		app, err := t.Build(config)
 		if err != nil {
 			return err
 		}

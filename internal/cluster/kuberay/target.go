@@ -2,10 +2,8 @@ package kuberay
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
@@ -65,11 +63,9 @@ func (t *Target) Extend(ctx context.Context, until time.Time) (bool, error) {
 	if made, err := t.reach(); !made || err != nil || t.OwnerUID == "" {
 		return false, err
 	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{ // It is only text.
-		"uid": t.OwnerUID, "annotations": map[string]string{manifest.ExpiresAnnotation: until.UTC().Format(time.RFC3339)},
-	}})
-	_, err := t.In(t.Run.Namespace, kube.ConfigMaps).Patch(ctx, t.Run.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return true, err
+	expiry := map[string]string{manifest.ExpiresAnnotation: until.UTC().Format(time.RFC3339)}
+	patch := map[string]any{"metadata": map[string]any{"uid": t.OwnerUID, "annotations": expiry}}
+	return true, t.Patch(ctx, kube.ConfigMaps, t.Run.Name, types.MergePatchType, patch)
 }
 
 // Keep also saves what Ray's pods hold, and removes the pods of the run's loads.

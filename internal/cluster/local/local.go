@@ -6,10 +6,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
+	"math"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +30,8 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/internal/ray/programs"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/internal/store/logship"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -219,4 +226,56 @@ func (c localCluster) Destroy(ctx context.Context) (end protocol.ClusterEnd, err
 	}
 	end.Code, end.Reason = verdict.Of(c.death())
 	return end, c.SaveLogs(ctx)
+}
+
+// Build puts the code beside Ray's own files, where no path has a character that Ray would misread.
+func (c localCluster) Build(s step.Serve) (serveapp.App, error) {
+	temp, err := os.ReadFile(c.ShortTemp())
+	if err != nil {
+		return serveapp.App{}, err
+	}
+	app, err := serveapp.Build(s, c.Path("files"), string(temp), serveapp.TopFolder)
+	for name, archive := range app.Archives {
+		err = errors.Join(err, disk.Replace(filepath.Join(string(temp), name), archive, disk.Private))
+	}
+	return app, err
+}
+
+func (c localCluster) Deploy(ctx context.Context, d cluster.Deployment) (serveconfig.Config, error) {
+	endpoint, err := url.Parse(c.Env.ServeURL)
+	if err != nil {
+		return d.App.Config, err
+	}
+	port, _ := strconv.Atoi(endpoint.Port()) // Start has chosen it.
+	return d.App.Config, d.Put(ctx, endpoint.Hostname(), port)
+}
+
+func (localCluster) NotServing(context.Context) (string, error) { return "", nil }
+
+// defaultMaxNodes keeps a local cluster from taking its machine down.
+const defaultMaxNodes = 16
+
+var nodeResource = regexp.MustCompile(`^node_\d+$`)
+
+func (localCluster) Scalable() bool                  { return true }
+func (localCluster) Grown()                          {}
+func (localCluster) Obstacle(context.Context) string { return "" }
+
+// MayGain knows that the nodes differ only in the resource that numbers them.
+func (localCluster) MayGain(_ context.Context, resource string, _ float64) (bool, error) {
+	return nodeResource.MatchString(resource), nil
+}
+
+// Grow tells the program that holds the cluster how many nodes to have.
+func (c localCluster) Grow(_ context.Context, _ string, want, have cluster.Size) (string, error) {
+	var config protocol.LocalCluster
+	if _, err := disk.ReadJSON(c.file(configFile), &config); err != nil {
+		return "", err
+	}
+	most := cmp.Or(config.MaxNodes, max(config.Nodes, defaultMaxNodes))
+	if have.Nodes >= most {
+		return fmt.Sprintf("its max_nodes is %d", most), nil
+	}
+	nodes := min(max(want.Nodes, int(math.Ceil(want.CPUs/float64(config.CPUs)))), most)
+	return "", disk.WriteJSON(c.file(wantedFile), nodes)
 }

@@ -2,14 +2,17 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 
@@ -95,4 +98,34 @@ func Splice(a, b io.ReadWriter, hangUp func()) {
 	}()
 	_, _ = io.Copy(b, a)
 	hangUp()
+}
+
+// Exec runs a script with sh in a pod's first container. Stdin may be nil.
+func (c *Client) Exec(ctx context.Context, pod corev1.Pod, script string, stdin io.Reader, stdout io.Writer) error {
+	address := c.streams.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Container: pod.Spec.Containers[0].Name, Command: []string{"sh", "-c", script}, Stdin: stdin != nil, Stdout: true, Stderr: true,
+		}, parameters).URL()
+	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, "GET", address.String())
+	if err != nil {
+		return err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(c.config, "POST", address)
+	if err != nil {
+		return err
+	}
+	executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, needsSPDY)
+	if err != nil {
+		return err
+	}
+	var stderr strings.Builder
+	if err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr}); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w %s", err, strings.TrimSpace(stderr.String()))
+	}
+	return err
+}
+
+// needsSPDY says whether a server or a proxy took no WebSocket.
+func needsSPDY(err error) bool {
+	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 }
