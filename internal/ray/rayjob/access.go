@@ -35,7 +35,7 @@ type Access struct {
 func (a Access) Client() (ray.Client, error) {
 	client := ray.Client{URL: a.URL}
 	if a.Transport != nil {
-		client.HTTP = &http.Client{Transport: a.Transport}
+		client.HTTP = &http.Client{Transport: a.Transport, Timeout: timeout.DashboardCall}
 		return client, nil
 	}
 	if a.Attached == nil {

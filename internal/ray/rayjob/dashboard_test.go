@@ -49,7 +49,8 @@ func newDashboard(t *testing.T, story func(time.Duration, calls) moment) *dashbo
 	return d
 }
 
-func (d *dashboard) connect() (ray.Client, error) {
+// through gives an access that leads to the dashboard.
+func (d *dashboard) through(access Access) Access {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		near, far := net.Pipe()
 		select {
@@ -59,8 +60,8 @@ func (d *dashboard) connect() (ray.Client, error) {
 			return nil, ctx.Err()
 		}
 	}
-	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
-	return ray.Client{URL: "http://localhost", HTTP: &http.Client{Transport: transport, Timeout: 3 * time.Minute}}, nil
+	access.URL, access.Transport = "http://localhost", &http.Transport{DialContext: dial, DisableKeepAlives: true}
+	return access
 }
 
 func (d *dashboard) now(count func(*calls)) moment {

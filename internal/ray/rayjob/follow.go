@@ -70,10 +70,8 @@ type Follower struct {
 	// Divert, if set, is offered each line of the log, and says whether it took it.
 	Divert func(line string) (bool, error)
 
-	// connect, if set, replaces that of the Job's Access.
-	connect func() (ray.Client, error)
-	client  ray.Client
-	log     logtail.Follower
+	client ray.Client
+	log    logtail.Follower
 	// streaming says that the job runs, and so has a log that grows.
 	streaming  bool
 	refused    int
@@ -108,10 +106,7 @@ func (f *Follower) follow(ctx context.Context) (end End, err error) {
 	if err != nil {
 		return end, err
 	}
-	if f.connect == nil {
-		f.connect = f.Job.Access.Client
-	}
-	f.log = logtail.Follower{Source: LogSource{f.connect, f.Job.ID}, Cursor: sink.Taken, Sink: sink.take, Silence: reconnectAfter}
+	f.log = logtail.Follower{Source: LogSource{f.Job.Access.Client, f.Job.ID}, Cursor: sink.Taken, Sink: sink.take, Silence: reconnectAfter}
 	defer f.log.Close()
 	// Unlike in a poll.Policy the time counts from the last answer, since one call may hang for minutes.
 	heardAt, began := time.Now(), time.Now()
@@ -175,7 +170,7 @@ func (a Access) lostTheWay(err error) bool {
 }
 
 func (f *Follower) look(ctx context.Context, end *End) (ended bool, err error) {
-	if f.client, err = f.connect(); err != nil {
+	if f.client, err = f.Job.Access.Client(); err != nil {
 		return false, err
 	}
 	job, err := f.client.Job(ctx, f.Job.ID)

@@ -122,7 +122,7 @@ func TestHowAFollowerEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				d, f := newDashboard(t, c.story), newFollower(t, Access{Attached: &protocol.AttachCluster{}})
-				f.connect = d.connect
+				f.Job.Access = d.through(f.Job.Access)
 				if c.grace != nil {
 					time.AfterFunc(2*minute, func() { assert.NoError(t, f.Stop.RequestStop(*c.grace)) })
 				}
@@ -143,7 +143,7 @@ func TestHowAFollowerEnds(t *testing.T) {
 func TestASuccessorTakesUpTheJobAndItsLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, first := newDashboard(t, runsFor(2*time.Minute, nil)), newFollower(t, Access{})
-		first.connect = d.connect
+		first.Job.Access = d.through(first.Job.Access)
 		successor := *first
 		ctx, kill := context.WithTimeout(t.Context(), time.Minute)
 		defer kill()

@@ -28,7 +28,7 @@ func TestAJobsLogKeepsTheContract(t *testing.T) {
 			d := newDashboard(t, func(time.Duration, calls) moment {
 				return moment{status: "SUCCEEDED", log: logtailtest.Text, noStream: noStream}
 			})
-			logtailtest.Contract(t, LogSource{d.connect, "job"})
+			logtailtest.Contract(t, LogSource{d.through(Access{}).Client, "job"})
 		})
 	}
 }
