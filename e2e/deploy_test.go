@@ -132,7 +132,12 @@ func (d deployed) awaitInWorkspace(run *call, id, path string, limit time.Durati
 		if found, _ := filepath.Glob(filepath.Join(d.volume, "home", "work", id+".*", path)); len(found) > 0 {
 			return
 		}
-		require.True(d.t, run.stdout.String() == "" && time.Now().Before(deadline), "%s did not appear:\n%s\n%s", path, &run.stderr, &run.stdout)
+		select {
+		case <-run.ended:
+			deadline = time.Time{}
+		default:
+		}
+		require.True(d.t, time.Now().Before(deadline), "%s did not appear:\n%s\n%s", path, &run.stderr, &run.stdout)
 	}
 }
 
@@ -150,7 +155,7 @@ func (d deployed) loadAndKill(t *testing.T) {
 steps:
   - parallel:
       - {id: traffic, load: {url: "http://%s:8333/healthz", rate: 10, duration: forever, max_unmeasured: 5m}}
-      - kill_pods: {selector: {app: victim}, every: 1h, duration: forever}
+      - kill_pods: {selector: {app: victim}, namespace: longhaul-tests, every: 1h, duration: forever}
 gates: [traffic.outage_s < 60]
 `, testbedNode))
 	d.awaitInWorkspace(run, "short", "steps/kill_pods/kill-1/sent.json", patience)
