@@ -25,18 +25,17 @@ import (
 )
 
 // fakePlace has a helper that sends nothing and takes no time. It acts out the load's Args, each once, in however many processes.
-type fakePlace struct{}
-
-func (fakePlace) Helper() string                  { return "__fake_generator" }
-func (fakePlace) Silence(tool.Tool) time.Duration { return 3 * time.Second }
-
-func (fakePlace) Prepare(context.Context, machine.Host, machine.Run, *driver.Job) error { return nil }
+var fakePlace = place{
+	helper:  "__fake_generator",
+	prepare: func(context.Context, machine.Host, machine.Run, *driver.Job) error { return nil },
+	silence: func(tool.Tool) time.Duration { return 3 * time.Second },
+}
 
 var fakeStart = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func init() {
-	places["fake"] = fakePlace{}
-	driver.Serve(fakePlace{}.Helper(), func(_ context.Context, job driver.Job, out *driver.SampleWriter) error {
+	places["fake"] = fakePlace
+	driver.Serve(fakePlace.helper, func(_ context.Context, job driver.Job, out *driver.SampleWriter) error {
 		for i, act := range job.Config.Args {
 			if done := out.Folder.Path("act-" + strconv.Itoa(i)); !disk.Exists(done) {
 				if err := errors.Join(disk.WriteJSON(done, act), perform(act, out)); err != nil {

@@ -141,7 +141,7 @@ func (s *Sending) Provision(job *rayjob.Job, r *step.Request, binary, pinned, fi
 	}
 	program, err := reexec.ForLinux(binary)
 	if err != nil {
-		return verdict.New(result.ExitTool, err.Error())
+		return err
 	}
 	// Steps that need the same package share it.
 	job.Package = filepath.Join(filepath.Dir(files), "binary-"+manifest.Digest(binary+s.Body)+".zip")

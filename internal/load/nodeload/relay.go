@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,26 +23,17 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// helper names the relay: the process on the worker's machine that stands in for a
+// Helper names the relay: the process on the worker's machine that stands in for a
 // generator there, and writes down what the nodes print. The job goes on without it.
-const helper = "__relay_nodes"
+const Helper = "__relay_nodes"
 
 // jobFile has the rayjob.Job that the relay completes and follows.
 const jobFile = "ray-job.json"
 
-func init() { driver.Serve(helper, relay) }
-
-// Place is `on: every_node`.
-type Place struct{}
-
-// Helper names the relay's process.
-func (Place) Helper() string { return helper }
-
-// Silence has no limit, since the job has its own for the nodes.
-func (Place) Silence(tool.Tool) time.Duration { return 0 }
+func init() { driver.Serve(Helper, relay) }
 
 // Prepare tells the relay how to reach Ray, and where the run notes its kills.
-func (Place) Prepare(_ context.Context, _ machine.Host, run machine.Run, job *driver.Job) error {
+func Prepare(_ context.Context, _ machine.Host, run machine.Run, job *driver.Job) error {
 	job.Site = kuberay.Folder(run.Kubernetes()).Site()
 	c, err := kinds.Open(run)
 	if err != nil {
@@ -117,4 +109,62 @@ func prepare(ctx context.Context, load driver.Job, folder driver.Folder, dir str
 	}
 	sending.Job = driver.Job{Config: config, Program: sending.Tool}
 	return sending, disk.WriteJSON(settled, job)
+}
+
+// noticedWithin is how long Ray may go on listing a node whose pod was killed.
+const noticedWithin = 2 * time.Minute
+
+// losses tells the senders that the run's own kills took from those that died.
+type losses struct {
+	out     *driver.SampleWriter
+	kills   kuberay.Folder
+	sending *Sending
+	written map[string]bool
+}
+
+func (l *losses) killedSince(node string, since time.Time) bool {
+	i := slices.IndexFunc(l.sending.Nodes, func(n series.Node) bool { return n.ID == node })
+	if i < 0 {
+		return false
+	}
+	_, sent := l.kills.LastKill(l.sending.Nodes[i].IP)
+	return sent.After(since)
+}
+
+// take passes on a line of a node's, unless that is dying of a kill: its own proxy
+// goes down with it, and those failures say nothing about the service.
+func (l *losses) take(node, line string) error {
+	if l.killedSince(node, l.sending.PlacedAt) {
+		return l.write(node, "")
+	}
+	return l.out.TakeFromNode(node, line)
+}
+
+// lose is for a node that the job has lost.
+func (l *losses) lose(node, cause string) error {
+	if l.killedSince(node, l.sending.PlacedAt.Add(-noticedWithin)) {
+		return l.write(node, "")
+	}
+	return l.write(node, "the sender was lost: "+cause)
+}
+
+// loseJob says whether a kill took the head, and with it the job and all its senders.
+func (l *losses) loseJob() (killed bool, err error) {
+	if _, sent := l.kills.LastKill(kuberay.Head); !sent.After(l.sending.PlacedAt) {
+		return false, nil
+	}
+	for _, node := range l.sending.Nodes {
+		if err := l.write(node.ID, ""); err != nil {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
+func (l *losses) write(node, fatal string) error {
+	if l.written[node] {
+		return nil
+	}
+	l.written[node] = true
+	return l.out.Write(series.Sample{Kind: series.Lost, Source: node, Fatal: fatal})
 }

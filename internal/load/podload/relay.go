@@ -15,31 +15,22 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/load/driver"
 	"github.com/longhaul-tests/longhaul/internal/load/request"
-	"github.com/longhaul-tests/longhaul/internal/load/tool"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const helper = "__relay"
+// Helper names the relay's process.
+const Helper = "__relay"
 
 // maxLosses bounds the replacements in a row that measured nothing.
 const maxLosses = 5
 
-func init() { driver.Serve(helper, runRelay) }
-
-// Place is `on: pod`.
-type Place struct{}
-
-// Helper names the relay's process.
-func (Place) Helper() string { return helper }
-
-// Silence has no limit, since the relay has its own for the pods.
-func (Place) Silence(tool.Tool) time.Duration { return 0 }
+func init() { driver.Serve(Helper, runRelay) }
 
 // Prepare tells the relay the run's place in Kubernetes.
-func (Place) Prepare(_ context.Context, _ machine.Host, run machine.Run, job *driver.Job) error {
+func Prepare(_ context.Context, _ machine.Host, run machine.Run, job *driver.Job) error {
 	job.Site = kuberay.Folder(run.Kubernetes()).Site()
 	return nil
 }

@@ -2,8 +2,13 @@ package reply
 
 import (
 	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
 	"fmt"
+	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -148,4 +153,72 @@ func Excerpt(body []byte) string {
 		return strconv.Quote(text.Prefix(start, longest)) + "…"
 	}
 	return strconv.Quote(start)
+}
+
+// header has a line "Name: value" for each field. Few are ever read, so it is not parsed beforehand.
+type header []byte
+
+// get joins the values of several lines with commas, as HTTP does.
+func (h header) get(name string) (value []byte) {
+	for line := range bytes.Lines(h) {
+		if len(line) <= len(name) || line[len(name)] != ':' || !equalFold(line[:len(name)], name) {
+			continue
+		}
+		if more := bytes.TrimSpace(line[len(name)+1:]); len(value) == 0 {
+			value = more
+		} else {
+			value = slices.Concat(value, []byte(", "), more)
+		}
+	}
+	return value
+}
+
+// all gives the values by their names in lower case.
+func (h header) all() map[string]any {
+	values := map[string]any{}
+	for line := range strings.Lines(string(h)) {
+		name, value, _ := strings.Cut(line, ":")
+		name, value = strings.ToLower(name), strings.TrimSpace(value)
+		if earlier, ok := values[name].(string); ok {
+			value = earlier + ", " + value
+		}
+		values[name] = value
+	}
+	return values
+}
+
+func equalFold(text []byte, word string) bool {
+	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
+}
+
+// decode undoes a Content-Encoding, and stops once it has more than `most` bytes.
+// Beside an error it gives what came out before.
+func decode(encoding, body []byte, most int64) ([]byte, error) {
+	for _, coding := range slices.Backward(strings.Split(strings.ToLower(string(encoding)), ",")) {
+		if len(body) == 0 || int64(len(body)) > most { // The reply to HEAD names an encoding too.
+			break
+		}
+		var decoder io.Reader
+		var err error
+		switch coding = strings.TrimSpace(coding); coding {
+		case "", "identity":
+			continue
+		case "gzip", "x-gzip":
+			decoder, err = gzip.NewReader(bytes.NewReader(body))
+		case "deflate":
+			// Some servers leave out the zlib wrapper that the standard asks for.
+			if decoder, err = zlib.NewReader(bytes.NewReader(body)); err != nil {
+				decoder, err = flate.NewReader(bytes.NewReader(body)), nil
+			}
+		default:
+			return body, fmt.Errorf("the body has the Content-Encoding %s, which longhaul cannot decode: accept only gzip or deflate", Excerpt([]byte(coding)))
+		}
+		if err == nil {
+			body, err = io.ReadAll(io.LimitReader(decoder, most+1))
+		}
+		if err != nil {
+			return body, fmt.Errorf("the body is not valid %s: %w", coding, err)
+		}
+	}
+	return body, nil
 }

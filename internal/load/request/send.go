@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/longhaul-tests/longhaul/internal/load/reply"
 	"github.com/longhaul-tests/longhaul/step"
@@ -36,8 +35,6 @@ func (s *Sender) Send(ctx context.Context) ([]byte, error) {
 	err := s.exchange(ctx, reader)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("no reply within %s", s.timeout)
-	} else if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return nil, wrapped.Err
 	} else if err != nil {
 		return nil, err
 	}

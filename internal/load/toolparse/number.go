@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // wholeNumber takes digits that a pattern has matched, so it cannot fail.
@@ -14,6 +15,14 @@ func wholeNumber(text string) int64 {
 	number, _ := strconv.ParseInt(text, 10, 64)
 	return number
 }
+
+// duration takes an amount and a unit that a pattern has matched, and gives 0 if they are empty.
+func duration(amount, unit string) time.Duration {
+	d, _ := time.ParseDuration(amount + unit)
+	return d
+}
+
+func inMS(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 const maxCount = 1e12
 

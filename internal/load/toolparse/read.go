@@ -69,14 +69,11 @@ func readReports(r io.Reader, skip time.Duration) ([]Report, *fault) {
 		return nil, faultAt(1, "the input is empty; %s", whatToGive)
 	}
 
-	var found []placedReport
-	for _, finish := range []func() ([]placedReport, *fault){locust.finish, wrk.finish, hey.finish} {
-		reports, fault := finish()
-		if fault != nil {
-			return nil, fault
-		}
-		found = append(found, reports...)
+	history, fault := locust.finish()
+	if fault = cmp.Or(fault, wrk.finish(), hey.finish()); fault != nil {
+		return nil, fault
 	}
+	found := slices.Concat(history, wrk.reports, hey.reports)
 	if len(found) == 0 {
 		return nil, cmp.Or(locust.summary, foreign, faultAt(1, "found no report; %s", whatToGive))
 	}
@@ -118,4 +115,21 @@ func recogniseForeign(line int, text string) *fault {
 		}
 	}
 	return nil
+}
+
+// ErrNoRequests is wrapped by the error for a well-formed report, or window, with nothing in it.
+var ErrNoRequests = errors.New("no request ended, so there is no availability")
+
+// fault is what is wrong with the input, and where.
+type fault struct {
+	line  int
+	cause error
+}
+
+func faultAt(line int, format string, args ...any) *fault {
+	return &fault{line, fmt.Errorf(format, args...)}
+}
+
+func unreadableRow(line int, text string) *fault {
+	return faultAt(line, "cannot read the number in %.80q; give the tool's output whole and unedited", text)
 }

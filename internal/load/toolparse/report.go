@@ -27,6 +27,11 @@ type Report struct {
 	Outage, Unmeasured *time.Duration
 }
 
+func (r *Report) addFailures(cause string, count int64) {
+	r.Failures += count
+	r.Errors[cause] += count
+}
+
 // Metrics returns the report under the names that gates use. A metric that is
 // undefined, such as a rate over no time, is absent.
 func (r Report) Metrics() map[string]float64 {

@@ -3,12 +3,14 @@ package reexec
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"sync"
@@ -18,6 +20,8 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/result"
 )
 
 // Helper turns this process into the helper called name, if it was started as
@@ -86,25 +90,23 @@ func Digest() string {
 	return bin.digest
 }
 
-// ForLinux gives the content of the binary at path or, with none, of the running one.
+// ForLinux gives the content of the binary at path or, with none, of the running one. Its error is a verdict.
 func ForLinux(path string) (*io.SectionReader, error) {
 	bin, err := running()
-	name, content := "longhaul's own binary", io.ReaderAt(bin.SectionReader)
-	var size int64
+	content := bin.SectionReader
 	if path != "" {
 		var own []byte
 		own, err = os.ReadFile(path)
-		name, content, size = path, bytes.NewReader(own), int64(len(own))
-	} else if err == nil {
-		size = bin.Size()
+		content = io.NewSectionReader(bytes.NewReader(own), 0, int64(len(own)))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the binary to send the load with cannot be read: %w", err)
+		return nil, verdict.Newf(result.ExitTool, "the binary to send the load with cannot be read: %v", err)
 	}
 	if _, err := elf.NewFile(content); err != nil {
-		return nil, fmt.Errorf("%s is not a program for Linux: give the step a binary that is", name)
+		name := cmp.Or(path, "longhaul's own binary")
+		return nil, verdict.Newf(result.ExitTool, "%s is not a program for Linux: give the step a binary that is", name)
 	}
-	return io.NewSectionReader(content, 0, size), nil
+	return io.NewSectionReader(content, 0, content.Size()), nil
 }
 
 // Pin returns the path of a copy of the running binary in cache, which outlives
@@ -162,3 +164,54 @@ func Version() string {
 	}
 	return info.Main.Version
 }
+
+// Daemon is a detached process that belongs to no run's processes, and so has no shim:
+// it outlives them, or is the worker that supervises them. It runs while it holds its lock.
+type Daemon struct{ Lock, Log string }
+
+// Alive says whether it is running.
+func (d Daemon) Alive() bool {
+	alive, _ := disk.Locked(d.Lock)
+	return alive
+}
+
+// Start is Detach, unless the daemon is running: then the channel is nil.
+func (d Daemon) Start(cmd *exec.Cmd) (ended <-chan struct{}, err error) {
+	lock, err := disk.TryLock(d.Lock)
+	if lock == nil && err == nil && !d.Alive() {
+		time.Sleep(10 * time.Millisecond) // Another's Alive holds the lock for an instant.
+		lock, err = disk.TryLock(d.Lock)
+	}
+	if lock == nil {
+		return nil, err
+	}
+	defer func() { _ = lock.Close() }()
+	return Detach(cmd, lock, d.Log)
+}
+
+// Detach starts cmd in a session of its own, with its output appended to the
+// file log, and hands it lock to hold for as long as it lives; see [HoldLock].
+// The channel closes when the process ends.
+func Detach(cmd *exec.Cmd, lock *os.File, log string) (<-chan struct{}, error) {
+	output, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, disk.Private)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = output.Close() }()
+	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Dir, "/"), output, output
+	cmd.ExtraFiles = []*os.File{lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // The process tells of its end through files.
+		close(ended)
+	}()
+	return ended, nil
+}
+
+// HoldLock keeps the lock given to Detach from this process's own children, so
+// that it is free exactly when this process is gone.
+func HoldLock() { syscall.CloseOnExec(3) }

@@ -1,6 +1,9 @@
 package toolparse
 
 import (
+	"errors"
+	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -60,7 +63,7 @@ func (p *heyParser) readLine(line int, text string) *fault {
 	}
 	if match := heyTotalRow.FindStringSubmatch(text); match != nil {
 		fault := p.closeRun()
-		p.run, p.section, p.openSummary = newHeyRun(line, seconds(match[1])), heySummary, 0
+		p.run, p.section, p.openSummary = newHeyRun(line, duration(match[1], "s")), heySummary, 0
 		return fault
 	}
 	if p.openSummary != 0 && text != "" && !heyCutTotalRow.MatchString(text) {
@@ -90,7 +93,7 @@ func (p *heyParser) readRow(line int, text string) *fault {
 	switch p.section {
 	case heySummary:
 		if match := heySlowestRow.FindStringSubmatch(text); match != nil {
-			p.run.latencies["max"] = seconds(match[1])
+			p.run.LatencyMS["max"] = inMS(duration(match[1], "s"))
 		} else if match := heyRateRow.FindStringSubmatch(text); match != nil {
 			p.run.rate, _ = strconv.ParseFloat(match[1], 64)
 		} else if strings.Contains(text, "Slowest:") || strings.Contains(text, "Requests/sec:") {
@@ -98,7 +101,7 @@ func (p *heyParser) readRow(line int, text string) *fault {
 		}
 	case heyLatencies:
 		if match := heyLatencyRow.FindStringSubmatch(text); match != nil {
-			p.run.addPercentile(match[1], seconds(match[2]))
+			p.run.addPercentile(match[1], duration(match[2], "s"))
 		} else if strings.Contains(text, "% in ") {
 			return unreadableRow(line, text)
 		}
@@ -120,7 +123,7 @@ func (p *heyParser) readErrorRow(text string) {
 		return
 	}
 	// Once every request is accounted for, a later "[1] Done" is not hey's.
-	if fewest, _ := p.run.impliedRequests(); p.run.unanswered > 0 && p.run.requests() >= fewest {
+	if fewest, _ := p.run.impliedRequests(); p.run.Requests > p.run.responses && p.run.Requests >= fewest {
 		p.section = heyEnded
 	}
 }
@@ -132,31 +135,103 @@ func (p *heyParser) closeRun() *fault {
 	if p.section < heyStatuses {
 		return cutShort(p.run.line)
 	}
-	report, err := p.run.report()
-	if err != nil {
+	if err := p.run.checkCounts(); err != nil {
 		return &fault{p.run.line, err}
 	}
-	p.reports = append(p.reports, placedReport{p.run.line, report})
+	// With no response hey prints "Slowest: 0.0000", which is not a measurement.
+	if p.run.responses == 0 {
+		clear(p.run.LatencyMS)
+	}
+	p.reports = append(p.reports, p.run.placedReport)
 	return nil
 }
 
-// finish returns the reports, once the input has ended.
-func (p *heyParser) finish() ([]placedReport, *fault) {
-	if fault := p.closeRun(); fault != nil {
-		return nil, fault
+// finish is called once the input has ended.
+func (p *heyParser) finish() *fault {
+	fault := p.closeRun()
+	if fault == nil && p.openSummary != 0 {
+		return cutShort(p.openSummary)
 	}
-	if p.openSummary != 0 {
-		return nil, cutShort(p.openSummary)
-	}
-	return p.reports, nil
+	return fault
 }
 
 func cutShort(line int) *fault {
 	return faultAt(line, "the report is cut short before its status code distribution; give all of hey's output")
 }
 
-// seconds takes text that a pattern above has matched, so it cannot fail.
-func seconds(text string) time.Duration {
-	duration, _ := time.ParseDuration(text + "s")
-	return duration
+const (
+	// heyResponseCap is how many responses hey keeps a status and a latency for.
+	heyResponseCap = 1_000_000
+	// heyRounding is the most that printing with four decimals changes a number.
+	heyRounding = 0.00005
+)
+
+var (
+	// heyErrorTarget is the method and URL before an error. A URL may say "timeout" too.
+	heyErrorTarget = regexp.MustCompile(`^\w+ \S+: `)
+	heyTimeout     = regexp.MustCompile(`(?i)\btimeout( |$)|timed out|deadline exceeded`)
+)
+
+// heyRun adds up the rows of one hey summary and checks them against each other.
+type heyRun struct {
+	placedReport
+	rate      float64 // negative until it is read
+	responses int64
+}
+
+func newHeyRun(line int, total time.Duration) *heyRun {
+	report := Report{Tool: "hey", Duration: total, LatencyMS: map[string]float64{}, Errors: map[string]int64{}, Statuses: map[int]int64{}}
+	return &heyRun{placedReport: placedReport{line, report}, rate: -1}
+}
+
+// addPercentile leaves out "0% in 0.0000", which stands for one that a small run lacks.
+func (h *heyRun) addPercentile(percent string, latency time.Duration) {
+	switch percent {
+	case "50", "90", "99":
+		h.LatencyMS["p"+percent] = inMS(latency)
+	}
+}
+
+func (h *heyRun) addStatus(status, count int64) {
+	h.Requests += count
+	h.responses += count
+	h.Statuses[int(status)] += count
+	if status >= 400 {
+		h.addFailures(fmt.Sprintf("status %d", status), count)
+	}
+}
+
+func (h *heyRun) addError(message string, count int64) {
+	h.Requests += count
+	cause := "connection"
+	if heyTimeout.MatchString(heyErrorTarget.ReplaceAllString(message, "")) {
+		cause = "timeout"
+	}
+	h.addFailures(cause, count)
+}
+
+// impliedRequests is the range of counts that could have printed this Total and Requests/sec.
+func (h *heyRun) impliedRequests() (fewest, most int64) {
+	const floatSlack = 1e-6
+	low := max(h.Duration.Seconds()-heyRounding, 0) * max(h.rate-heyRounding, 0)
+	high := (h.Duration.Seconds() + heyRounding) * (h.rate + heyRounding)
+	return int64(math.Ceil(low - floatSlack)), int64(high + floatSlack)
+}
+
+func (h *heyRun) checkCounts() error {
+	fewest, most := h.impliedRequests()
+	about := math.Round(h.Duration.Seconds() * h.rate)
+	switch counted := h.Requests; {
+	case h.rate < 0:
+		return errors.New("the report has no Requests/sec line to check its counts against; give all of hey's output")
+	case counted < fewest && h.responses == heyResponseCap:
+		return fmt.Errorf("about %.0f requests ran, but hey keeps the status and latency of only its first million responses; use shorter runs or the built-in load generator", about)
+	case counted < fewest:
+		return fmt.Errorf("the report lists %d requests, but Total x Requests/sec is about %.0f, so it is cut short or edited; give all of hey's output", counted, about)
+	case counted > most:
+		return fmt.Errorf("the report lists %d requests, but Total x Requests/sec is only about %.0f; give hey's output unedited, with no other lines mixed in", counted, about)
+	case counted == 0:
+		return fmt.Errorf("%w; run hey for longer", ErrNoRequests)
+	}
+	return nil
 }
