@@ -123,8 +123,8 @@ func TestRepliesAreReadAsHTTPSays(t *testing.T) {
 					tally, _ := p.send(t, s.url, config, reaches(&s.served, 2))
 
 					counts := tally.Window.Counts
-					assert.Equal(t, cmp.Or(counts.Errors[c.cause], counts.Requests-counts.Failures), counts.Requests, tally.CommonestError())
-					assert.Equal(t, c.cause == "", counts.Failures == 0, tally.CommonestError())
+					assert.Equal(t, cmp.Or(counts.Errors[c.cause], counts.Requests-counts.Failures), counts.Requests, commonestError(tally))
+					assert.Equal(t, c.cause == "", counts.Failures == 0, commonestError(tally))
 					if c.cause != causeTimeout { // On a slow machine, that may come before the server has read.
 						assert.Equal(t, s.served.Load(), counts.Requests)
 					}
@@ -141,7 +141,7 @@ func TestBytesAfterAReplyAreNotTakenForTheNext(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, p way) {
 		s := newRawServer(t, okReply+"HTTP/1.1 500 Stray\r\nContent-Length: 0\r\n\r\n", 1<<20, keepsOpen)
 		tally, _ := p.send(t, s.url, step.Load{Connections: 1}, reaches(&s.served, 3))
-		assert.Zero(t, tally.Window.Failures, tally.CommonestError())
+		assert.Zero(t, tally.Window.Failures, commonestError(tally))
 		assert.Equal(t, s.served.Load(), tally.Window.Requests)
 	})
 }

@@ -177,7 +177,7 @@ func TestARefusedConnectionIsAFailureAndNoSpin(t *testing.T) {
 			url := "http://" + strings.Replace(conn.LocalAddr().String(), "127.0.0.1", host, 1)
 			tally, m := p.send(t, url, step.Load{Connections: 1, Duration: second / 2}, nil)
 			assert.Equal(t, map[string]int64{causeConnection: tally.Window.Requests}, tally.Window.Errors)
-			assert.Contains(t, tally.CommonestError(), "connection refused")
+			assert.Contains(t, commonestError(tally), "connection refused")
 			assert.LessOrEqual(t, m["requests"], 51.0)
 		}
 	})
@@ -216,8 +216,12 @@ func TestHTTPSChecksTheCertificateUnlessInsecure(t *testing.T) {
 
 	tally, m := generated(t, server.URL+"/a?b=c", config)
 	assert.Zero(t, m["availability"])
-	assert.Contains(t, tally.CommonestError(), "certificate")
+	assert.Contains(t, commonestError(tally), "certificate")
 	config.Insecure = true
 	tally, m = generated(t, server.URL+"/a?b=c", config)
-	assert.EqualValues(t, 1, m["availability"], tally.CommonestError())
+	assert.EqualValues(t, 1, m["availability"], commonestError(tally))
+}
+
+func commonestError(tally *series.Aggregator) string {
+	return series.CommonestError(tally.Window.Errors, tally.Examples)
 }

@@ -77,7 +77,7 @@ func TestAPaceAtTheIdleLimitLosesNoRequest(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, p way) {
 		s := newIdleServer(t, 490*ms, 30*ms)
 		tally, m := p.send(t, s.url, step.Load{Users: 10, RatePerUser: 2}, reaches(&s.served, 30))
-		assert.Zero(t, m["failures"], tally.CommonestError())
+		assert.Zero(t, m["failures"], commonestError(tally))
 		assert.EqualValues(t, s.served.Load(), m["requests"])
 	})
 }

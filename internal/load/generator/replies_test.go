@@ -55,10 +55,10 @@ func TestALoadJudgesByTheSharedRules(t *testing.T) {
 			tally, m := p.send(t, url+c.path, config, reaches(&served, 2))
 			assert.EqualValues(t, served.Load(), m["requests"])
 			if c.cause == "" {
-				assert.Zero(t, m["failures"], tally.CommonestError())
+				assert.Zero(t, m["failures"], commonestError(tally))
 			} else {
 				assert.Equal(t, map[string]int64{c.cause: served.Load()}, tally.Window.Errors)
-				assert.Contains(t, tally.CommonestError(), c.example)
+				assert.Contains(t, commonestError(tally), c.example)
 			}
 		}
 	})
