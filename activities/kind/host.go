@@ -18,7 +18,6 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
-	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -71,16 +70,16 @@ func (h *host) save(ctx context.Context) error {
 // close gives a failed save a verdict, since the activity would otherwise be run again for it.
 func (h *host) close(ctx context.Context) error {
 	h.stop()
-	if err := h.save(ctx); err != nil {
-		return verdict.New(result.ExitStore, "the step's log or series was not saved: "+err.Error())
-	}
-	return nil
+	_, err := machine.RetryStore(func(ctx context.Context, _ any) (any, error) { return nil, h.save(ctx) })(ctx, nil)
+	return machine.Classify(ctx, err)
 }
 
 func (h *host) Run(ctx context.Context, p step.Process) error {
 	name := cmp.Or(p.Name, "process")
 	command := machine.Command{Name: name, Args: p.Args, Env: p.Env, Dir: p.Dir, Timeout: h.call.Timeout}
-	end, err := h.run.RunCommand(ctx, h.call.StepID, command)
+	end, err := machine.RetryStore(func(ctx context.Context, command machine.Command) (machine.CommandEnd, error) {
+		return h.run.RunCommand(ctx, h.call.StepID, command)
+	})(ctx, command)
 	if err != nil && machine.Cancelled(ctx) {
 		// The second run finds the stopped process, and saves the end of its log.
 		ctx := context.WithoutCancel(ctx)
@@ -89,7 +88,7 @@ func (h *host) Run(ctx context.Context, p step.Process) error {
 		}
 	}
 	if err != nil {
-		return err
+		return machine.Classify(ctx, err)
 	}
 	return end.Err()
 }

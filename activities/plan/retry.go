@@ -88,6 +88,9 @@ func (a *attempt) follow(ctx context.Context, past history) error {
 	}
 	// A built-in test may have changed with longhaul, and the kept steps are of the old one.
 	if found {
+		if earlier.Plan.Permissions == nil { // The first release stored none.
+			earlier.Plan.Permissions = a.Plan.Permissions
+		}
 		a.Plan = earlier.Plan
 		if err := a.host.Policy.Permit(a.Plan, a.permitted()); err != nil {
 			return err

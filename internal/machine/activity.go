@@ -47,7 +47,7 @@ func Register[In, Out any](r Registry, a protocol.Activity[In, Out], run func(co
 			}
 		}()
 		out, err = RetryStoreFor(run, timeout.Store)(shown, in)
-		return out, classify(ctx, err)
+		return out, Classify(ctx, err)
 	}
 	r.RegisterActivityWithOptions(wrapped, activity.RegisterOptions{Name: a.Name})
 }
@@ -79,8 +79,8 @@ func RetryStoreFor[In, Out any](run func(context.Context, In) (Out, error), limi
 	}
 }
 
-// classify leaves only an interrupted attempt open to a retry.
-func classify(ctx context.Context, err error) error {
+// Classify gives an error its verdict. It leaves only an interrupted attempt open to a retry.
+func Classify(ctx context.Context, err error) error {
 	_, inFile := errors.AsType[*fs.PathError](err)
 	_, inLink := errors.AsType[*os.LinkError](err)
 	switch {

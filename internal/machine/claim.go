@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -32,6 +33,9 @@ type Claim struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Cluster is the kind of the run's cluster.
 	Cluster protocol.ClusterKind `json:"cluster"`
+	// Local and Attach stand in its place in a claim of the first release, whose reaper may still read them.
+	Local  bool            `json:"local,omitempty"`
+	Attach json.RawMessage `json:"attach,omitempty"`
 
 	// KeptUntil is set while --keep leaves the cluster. Ready names the set-up steps that
 	// had passed on it when it was last kept.
@@ -56,25 +60,19 @@ const OpenEndedExpiry = 24 * time.Hour
 
 // Claim says whether the workspace has one.
 func (w Workspace) Claim() (claim Claim, found bool, err error) {
-	// In the place of Cluster, the claims of the release 6ac1944 have these fields.
-	var stored struct {
-		Claim
-		Local  bool      `json:"local"`
-		Attach *struct{} `json:"attach"`
-	}
-	found, err = disk.ReadJSON(w.Path(claimFile), &stored)
+	found, err = disk.ReadJSON(w.Path(claimFile), &claim)
 	switch {
-	case stored.Cluster != "":
-	case stored.Local:
-		stored.Cluster = protocol.KindLocal
-	case stored.Attach != nil:
-		stored.Cluster = protocol.KindAttach
-	case stored.Env.Kubernetes != nil:
-		stored.Cluster = protocol.KindKubeRay // If the run has only pods, that removes them as well.
+	case claim.Cluster != "":
+	case claim.Local:
+		claim.Cluster = protocol.KindLocal
+	case claim.Attach != nil:
+		claim.Cluster = protocol.KindAttach
+	case claim.Env.Kubernetes != nil:
+		claim.Cluster = protocol.KindKubeRay // If the run has only pods, that removes them as well.
 	default:
-		stored.Cluster = protocol.KindNone
+		claim.Cluster = protocol.KindNone
 	}
-	return stored.Claim, found, err
+	return claim, found, err
 }
 
 // ChangeClaim replaces the claim by what change makes of it, with no other change in between.
@@ -95,6 +93,7 @@ func (w Workspace) ChangeClaim(ctx context.Context, change func(*Claim) error) e
 }
 
 // Workspaces lists the folders of this machine's runs, those that are being made or removed too.
+// It leaves out any other folder that a user has there.
 func (h Host) Workspaces() (all []Workspace, err error) {
 	root, err := h.Home.Workspaces()
 	if err != nil {
@@ -102,7 +101,7 @@ func (h Host) Workspaces() (all []Workspace, err error) {
 	}
 	entries, err := os.ReadDir(root)
 	for _, entry := range entries {
-		if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+		if entry.IsDir() && workspaceName.MatchString(entry.Name()) {
 			all = append(all, Workspace(filepath.Join(root, entry.Name())))
 		}
 	}

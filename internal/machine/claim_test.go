@@ -2,6 +2,7 @@ package machine
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,5 +28,6 @@ func TestTheClaimsOfTheFirstReleaseNameTheirKindOfCluster(t *testing.T) {
 		claim, _, err := w.Claim()
 		require.NoError(t, err)
 		assert.Equal(t, want, claim.Cluster, stored)
+		assert.Equal(t, strings.Contains(stored, "head"), strings.Contains(string(claim.Attach), "head"), "its reaper reads that")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
@@ -22,6 +23,9 @@ type Workspace string
 func NewWorkspace(root, runID string, attempt int) Workspace {
 	return Workspace(filepath.Join(root, fmt.Sprintf("%s.%d.%s", home.FolderName(runID), attempt, strings.ToLower(rand.Text()))))
 }
+
+// workspaceName matches what NewWorkspace gives, also while it is being removed.
+var workspaceName = regexp.MustCompile(`^[^.].*\.\d+\.[a-z2-7]{26,}(\.removing)?$`)
 
 // Path gives the path of something in the workspace.
 func (w Workspace) Path(parts ...string) string {

@@ -52,23 +52,28 @@ type Memo struct {
 // Fields gives the keys and their values, which stay well under MaxMemo.
 func (m Memo) Fields() map[string]any {
 	r := m.Record
-	abridged := m.BesideSave
-	if !abridged {
-		encoded, _ := json.Marshal(r) // It has come out of JSON.
-		abridged = len(encoded) > maxMemoRecord
-	}
+	abridged := m.BesideSave || sizeOf(r) > maxMemoRecord
 	reason := text.Clip(r.Reason, maxMemoText)
 	if abridged {
 		r = result.Record{
 			Schema: r.Schema, ID: r.ID, Test: r.Test, Team: r.Team, Size: r.Size, Attempt: r.Attempt, Kind: r.Kind, Revision: r.Revision,
 			Status: r.Status, ExitCode: r.ExitCode, Reason: reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
-			CleanupError: text.Clip(r.CleanupError, maxMemoText), Kept: r.Kept,
+			CleanupError: text.Clip(r.CleanupError, maxMemoText), Kept: r.Kept, TestDigest: r.TestDigest,
+		}
+		// With the digest, they tell the run from another that wants its id.
+		if sizeOf(m.Record.Params) <= maxMemoRecord/2 {
+			r.Params = m.Record.Params
 		}
 	}
 	return map[string]any{
 		MemoTest: r.Test, MemoStatus: r.Status, MemoReason: reason, MemoRecord: r, MemoAbridged: abridged,
 		MemoProgress: text.Clip(m.Progress, maxMemoText), MemoUnsaved: text.Clip(m.Unsaved, maxMemoText),
 	}
+}
+
+func sizeOf(value any) int {
+	encoded, _ := json.Marshal(value) // It has come out of JSON.
+	return len(encoded)
 }
 
 // NotSaved is part of the reason of a run whose verdict is not in the store.

@@ -1,6 +1,7 @@
 package kuberay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray/serveapp"
 	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 	"github.com/longhaul-tests/longhaul/step"
@@ -29,6 +31,10 @@ func (t *Target) Deploy(ctx context.Context, d cluster.Deployment) (declared ser
 		declared, err = t.declared(ctx)
 	}
 	switch {
+	case err != nil && !verdict.Has(err):
+		// Only the gateway tells a silent API server, which is no fault of Ray's, from other errors.
+		_, lost := d.Dashboard.Serve(ctx)
+		return declared, cmp.Or(lost, err)
 	case err != nil:
 		return declared, err
 	case d.Config.App != "manifest":

@@ -49,6 +49,9 @@ func (s *sweep) endResults(ctx context.Context) error {
 		if _, from, ok := s.planOf(ctx, s.closed[id]); ok {
 			stored, err := store.LoadRecord(ctx, from, id)
 			behind := stored.Attempt < record.Attempt || stored.Attempt == record.Attempt && stored.ExitCode == nil
+			if s.closed[id].Abridged && err == nil && stored.Attempt == record.Attempt {
+				record = stored.Ended(*record.ExitCode, record.Reason, record.EndedAt) // The store has more than Temporal.
+			}
 			if errors.Is(err, fs.ErrNotExist) || err == nil && behind {
 				s.save(ctx, from, s.closed[id].Results, record)
 			}

@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -85,5 +86,22 @@ func TestNoWorkspaceIsLeftForGood(t *testing.T) {
 			assert.Empty(t, swept.Problems)
 			assert.Equal(t, c.stays, h.HasWorkspaceOf(c.run))
 		})
+	}
+}
+
+func TestAUsersFolderBesideTheWorkspacesStays(t *testing.T) {
+	h := machine.Host{Home: home.Home{Dir: t.TempDir()}}
+	root, err := h.Home.Workspaces()
+	require.NoError(t, err)
+	longAgo := time.Now().Add(-2 * timeout.UnclaimedWorkspace)
+	names := []string{"project", "release.2.notes", "old.removing"}
+	for _, name := range names {
+		require.NoError(t, os.Mkdir(filepath.Join(root, name), 0o700))
+		require.NoError(t, os.Chtimes(filepath.Join(root, name), longAgo, longAgo))
+	}
+	_, err = Sweeper{Host: h, Client: temporalWith{}}.SweepWorkspaces(t.Context())
+	require.NoError(t, err)
+	for _, name := range names {
+		assert.DirExists(t, filepath.Join(root, name))
 	}
 }
