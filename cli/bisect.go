@@ -10,6 +10,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/starter"
 )
@@ -78,11 +79,14 @@ func (a *app) bisectValues(flags bisectFlags) (values []string, err error) {
 		} else {
 			content, err = os.ReadFile(flags.valuesFile)
 		}
-		given = strings.FieldsFunc(string(text.Decode(content)), func(c rune) bool { return c == '\n' || c == '\r' })
+		given = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text.Decode(content))), "\n")
 	}
-	for _, value := range given {
+	for i, value := range given {
 		value = strings.TrimSpace(value)
 		if value != "" && (flags.valuesFile == "" || value[0] != '#') {
+			if flags.valuesFile != "" && strings.ContainsAny(value, "\x00\ufffd") {
+				return nil, verdict.Newf(result.ExitInvalidInput, "%s:%d: this is not UTF-8: save the file as UTF-8", flags.valuesFile, i+1)
+			}
 			values = append(values, value)
 		}
 	}

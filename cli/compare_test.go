@@ -131,6 +131,8 @@ func TestABisectIsCheckedBeforeItStarts(t *testing.T) {
 		_, errs := invoke(t, 10, "", append([]string{"bisect", "t.yaml"}, args...)...)
 		assert.Contains(t, errs, want)
 	}
+	_, garbled := invoke(t, 11, "1s\r\ncaf\xe9\r\n", "bisect", "t.yaml", "--param", "wait", "--values-file", "-")
+	assert.Contains(t, garbled, "-:2: this is not UTF-8")
 	_, errs := invoke(t, 11, "# builds\r\n1s\r\n\r\nsoon\r\n3s", "bisect", "t.yaml", "--param", "wait", "--values-file", "-")
 	assert.Regexp(t, `^t.yaml:3: .*\(with wait=soon\)`, errs)
 }

@@ -11,6 +11,7 @@ import (
 
 // Entry is a piece of a log: one or more lines, each with its line break. Only the log's
 // last line, and one too long to hold, may lack that.
+// One with no text is a followed stream's sign of life.
 type Entry struct {
 	Text string
 	// Position is the cursor of a reader that has taken it. Its unit is the Source's.
@@ -114,8 +115,10 @@ func (f *Follower) open(ctx context.Context) {
 }
 
 func (f *Follower) take(entry Entry) error {
-	if err := f.Sink(entry); err != nil {
-		return err
+	if entry.Text != "" {
+		if err := f.Sink(entry); err != nil {
+			return err
+		}
 	}
 	f.Cursor, f.heardAt = max(f.Cursor, entry.Position), time.Now()
 	return nil

@@ -37,7 +37,7 @@ func (s LogSource) Read(ctx context.Context, cursor int64, follow bool, take fun
 	if err != nil {
 		return err
 	}
-	lines := &lineWriter{skip: cursor, position: cursor, take: take}
+	lines := &lineWriter{skip: cursor, position: cursor, take: take, follow: follow}
 	err = client.TailJobLog(ctx, s.ID, lines)
 	if errors.Is(err, ray.ErrNoStream) {
 		var text string
@@ -58,11 +58,15 @@ type lineWriter struct {
 	skip, position int64
 	partial        []byte
 	take           func(logtail.Entry)
+	follow         bool
 }
 
 func (w *lineWriter) Write(p []byte) (int, error) {
 	known := min(w.skip, int64(len(p)))
 	w.skip -= known
+	if known > 0 && w.follow {
+		w.take(logtail.Entry{Position: w.position}) // Passing over a long log is no silence.
+	}
 	w.partial = append(w.partial, p[known:]...)
 	if len(w.partial) > maxLine {
 		w.emit(len(w.partial))

@@ -87,3 +87,11 @@ func TestOnlyALostWayToAnAttachedClusterIsTheInfrastructures(t *testing.T) {
 		assert.Equal(t, want, code)
 	}
 }
+
+func TestPassingOverWhatIsKnownIsASignOfLife(t *testing.T) {
+	var entries []logtail.Entry
+	w := &lineWriter{skip: 4, position: 4, follow: true, take: func(e logtail.Entry) { entries = append(entries, e) }}
+	_, _ = w.Write([]byte("one"))
+	_, _ = w.Write([]byte("\ntwo\n"))
+	assert.Equal(t, []logtail.Entry{{Position: 4}, {Position: 4}, {Text: "two\n", Position: 8}}, entries)
+}
