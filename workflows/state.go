@@ -40,7 +40,7 @@ type runState struct {
 	env      step.Env
 	// previous is the attempt before, in a retry of a suite or a bisect.
 	previous *result.Record
-	machine machineState
+	machine  machineState
 	// wasReset says that Temporal has put the workflow back, so that the attempt is no longer its own.
 	wasReset bool
 	// unsaved says why the verdict is not in the store.

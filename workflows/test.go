@@ -34,7 +34,7 @@ type testRun struct {
 type phase int
 
 const (
-	preparing phase = iota
+	_ phase = iota // The machine is being prepared.
 	// clusterStarted begins when the start is asked for.
 	clusterStarted
 	judged
