@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from longhaul_locust_recorder import TICKS, Second
+from longhaul_locust_recorder import SEND_TICKS, TICKS, Second
 
 SHORTEST_OUTAGE_MS = 1000
 TICK_MS = 1000 // TICKS
@@ -51,6 +51,6 @@ class Trailing:
         if not self._sent:
             return {}
         first, last, count = min(self._sent), max(self._sent), sum(self._sent.values())
-        if len(self._sent) > 100 * TICKS:  # A long outage must not fill the memory.
+        if len(self._sent) > SEND_TICKS:  # A long outage must not fill the memory.
             self._sent = Counter({first: count - 1, last: 1})
-        return {"trailing_failures": count, "failing_since_ms": first * TICK_MS}
+        return {"trailing_failures": count, "failing_since_ms": first * 1000 // SEND_TICKS}

@@ -14,6 +14,8 @@ from longhaul_locust_job import JOB, Failure, exit_code_fault
 from longhaul_locust_pulse import FROZEN_AFTER_S, Pulse
 
 TICKS = 100  # Outages are timed in hundredths of a second.
+# Sending is timed so finely that a user's next request is always later than its last.
+SEND_TICKS = 10_000
 DRAIN = -1  # Stands for the time after the window, in place of a second's number.
 
 
@@ -30,7 +32,7 @@ class Second:
     good: int = 0
     failed: int = 0
     waiting: int = 0
-    # In which ticks since the load's start the failed requests were sent, and the latest good one.
+    # When the failed requests were sent, and the latest good one, in SEND_TICKS since the start.
     failures_sent: Counter[str] = field(default_factory=Counter)
     good_sent: int = -1
     # How many users started, died, stopped themselves or hung, and why the last one died.
@@ -112,7 +114,7 @@ class Recorder:
         )
         if timed and latency_ms is not None:
             second.latency_us[str(int(float(f"{latency_ms * 1000:.3g}")))] += 1
-        sent = int((self._now - (latency_ms or 0) / 1000) * TICKS)
+        sent = int((self._now - (latency_ms or 0) / 1000) * SEND_TICKS)
         if failure:
             second.errors[failure.cause] += 1
             second.failures_sent[str(sent)] += 1
