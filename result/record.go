@@ -56,6 +56,8 @@ type Record struct {
 	Faults        []Fault       `json:"faults,omitempty"`
 	MissedFaults  []MissedFault `json:"missed_faults,omitempty"`
 	FaultsOmitted int           `json:"faults_omitted,omitempty"`
+	// Cluster is nil if the test had no monitor.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// CleanupError says what the cleanup could not do. It never changes the verdict.
 	CleanupError string `json:"cleanup_error,omitempty"`
 	// Kept is set if --keep left the cluster.
@@ -153,8 +155,9 @@ type PerfMetric struct {
 // PerfType says in which direction a PerfMetric is better.
 type PerfType string
 
-// Throughput is better higher, and Latency lower.
+// Throughput is better higher. Latency and Cost, such as memory, are better lower.
 const (
 	Throughput PerfType = "THROUGHPUT"
 	Latency    PerfType = "LATENCY"
+	Cost       PerfType = "COST"
 )

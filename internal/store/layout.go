@@ -60,6 +60,15 @@ func (a Attempt) Lost() string { return string(a) + "/lost.json" }
 // ClusterLog holds the logs of Ray.
 func (a Attempt) ClusterLog() Chunks { return Chunks{string(a) + "/cluster/log", ".log"} }
 
+// ClusterSeries holds the monitor's samples.
+func (a Attempt) ClusterSeries() Chunks { return Chunks{string(a) + "/cluster/series", ".jsonl"} }
+
+// LeakTraces is the key of the course of each process that leaked.
+func (a Attempt) LeakTraces() string { return string(a) + "/cluster/leaks.json" }
+
+// Stacks is the key of the stacks of Serve's processes, which are taken when a run fails.
+func (a Attempt) Stacks() string { return string(a) + "/cluster/stacks.log" }
+
 // StepLog holds what a step's processes printed.
 func (a Attempt) StepLog(stepID string) Chunks { return a.stepChunks(stepID, "log", ".log") }
 

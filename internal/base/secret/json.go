@@ -12,6 +12,7 @@ import (
 var prose = []string{
 	"reason", "note", "message", "metrics", "perf_metric_name", "perf_metric_names", "errors",
 	"examples", "error_examples", "last_error", "fatal", "left", "lacking", "unreachable", "cleanup_error", "problems", "answer",
+	"traceback",
 }
 
 // given are the keys of what the user wrote, which must come back as it was.
