@@ -7,6 +7,8 @@ import (
 
 // Cluster is what the monitor saw. While the run is open, it is what has been seen so far.
 type Cluster struct {
+	// Attempt is earlier than the record's if a retry had no step to run.
+	Attempt int `json:"attempt"`
 	// Metrics are what gates read as `cluster`.
 	Metrics map[string]any `json:"metrics"`
 	// Findings are those that count, the earliest first, and then the minor ones.
@@ -15,6 +17,20 @@ type Cluster struct {
 	Note string `json:"note,omitempty"`
 	// PerfMetricNames says which of the record's perf metrics are the monitor's.
 	PerfMetricNames []string `json:"perf_metric_names,omitempty"`
+}
+
+// ClusterID is the name by which gates read the monitor's metrics, unless a step has that id.
+const ClusterID = "cluster"
+
+// AsStep gives the monitor's metrics in the form that gates read.
+func (c *Cluster) AsStep() Step { return Step{ID: ClusterID, Status: Passed, Metrics: c.Metrics} }
+
+// GateSources gives the steps, and after them the monitor as one.
+func (r Record) GateSources() []Step {
+	if r.Cluster == nil {
+		return r.Steps
+	}
+	return append(slices.Clone(r.Steps), r.Cluster.AsStep())
 }
 
 // Serious gives the findings that are not minor. The receiver may be nil.
