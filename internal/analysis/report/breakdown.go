@@ -58,5 +58,6 @@ func (r *run) Breakdowns() []breakdown {
 		}
 		all = append(all, nodes, segments, rounds)
 	}
+	all = append(all, seriesFigures(r.Cluster))
 	return slices.DeleteFunc(all, func(b breakdown) bool { return len(b.Rows) == 0 })
 }

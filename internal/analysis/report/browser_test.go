@@ -110,6 +110,7 @@ func TestTheBusiestDayStaysUnderTwoMegabytes(t *testing.T) {
 		record.Steps = append(record.Steps, result.Step{ID: fmt.Sprint("side", i), Kind: "load", Status: result.Passed, Attempt: 1, StartedAt: began, EndedAt: after(80)})
 		f.series("run", 1, fmt.Sprint("side", i), steady(t, began, 80, nil))
 	}
+	record.Cluster = f.crowded(day, 5)
 	page := f.render(HTML, record)
 	keep(t, page)
 	assert.Less(t, len(page), 2_000_000)

@@ -29,7 +29,7 @@ func (k key) Sample() string {
 	if strings.HasPrefix(k.Class, "line") {
 		return "M0 5H16"
 	}
-	if k.Class == "moment" || k.Class == "missed" {
+	if k.Class == "moment" || k.Class == "missed" || strings.HasPrefix(k.Class, "found") {
 		return "M8 0V10"
 	}
 	return "M1 1H15V9H1z"

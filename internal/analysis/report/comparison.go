@@ -127,7 +127,7 @@ func (r *run) addTrends(ctx context.Context, s store.Store) {
 
 func trendOf(series compare.Series, runID string) trend {
 	points, better := series.Points, "higher"
-	if series.Type == result.Latency {
+	if series.Type == result.Latency || series.Type == result.Cost {
 		better = "lower"
 	}
 	var values []float64

@@ -19,6 +19,8 @@ type gateRow struct {
 	// Margins has one for each inequality. Values serves a gate with none.
 	Margins []margin
 	Values  []pair
+	// Told says that a finding has its Reason already.
+	Told bool
 }
 
 // margin says how far a figure is from its limit.
@@ -32,13 +34,13 @@ type margin struct {
 func (r *run) GateRows() []gateRow {
 	var rows []gateRow
 	for _, g := range r.Gates {
-		row := gateRow{Expr: g.Expr, Reason: g.Reason, Status: result.Failed, Values: pairsOf(g.Values)}
+		row := gateRow{Expr: g.Expr, Reason: g.Reason, Status: result.Failed, Values: pairsOf(g.Values), Told: r.toldByFinding(g.Reason)}
 		if g.Passed {
 			row.Status = result.Passed
 		} else if r.Status == result.InfraError || g.Inconclusive {
 			row.Status = result.InfraError
 		}
-		for _, bound := range gate.Bounds(r.Record, g) {
+		for _, bound := range r.bounds(g) {
 			row.Margins = append(row.Margins, marginOf(bound))
 		}
 		rows = append(rows, row)
@@ -51,10 +53,15 @@ func (r *run) GateRows() []gateRow {
 	return rows
 }
 
+// bounds also knows the gates on the monitor's metrics.
+func (r *run) bounds(g result.Gate) []gate.Bound {
+	return gate.Bounds(result.Record{Steps: r.GateSources(), Params: r.Params}, g)
+}
+
 // floorOf gives the least that the gates ask of a metric, or 0.
 func (r *run) floorOf(metric string) (floor float64) {
 	for _, g := range r.Gates {
-		for _, bound := range gate.Bounds(r.Record, g) {
+		for _, bound := range r.bounds(g) {
 			if bound.Measured == metric && bound.Operator[0] == '>' {
 				floor = max(floor, bound.Limit)
 			}

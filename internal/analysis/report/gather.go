@@ -35,9 +35,11 @@ type run struct {
 	// Earlier are the last attempts before this one, the latest first.
 	Earlier []*run
 	Members []member
-	// Loads and Trends are set by addPlots.
-	Loads  []loadPlots
-	Trends []trend
+	// The rest is set by addPlots.
+	Loads         []loadPlots
+	Trends        []trend
+	ClusterFigure *figure
+	monitored     *monitored
 }
 
 // member is a run of a suite or a bisect. The verdict of its Run is the one that its group saw.

@@ -32,6 +32,7 @@ type junitSuite struct {
 	Timestamp  string      `xml:"timestamp,attr,omitempty"`
 	Properties []pair      `xml:"properties>property"`
 	Cases      []junitCase `xml:"testcase"`
+	Output     string      `xml:"system-out,omitempty"`
 }
 
 type junitCase struct {
@@ -140,6 +141,9 @@ func (f *junitFile) add(r *run, name string, cases []junitCase) {
 	s := junitSuite{junitTotals: junitTotals{Name: xmlText(name), Tests: len(cases), Time: junitTime(r.StartedAt, r.EndedAt)}, Cases: cases}
 	if !r.StartedAt.IsZero() {
 		s.Timestamp = r.StartedAt.UTC().Format("2006-01-02T15:04:05")
+	}
+	if r.Cluster != nil {
+		s.Output = lines(slices.Concat([]string{r.MonitorSummary()}, r.findingLines(), []string{text.Clip(r.Cluster.Note, longestText)})...)
 	}
 	facts := []pair{{"id", r.ID}, {"status", string(r.Status)}, {"attempt", fmt.Sprint(r.Attempt)}, {"flaky", fmt.Sprint(r.Flaky)}}
 	for _, p := range append(facts, r.Facts()...) {

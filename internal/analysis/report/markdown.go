@@ -21,6 +21,7 @@ func markdown(r *run) ([]byte, error) {
 	c.block("## %s %s: %s%s", mark(r.Status), strings.ToUpper(string(r.Status)), protocol.KindPrefix(r.Kind), code(r.Test))
 	c.block("%s", r.Meaning())
 	c.list(r.Reasons(), func(reason string) string { return codeUpTo(reason, longestText) })
+	c.monitor(r)
 	c.block("%s", codeUpTo(r.Finding(), longestText))
 	if t := r.FaultImpact(); t != nil {
 		c.block("**%s.** %s", t.Headline, t.Detail)
@@ -61,12 +62,26 @@ func markdown(r *run) ([]byte, error) {
 	return []byte(c.String()), nil
 }
 
+func (c *comment) monitor(r *run) {
+	if r.Cluster == nil {
+		return
+	}
+	c.block("%s", r.MonitorSummary())
+	if len(r.Cluster.Findings) > 0 {
+		c.block("**Findings in the cluster**")
+	}
+	c.list(r.findingLines(), func(line string) string { return codeUpTo(line, longestText) })
+	c.block("%s", code(r.Cluster.Note))
+}
+
 func (c *comment) gates(r *run) {
 	gates := r.GateRows()
 	failedFirst(gates, func(g gateRow) result.Status { return g.Status })
 	table(c, "Gates", " | gate | measured | limit | margin", gates, func(g gateRow) []string {
 		if g.Status == result.Skipped {
 			return []string{mark(g.Status), code(g.Expr), "", "", "not judged"}
+		} else if len(g.Margins) == 0 && g.Told {
+			return []string{mark(g.Status), code(g.Expr), codePairs(g.Values), "", "see the findings"}
 		} else if len(g.Margins) == 0 {
 			return []string{mark(g.Status), code(g.Expr), codePairs(g.Values), "", code(g.Reason)}
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
@@ -31,6 +32,9 @@ type loadPlots struct {
 	Whole     figure
 	CloseUps  []figure
 	LastError string
+	// WithCluster says that Whole has the monitor's charts too.
+	WithCluster bool
+	window      window
 }
 
 // stretch is what one attempt measured of a load.
@@ -56,6 +60,26 @@ func addPlots(ctx context.Context, s store.Store, r *run) {
 		runs = append(runs, m.Run)
 	}
 	runs = append(runs, r.Earlier...)
+	// The monitor's samples are read beside the loads', so that neither uses up the other's time.
+	var reading sync.WaitGroup
+	for _, one := range runs {
+		if one.Cluster != nil {
+			reading.Go(func() { one.monitored = one.readMonitored(ctx, s) })
+		}
+	}
+	plotLoads(ctx, s, runs)
+	reading.Wait()
+	for _, one := range runs {
+		if one.monitored != nil {
+			one.monitored.noteMissing(one)
+			one.plotCluster(map[bool]int{true: columnsOfCluster, false: columnsOfInnerCluster}[one == r])
+		}
+	}
+}
+
+// plotLoads shares the page among the runs, of which the first is the page's own.
+func plotLoads(ctx context.Context, s store.Store, runs []*run) {
+	r := runs[0]
 	var all []stretch
 	for _, one := range runs {
 		for _, next := range one.stretches() {
@@ -157,11 +181,12 @@ func (a stretch) plot(ctx context.Context, s store.Store, columns, closeUps int)
 		d.missed = append(d.missed, span{due, due})
 	}
 	slices.SortFunc(d.missed, func(a, b span) int { return cmp.Compare(a.from, b.from) })
-	note := "The time counts from " + timeText(whole.start) + "."
+	note := countsFrom(whole.start)
 	if len(a.step.Segments) > 1 {
 		note += " A retry lies between the segments, so they are not one continuous load."
 	}
 	plots := loadPlots{Whole: d.figure(a.title, note), LastError: text.Clip(whole.lastError, longestValue)}
+	plots.window = window{origin: whole.start, view: d.view}
 
 	for _, moment := range d.worstMoments(closeUps) {
 		first := slices.IndexFunc(covered, moment.overlaps)

@@ -43,6 +43,15 @@ func (f fixture) filled(text string) result.Record {
 	r.Comparison = &result.Comparison{BaselineRuns: []string{text}, Notes: []string{text}, Metrics: []result.ComparedMetric{{Name: text, Note: text, Verdict: result.Regressed}}}
 	r.Bisection = &result.Bisection{Param: text, Metric: text, Values: []string{text}, Notes: []string{text}}
 	r.Bisection.Tested = []result.TestedValue{{Value: text, Verdict: "skipped", Runs: []string{text}, Reason: text}}
+	r.Cluster = &result.Cluster{Note: text, Metrics: map[string]any{text: map[string]any{"max": 1.0}}}
+	for _, minor := range []bool{false, true} {
+		r.Cluster.Findings = append(r.Cluster.Findings, result.Finding{
+			Kind: result.FindingKind(text), Role: result.Role(text), Name: text, Node: text, At: after(20), Minor: minor,
+			Reason: "found " + text, Traceback: text, Growth: &result.Growth{Of: text, Process: text},
+		})
+	}
+	f.sampled(text, 1, 60, 5, func(_ int, values map[string]float64) { values[text] = 1 })
+	f.put(store.AttemptOf(text, 1).Stacks(), []byte(text))
 	f.put(store.AttemptOf(text, 1).StepLog("traffic").Key(1), []byte("the log says "+text))
 	f.series(text, 1, "traffic", steady(f.t, began, 60, func(_ int, l *line) { l.LastError = text }))
 	return r

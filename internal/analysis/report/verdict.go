@@ -34,6 +34,8 @@ func (r *run) Meaning() string {
 		return "Every step and every gate passed."
 	case r.ExitCode != nil && *r.ExitCode == result.ExitInvalidInput:
 		return "The test itself is at fault, so this is no verdict on the product."
+	case r.Status == result.Failed && len(r.Reasons()) == 0 && r.found() != "":
+		return "The product failed: the monitor found " + r.found() + "."
 	case r.ExitCode != nil && *r.ExitCode == result.ExitStepFailed && len(r.Gates) > 0:
 		return "The product failed in a step. The gates that could still be judged are shown."
 	case r.Status == result.Failed && failed == 1 && len(r.Gates) == 1:
@@ -69,7 +71,7 @@ func (r *run) tally() string {
 	return strings.TrimSuffix(plural(len(r.Members), "run")+": "+strings.Join(outcomes, ", "), ": ") + "."
 }
 
-// Reasons is the reason, cut into those of the gates if it is made of them.
+// Reasons is the reason, cut into those of the gates if it is made of them. It leaves out what a finding says.
 func (r *run) Reasons() []string {
 	const most = 8
 	var reasons []string
@@ -81,6 +83,7 @@ func (r *run) Reasons() []string {
 	if strings.Join(reasons, "; ") != r.Reason || len(reasons) > most {
 		reasons = []string{r.Reason}
 	}
+	reasons = slices.DeleteFunc(reasons, r.toldByFinding)
 	for i := range reasons {
 		reasons[i] = text.Clip(reasons[i], longestText/len(reasons))
 	}
