@@ -33,6 +33,7 @@ type event struct {
 	Versions  map[string]string `json:"versions"`
 	Labels    map[string]string `json:"labels"`
 	Gates     []result.Gate     `json:"gates,omitempty"`
+	Findings  []result.Finding  `json:"findings,omitempty"`
 	Runs      []result.Member   `json:"runs,omitempty"`
 	Bisection *result.Bisection `json:"bisection,omitempty"`
 	Links     protocol.Links    `json:"links"`
@@ -47,6 +48,7 @@ func message(in protocol.NotifyInput, format string) ([]byte, error) {
 		Schema: result.Schema, ID: r.ID, Test: r.Test, Kind: r.Kind, Team: r.Team, Size: r.Size, Attempt: r.Attempt,
 		Status: r.Status, ExitCode: r.ExitCode, Reason: r.Reason, Flaky: r.Flaky, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 		Versions: r.Versions(), Labels: r.Labels, Gates: r.Gates, Runs: r.Runs, Bisection: r.Bisection, Links: in.Links,
+		Findings: r.Cluster.Serious(),
 	})
 }
 
@@ -79,6 +81,11 @@ func slackText(r result.Record, links protocol.Links) string {
 	for _, m := range r.Runs {
 		if r.Kind == result.KindSuite && m.Status != result.Passed {
 			others = append(others, "• "+code(cmp.Or(m.Name, m.ID))+" "+string(m.Status)+map[bool]string{true: " (unstable)"}[m.Unstable])
+		}
+	}
+	for _, f := range r.Cluster.Serious() {
+		if !strings.Contains(reason, f.Reason) {
+			others = append(others, "• "+code(f.Reason))
 		}
 	}
 	if len(others) > mostListed {

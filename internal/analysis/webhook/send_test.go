@@ -129,3 +129,21 @@ func TestAFailureIsBoundedAndNeverQuotesTheURL(t *testing.T) {
 	assert.NotContains(t, err.Error(), "SECRET")
 	assert.Empty(t, protocol.NewWebhook("https://example.com/SECRET", "").Env)
 }
+
+func TestAMessageHasTheSeriousFindings(t *testing.T) {
+	in := verdictFor(t, "", "")
+	in.Record.Reason = "the proxy leaks"
+	in.Record.Cluster = &result.Cluster{Findings: []result.Finding{
+		{Kind: result.Leak, Reason: "the proxy leaks"}, {Kind: result.Crash, Reason: "<!here> died"}, {Reason: "KeyError", Minor: true},
+	}}
+	slack := slackText(in.Record, in.Links)
+	assert.Equal(t, 1, strings.Count(slack, "the proxy leaks"))
+	assert.Contains(t, slack, "\n• `&lt;!here&gt; died`\n")
+	assert.NotContains(t, slack, "KeyError")
+
+	body, err := message(in, "json")
+	require.NoError(t, err)
+	var got event
+	require.NoError(t, json.Unmarshal(body, &got))
+	assert.Equal(t, in.Record.Cluster.Findings[:2], got.Findings)
+}
