@@ -56,7 +56,8 @@ func (a *app) printStatus(status starter.Status, live map[string]protocol.Live) 
 // statusText ends with the verdict, where the end of a CI log shows it.
 func statusText(status starter.Status, live map[string]protocol.Live) string {
 	record := status.Record
-	out := stepsText(record, live) + suiteText(record) + bisectText(record) + faultsText(record) + gatesText(record) + comparisonText(record) + "\n"
+	out := stepsText(record, live) + suiteText(record) + bisectText(record) + faultsText(record) + monitorText(record) +
+		gatesText(record) + comparisonText(record) + "\n"
 	if version := record.Environment["ray_version"]; version != "" {
 		out += "Ray:     " + version + "\n"
 	}

@@ -43,6 +43,7 @@ type lineView struct {
 	progress string
 	said     map[string]bool
 	live     map[string]liveLine
+	findings findingNews
 }
 
 type liveLine struct {
@@ -54,6 +55,11 @@ func (v *lineView) show(status starter.Status, live map[string]protocol.Live) {
 	line := func(message string) { v.app.say("%s %s", time.Now().Format(time.TimeOnly), text.OneLine(message)) }
 	for _, message := range v.news(status) {
 		line(message)
+	}
+	if status.Open { // The verdict has them all.
+		for _, message := range v.findings.of(status.Record.Cluster) {
+			line(message)
+		}
 	}
 	if status.Open && status.Progress != v.progress {
 		v.progress = status.Progress
@@ -133,10 +139,14 @@ func (v *screenView) show(status starter.Status, live map[string]protocol.Live) 
 		}
 		running = len(lines)
 	}
+	findings := findingLines(status.Record.Cluster, (height-2)/3)
 	// The cursor cannot go back to a line that has scrolled away or wrapped.
-	if room := max(height-2, 2); len(lines) > room {
+	if room := max(height-2-len(findings), 2); len(lines) > room {
 		from := max(min(running-room+2, len(lines)-room+1), 1)
 		lines = append(lines[:1], lines[from:from+room-1]...)
+	}
+	for _, finding := range findings {
+		lines = append(lines, "! "+finding)
 	}
 	for i, line := range lines {
 		runes := []rune(strings.NewReplacer("\n", "", "\t", " ").Replace(text.Printable(line)))
