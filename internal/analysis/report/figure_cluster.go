@@ -78,7 +78,8 @@ func (w window) shows(f result.Finding) bool {
 func (r *run) addClusterCharts(f *figure, w window) {
 	m := r.monitored
 	charts := []chart{r.markFindings(f, w), m.chart(w, "Memory in MB, of the largest process in each role", "tall", timeseries.MemoryMB)}
-	if slices.ContainsFunc(r.Cluster.Findings, func(f result.Finding) bool { return f.Growth != nil && f.Growth.Of == timeseries.OpenFiles }) {
+	leaksFiles := func(f result.Finding) bool { return f.Growth != nil && f.Growth.Of == timeseries.OpenFiles }
+	if slices.ContainsFunc(r.Cluster.Findings, leaksFiles) {
 		charts = append(charts, m.chart(w, "Open files, of the process with the most in each role", "", timeseries.OpenFiles))
 	}
 	charts = append(charts, m.chart(w, "Replicas", "whole", timeseries.Replicas), m.chart(w, "Nodes", "whole", timeseries.Nodes))

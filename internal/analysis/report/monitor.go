@@ -82,7 +82,8 @@ func (m *monitored) add(sample timeseries.Sample) {
 // noteMissing names in the report what could not be read.
 func (m *monitored) noteMissing(r *run) {
 	if errors.Is(m.seriesErr, context.DeadlineExceeded) {
-		r.Missing = append(r.Missing, `Not all of the monitor's samples could be read in time. The command "longhaul report" plots them all.`)
+		const advice = `The command "longhaul report" plots them all.`
+		r.Missing = append(r.Missing, "Not all of the monitor's samples could be read in time. "+advice)
 	} else {
 		r.miss("The monitor's samples", m.seriesErr)
 	}

@@ -63,7 +63,8 @@ func (f fixture) leaking() result.Record {
 		{Kind: result.Crash, Role: result.Proxy, At: after(200), Count: 2, Reason: "proxy on node 2 died, and Serve started it again"},
 		{Kind: result.Leak, Role: result.Replica, Name: "Model", At: after(900), Count: 1, Reason: leakSentence, Growth: growth},
 		{
-			Kind: result.Exception, Name: "KeyError", At: after(2700), Count: 37, Minor: true, Reason: "replica of Model raised KeyError: 'user'",
+			Kind: result.Exception, Name: "KeyError", At: after(2700), Count: 37, Minor: true,
+			Reason:    "replica of Model raised KeyError: 'user'",
 			Traceback: "Traceback (most recent call last):\n  File \"model.py\", line 9, in __call__\nKeyError: 'user'",
 		},
 	}
