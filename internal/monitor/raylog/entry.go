@@ -77,7 +77,8 @@ func (e *entry) take(s string) bool {
 	case e.Frames != nil && exceptionLine.MatchString(bare):
 		e.raise(bare)
 		e.write(s)
-	case strings.HasPrefix(bare, "During handling of the above exception"), strings.HasPrefix(bare, "The above exception was the direct cause"):
+	case strings.HasPrefix(bare, "During handling of the above exception"),
+		strings.HasPrefix(bare, "The above exception was the direct cause"):
 		e.Chained = true
 		e.write("\n" + s + "\n")
 	case groupDivider.MatchString(inner):

@@ -87,12 +87,14 @@ var cases = map[string]struct {
 		[]string{modelRaised},
 	},
 	"an exception group is one": {
-		replicaFile + failed + "  + Exception Group " + tracebackStart + "\n" + prefixed("  | ", rayFrame+"ExceptionGroup: tasks (1 sub-exception)\n") +
+		replicaFile + failed + "  + Exception Group " + tracebackStart + "\n" +
+			prefixed("  | ", rayFrame+"ExceptionGroup: tasks (1 sub-exception)\n") +
 			"  +-+---------------- 1 ----------------\n" + prefixed("    | ", badInput) + "    +------------------------------------\n",
 		[]string{modelRaised},
 	},
 	"the controller tells of a constructor": {
-		"==> serve/controller_9.log <==\nERROR 2026-01-01 10:00:05,250 controller 9 -- Exception in Replica\n" + tracebackStart + "\n" + rayFrame +
+		"==> serve/controller_9.log <==\nERROR 2026-01-01 10:00:05,250 controller 9 -- Exception in Replica\n" +
+			tracebackStart + "\n" + rayFrame +
 			"ray.exceptions.RayTaskError(RuntimeError): \x1b[36mray::ServeReplica:my_app:Model.initialize()\x1b[39m (pid=7, ip=10.0.0.1)\n" +
 			rayFrame + "RuntimeError: " + badInput,
 		[]string{modelRaised},
@@ -111,7 +113,8 @@ var cases = map[string]struct {
 		"==> dashboard_agent.log <==\n2026-01-01 10:00:00,123\tERROR agent.py:12 -- one\n2026-01-01 10:00:01,123\tERROR agent.py:12 -- two\n" +
 			"==> serve/proxy_10.0.0.1.log <==\nERROR 2026-01-01 10:00:02,000 proxy 10.0.0.1 -- Replica(id='abcdefgh') took 3.5s\n" +
 			"ERROR 2026-01-01 10:00:03,000 proxy 10.0.0.1 -- Replica(id='x1') took 12s\n" +
-			"==> gcs_server.out <==\n[2026-01-01 10:00:04,000 W 1 1] (gcs_server) a.cc:1: ERROR\n[2026-01-01 10:00:04,000 F 1 1] b.cc:2: Check failed\n",
+			"==> gcs_server.out <==\n[2026-01-01 10:00:04,000 W 1 1] (gcs_server) a.cc:1: ERROR\n" +
+			"[2026-01-01 10:00:04,000 F 1 1] b.cc:2: Check failed\n",
 		[]string{
 			"agent logged an error: one, at agent.py:12, 2 times", "proxy logged an error: Replica(id='abcdefgh') took 3.5s, 2 times",
 			"GCS logged an error: Check failed, at b.cc:2",

@@ -25,7 +25,10 @@ func TestAFilterKeepsEntriesWhole(t *testing.T) {
 			Selection{Level: Warning},
 			replicaFile + failed + raylet + rayletError + replicaFile + badInput + worker + badInput + events + warning + pod,
 		},
-		"roles": {Selection{Roles: []result.Role{result.Raylet, result.Proxy}}, raylet + rayletError + worker + actor + access + badInput + "printed\n"},
+		"roles": {
+			Selection{Roles: []result.Role{result.Raylet, result.Proxy}},
+			raylet + rayletError + worker + actor + access + badInput + "printed\n",
+		},
 		"times": {Selection{Since: at("10:00:01"), Until: at("10:59:00")}, replicaFile + failed + badInput + worker + actor},
 		"zone":  {Selection{Until: at("08:00:01"), Zone: 3600, Level: Error}, raylet + rayletError},
 		"pod":   {Selection{Since: at("12:00:00")}, worker + actor + "==> head.log <==\n" + later},

@@ -71,7 +71,8 @@ func (o *owner) follow(l line) (changed bool) {
 		*o = ownerOfProcess(actor)
 		return true
 	}
-	if file, ok := strings.CutPrefix(l.text, "--- "); ok && (file == "the pod's log" || strings.Contains(file, ".") && !strings.Contains(file, " ")) {
+	file, ok := strings.CutPrefix(l.text, "--- ")
+	if ok && (file == "the pod's log" || strings.Contains(file, ".") && !strings.Contains(file, " ")) {
 		*o = ownerOfFile(keep(file))
 		return true
 	}
