@@ -29,12 +29,14 @@ func (a *app) compareCommand() *cobra.Command {
 		Short: "Show which perf metrics of a run are worse than in baseline runs",
 		Long: `Compare the perf metrics of the run NEW with those of baseline runs. NEW and OLD can each
 be a run's id, a result.json, a result file of Ray's release tests, or a folder of such
-files. Comparing files needs no server.
+files. Comparing files needs no server. The id of a suite stands for its runs, which are
+compared one by one; an unstable run is shown, and does not fail the command.
 
 With five or more baseline runs, a change counts if it is larger than both their noise and
 --min-effect. With fewer, it counts if it is larger than --threshold. The command exits 41
 if a metric got worse or is missing.`,
 		Example: `  longhaul compare nightly-412 --last 10
+  longhaul compare release-2.54 --baseline release-2.53
   longhaul compare release_logs/2.9.0 --baseline release_logs/2.8.0 --threshold 'dashboard_*=50%'`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -131,11 +133,12 @@ func (a *app) compare(ctx context.Context, name string, flags compareFlags) erro
 
 	c := compare.Compare(settings, pairs...)
 	c.Notes = append(finder.Notes, c.Notes...)
-	if len(c.Metrics) == 0 {
+	if len(c.Metrics) == 0 && !compare.OnlyMonitored(pairs...) {
 		return verdict.Newf(result.ExitInvalidInput, "%s: there are no perf metrics to compare", name)
 	}
-	err = a.print(c, func() string { return comparisonTable(c) + "\n" + comparisonVerdict(c) })
-	if err != nil || compare.Failure(c) == "" {
+	failed := compare.Failure(compare.Blocking(c, pairs)) != ""
+	err = a.print(c, func() string { return comparisonTable(c) + "\n" + comparisonVerdict(c, failed) })
+	if err != nil || !failed {
 		return err
 	}
 	return exitWith(result.ExitGateFailed)
@@ -146,12 +149,19 @@ func sourceOf(ctx context.Context, b *backend, name string) (compare.Source, err
 	if !disk.Exists(name) {
 		record, err := store.LoadRecord(ctx, b.store, name)
 		if err == nil && record.ExitCode != nil {
-			return compare.SourceOf(record), nil
+			return compare.StoredSource(ctx, b.store, record)
 		}
 		// A mistyped path deserves no server, and no word about runs.
 		if err == nil || !strings.HasSuffix(strings.ToLower(name), ".json") {
 			status, err := b.mustFind(ctx, name)
-			return compare.SourceOf(status.Record), err
+			if err != nil || status.Record.Kind != result.KindSuite {
+				return compare.SourceOf(status.Record), err
+			}
+			s, err := b.storeOf(ctx, status)
+			if err != nil {
+				return compare.Source{}, err
+			}
+			return compare.StoredSource(ctx, s, status.Record)
 		}
 	}
 	source, err := compare.ReadSource(name)
@@ -173,8 +183,10 @@ func comparisonTable(c result.Comparison) string {
 	rows := [][]string{{"METRIC", "BASELINE", "VALUE", "CHANGE", "NOISE", "ALLOWED", "VERDICT"}}
 	for _, m := range c.Metrics {
 		allowed := "-"
-		if m.Low != nil && m.High != nil {
-			allowed = map[result.PerfType]string{result.Throughput: ">= " + text.Number(*m.Low), result.Latency: "<= " + text.Number(*m.High)}[m.Type]
+		if m.Type == result.Throughput && m.Low != nil {
+			allowed = ">= " + text.Number(*m.Low)
+		} else if m.High != nil {
+			allowed = "<= " + text.Number(*m.High)
 		}
 		outcome := string(m.Verdict)
 		if m.Note != "" {
@@ -198,7 +210,7 @@ func comparisonTable(c result.Comparison) string {
 	return out
 }
 
-func comparisonVerdict(c result.Comparison) string {
+func comparisonVerdict(c result.Comparison, failed bool) string {
 	counts := map[result.Change]int{}
 	for _, m := range c.Metrics {
 		counts[m.Verdict]++
@@ -210,12 +222,12 @@ func comparisonVerdict(c result.Comparison) string {
 		}
 	}
 	outcome := "PASSED"
-	if compare.Failure(c) != "" {
+	if failed {
 		outcome = "FAILED"
 	} else if len(c.BaselineRuns) == 0 {
 		outcome = "NOT COMPARED"
 	}
-	return outcome + ": " + strings.Join(parts, ", ") + "\n"
+	return strings.TrimSuffix(outcome+": "+strings.Join(parts, ", "), ": ") + "\n"
 }
 
 func optional(value *float64) string {

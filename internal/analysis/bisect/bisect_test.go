@@ -203,3 +203,11 @@ func TestErrorRates(t *testing.T) {
 		assert.LessOrEqual(t, wrong/n, c.mostWrong)
 	}
 }
+
+func TestACostThatRoseIsFound(t *testing.T) {
+	costs := world(func(i int) protocol.Trial {
+		return protocol.Trial{Figure: &result.PerfMetric{Name: "mb", Value: 100 + 100*float64(i/5), Type: result.Cost}}
+	})
+	probe, _ := costs.bisect(8, protocol.Rules{Metric: "mb"})
+	assert.Equal(t, "5", probe.Bisection.FirstBad)
+}

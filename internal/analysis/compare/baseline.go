@@ -72,6 +72,10 @@ func (f *Finder) Accepted(ctx context.Context, pair *Pair, accepts []protocol.Ac
 			f.notef("the accepted run %s is not in the store", accept.Run)
 		case err != nil:
 			return err
+		case record.Kind == result.KindSuite:
+			if err := f.acceptMember(ctx, pair, record); err != nil {
+				return err
+			}
 		case !measuredAll(record):
 			f.notef("the accepted run %s is not used, since it did not get through its steps", accept.Run)
 		case differs != "":

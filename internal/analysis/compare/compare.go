@@ -29,20 +29,16 @@ type Pair struct {
 	Last int
 	// LeadsUp says that the baseline is the runs just before the new one, so that a steady decline shows.
 	LeadsUp bool
+	// Unstable marks a run of a suite that reports and does not block.
+	Unstable bool
 }
 
 // Compare gives a verdict for each metric. The pairs share one risk of a false alarm.
 func Compare(settings protocol.NoRegression, pairs ...Pair) result.Comparison {
 	c := result.Comparison{BaselineRuns: []string{}, Metrics: []result.ComparedMetric{}}
 	var rows []row
-	var samples []noise.Sample
 	for _, pair := range pairs {
-		for _, r := range pair.rows(settings) {
-			rows = append(rows, r)
-			if len(r.sample.Values) > 0 {
-				samples = append(samples, r.sample)
-			}
-		}
+		rows = append(rows, pair.rows(settings)...)
 		for _, run := range slices.Concat(pair.Baseline, pair.Accepted) {
 			used := slices.ContainsFunc(rows, func(r row) bool { return slices.Contains(r.runs, run.Name) })
 			if used && !slices.Contains(c.BaselineRuns, run.Name) {
@@ -50,14 +46,12 @@ func Compare(settings protocol.NoRegression, pairs ...Pair) result.Comparison {
 			}
 		}
 	}
-	bands, fixed := noise.Bands(samples), map[float64]bool{}
+	judgeAll(rows, false)
+	judgeAll(rows, true)
+	fixed := map[float64]bool{}
 	for _, r := range rows {
-		if len(r.sample.Values) > 0 {
-			r.judge(bands[0])
-			if !bands[0].Measured {
-				fixed[r.sample.Threshold] = true
-			}
-			bands = bands[1:]
+		if r.Runs > 0 && r.Runs < noise.MinRuns && !r.widened {
+			fixed[r.sample.Threshold] = true
 		}
 		r.Note = strings.Join(r.notes, "; ")
 		c.Metrics = append(c.Metrics, r.ComparedMetric)
@@ -74,6 +68,20 @@ func Compare(settings protocol.NoRegression, pairs ...Pair) result.Comparison {
 	return c
 }
 
+// judgeAll takes the monitor's metrics apart from the others, whose bands would widen with their number.
+func judgeAll(rows []row, monitored bool) {
+	var judged []*row
+	var samples []noise.Sample
+	for i := range rows {
+		if r := &rows[i]; r.monitored == monitored && r.Runs > 0 {
+			judged, samples = append(judged, r), append(samples, r.sample)
+		}
+	}
+	for i, band := range noise.Bands(samples) {
+		judged[i].judge(judged[i].showDoubling(band))
+	}
+}
+
 // row is a metric on its way to a verdict.
 type row struct {
 	result.ComparedMetric
@@ -81,6 +89,8 @@ type row struct {
 	// runs names the source of each of the sample's values.
 	runs  []string
 	notes []string
+	// monitored marks a metric of the monitor's, and widened one whose threshold is in megabytes.
+	monitored, peak, widened bool
 }
 
 func (p Pair) rows(settings protocol.NoRegression) (rows []row) {
@@ -89,7 +99,7 @@ func (p Pair) rows(settings protocol.NoRegression) (rows []row) {
 		if matchesAny(settings.Ignore, name, r.Name) {
 			continue
 		}
-		r.sample.Limits = limitsFor(settings, name, r.Name)
+		r.monitored, r.peak = p.monitored(name), strings.HasPrefix(name, peakPrefix)
 		baseline := p.baselineFor(settings, name, &r)
 		now, reported := p.New.Figure(name)
 		r.Type = now.Type
@@ -100,25 +110,31 @@ func (p Pair) rows(settings protocol.NoRegression) (rows []row) {
 			}
 		}
 		r.collect(baseline, name)
+		general := withLimits(noise.DefaultLimits, settings.Limits)
+		r.sample.Limits = limitsFor(r.withLeastChange(general, name), settings, name, r.Name)
+		r.widened = r.monitored && r.sample.Threshold > general.Threshold
 		if p.LeadsUp {
-			r.sample.Worse = map[result.PerfType]int{result.Throughput: -1, result.Latency: 1}[r.Type]
+			r.sample.Worse = worse(r.Type)
 		}
 		// One run that had a metric long ago does not make it missing for ever.
 		expected := len(r.runs) > 0 && (2*len(r.runs) >= len(baseline) || r.runs[len(r.runs)-1] == baseline[len(baseline)-1].Name)
 		switch {
-		case !reported && !expected:
+		case !reported && !expected, r.monitored && (!reported || !now.Usable()):
 			continue
 		case !reported:
 			r.Verdict = result.MetricMissing
 		case !now.Usable():
 			r.Verdict, r.notes = result.MetricMissing, append(r.notes, now.Flaw)
-		case now.Type != r.Type:
+		case worse(now.Type) != worse(r.Type):
 			r.Verdict, r.notes = result.MetricMissing, append(r.notes, fmt.Sprintf("it is now a %s", now.Type))
 		default:
 			r.Value = &now.Value
 			if now.Count > 1 {
 				r.notes = append(r.notes, fmt.Sprintf("the worst of %d values", now.Count))
 			}
+		}
+		if p.Unstable {
+			r.notes = append(r.notes, "unstable, so it does not block")
 		}
 		rows = append(rows, r)
 	}
@@ -150,7 +166,7 @@ func (p Pair) baselineFor(settings protocol.NoRegression, name string, r *row) [
 	var since *Run
 	for i, run := range p.Accepted {
 		covers := func(a protocol.Accept) bool {
-			return a.Run == run.ID && (len(a.Metrics) == 0 || matchesAny(a.Metrics, name, r.Name))
+			return (a.Run == run.ID || a.Run == run.Labels[suiteLabel]) && (len(a.Metrics) == 0 || matchesAny(a.Metrics, name, r.Name))
 		}
 		if slices.ContainsFunc(settings.Accept, covers) && (since == nil || run.StartedAt.After(since.StartedAt)) {
 			since = &p.Accepted[i]
@@ -170,7 +186,7 @@ func (p Pair) baselineFor(settings protocol.NoRegression, name string, r *row) [
 func (r *row) collect(baseline []Run, name string) {
 	var unusable []string
 	for _, run := range baseline {
-		if figure, ok := run.Figure(name); ok && figure.Usable() && figure.Type == r.Type {
+		if figure, ok := run.Figure(name); ok && figure.Usable() && worse(figure.Type) == worse(r.Type) {
 			r.sample.Values, r.runs = append(r.sample.Values, figure.Value), append(r.runs, run.Name)
 		} else if ok {
 			unusable = append(unusable, run.Name)
@@ -215,27 +231,27 @@ func (r *row) judge(band noise.Band) {
 }
 
 // limitsFor lets a longer pattern override a shorter one, and a plain name all patterns.
-func limitsFor(settings protocol.NoRegression, names ...string) noise.Limits {
+func limitsFor(limits noise.Limits, settings protocol.NoRegression, names ...string) noise.Limits {
 	rank := func(pattern string) int {
 		if strings.Contains(pattern, "*") {
 			return len(pattern) - math.MaxInt32
 		}
 		return len(pattern)
 	}
-	layers := []protocol.Limits{settings.Limits}
 	for _, pattern := range slices.SortedFunc(maps.Keys(settings.Metrics), func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) }) {
 		if matchesAny([]string{pattern}, names...) {
-			layers = append(layers, settings.Metrics[pattern])
+			limits = withLimits(limits, settings.Metrics[pattern])
 		}
 	}
-	limits := noise.DefaultLimits
-	for _, layer := range layers {
-		if layer.MinEffect != nil {
-			limits.MinEffect = float64(*layer.MinEffect)
-		}
-		if layer.Threshold != nil {
-			limits.Threshold = float64(*layer.Threshold)
-		}
+	return limits
+}
+
+func withLimits(limits noise.Limits, layer protocol.Limits) noise.Limits {
+	if layer.MinEffect != nil {
+		limits.MinEffect = float64(*layer.MinEffect)
+	}
+	if layer.Threshold != nil {
+		limits.Threshold = float64(*layer.Threshold)
 	}
 	return limits
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul-tests/longhaul/internal/analysis/noise"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -92,7 +93,7 @@ func TestTheClosestSettingOfAMetricCounts(t *testing.T) {
 		"*": {Threshold: share(0.2)}, "dashboard_*": {Threshold: share(0.3)}, "dashboard_x": {Threshold: share(0.4)}, "a[1]/*": {MinEffect: share(0.5)},
 	}}
 	for name, want := range map[string][2]float64{"x": {0.01, 0.2}, "dashboard_y": {0.01, 0.3}, "dashboard_x": {0.01, 0.4}, "a[1]/b/c": {0.5, 0.2}} {
-		limits := limitsFor(settings, name)
+		limits := limitsFor(withLimits(noise.DefaultLimits, settings.Limits), settings, name)
 		assert.Equal(t, want, [2]float64{limits.MinEffect, limits.Threshold}, name)
 	}
 	assert.Contains(t, Compare(settings, Pair{New: runsOf(result.Latency, 1)[0]}).Notes, "no metric is called typo, so its setting has no effect")

@@ -21,6 +21,8 @@ type Source struct {
 	runs []sourced
 	// folder says that the runs were not named one by one.
 	folder bool
+	// suite says that they are those of one suite.
+	suite bool
 }
 
 type sourced struct {
@@ -29,6 +31,9 @@ type sourced struct {
 	place string
 	// origin is the same for two ways to name one run.
 	origin string
+	// member and unstable are what its suite says of it.
+	member   string
+	unstable bool
 }
 
 // test is what a run is of: a record says so, and a file of Ray's by its name.
@@ -110,11 +115,21 @@ func byVersion(name string) string {
 func (f *Finder) Pairs(now Source, baselines []Source) ([]Pair, error) {
 	var pairs []Pair
 	var tests []string
+	// Two suites share the names of their members, and other sources those of tests.
+	nameOf := func(run sourced) string {
+		if now.suite {
+			return run.member
+		}
+		return run.test()
+	}
 	for _, run := range now.runs {
 		if run.Kind != "" || run.Status == result.Running {
 			return nil, unfit(run)
 		}
-		pair := Pair{New: run.Run, Test: cmp.Or(run.Test, run.place)}
+		pair := Pair{New: run.Run, Test: cmp.Or(run.member, run.Test, run.place), Unstable: run.unstable}
+		if now.suite && !passed(run) {
+			f.notef("%s did not pass", run.Name)
+		}
 		if slices.ContainsFunc(pairs, func(p Pair) bool { return p.Test == pair.Test }) {
 			pair.Test = run.ID
 		}
@@ -125,24 +140,25 @@ func (f *Finder) Pairs(now Source, baselines []Source) ([]Pair, error) {
 		if err := f.fill(&pair, run, all); err != nil {
 			return nil, err
 		}
-		pairs, tests = append(pairs, pair), append(tests, run.test())
+		pairs, tests = append(pairs, pair), append(tests, nameOf(run))
 	}
 	if len(baselines) > 0 && !slices.ContainsFunc(pairs, func(p Pair) bool { return len(p.Baseline) > 0 }) {
 		return nil, fmt.Errorf("the baseline has no passing result of the same test as %s", now.runs[0].Name)
 	}
 	for _, source := range baselines {
 		for _, run := range source.runs {
-			if !now.folder || !source.folder && len(now.runs) == 1 || slices.Contains(tests, run.test()) || !passed(run) {
+			name := nameOf(run)
+			if !now.folder || !source.folder && len(now.runs) == 1 || now.suite && !source.suite || slices.Contains(tests, name) || !passed(run) {
 				continue
 			}
-			if !slices.ContainsFunc(pairs, func(p Pair) bool { return p.Test == run.test() }) {
-				pairs = append(pairs, Pair{Test: run.test()})
+			if !slices.ContainsFunc(pairs, func(p Pair) bool { return p.Test == name }) {
+				pairs = append(pairs, Pair{Test: name, Unstable: run.unstable})
 			}
-			absent := &pairs[slices.IndexFunc(pairs, func(p Pair) bool { return p.Test == run.test() })]
+			absent := &pairs[slices.IndexFunc(pairs, func(p Pair) bool { return p.Test == name })]
 			absent.Baseline = append(absent.Baseline, run.Run)
 		}
 	}
-	if len(pairs) == 1 {
+	if len(pairs) == 1 && !now.suite {
 		pairs[0].Test = ""
 	}
 	return pairs, nil
@@ -152,14 +168,21 @@ func (f *Finder) Pairs(now Source, baselines []Source) ([]Pair, error) {
 func passed(run sourced) bool { return run.Status == "" || run.Status == result.Passed }
 
 func unfit(run sourced) error {
-	if run.Kind != "" {
+	switch {
+	case run.Status == result.Running:
+		return fmt.Errorf("%s has not ended", run.Name)
+	case run.Kind == result.KindSuite && run.Name != run.ID:
+		return fmt.Errorf("%s is a suite's file: give its id, %s, and --results", run.Name, run.ID)
+	default:
 		return fmt.Errorf("%s is a %s: name one of its runs", run.Name, run.Kind)
 	}
-	return fmt.Errorf("%s has not ended", run.Name)
 }
 
 // runsLike picks from a source the runs of the same test as `run`, which is from `now`.
 func (s Source) runsLike(run sourced, now Source) []sourced {
+	if s.suite || now.suite {
+		return s.membersLike(run, now)
+	}
 	if !s.folder && len(now.runs) == 1 {
 		return s.runs
 	}

@@ -47,6 +47,8 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings pro
 			out.Gate.Inconclusive = true
 			out.Gate.Reason += series.Inconclusive
 		}
+	case len(c.BaselineRuns) == 0 && OnlyMonitored(pair):
+		out.Gate.Passed, out.Gate.Reason = true, NotCompared
 	case len(c.Metrics) == 0:
 		out.Gate.Reason = "no_regression: the run has no perf metrics to compare"
 	case len(c.BaselineRuns) == 0 && len(settings.Baseline) > 0:
@@ -62,7 +64,7 @@ func Gate(ctx context.Context, s store.Store, record result.Record, settings pro
 // excused says whether a metric might not have regressed under a generator that kept up.
 func excused(steps []result.Step, m result.ComparedMetric) bool {
 	best, known := series.PerfUpperBound(steps, m.Name)
-	if m.Type == result.Latency {
+	if worse(m.Type) > 0 {
 		return known && m.High != nil && best <= *m.High
 	}
 	return known && m.Low != nil && best >= *m.Low
@@ -136,7 +138,7 @@ func differInEveryRun(runs []result.Record) bool {
 	if len(runs) <= loneRuns {
 		return false
 	}
-	origin := func(r result.Record) string { return cmp.Or(r.Labels["suite"], r.ID) }
+	origin := func(r result.Record) string { return cmp.Or(r.Labels[suiteLabel], r.ID) }
 	for i, run := range runs[:1+loneRuns] {
 		if slices.ContainsFunc(runs[i+1:], func(other result.Record) bool { return difference(other, run) == "" || origin(other) == origin(run) }) {
 			return false

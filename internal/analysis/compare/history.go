@@ -87,7 +87,7 @@ func seriesOf(metric result.ComparedMetric, runs []Run) Series {
 		series.Band = &Band{Centre: *metric.Baseline, Low: *metric.Low, High: *metric.High, Measured: metric.Noise != nil, Runs: metric.Runs}
 	}
 	for _, run := range runs {
-		if figure, ok := run.Figure(metric.Name); ok && figure.Usable() && figure.Type == metric.Type {
+		if figure, ok := run.Figure(metric.Name); ok && figure.Usable() && worse(figure.Type) == worse(metric.Type) {
 			series.Points = append(series.Points, Point{RunID: run.ID, Release: Release(run.Record), Time: run.StartedAt, Value: figure.Value, Status: run.Status})
 		}
 	}
@@ -95,12 +95,16 @@ func seriesOf(metric result.ComparedMetric, runs []Run) Series {
 }
 
 // Latest gives the last run of a test that has perf metrics and that `wanted` takes, if there is one.
-func Latest(ctx context.Context, s store.Store, test string, wanted func(result.Record) bool) (latest result.Record, found bool, err error) {
+func Latest(ctx context.Context, s store.Store, test string, wanted func(result.Record) bool) (result.Record, bool, error) {
+	return latest(ctx, s, test, func(r result.Record) bool { return isRegular(r) && len(r.PerfMetrics) > 0 && wanted(r) })
+}
+
+func latest(ctx context.Context, s store.Store, test string, wanted func(result.Record) bool) (last result.Record, found bool, err error) {
 	_, err = Search(ctx, s, test, func(r result.Record) bool {
-		if found = isRegular(r) && len(r.PerfMetrics) > 0 && wanted(r); found {
-			latest = r
+		if found = wanted(r); found {
+			last = r
 		}
 		return !found
 	})
-	return latest, found, err
+	return last, found, err
 }

@@ -47,7 +47,7 @@ func TestABadFileNamesItsLineAndCause(t *testing.T) {
 		rayFile[:120]:                 "f.json:4: not valid JSON",
 		"{\n\"perf_metrics\": 1}":     "f.json:2: perf_metrics must be a list",
 		"{\"perf_metrics\": [\n\n3]}": "f.json:3: each entry",
-		strings.Replace(rayFile, "latency", "SPEED", 1):                                      `f.json:5: the perf_metric_type of b must be THROUGHPUT or LATENCY, not "SPEED"`,
+		strings.Replace(rayFile, "latency", "SPEED", 1):                                      `f.json:5: the perf_metric_type of b must be THROUGHPUT, LATENCY or COST, not "SPEED"`,
 		strings.Replace(rayFile, "2e3", "1,5", 1):                                            `f.json:5: the perf_metric_value of b must be a number, not "1,5"`,
 		strings.Replace(rayFile, "1.5", `1, "perf_metric_value": 2`, 1):                      "f.json:4: perf_metric_value is given twice",
 		`{"schema": 2, "test": "t", "perf_metrics": []}`:                                     "f.json:1: it has the schema 2",

@@ -40,6 +40,19 @@ type Figure struct {
 	Flaw string
 }
 
+// worse is 1 if a higher value is worse, -1 if a lower one is, and 0 for an unknown type. Figures with
+// the same direction can be compared, since a COST is a LATENCY in a file for Ray's tooling.
+func worse(t result.PerfType) int {
+	switch t {
+	case result.Throughput:
+		return -1
+	case result.Latency, result.Cost:
+		return 1
+	default:
+		return 0
+	}
+}
+
 // Usable says whether the figure can be compared.
 func (f Figure) Usable() bool { return f.Flaw == "" }
 
@@ -55,13 +68,13 @@ func (r Run) Figure(name string) (f Figure, reported bool) {
 			f.Flaw = "its value is not a finite number"
 		case metric.Value < 0:
 			f.Flaw = fmt.Sprintf("its value, %v, is negative", metric.Value)
-		case reported && metric.Type != f.Type:
-			f.Flaw = "it is given both as THROUGHPUT and as LATENCY"
+		case reported && worse(metric.Type) != worse(f.Type):
+			f.Flaw = fmt.Sprintf("it is given both as %s and as %s", max(metric.Type, f.Type), min(metric.Type, f.Type))
 		}
 		f.PerfMetric, reported, values = metric, true, append(values, metric.Value)
 	}
 	slices.Sort(values)
-	if reported && f.Type == result.Latency {
+	if reported && worse(f.Type) > 0 {
 		f.Value = values[len(values)-1]
 	} else if reported {
 		f.Value = values[0]
@@ -203,8 +216,8 @@ func parseMetric(entry json.RawMessage) (result.PerfMetric, error) {
 		return result.PerfMetric{}, errors.New("each entry of perf_metrics is an object with a perf_metric_name, a perf_metric_type and a perf_metric_value")
 	}
 	metric := result.PerfMetric{Name: strings.TrimSpace(fields.Name), Type: result.PerfType(strings.ToUpper(strings.TrimSpace(fields.Type))), Value: math.NaN()}
-	if metric.Type != result.Throughput && metric.Type != result.Latency {
-		return metric, fmt.Errorf("the perf_metric_type of %s must be THROUGHPUT or LATENCY, not %q", metric.Name, fields.Type)
+	if worse(metric.Type) == 0 {
+		return metric, fmt.Errorf("the perf_metric_type of %s must be THROUGHPUT, LATENCY or COST, not %q", metric.Name, fields.Type)
 	}
 	if text := strings.Trim(string(fields.Value), `" `); text != "" && text != "null" {
 		var err error

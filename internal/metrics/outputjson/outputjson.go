@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
@@ -97,8 +98,9 @@ func Parse(name string, content []byte) (step.Output, error) {
 		value, isNumber := fields["perf_metric_value"].(float64)
 		typeName, _ := fields["perf_metric_type"].(string)
 		perfType := result.PerfType(typeName)
-		if metricName == "" || !isNumber || perfType != result.Throughput && perfType != result.Latency {
-			return out, fmt.Errorf("%s: entry %d of %s needs a perf_metric_name, a finite perf_metric_value and a perf_metric_type of THROUGHPUT or LATENCY", name, i+1, perfKey)
+		if metricName == "" || !isNumber || !slices.Contains([]result.PerfType{result.Throughput, result.Latency, result.Cost}, perfType) {
+			return out, fmt.Errorf("%s: entry %d of %s needs a perf_metric_name, a finite perf_metric_value "+
+				"and a perf_metric_type of THROUGHPUT, LATENCY or COST", name, i+1, perfKey)
 		}
 		out.PerfMetrics = append(out.PerfMetrics, result.PerfMetric{Name: metricName, Value: value, Type: perfType})
 	}
@@ -119,7 +121,13 @@ func Flatten(record result.Record) map[string]any {
 			flat[s.ID+"_"+name] = value
 		}
 	}
-	flat[perfKey] = record.PerfMetrics
+	perf := slices.Clone(record.PerfMetrics)
+	for i := range perf {
+		if perf[i].Type == result.Cost { // Ray's tooling knows no other type that is better lower.
+			perf[i].Type = result.Latency
+		}
+	}
+	flat[perfKey] = perf
 	flat["longhaul_id"], flat["longhaul_status"], flat["longhaul_reason"] = record.ID, record.Status, record.Reason
 	return flat
 }

@@ -85,3 +85,11 @@ func FuzzOutput(f *testing.F) {
 		}
 	})
 }
+
+func TestACostIsReadAsSuchAndWrittenAsALatency(t *testing.T) {
+	out, err := Parse("f", []byte(`{"perf_metrics": [{"perf_metric_name": "mb", "perf_metric_value": 2, "perf_metric_type": "COST"}]}`))
+	require.NoError(t, err)
+	flat := Flatten(result.Record{PerfMetrics: out.PerfMetrics})
+	assert.Equal(t, []result.PerfMetric{{Name: "mb", Value: 2, Type: result.Latency}}, flat[perfKey])
+	assert.Equal(t, result.Cost, out.PerfMetrics[0].Type)
+}
