@@ -1,6 +1,7 @@
 package result
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -11,7 +12,7 @@ type Cluster struct {
 	Attempt int `json:"attempt"`
 	// Metrics are what gates read as `cluster`.
 	Metrics map[string]any `json:"metrics"`
-	// Findings are those that count, the earliest first, and then the minor ones.
+	// Findings are the deaths in their order, the leaks, what was sick at the end, and then the minor ones.
 	Findings []Finding `json:"findings"`
 	// Note says what the monitor could not tell.
 	Note string `json:"note,omitempty"`
@@ -19,18 +20,15 @@ type Cluster struct {
 	PerfMetricNames []string `json:"perf_metric_names,omitempty"`
 }
 
-// ClusterID is the name by which gates read the monitor's metrics, unless a step has that id.
+// ClusterID is the name by which gates read the monitor's metrics, unless a step or a mapping among the params has it.
 const ClusterID = "cluster"
-
-// AsStep gives the monitor's metrics in the form that gates read.
-func (c *Cluster) AsStep() Step { return Step{ID: ClusterID, Status: Passed, Metrics: c.Metrics} }
 
 // GateSources gives the steps, and after them the monitor as one.
 func (r Record) GateSources() []Step {
-	if r.Cluster == nil {
+	if _, isParam := r.Params[ClusterID].(map[string]any); isParam {
 		return r.Steps
 	}
-	return append(slices.Clone(r.Steps), r.Cluster.AsStep())
+	return append(slices.Clone(r.Steps), Step{ID: ClusterID, Status: Passed, Metrics: cmp.Or(r.Cluster, new(Cluster)).Metrics})
 }
 
 // Serious gives the findings that are not minor. The receiver may be nil.
@@ -110,3 +108,18 @@ type Growth struct {
 	// FullInS is the time until its node's or pod's memory is full, or zero if that is not known.
 	FullInS float64 `json:"full_in_s,omitempty"`
 }
+
+// What the monitor measures of each process. In a series' name, a role follows.
+const (
+	MemoryMB  = "memory_mb"
+	OpenFiles = "open_files"
+	CPU       = "cpu"
+)
+
+// The monitor's series of the whole cluster. Any other is a PromQL query.
+const (
+	Replicas      = "replicas"
+	Nodes         = "nodes"
+	ObjectStoreMB = "object_store_mb"
+	DiskMB        = "disk_mb"
+)

@@ -10,6 +10,9 @@ type Traits struct {
 	Stresses bool `json:"stresses,omitempty"`
 	// InjectsFaults says that it breaks things on purpose. A retry treats that as stress.
 	InjectsFaults bool `json:"injects_faults,omitempty"`
+	// NamesVictims says that it tells the monitor what each fault hits, which only built-in kinds can.
+	// While any other kind injects faults, the monitor holds no death against the cluster.
+	NamesVictims bool `json:"names_victims,omitempty"`
 	// Observes says that it only looks at the service. If a gate fails on its figures, a retry goes
 	// back to the stress before it.
 	Observes bool `json:"observes,omitempty"`
@@ -31,7 +34,7 @@ type Traits struct {
 // traitsByName stands in for the traits that the first release did not store.
 var traitsByName = map[string]Traits{
 	"load":      {Stresses: true, Series: true},
-	"kill_pods": {InjectsFaults: true},
+	"kill_pods": {InjectsFaults: true, NamesVictims: true},
 	"check":     {Observes: true},
 	"sleep":     {Waits: true},
 	"command":   {RunsCode: true, NamesMetrics: true},

@@ -63,7 +63,7 @@ func (c *Scale) Outline(o *Outline) {
 //     eight of the dashboard's endpoints answered while actors were launched. They are perf metrics
 //     too.
 //   - `_dashboard_test_success`: Whether each of those requests was answered within 30 s, with no
-//     error but a 404 or that of a missing Prometheus. No gate reads it unless you add one.
+//     error but a 404 or that of a missing Prometheus. The step does not fail without it; `many-actors` has a gate.
 //   - `_dashboard_memory_usage_mb`: The unshared memory of the dashboard's processes after the last
 //     count.
 type Actors struct {

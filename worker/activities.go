@@ -6,6 +6,7 @@ import (
 	"github.com/longhaul-tests/longhaul/activities/fault"
 	"github.com/longhaul-tests/longhaul/activities/kind"
 	"github.com/longhaul-tests/longhaul/activities/load"
+	"github.com/longhaul-tests/longhaul/activities/monitor"
 	"github.com/longhaul-tests/longhaul/activities/plan"
 	"github.com/longhaul-tests/longhaul/activities/ray"
 	"github.com/longhaul-tests/longhaul/activities/report"
@@ -22,6 +23,7 @@ func registerActivities(shared, own machine.Registry, h machine.Host, kinds *ste
 	workspace.Register(shared, own, h)
 	store.Register(shared, own, h)
 	ray.Register(own, h)
+	monitor.Register(own, h)
 	fault.Register(own, h)
 	load.Register(own, h)
 	command.Register(own, h)

@@ -60,6 +60,7 @@ func (t *testRun) watch(ctx workflow.Context, a protocol.Activity[step.Env, prot
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		if _, err := call(ctx, a, t.env, activityOpts{queue: t.env.MachineQueue, silence: silence}); ctx.Err() == nil {
 			t.noteReset(err)
+			t.noteDeath(ctx, err)
 			t.fail(err)
 			abort()
 		}

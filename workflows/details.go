@@ -33,7 +33,18 @@ func detailsOf(r result.Record, progress string, now time.Time) string {
 	for _, run := range r.Runs {
 		text += fmt.Sprintf("- %s: %s\n", markdown.Text(cmp.Or(run.Name, run.ID)), markdown.Text(strings.TrimSuffix(string(run.Status)+", "+run.Reason, ", ")))
 	}
-	return text + lastKillOf(r.Faults) + asOf(now)
+	return text + findingsOf(r.Cluster) + lastKillOf(r.Faults) + asOf(now)
+}
+
+func findingsOf(c *result.Cluster) (text string) {
+	const shown = 8
+	if c == nil || len(c.Findings) == 0 {
+		return ""
+	}
+	for _, f := range c.Findings[:min(len(c.Findings), shown)] {
+		text += "- " + markdown.Text(f.Reason) + "\n"
+	}
+	return "\nFound in the cluster:\n\n" + text
 }
 
 // stepDetailsOf is the same for a step's own workflow, which has its figures sooner.

@@ -14,16 +14,14 @@ import (
 // showGates judges what it still can of a run that cannot pass. That changes no verdict.
 func (t *testRun) showGates(ctx workflow.Context) {
 	code, _ := verdict.Of(t.cause)
-	if t.phase >= judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards) == 0 ||
+	if t.phase >= judged || code == result.ExitCancelled || len(t.plan.Gates)+len(t.plan.Guards)+len(t.failedGates) == 0 ||
 		workflow.GetVersion(ctx, "gates-of-a-failure", workflow.DefaultVersion, 1) != 1 {
 		return
 	}
 	t.phase = judged
-	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps, Unfinished: true}
-	t.record.Gates, _ = call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute}) // Without them, the cause stands alone.
-	if t.record.Gates == nil {
-		t.record.Gates = []result.Gate{}
-	}
+	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.GateSources(), Unfinished: true}
+	gates, _ := call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute}) // Without them, the cause stands alone.
+	t.record.Gates = append(append([]result.Gate{}, t.failedGates...), gates...)
 }
 
 // judge does nothing a second time, or if the run cannot pass.
@@ -32,11 +30,12 @@ func (t *testRun) judge(ctx workflow.Context) {
 		return
 	}
 	t.phase = judged
-	if len(t.plan.Gates)+len(t.plan.Guards) == 0 && t.plan.NoRegression == nil {
+	if len(t.plan.Gates)+len(t.plan.Guards)+len(t.failedGates) == 0 && t.plan.NoRegression == nil {
 		return
 	}
-	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.Steps}
+	in := protocol.JudgeInput{Gates: t.plan.Gates, Guards: t.plan.Guards, Params: t.plan.Params, Steps: t.record.GateSources()}
 	gates, err := call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute})
+	gates = append(append([]result.Gate{}, t.failedGates...), gates...) // What happened in the cluster explains the rest.
 	if err == nil && t.plan.NoRegression != nil {
 		var compared []result.Gate
 		compared, err = t.compare(ctx)

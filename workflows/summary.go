@@ -40,6 +40,10 @@ var summaries = map[string]string{
 	protocol.AwaitLoads.Name:        "Wait until the load is being measured",
 	protocol.AwaitRecovery.Name:     "Wait until the cluster is whole again",
 	protocol.CollectFaults.Name:     "Work out what each kill cost",
+	protocol.StartMonitor.Name:      "Start to watch the inside of the cluster",
+	protocol.NoteSteps.Name:         "Tell the monitor which steps run",
+	protocol.AwaitFinding.Name:      "Wait for the monitor to find something",
+	protocol.StopMonitor.Name:       "Examine the cluster, and save the evidence",
 	protocol.Sweep.Name:             "Remove what closed runs have left",
 }
 

@@ -17,6 +17,7 @@ import (
 // testRun is the state of one attempt of the Test workflow.
 type testRun struct {
 	*runState
+	monitoring
 	plan  protocol.Plan
 	phase phase
 	// cause is why the run cannot pass. The first one stands.
@@ -46,12 +47,13 @@ const (
 func (t *testRun) attempt(ctx workflow.Context) {
 	noCancel := withoutCancel(ctx)
 	if !slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Status == result.Pending }) {
-		t.plan.Cluster, t.env.Kubernetes = nil, nil // Only the verdict is missing.
+		t.plan.Cluster, t.plan.Monitor, t.env.Kubernetes = nil, nil, nil // Only the verdict is missing.
 	}
 	t.perform(ctx)
 	if t.wasReset {
 		return // The next attempt removes what this one has left.
 	}
+	t.stopMonitor(noCancel)
 	// Whether the cluster is kept depends on the gates.
 	mayKeep := t.request.Keep > 0 && t.phase == clusterStarted
 	if mayKeep {
@@ -61,6 +63,7 @@ func (t *testRun) attempt(ctx workflow.Context) {
 	t.cleanUp(noCancel, mayKeep && t.cause != nil && ctx.Err() == nil && last, last)
 	t.judge(noCancel)
 	t.showGates(noCancel)
+	t.nameFirstCause()
 }
 
 func (t *testRun) fail(err error) {
@@ -93,6 +96,9 @@ func (t *testRun) perform(parent workflow.Context) {
 	deadline.queued = workflow.Now(ctx).Sub(t.record.StartedAt)
 	defer abort()
 	err := t.prepare(ctx, abort)
+	if err == nil {
+		err = t.startMonitor(ctx, abort)
+	}
 	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {
 		err = t.runStep(ctx, t.plan.Steps[i], func() time.Time { return time.Time{} })
 	}

@@ -35,3 +35,6 @@ steps:
       scale_step: ${{ scale_step }}
       stall_timeout: ${{ stall_timeout }}
       cool_down: ${{ cool_down }}
+
+gates:
+  - actors._dashboard_test_success

@@ -88,6 +88,9 @@ func Serve(ctx context.Context, c Cluster, in protocol.Call[step.Serve]) (_ prot
 		}
 		return waited, err
 	})
+	for i := 0; i < len(config.Applications) && err == nil; i++ {
+		err = machine.Workspace(in.Env.Workspace).NoteApp(config.Applications[i].Name())
+	}
 	if waited.Lacking != "" && waited.Code == 0 && room.lack != "" {
 		waited.Lacking, waited.Code = room.lack, result.ExitNodesTimeout
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
@@ -57,6 +58,22 @@ func (w Workspace) LocalToken() string { return w.Path("cluster", "token") }
 // ClusterLogCursor and KubernetesLogCursor record how far a cluster's logs have been saved.
 func (w Workspace) ClusterLogCursor() string    { return w.Path("cluster-log-cursor.json") }
 func (w Workspace) KubernetesLogCursor() string { return w.Path("kubernetes-log-cursor.json") }
+
+// NoteApp records one that a step has deployed, and that must then keep running.
+func (w Workspace) NoteApp(name string) error {
+	return disk.Append(w.Path("apps"), []byte(strconv.Quote(name)+"\n"))
+}
+
+// Apps gives those that have been noted.
+func (w Workspace) Apps() (names []string, err error) {
+	content, err := disk.ReadRange(w.Path("apps"), 0, 1<<20)
+	for line := range strings.Lines(string(content)) {
+		if name, err := strconv.Unquote(strings.TrimSpace(line)); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
 
 // Kubernetes is the folder of what the run keeps of its place there.
 func (w Workspace) Kubernetes() string { return w.Path("kubernetes") }

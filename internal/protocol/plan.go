@@ -37,6 +37,7 @@ type Plan struct {
 	Kubernetes bool         `json:"kubernetes,omitempty"`
 	Images     []step.Image `json:"images,omitempty"`
 	Cluster    *Cluster     `json:"cluster,omitempty"`
+	Monitor    *Monitor     `json:"monitor,omitempty"`
 	// Permissions are those that the steps need in Kubernetes.
 	Permissions []step.Permission `json:"permissions,omitempty"`
 	Steps       []Step            `json:"steps"`

@@ -46,6 +46,9 @@ func (e *StatusError) Error() string {
 // cannot ask Ray, since the API server fails.
 const NoKubernetes = "Kubernetes does not answer: "
 
+// NodeMetricsPath and a node's IP:PORT are where longhaul's gateway has that node's metrics.
+const NodeMetricsPath = "/longhaul/metrics/"
+
 // LostKubernetes says whether err is that reply.
 func LostKubernetes(err error) bool {
 	refusal, ok := errors.AsType[*StatusError](err)
@@ -65,7 +68,9 @@ func (c Client) header() http.Header {
 	return header
 }
 
-// Call sends a body of bytes as it is, and any other as JSON.
+const longestText = 32 << 20
+
+// Call sends a body of bytes as it is, and any other as JSON. It decodes the reply, unless that goes into a string.
 func (c Client) Call(ctx context.Context, method, path string, body, into any) (err error) {
 	payload, raw := body.([]byte)
 	if !raw && body != nil {
@@ -93,6 +98,11 @@ func (c Client) Call(ctx context.Context, method, path string, body, into any) (
 	}
 	if into == nil {
 		return nil
+	}
+	if text, ok := into.(*string); ok {
+		content, err := io.ReadAll(io.LimitReader(resp.Body, longestText))
+		*text = string(content)
+		return err
 	}
 	return json.NewDecoder(resp.Body).Decode(into)
 }

@@ -13,14 +13,23 @@ type ServeStatus struct {
 	HTTP struct {
 		Port int `json:"port"`
 	} `json:"http_options"`
+	Controller   ServeActor             `json:"controller_info"`
 	Proxies      map[string]Proxy       `json:"proxies"`
 	Applications map[string]Application `json:"applications"`
 }
 
+// ServeActor is the controller, a proxy or a replica.
+type ServeActor struct {
+	ID      string `json:"actor_id"`
+	NodeID  string `json:"node_id"`
+	PID     int    `json:"pid"`
+	LogFile string `json:"log_file_path"`
+}
+
 // Proxy is the HTTP proxy of one node.
 type Proxy struct {
+	ServeActor
 	Status string `json:"status"`
-	NodeID string `json:"node_id"`
 }
 
 // Application is one Serve application.
@@ -28,6 +37,7 @@ type Application struct {
 	Route       string                `json:"route_prefix"`
 	Status      string                `json:"status"`
 	Message     string                `json:"message"`
+	Deployed    float64               `json:"last_deployed_time_s"`
 	Config      map[string]any        `json:"deployed_app_config"`
 	Deployments map[string]Deployment `json:"deployments"`
 }
@@ -66,8 +76,8 @@ func (d Deployment) Needs() map[string]float64 {
 
 // Replica is one replica of a deployment.
 type Replica struct {
-	State  string `json:"state"`
-	NodeID string `json:"node_id"`
+	ServeActor
+	State string `json:"state"`
 }
 
 // Serve reads the state of Serve.

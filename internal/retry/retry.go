@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -70,6 +71,12 @@ func Choose(plan protocol.Plan, previous result.Record, from string, kept *Clust
 		u.again, u.afresh = unfinished || reached, reached
 		c.units = append(c.units, u)
 	}
+	if c.clusterWasSick() {
+		kept = nil
+		for _, u := range c.units {
+			u.again, u.afresh = u.again || u.measures(), true
+		}
+	}
 	if finished && !c.lacksOnlyTheVerdict() {
 		c.repeatWhatGatesRead()
 	}
@@ -113,6 +120,16 @@ func (c *chooser) lacksOnlyTheVerdict() bool {
 	}
 	ownService := c.plan.Cluster != nil || slices.ContainsFunc(r.Steps, func(s result.Step) bool { return s.Background })
 	return !ownService || r.ExitCode != nil && *r.ExitCode == result.ExitStore
+}
+
+// clusterWasSick says that the monitor has found what any of the steps may have caused. A step that
+// was kept, or went on from where it was cut, would carry its pass over to a cluster that never saw it.
+func (c *chooser) clusterWasSick() bool {
+	return slices.ContainsFunc(c.previous.Gates, func(g result.Gate) bool {
+		return !g.Passed && slices.ContainsFunc(slices.Collect(maps.Keys(g.Values)), func(name string) bool {
+			return strings.HasPrefix(name, result.ClusterID+".")
+		})
+	})
 }
 
 func (c *chooser) gateFailed() bool {
@@ -244,6 +261,13 @@ func (c Choice) Carry(record *result.Record, previous result.Record) {
 			continue
 		}
 		for _, name := range before.PerfMetricNames {
+			stale[name] = true
+		}
+	}
+	if len(c.Run) == 0 {
+		record.Cluster = previous.Cluster
+	} else if previous.Cluster != nil {
+		for _, name := range previous.Cluster.PerfMetricNames {
 			stale[name] = true
 		}
 	}

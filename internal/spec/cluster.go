@@ -113,7 +113,11 @@ func (s section) resolveAttach() {
 	isWhole := s.checkURL(attach.ServeURL) == nil && !strings.HasPrefix(attach.ServeURL, "/")
 	s.require(isWhole, "serve_url", "needs a whole URL with no password, like http://head:8000")
 	s.require(attach.CoolDown <= step.Duration(10*time.Minute), "cool_down", "is at most 10m")
-	for _, header := range (step.Request{Headers: attach.Headers}).HeaderLines() {
+	s.checkHeaders(attach.Headers)
+}
+
+func (s section) checkHeaders(headers map[string]step.Header) {
+	for _, header := range (step.Request{Headers: headers}).HeaderLines() {
 		s.require(httpguts.ValidHeaderFieldName(header.Name) && httpguts.ValidHeaderFieldValue(header.Text),
 			"headers", "%q is no header name, or its value has a line break", header.Name)
 	}

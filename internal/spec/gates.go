@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/suggest"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -32,6 +33,9 @@ func (r *resolver) resolveGates(n *node) {
 			}
 			for _, metric := range metrics {
 				gated[metric.String()] = true
+				if err == nil && r.readsMonitor(metric) {
+					r.plan.Monitor.Gated = append(r.plan.Monitor.Gated, metric.Path[0])
+				}
 			}
 			r.plan.Gates = append(r.plan.Gates, strings.TrimSpace(item.text))
 		}
@@ -55,18 +59,28 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 	if strings.Contains(n.text, "${{") {
 		return nil, fmt.Errorf("write a param by its name, with no ${{ }} around it")
 	}
-	ids, leaves := map[string]string{}, map[string]*leaf{}
+	ids, leaves := map[string]string{result.ClusterID: result.ClusterID}, map[string]*leaf{}
 	for _, l := range r.leaves {
 		if strings.Contains(l.id, "-") && strings.Contains(n.text, l.id+".") {
 			return nil, fmt.Errorf("the hyphen in %s reads as a minus: give the step an id with underscores", l.id)
 		}
 		ids[l.id], leaves[l.id] = l.id, l
 	}
+	// A param of that name that has keys is read by them.
+	if _, isParam := r.plan.Params[result.ClusterID].(map[string]any); isParam && leaves[result.ClusterID] == nil {
+		delete(ids, result.ClusterID)
+	}
 	g, err := gate.Parse(n.text, r.plan.Params, ids)
 	if err != nil {
 		return nil, err
 	}
 	for _, metric := range g.Metrics {
+		if r.readsMonitor(metric) {
+			if err := r.checkMonitorMetric(metric.Path); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		l := leaves[metric.Step]
 		twin := slices.ContainsFunc(r.leaves, func(other *leaf) bool { return other != l && other.unnamed && other.kind == l.kind })
 		switch o := l.outline; {
@@ -81,7 +95,16 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 			}
 		}
 	}
-	return g.Metrics, g.Check(func(metric gate.Metric) bool { return !leaves[metric.Step].outline.AnyMetrics })
+	return g.Metrics, g.Check(func(metric gate.Metric) bool {
+		if r.readsMonitor(metric) {
+			return metric.Path[0] != protocol.HealthyAtEnd
+		}
+		return !leaves[metric.Step].outline.AnyMetrics
+	})
+}
+
+func (r *resolver) readsMonitor(metric gate.Metric) bool {
+	return metric.Step == result.ClusterID && !slices.ContainsFunc(r.leaves, func(l *leaf) bool { return l.id == metric.Step })
 }
 
 // mostBaselineRuns keeps the reads of a gate, and the ids in its result, modest.

@@ -34,6 +34,7 @@ func Schema(kinds *step.Registry) ([]byte, error) {
 	root.Properties["steps"] = steps
 	regression := root.Properties["no_regression"]
 	regression.allow("true, false or "+regression.Description, "boolean")
+	root.Properties["monitor"].allow("false, or a mapping of fields", "boolean")
 	root.Properties["gates"] = &schema{Description: "a list of expressions", Type: []string{"array", "null"}, Items: &schema{
 		Type: []string{"boolean", "object", "string"}, AdditionalProperties: false,
 		Properties: map[string]*schema{"no_regression": regression},

@@ -95,6 +95,8 @@ type testFile struct {
 	Timeout step.Duration `json:"timeout"`
 	// Cluster is one of `local`, `attach` and `kuberay`. Leave it out to test a URL without Ray.
 	Cluster clusterKinds `json:"cluster"`
+	// Monitor watches the inside of the cluster. `false` turns it off.
+	Monitor protocol.MonitorFields `json:"monitor"`
 	// Steps run in order. The first that fails ends the run.
 	Steps []any `json:"steps"`
 	// Gates are the expressions that must be true for the run to pass.
@@ -128,6 +130,7 @@ func (r *resolver) resolve(root *node, req protocol.Request) error {
 	r.describe(root, &r.plan)
 	r.plan.Timeout = r.timeout(cmp.Or(sizeTimeout, root.get("timeout")))
 	r.resolveCluster(root.get("cluster"), req)
+	r.resolveMonitor(root)
 	r.resolveSteps(root)
 	r.resolveGates(root.get("gates"))
 	if n := root.get("no_regression"); n != nil {

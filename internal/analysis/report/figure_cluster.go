@@ -77,12 +77,12 @@ func (w window) shows(f result.Finding) bool {
 // addClusterCharts puts them above those that the figure has.
 func (r *run) addClusterCharts(f *figure, w window) {
 	m := r.monitored
-	charts := []chart{r.markFindings(f, w), m.chart(w, "Memory in MB, of the largest process in each role", "tall", timeseries.MemoryMB)}
-	leaksFiles := func(f result.Finding) bool { return f.Growth != nil && f.Growth.Of == timeseries.OpenFiles }
+	charts := []chart{r.markFindings(f, w), m.chart(w, "Memory in MB, of the largest process in each role", "tall", result.MemoryMB)}
+	leaksFiles := func(f result.Finding) bool { return f.Growth != nil && f.Growth.Of == result.OpenFiles }
 	if slices.ContainsFunc(r.Cluster.Findings, leaksFiles) {
-		charts = append(charts, m.chart(w, "Open files, of the process with the most in each role", "", timeseries.OpenFiles))
+		charts = append(charts, m.chart(w, "Open files, of the process with the most in each role", "", result.OpenFiles))
 	}
-	charts = append(charts, m.chart(w, "Replicas", "whole", timeseries.Replicas), m.chart(w, "Nodes", "whole", timeseries.Nodes))
+	charts = append(charts, m.chart(w, "Replicas", "whole", result.Replicas), m.chart(w, "Nodes", "whole", result.Nodes))
 	for _, name := range m.queries {
 		charts = append(charts, m.chart(w, "Query "+text.Clip(name, longestValue), "low", name))
 	}
@@ -124,7 +124,7 @@ func (r *run) markFindings(f *figure, w window) chart {
 func (m *monitored) chart(w window, title, class, name string) chart {
 	all := m.courses[name].within(w)
 	keys, lines := []key{{Class: "line rate"}}, []excerpt{all}
-	if name == timeseries.MemoryMB || name == timeseries.OpenFiles {
+	if name == result.MemoryMB || name == result.OpenFiles {
 		keys, lines = nil, nil
 		for _, role := range result.Roles {
 			keys = append(keys, key{"line role " + string(role), string(role)})

@@ -136,7 +136,7 @@ func (f finding) TracebackEnd() string {
 }
 
 func unitOf(g result.Growth) string {
-	if g.Of == timeseries.OpenFiles {
+	if g.Of == result.OpenFiles {
 		return "files"
 	}
 	return "MB"
@@ -183,7 +183,7 @@ func leakFigure(g result.Growth, trace []timeseries.Point) *figure {
 	e.gaps = nil // A trace is thinned, so its spacing says nothing of what was measured.
 	low, high := e.extremes()
 	s, title := linearScale(low, high, 1), "Memory of this process in MB"
-	if g.Of == timeseries.OpenFiles {
+	if g.Of == result.OpenFiles {
 		title = "Open files of this process"
 	}
 	plot := chart{Title: title, Ticks: s.ticks}

@@ -64,11 +64,11 @@ func (m *monitored) add(sample timeseries.Sample) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(sample.Values)) {
 		switch quantity, role, _ := strings.Cut(name, "."); {
-		case name == timeseries.ObjectStoreMB, name == timeseries.DiskMB, quantity == timeseries.CPU && role != "":
+		case name == result.ObjectStoreMB, name == result.DiskMB, quantity == result.CPU && role != "":
 			continue
-		case (quantity == timeseries.MemoryMB || quantity == timeseries.OpenFiles) && role != "":
+		case (quantity == result.MemoryMB || quantity == result.OpenFiles) && role != "":
 			add(quantity, 0)
-		case name == timeseries.Replicas, name == timeseries.Nodes, m.courses[name] != nil:
+		case name == result.Replicas, name == result.Nodes, m.courses[name] != nil:
 		case len(m.queries) == mostQueries:
 			m.moreQueries = true
 			continue
@@ -157,12 +157,12 @@ func MonitorSummary(r result.Record) string {
 		verdict += " so far"
 	}
 	var facts []string
-	for _, name := range []string{timeseries.Nodes, timeseries.Replicas} {
+	for _, name := range []string{result.Nodes, result.Replicas} {
 		if most := int(figuresOf(c, name)["max"]); most > 0 {
 			facts = append(facts, plural(most, strings.TrimSuffix(name, "s")))
 		}
 	}
-	peak := func(role result.Role) float64 { return figuresOf(c, timeseries.MemoryMB, string(role))["max"] }
+	peak := func(role result.Role) float64 { return figuresOf(c, result.MemoryMB, string(role))["max"] }
 	if largest := slices.MaxFunc(result.Roles, func(a, b result.Role) int { return cmp.Compare(peak(a), peak(b)) }); peak(largest) > 0 {
 		facts = append(facts, fmt.Sprintf("no process above %.0f MB (%s)", peak(largest), largest))
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"os"
 	"strings"
@@ -131,9 +132,20 @@ func (c Cluster) guardedDashboard(token string) http.Handler {
 			http.Error(w, "the head cannot be reached: "+err.Error(), http.StatusBadGateway)
 		},
 	}
+	metrics := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL, r.Out.Header = &url.URL{Scheme: "http", Host: r.In.Host, Path: "/metrics"}, http.Header{}
+		},
+		Transport: &http.Transport{DialContext: c.dialNode, DisableKeepAlives: true}, ErrorHandler: proxy.ErrorHandler,
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
 			http.Error(w, "the run's token is needed", http.StatusUnauthorized)
+			return
+		}
+		if target, ok := strings.CutPrefix(r.URL.Path, ray.NodeMetricsPath); ok {
+			r.Host = target
+			metrics.ServeHTTP(w, r)
 			return
 		}
 		own, err := c.Token(r.Context())
@@ -148,6 +160,21 @@ func (c Cluster) guardedDashboard(token string) http.Handler {
 		}
 		proxy.ServeHTTP(w, r)
 	})
+}
+
+// dialNode reaches only the cluster's own pods.
+func (c Cluster) dialNode(ctx context.Context, _, address string) (net.Conn, error) {
+	target, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := c.Pods(ctx)
+	for _, pod := range kube.Filter(pods, kube.Running) {
+		if pod.Status.PodIP == target.Addr().String() {
+			return c.Dial(ctx, pod, int(target.Port()))
+		}
+	}
+	return nil, errors.Join(errors.New("no pod of the cluster has that address"), err)
 }
 
 // forwardServe takes the endpoints of the Serve service in turn, as that does.

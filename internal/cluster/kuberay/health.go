@@ -63,7 +63,7 @@ func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
 	for _, pod := range pods {
 		isRay := IsHead(pod) || IsWorker(pod)
 		if reason := kube.Eviction(pod); isRay && kube.OutgrewItsMemory(pod) {
-			return step.Failed("Ray ran out of memory: %s", reason)
+			return verdict.New(result.ExitStepFailed, "Ray ran out of memory: "+reason, result.Finding{Kind: result.OOMKill, Node: pod.Status.PodIP})
 		} else if reason != "" {
 			return verdict.New(result.ExitLost, reason)
 		}
@@ -78,7 +78,11 @@ func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
 		case !isRay || crash.NotItsOwn():
 			return verdict.New(result.ExitCluster, t.Describe(ctx, pod, *crash, ray.LastWords))
 		case failure == nil || IsHead(pod):
-			failure = step.Failed("Ray crashed: %s", t.Describe(ctx, pod, *crash, ray.LastWords))
+			finding := result.Finding{Kind: result.Crash, Node: pod.Status.PodIP}
+			if crash.Reason == "OOMKilled" {
+				finding.Kind = result.OOMKill
+			}
+			failure = verdict.New(result.ExitStepFailed, "Ray crashed: "+t.Describe(ctx, pod, *crash, ray.LastWords), finding)
 		}
 	}
 	if failure != nil && silent != "" {

@@ -54,7 +54,7 @@ func nodeEnv(inherited []string, own map[string]string, shared []string, home st
 	}
 	return append(append(env, shared...),
 		"HOME="+home,
-		"DASHBOARD_METRIC_PORT=0", "AUTOSCALER_METRIC_PORT=0", "RAY_GRAFANA_HOST=DISABLED",
+		"AUTOSCALER_METRIC_PORT=0", "RAY_GRAFANA_HOST=DISABLED",
 		// Ray's processes rename themselves, and would overwrite the marker by which longhaul finds them.
 		"SPT_NOENV=1",
 	)

@@ -220,6 +220,13 @@ func (s Step) prepare(ctx context.Context, injector Injector, slot protocol.Slot
 	if err := retry(ctx, slot, func(ctx context.Context) error { return injector.Prepare(ctx, &job) }); err != nil {
 		return nil, err
 	}
+	notice := fault.Notice{
+		IP: slot.Victim.IP, Control: slot.Victim.Part != "", Folder: s.folder(slot.Index),
+		Until: time.Now().Add(timeout.Inject + slot.Config.RecoverWithin.Std()),
+	}
+	if err := notice.Give(string(s.run.Workspace)); err != nil {
+		return nil, err
+	}
 	return nil, s.startTimer(ctx, job)
 }
 

@@ -13,21 +13,6 @@ import (
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// What is measured of each process. [OfRole] gives the name of a series.
-const (
-	MemoryMB  = "memory_mb"
-	OpenFiles = "open_files"
-	CPU       = "cpu"
-)
-
-// The series of the whole cluster. Any other name is that of a PromQL query.
-const (
-	Replicas      = "replicas"
-	Nodes         = "nodes"
-	ObjectStoreMB = "object_store_mb"
-	DiskMB        = "disk_mb"
-)
-
 // OfRole names the series of a role, which at each moment has the value of its largest process.
 func OfRole(quantity string, role result.Role) string { return quantity + "." + string(role) }
 

@@ -46,6 +46,14 @@ const (
 	KubernetesCall = 20 * time.Second
 	// DashboardCall is long, since Serve's first deployment starts its controller within the call.
 	DashboardCall = 3 * time.Minute
+	// MonitorCall is for one of the monitor's requests, after which it counts as silence.
+	MonitorCall = 15 * time.Second
+	// MonitorLastCall and MonitorEvidence keep the last look at a run that has failed from holding up its verdict.
+	MonitorLastCall, MonitorEvidence = 4 * time.Second, 8 * time.Second
+	// MonitorRecovery is for a cluster that is not well when the steps end. It covers a replica's start.
+	MonitorRecovery = 40 * time.Second
+	// MonitorEnd is for the whole of the last look, which takes longer on a starved machine.
+	MonitorEnd = 6 * time.Minute
 	// Operator is for KubeRay to make a cluster's first pod. After that it is taken to be absent.
 	Operator = time.Minute
 	// NodeJoin lets a node that is starting join, although nothing has announced it.

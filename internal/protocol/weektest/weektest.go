@@ -75,6 +75,9 @@ func (w *Week) Register(r registry) {
 	fake(r, protocol.CleanUp, nil)
 	fake(r, protocol.StartKubeRay, nil)
 	fake(r, protocol.AwaitLoads, nil)
+	fake(r, protocol.StartMonitor, nil)
+	fake(r, protocol.NoteSteps, nil)
+	fake(r, protocol.StopMonitor, nil)
 	fake(r, protocol.StopLoad, func(protocol.StopInput) protocol.None { w.stopped.Store(true); return protocol.None{} })
 	fake(r, protocol.CollectLoad, func(protocol.CollectInput) protocol.Collected {
 		w.Chunk()

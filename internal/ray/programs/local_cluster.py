@@ -107,6 +107,9 @@ def main() -> None:
     dead_end.bind((LOOPBACK, 0))
     for name in ("RAY_USAGE_STATS_REPORT_URL", "RAY_PROMETHEUS_HOST"):
         os.environ[name] = f"http://{LOOPBACK}:{dead_end.getsockname()[1]}"
+    # The dashboard would take any free port for 0, but then not say which.
+    metrics_port = reserve_port()
+    os.environ["DASHBOARD_METRIC_PORT"] = str(metrics_port.getsockname()[1])
     config = json.loads(config_path.read_text())
     cluster: Any = Cluster()
     start_nodes(cluster, config, config["nodes"], folder)

@@ -1,0 +1,210 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/longhaul-tests/longhaul/internal/ray"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+// serveState joins two views. Serve's status says what the controller means to do, and Ray's
+// table of actors says how each one ended.
+type serveState struct {
+	// Actors are those in the status, and those that have left it and are not yet known to be dead.
+	Actors map[string]*serveActor `json:"actors"`
+	// Apps has those that have been running.
+	Apps map[string]bool `json:"apps"`
+	// Dead has the ids of the actors whose death has been dealt with. It is nil before the first look.
+	Dead map[string]bool `json:"dead"`
+	// Restarts counts those of the live controller, by its id.
+	Restarts map[string]int64 `json:"restarts"`
+	// Started says that there has been a controller.
+	Started bool `json:"started"`
+	// Lost are the latest that died unplanned, for their logs.
+	Lost []serveActor `json:"lost"`
+}
+
+type serveActor struct {
+	identity
+	ray.ServeActor
+	// Wanted says that, at the last look that found it working, Serve had no plan to end it.
+	Wanted bool `json:"wanted"`
+	// Deployed and Target are its app's and its deployment's at that look.
+	Deployed float64 `json:"deployed,omitempty"`
+	Target   int     `json:"target,omitempty"`
+	// Left says that it has stopped working, so that Wanted is final.
+	Left bool `json:"left,omitempty"`
+}
+
+// watchServe leaves Serve's API alone until there is a Serve, since the first request makes the dashboard load it.
+func (m *Monitor) watchServe(ctx context.Context, l *look) {
+	for _, p := range m.Processes {
+		m.Serve.Started = m.Serve.Started || p.Role == result.Controller && !m.config.shared()
+	}
+	if m.Serve.Started = m.Serve.Started || len(m.apps) > 0; m.Serve.Started {
+		status, err := call(ctx, m, m.ray.Serve)
+		if err == nil {
+			m.takeStatus(status, l)
+		} else if m.wayIsDown(err) {
+			l.blind = err
+		} else {
+			l.ail(ailment{Role: result.Controller, What: "Serve's controller did not answer", Silent: true})
+		}
+	}
+	// The first look notes who was dead before the run.
+	if m.Serve.Started || m.Serve.Dead == nil {
+		m.paced("actors", 0, func() {
+			if actors, err := call(ctx, m, m.ray.ServeActors); err == nil {
+				m.takeActors(actors)
+				m.Faults.expire(m.now)
+			} else {
+				l.partial = err
+			}
+		})
+	} else {
+		m.Faults.expire(m.now)
+	}
+}
+
+func (m *Monitor) takeStatus(status ray.ServeStatus, l *look) {
+	if m.Serve.Actors == nil {
+		m.Serve.Actors, m.Serve.Apps = map[string]*serveActor{}, map[string]bool{}
+	}
+	working, replicas := map[string]bool{}, 0
+	take := func(a serveActor) {
+		if known := m.Serve.Actors[a.ID]; known != nil && a.PID == 0 {
+			a.PID = known.PID
+		}
+		if a.ID != "" && !m.Serve.Dead[a.ID] {
+			m.Serve.Actors[a.ID], working[a.ID] = &a, true
+		}
+	}
+	take(serveActor{identity: identity{Role: result.Controller}, ServeActor: status.Controller})
+	for _, proxy := range status.Proxies {
+		if proxy.Status != "UNHEALTHY" {
+			take(serveActor{identity: identity{Role: result.Proxy}, ServeActor: proxy.ServeActor, Wanted: proxy.Status == "HEALTHY"})
+		}
+	}
+	for name, app := range status.Applications {
+		if !m.ownsApp(name) {
+			continue
+		}
+		for deploymentName, d := range app.Deployments {
+			for _, replica := range d.Replicas {
+				if replica.State != "RUNNING" && replica.State != "PENDING_MIGRATION" {
+					continue
+				}
+				replicas++
+				take(serveActor{
+					identity: identity{Role: result.Replica, Name: deploymentName, App: name}, ServeActor: replica.ServeActor,
+					Wanted: replica.State == "RUNNING" && !isChanging(app, d), Deployed: app.Deployed, Target: d.Target,
+				})
+			}
+		}
+	}
+	for id, a := range m.Serve.Actors {
+		if !working[id] && !a.Left {
+			a.Left, a.Wanted = true, a.Wanted && a.stillWanted(status)
+		}
+	}
+	m.values[result.Replicas] = float64(replicas)
+	m.checkApps(status, l)
+}
+
+func isChanging(app ray.Application, d ray.Deployment) bool {
+	return app.Status == "DEPLOYING" || app.Status == "DELETING" || d.Status == "UPDATING" || d.Status == "DOWNSCALING"
+}
+
+// stillWanted says that no redeploy, deletion or scaling down has come since the actor last worked.
+func (a serveActor) stillWanted(status ray.ServeStatus) bool {
+	if a.Role == result.Proxy {
+		_, hasOne := status.Proxies[a.NodeID]
+		return hasOne
+	}
+	app := status.Applications[a.App]
+	d, exists := app.Deployments[a.Name]
+	return exists && !isChanging(app, d) && app.Deployed == a.Deployed && d.Target >= a.Target
+}
+
+// checkApps judges an app once it has run: until then, it is its step's or its script's to wait for.
+func (m *Monitor) checkApps(status ray.ServeStatus, l *look) {
+	maps.DeleteFunc(m.Serve.Apps, func(name string, _ bool) bool { return status.Applications[name].Status == "" })
+	for _, name := range m.apps {
+		if _, exists := status.Applications[name]; !exists {
+			l.ail(ailment{Name: name, What: "the app " + name + " was gone"})
+		}
+	}
+	for name, app := range status.Applications {
+		planned := (app.Status == "DEPLOYING" || app.Status == "DELETING") && (m.course.Outlook == "" || !slices.Contains(m.apps, name))
+		switch {
+		case !m.ownsApp(name):
+		case app.Status == "RUNNING":
+			m.Serve.Apps[name] = true
+		case (m.Serve.Apps[name] || slices.Contains(m.apps, name)) && !planned:
+			l.ail(ailment{Name: name, What: fmt.Sprintf("the app %s was %s", name, app.Status), Detail: complaintOf(app)})
+		}
+	}
+}
+
+func complaintOf(app ray.Application) string {
+	for _, name := range slices.Sorted(maps.Keys(app.Deployments)) {
+		if d := app.Deployments[name]; d.Status != "HEALTHY" && d.Message != "" {
+			return name + ": " + ray.Gist(d.Message)
+		}
+	}
+	return ray.Gist(app.Message)
+}
+
+// unexplained says that a wanted actor has stopped working, and Ray has not yet said how.
+func (s serveState) unexplained() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Actors)), func(a *serveActor) bool { return a.Left && a.Wanted })
+}
+
+// takeActors also finds an actor that lived and crashed between two looks.
+func (m *Monitor) takeActors(actors []ray.ActorState) {
+	dead, restarts, listed := map[string]bool{}, map[string]int64{}, map[string]bool{}
+	for _, actor := range actors {
+		who, known := identify(actor.Class), m.Serve.Actors[actor.ID]
+		if listed[actor.ID] = true; known != nil {
+			known.PID = actor.PID // The status has only a replica's.
+		}
+		counts := m.Serve.Dead != nil && who.Role != result.Worker && (who.Role != result.Replica || m.ownsApp(who.App))
+		switch {
+		case actor.State != "DEAD" && who.Role == result.Controller:
+			if restarts[actor.ID], _ = actor.Restarts.Int64(); counts && restarts[actor.ID] > m.Serve.Restarts[actor.ID] {
+				m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted", Control: true}, m.node(actor.NodeID))
+			}
+		case actor.State != "DEAD":
+		case actor.Death() == ray.Killed && known != nil && !known.Left: // The next status says whether that was meant.
+		default:
+			if dead[actor.ID] = true; counts && !m.Serve.Dead[actor.ID] {
+				m.noteActorsEnd(who, actor, known)
+			}
+			delete(m.Serve.Actors, actor.ID)
+		}
+	}
+	maps.DeleteFunc(m.Serve.Actors, func(id string, a *serveActor) bool { return a.Left && !listed[id] })
+	m.Serve.Dead, m.Serve.Restarts = dead, restarts
+}
+
+func (m *Monitor) noteActorsEnd(who identity, actor ray.ActorState, known *serveActor) {
+	n, noted := m.node(actor.NodeID), false
+	switch death := actor.Death(); {
+	case death == ray.OutOfMemory:
+		noted = m.noteMemoryKill(who, n, actor.PID)
+	case n.Dead: // Its node is the finding, if there is one.
+	case death == ray.Crashed && m.Host.takeKernelKill(m.now):
+		noted = m.noteMemoryKill(who, n, actor.PID)
+	case death == ray.Crashed:
+		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "crashed", Detail: m.growthOf(n, actor.PID)}, n)
+	case death == ray.Killed && known != nil && known.Wanted:
+		const why = "it failed Serve's health check, or something called ray.kill"
+		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "was replaced", Detail: why, Timeout: true, Control: true}, n)
+	}
+	if noted && known != nil {
+		m.Serve.Lost = append(m.Serve.Lost[max(len(m.Serve.Lost)-mostInspected/2, 0):], *known)
+	}
+}
