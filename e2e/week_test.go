@@ -47,7 +47,7 @@ func TestAWeekFitsTemporalsLimits(t *testing.T) {
 	w := sdkworker.New(c, week.Queue, sdkworker.Options{})
 	workflows.Register(w, kinds)
 	week.Register(w)
-	for _, watch := range []string{protocol.Hold.Name, protocol.WatchKubeRay.Name} {
+	for _, watch := range []string{protocol.Hold.Name, protocol.WatchKubeRay.Name, protocol.AwaitFinding.Name} {
 		w.RegisterActivityWithOptions(func(ctx context.Context, _ step.Env) error {
 			for poll.Sleep(ctx, time.Second) {
 				activity.RecordHeartbeat(ctx)

@@ -36,6 +36,10 @@ type harness struct {
 	absent, patience time.Duration
 	// resumed is the schedule that the step kill_pods goes on with.
 	resumed *protocol.Schedule
+	// The monitor gives news at once, and its conclusion at the end. It keeps what it is told.
+	news, conclusion protocol.Monitored
+	told             []protocol.StepSpan
+	course           protocol.Course
 
 	mu    sync.Mutex
 	calls map[string]int
@@ -123,6 +127,21 @@ func newHarness(t *testing.T) *harness {
 	fake(h, protocol.StartCluster, nil)
 	fake(h, protocol.StopCluster, func(step.Env) (protocol.ClusterEnd, error) { return h.end, nil })
 	h.pending(protocol.WatchCluster)
+	fake(h, protocol.StartMonitor, nil)
+	fake(h, protocol.NoteSteps, func(in protocol.MonitorInput) (protocol.None, error) {
+		h.told = append(h.told, in.Steps...)
+		return protocol.None{}, nil
+	})
+	fake(h, protocol.AwaitFinding, func(in protocol.MonitorInput) (protocol.Monitored, error) {
+		if h.news.Digest == in.Seen {
+			return protocol.Monitored{}, activity.ErrResultPending
+		}
+		return h.news, nil
+	})
+	fake(h, protocol.StopMonitor, func(in protocol.MonitorInput) (protocol.Monitored, error) {
+		h.course = in.Course
+		return h.conclusion, nil
+	})
 	return h
 }
 

@@ -35,6 +35,9 @@ func TestAWeekWithTenThousandKills(t *testing.T) {
 	week.Register(env)
 	h := &harness{TestWorkflowEnvironment: env, calls: map[string]int{}}
 	h.pending(protocol.Hold)
+	fake(h, protocol.AwaitFinding, func(protocol.MonitorInput) (protocol.Monitored, error) {
+		return protocol.Monitored{}, activity.ErrResultPending
+	})
 	h.pending(protocol.WatchKubeRay)
 	env.OnActivity(protocol.CollectLoad.Name, mock.Anything, mock.Anything).After(time.Minute).Return(func(context.Context, protocol.CollectInput) (protocol.Collected, error) {
 		return protocol.Collected{Output: weektest.LoadOutput(), Ended: week.Kills.Load() == weektest.Kills}, nil

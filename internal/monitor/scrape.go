@@ -82,9 +82,9 @@ func (m *Monitor) reachesNodes(ctx context.Context, head *node) bool {
 func (m *Monitor) scrapeTarget(ctx context.Context, n *node, target string) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
-	client, path := ray.Client{URL: "http://" + target}, "/metrics"
-	if !m.config.local() && !m.config.shared() {
-		client, path = m.ray, ray.NodeMetricsPath+target
+	client, path := m.ray, ray.NodeMetricsPath+target
+	if m.config.Access.Transport == nil && (m.config.local() || m.config.shared()) {
+		client, path = ray.Client{URL: "http://" + target}, "/metrics"
 	}
 	var page string
 	if client.Call(ctx, http.MethodGet, path, nil, &page) != nil {

@@ -126,3 +126,18 @@ func TestAFailedGateIsRememberedThroughAnInfrastructureError(t *testing.T) {
 	lost := result.Record{Gates: []result.Gate{{Expr: "load.availability > 0.99"}}}.Ended(16, "", time.Time{})
 	assert.True(t, result.Record{Attempts: []result.Attempt{lost.AsEarlier()}}.Ended(0, "", time.Time{}).Flaky)
 }
+
+func TestAFindingInTheClusterRepeatsEverything(t *testing.T) {
+	plan, record := history("serve load1 load2?=cancelled")
+	record.Gates = []result.Gate{{Expr: "cluster.crashes == 0", Values: map[string]any{"cluster.crashes": 1}}}
+	record.Cluster = &result.Cluster{PerfMetricNames: []string{"peak"}}
+	record.PerfMetrics = []result.PerfMetric{{Name: "peak"}}
+
+	choice := Choose(plan, record, "", &Cluster{Ready: []string{"serve"}})
+	next := plan.NewRecord("run", 2, nil, time.Time{})
+	choice.Carry(&next, record)
+
+	assert.Equal(t, Choice{Run: map[string]bool{"serve": true, "load1": true, "load2": true}, Resume: map[string]bool{}}, choice)
+	assert.Nil(t, next.Cluster)
+	assert.Empty(t, next.PerfMetrics)
+}

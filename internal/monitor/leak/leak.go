@@ -19,7 +19,7 @@ const (
 	longestWarmUp = 1800.0
 	parts         = 6
 	// slowed is the share of its earlier rate below which growth is levelling off.
-	slowed = 0.6
+	slowed = 0.5
 )
 
 // Limit says how much growth within a window is a leak, and how much is worth a word.
@@ -58,9 +58,13 @@ func Fit(points []Point) (Trend, bool) {
 		return Trend{}, false
 	}
 	began := points[0].Time()
+	// A rate that is carried back over the warm-up must not add up to more than the process has gained.
+	edge := min(len(points)/parts, 12)
+	gained := quantile(points[len(points)-edge:], 0) - quantile(points[:edge], 0)
 	warm := Trace{Points: points}.index(began + min(span(points)/5, longestWarmUp))
 	points = points[min(warm, len(points)-parts):]
 	best := fitFrom(points, 0, began)
+	best.Growth = max(min(best.Growth, gained), 0)
 	for _, share := range []int{2, 4} {
 		from := len(points) - len(points)/share
 		if late := points[from:]; len(late) >= 2*parts && span(late) >= MinWindow.Seconds() {
@@ -85,18 +89,17 @@ func fitFrom(all []Point, from int, since float64) Trend {
 	for i := range parts - 1 {
 		slopes = append(slopes, slope(i, i+1))
 	}
-	early, late := min(slopes[0], slopes[1]), slope(parts-3, parts-1)
+	early, late := min(slopes[0], slopes[1]), max(slope(parts-3, parts-1), slopes[parts-2])
 	slices.Sort(slopes)
 	median := slopes[len(slopes)/2]
-	rate := min(median, late)
+	rate := min(median, late, slope(0, parts-1))
 	trend := Trend{Since: since, Until: points[len(points)-1].Time(), Base: floors[0], PerHour: 3600 * rate}
 
 	growth, middle := rate*(trend.Until-since), from+len(points)/2
-	levelsOff := late < slowed*max(median, early)
-	givesBack := slope(0, parts-1) < rate/2
+	levelsOff := late < slowed*early
 	// The rise of one long tooth ends no higher than an earlier one did.
 	newHigh := quantile(all[middle:], 0.95)-quantile(all[:middle], 0.95) >= growth/5
-	if rate > 0 && !levelsOff && !givesBack && newHigh {
+	if rate > 0 && !levelsOff && newHigh {
 		trend.Growth, trend.Certain = growth, slopes[0] > 0
 	}
 	return trend
