@@ -135,7 +135,7 @@ func (b *bench) await(p *process) finished {
 		case <-b.ctx.Done():
 			check(b.ctx.Err())
 		case <-ticks:
-			peak, own = max(peak, p.memoryMB("VmHWM")), max(own, p.memoryMB("RssAnon"))
+			peak, own = max(peak, memoryMBOf(p.Process.Pid, "VmHWM")), max(own, memoryMBOf(p.Process.Pid, "RssAnon"))
 		case <-p.ended:
 			check(p.err)
 			cpu := p.ProcessState.UserTime() + p.ProcessState.SystemTime()
@@ -144,18 +144,18 @@ func (b *bench) await(p *process) finished {
 	}
 }
 
-// memoryMB reads a field of the process's status. It gives 0 once that has ended.
-func (p *process) memoryMB(field string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+// memoryMBOf reads a field of a process's status. It gives 0 once that has ended.
+func memoryMBOf(pid int, field string) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, value, _ := strings.Cut(string(status), field+":")
 	var kib float64
 	_, _ = fmt.Sscan(value, &kib)
 	return kib * 1024 / 1e6
 }
 
-// cpuSeconds is what a running process has used, to the nanosecond.
-func (p *process) cpuSeconds() (seconds float64) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Process.Pid))
+// cpuSecondsOf is what a running process has used, to the nanosecond.
+func cpuSecondsOf(pid int) (seconds float64) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 	for _, thread := range threads {
 		stat, _ := os.ReadFile(thread)
 		var nanoseconds float64

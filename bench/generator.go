@@ -92,7 +92,7 @@ func (b *bench) hour() []line {
 	f := b.counted(n, func() figures {
 		p := b.spawn(nil, b.loadArguments(n.url, "--users", "10000", "--rate-per-user", "0.1", "-d", "1h")...)
 		for len(memory) < 59*6 && poll.Sleep(b.ctx, 10*time.Second) {
-			memory = append(memory, p.memoryMB("RssAnon"))
+			memory = append(memory, memoryMBOf(p.Process.Pid, "RssAnon"))
 		}
 		return metricsOf(b.await(p))
 	})()

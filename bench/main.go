@@ -36,7 +36,9 @@ var rows = []row{
 	{name: "watch", about: "a worker that watches a soak", measure: (*bench).watch},
 	{name: "runs", about: "200 runs at once", measure: (*bench).manyRuns},
 	{name: "stats", about: "stats on a day's Locust history", measure: (*bench).stats},
-	{name: "soak", about: "that worker over an hour (only if named)", measure: (*bench).longWatch, onRequest: true},
+	{name: "monitor", about: "what the monitor costs on five nodes of real Ray", measure: (*bench).monitor},
+	{name: "fleet", about: "the monitor on a fake dashboard of 1,000 nodes (only if named)", measure: (*bench).fleet, onRequest: true},
+	{name: "soak", about: "the worker of a soak over an hour (only if named)", measure: (*bench).longWatch, onRequest: true},
 	{name: "hour", about: "memory over an hour with 10,000 connections (only if named)", measure: (*bench).hour, onRequest: true},
 }
 

@@ -78,7 +78,7 @@ func (b *bench) idleCPU(s *standing) (seconds float64) {
 	const stretch = 500 * time.Millisecond
 	b.until("Temporal is idle", stretch, func() bool {
 		before := seconds
-		seconds = s.cpuSeconds() + s.worker.cpuSeconds()
+		seconds = cpuSecondsOf(s.Process.Pid) + cpuSecondsOf(s.worker.Process.Pid)
 		return seconds-before < stretch.Seconds()/20
 	})
 	return seconds

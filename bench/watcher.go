@@ -51,12 +51,12 @@ func (b *bench) watched(settle, stretch time.Duration) series {
 	b.awaitWatching(s, id, time.Now())
 	poll.Sleep(b.ctx, settle)
 	measured := b.alternate(func() figures {
-		began, cpu, memory := time.Now(), s.worker.cpuSeconds(), 0.0
+		began, cpu, memory := time.Now(), cpuSecondsOf(s.worker.Process.Pid), 0.0
 		for time.Since(began) < stretch && poll.Sleep(b.ctx, time.Second) {
-			memory = max(memory, s.worker.memoryMB("RssAnon"))
+			memory = max(memory, memoryMBOf(s.worker.Process.Pid, "RssAnon"))
 		}
 		check(b.ctx.Err())
-		return figures{"percent": 100 * (s.worker.cpuSeconds() - cpu) / time.Since(began).Seconds(), "mb": memory}
+		return figures{"percent": 100 * (cpuSecondsOf(s.worker.Process.Pid) - cpu) / time.Since(began).Seconds(), "mb": memory}
 	})
 	b.awaitWatching(s, id, time.Now())
 	return measured[0]

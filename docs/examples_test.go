@@ -95,7 +95,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 				t.Skip("only the example's own command knows its kinds of step")
 			}
 			command := exec.Command("go", "run", ".", "validate", path.Base(name))
-			command.Dir = path.Dir(name)
+			command.Dir, command.Env = path.Dir(name), append(os.Environ(), "CGO_ENABLED=0") // As the end-to-end tests build.
 			output, err := command.CombinedOutput()
 			assert.NoError(t, err, "%s", output)
 		})

@@ -17,7 +17,7 @@ import (
 )
 
 const metricsIntro = "# Metrics\n\nA [gate](test-files.md#gates) reads a metric as `STEP.METRIC`, where `STEP` is the step's id. " +
-	"A metric with no data is absent, never 0. `" + regenerate + "` generates this page from the comments in the package `step`.\n"
+	"A metric with no data is absent, never 0. `" + regenerate + "` generates this page from comments in the code.\n"
 
 func TestTheMetricsPageIsCurrent(t *testing.T) {
 	described := readSource(t).metrics

@@ -41,7 +41,23 @@ type Monitor struct {
 	Gated []string `json:"gated,omitempty"`
 }
 
-// The monitor's metrics that are not series.
+// The monitor's metrics that are not series. Those of its series are in package result.
+//
+// Metrics of `cluster`:
+//   - `crashes`, `dead_nodes`, `oom_kills`: How many the [monitor](../guides/monitor.md) has found that the
+//     test did not plan. A gate reads them as `cluster.crashes`, unless a step has that id.
+//   - `leaks`: How many processes leak memory or open files.
+//   - `healthy_at_end`: Whether every node is alive, the GCS and the controller answer, and the run's apps run.
+//   - `unhealthy_s`: The time for which that was not so, apart from dead nodes and planned faults.
+//   - `unmeasured_s`: The time for which the cluster could not be reached, or the monitor was not running.
+//   - `memory_mb.ROLE`, `open_files.ROLE`, `cpu.ROLE`: The series of a role's largest process: its unshared
+//     memory, its open files, and its percentage of a core. A series has `first`, `last`, `min`, `max`, `mean`
+//     and `slope_per_h`. For memory and files, that slope is the fastest process's after its warm-up. A role is
+//     `gcs`, `raylet`, `dashboard`, `agent`, `controller`, `proxy`, `replica` or `worker`. On an attached
+//     cluster, `raylet` and `dashboard` are measured only if its address leads straight to the head.
+//   - `replicas`, `nodes`: The series of the run's running replicas, and of the live nodes.
+//   - `object_store_mb`, `disk_mb`: The series of what all object stores hold, and of the fullest disk.
+//   - `NAME`: The series of the Prometheus query of that name.
 const (
 	Crashes      = "crashes"
 	DeadNodes    = "dead_nodes"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,7 +52,9 @@ func (r *rig) StartHelper(_ context.Context, p proc.Process, _, dir string) erro
 	}
 	r.started[p] = true
 	job, _, err := timerTask.At(dir).Input()
-	go func() { _ = runTimer(r.t.Context(), timerTask.At(dir), job) }()
+	var timer sync.WaitGroup
+	timer.Go(func() { _ = runTimer(r.t.Context(), timerTask.At(dir), job) })
+	r.t.Cleanup(timer.Wait)
 	return err
 }
 
