@@ -136,7 +136,8 @@ func (m *Monitor) takeLook(l look) {
 	unhealthy := false
 	for key, a := range l.ailments {
 		s := entry(h.Spells, key)
-		if s.ailment = a; s.Since.IsZero() {
+		s.ailment = a
+		if s.Since.IsZero() {
 			s.Since, s.Starved = m.now, false
 			s.Count++
 		}
@@ -150,7 +151,8 @@ func (m *Monitor) takeLook(l look) {
 	}
 	for key, s := range h.Spells {
 		if _, lasts := l.ailments[key]; !lasts {
-			if s.Since = (time.Time{}); s.Lasted < briefSpell || len(h.Spells) > mostSpells {
+			s.Since = time.Time{}
+			if s.Lasted < briefSpell || len(h.Spells) > mostSpells {
 				delete(h.Spells, key)
 			}
 		}

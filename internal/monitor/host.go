@@ -22,7 +22,7 @@ type host struct {
 	StarvedFrom time.Time `json:"starved_from,omitzero"`
 	StarvedAt   time.Time `json:"starved_at,omitzero"`
 	PeakLoad    float64   `json:"peak_load"`
-	// KernelKills is the kernel's count, and KilledAt when that last rose with no crash to match.
+	// KernelKills is the kernel's count, and KilledAt when that last rose.
 	KernelKills *int      `json:"kernel_kills,omitempty"`
 	KilledAt    time.Time `json:"killed_at,omitzero"`
 }
@@ -51,12 +51,8 @@ func (h *host) starvation() string {
 	return fmt.Sprintf("the machine was starved of CPU, with a load of up to %.0f for each core", h.PeakLoad)
 }
 
-// takeKernelKill says whether the kernel has just killed for memory. Ray sees only that a process is gone.
-func (h *host) takeKernelKill(now time.Time) bool {
-	recent := now.Sub(h.KilledAt) < staleAfter
-	h.KilledAt = time.Time{}
-	return recent
-}
+// kernelHasKilled says whether that has just happened for memory. Ray sees only that a process is gone.
+func (h *host) kernelHasKilled(now time.Time) bool { return now.Sub(h.KilledAt) < staleAfter }
 
 // readHost gives zero for what this system does not tell.
 func readHost() (loadPerCPU float64, oomKills int) {

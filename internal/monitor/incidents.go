@@ -24,8 +24,8 @@ type incident struct {
 	Detail string `json:"detail,omitempty"`
 	// Timeout says that Ray has only concluded it from a silence, which a starved machine causes too.
 	Timeout bool `json:"timeout,omitempty"`
-	// Control says that the loss of the head would explain it.
-	Control bool `json:"-"`
+	// FollowsHead says that the loss of the head would explain it.
+	FollowsHead bool `json:"-"`
 }
 
 func (who identity) finding(kind result.FindingKind) result.Finding {
@@ -63,7 +63,7 @@ func (m *Monitor) note(i incident, n *node) bool {
 	}
 	for _, known := range slices.Backward(m.Incidents) {
 		same := known.Role == i.Role && known.Name == i.Name && known.Node == i.Node
-		if known.Kind == i.Kind && (same || len(m.Incidents) >= mostIncidents) {
+		if known.Kind == i.Kind && known.Minor == i.Minor && (same || len(m.Incidents) >= mostIncidents) {
 			known.Count++
 			if known.Infra && !i.Infra { // One that is Ray's own decides the blame.
 				known.Infra, known.Verb, known.Detail = false, i.Verb, i.Detail

@@ -119,7 +119,8 @@ func (m *Monitor) judgeQuantity(p *process, w protocol.StepSpan, quantity string
 	}
 	id := fmt.Sprintf("%s/%d", n.Name, p.PID)
 	key := w.ID + "/" + id + "/" + quantity
-	if delete(l.Found, key); !trend.Exceeds(limit) && !trend.Notable(limit) {
+	delete(l.Found, key)
+	if !trend.Exceeds(limit) && !trend.Notable(limit) {
 		return
 	}
 	found := &foundLeak{Finding: p.finding(result.Leak), Window: w.ID, Points: slices.Clone(points)}
@@ -138,7 +139,8 @@ func (m *Monitor) judgeQuantity(p *process, w protocol.StepSpan, quantity string
 	l.Found[key] = found
 	if len(l.Found) > 2*mostLeaks {
 		for _, slower := range l.worstFirst()[mostLeaks:] {
-			if slower.Points = nil; slower.Minor {
+			slower.Points = nil
+			if slower.Minor {
 				maps.DeleteFunc(l.Found, func(_ string, f *foundLeak) bool { return f == slower })
 			}
 		}

@@ -7,11 +7,20 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/monitor/leak"
+	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
 // watchMemoryKills finds the workers that Ray has killed, whose tasks it then retries in silence.
 func (m *Monitor) watchMemoryKills(ctx context.Context) {
+	if m.Host.kernelHasKilled(m.now) {
+		crashed, _ := call(ctx, m, m.ray.CrashedWorkers) // The next round asks again.
+		for _, worker := range crashed {
+			if m.Host.KilledAt.Sub(time.UnixMilli(worker.EndMS)).Abs() < m.config.Every.Std()+staleAfter/2 {
+				m.noteWorkersKill(worker)
+			}
+		}
+	}
 	m.paced("workers", 15*time.Second, func() {
 		killed, err := call(ctx, m, m.ray.KilledForMemory)
 		if err != nil {
@@ -22,17 +31,20 @@ func (m *Monitor) watchMemoryKills(ctx context.Context) {
 			m.KilledForMemory = map[string]bool{}
 		}
 		for _, worker := range killed {
-			key := processKey(worker.NodeID, worker.PID)
-			switch p := m.Processes[key]; {
-			case first:
-			case p != nil:
-				m.noteMemoryKill(p.identity, m.node(worker.NodeID), worker.PID)
-			case !m.config.shared():
-				m.noteMemoryKill(identity{Role: result.Worker}, m.node(worker.NodeID), worker.PID)
+			if !first {
+				m.noteWorkersKill(worker)
 			}
-			m.KilledForMemory[key] = true
+			m.KilledForMemory[processKey(worker.NodeID, worker.PID)] = true
 		}
 	})
+}
+
+func (m *Monitor) noteWorkersKill(worker ray.Worker) {
+	if p := m.Processes[processKey(worker.NodeID, worker.PID)]; p != nil {
+		m.noteMemoryKill(p.identity, m.node(worker.NodeID), worker.PID)
+	} else if !m.config.shared() {
+		m.noteMemoryKill(identity{Role: result.Worker}, m.node(worker.NodeID), worker.PID)
+	}
 }
 
 // noteMemoryKill counts a process once, though Ray lists it as a worker and as an actor.
@@ -45,19 +57,15 @@ func (m *Monitor) noteMemoryKill(who identity, n *node, pid int) bool {
 		m.KilledForMemory[key] = true
 	}
 	kill := incident{Finding: who.finding(result.OOMKill), Verb: "was killed for memory", Detail: m.growthOf(n, pid)}
-	if others := m.takenByOthers(n); others > n.TotalMB/2 {
+	if others := min(n.OthersMB[0], n.OthersMB[1]); others > n.TotalMB/2 {
 		kill.Infra = true
 		kill.Detail = strings.TrimPrefix(fmt.Sprintf("%s; other programs had taken %s of the machine's %s", kill.Detail, size(others), size(n.TotalMB)), "; ")
 	}
 	return m.note(kill, n)
 }
 
-// takenByOthers is the memory in use on a node's machine that is neither Ray's nor the run's. The
-// workers' figures lag behind the machine's, so one that has just grown would count as another program.
-// Hence the least is taken since the reports before.
-func (m *Monitor) takenByOthers(n *node) float64 { return min(n.OthersMB[0], n.OthersMB[1]) }
-
-// noteOthers is for a node whose report has just been taken.
+// noteOthers works out the memory in use that is neither Ray's nor the run's. The workers' figures lag behind
+// the machine's, so one that has just grown looks like another program. Hence two looks must agree.
 func (m *Monitor) noteOthers(visited map[string]map[int]bool) {
 	ours := map[string]float64{}
 	for _, p := range m.Processes {

@@ -159,6 +159,23 @@ func TestCausesAndVerdicts(t *testing.T) {
 			time.Sleep(time.Minute)
 		}, fails, "crashed"},
 
+		"a head that is replaced, with all that it knew": {nil, func(s *scene) {
+			s.Nodes = fake.New(4).Nodes[2:]
+		}, fails, "node 192.0.2.0 was lost .*it was the head"},
+		"a frozen controller behind a load on somebody's app": {attached, func(s *scene) {
+			require.NoError(s.t, os.Remove(filepath.Join(s.runner.config.Workspace, "apps")))
+			s.runner.Monitor = New(s.runner.config)
+			s.pass(time.Minute, nil)
+			s.Silent = []string{"/api/serve"}
+		}, fails, "Serve's controller did not answer"},
+		"a node that is stopped by hand": {nil, func(s *scene) { s.worker.Die("Expected termination: received SIGTERM") }, passes, "was shut down"},
+		"a script that shuts Serve down and starts another": {nil, func(s *scene) {
+			s.step.Traits = step.Traits{NamesMetrics: true}
+			delete(s.Apps, "shop")
+			s.replace(s.head, "ServeController", fake.RayKill)
+			s.replace(s.head, "Proxy", fake.RayKill)
+			s.head.Find(replica).Death = fake.RayKill
+		}, passes, ""},
 		"a redeploy": {nil, func(s *scene) {
 			s.Apps["shop"].Deployed, s.Apps["shop"].Status = 2, "DEPLOYING"
 			s.replace(s.head, replica, fake.RayKill)
@@ -273,6 +290,10 @@ func TestCausesAndVerdicts(t *testing.T) {
 			s.kernelKills++
 			s.replace(s.worker, replica, fake.Segfault)
 		}, fails, "was killed for memory"},
+		"a task that the kernel kills": {local, func(s *scene) {
+			s.kernelKills++
+			s.Start(s.worker, "").Death = fake.Segfault
+		}, fails, "a worker on node 192.0.2.1 was killed for memory"},
 		"a health check missed on a starved machine": {local, func(s *scene) {
 			s.load = 9
 			s.replace(s.worker, "Proxy", fake.RayKill)

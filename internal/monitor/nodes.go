@@ -83,6 +83,11 @@ func (m *Monitor) watchNodes(ctx context.Context, l *look) bool {
 		}
 		n.Dead = state.Dead()
 	}
+	for id, n := range m.Nodes {
+		if !present[id] && n.Head && !n.Dead { // Without fault tolerance, a new head knows nothing of the old cluster.
+			m.note(incident{Finding: result.Finding{Kind: result.DeadNode}, Verb: "was lost", Detail: "it was the head", FollowsHead: true}, n)
+		}
+	}
 	maps.DeleteFunc(m.Nodes, func(id string, _ *node) bool { return !present[id] })
 	m.values[result.Nodes] = float64(m.liveNodes())
 	return true
@@ -98,9 +103,12 @@ func (m *Monitor) liveNodes() (live int) {
 }
 
 func (m *Monitor) noteDeath(n *node, state ray.NodeState, liveBefore int) {
-	if state.Retired() {
+	defer m.forgetIncidentsOn(n)
+	if state.Idled() || state.Stopped() {
 		m.Health.WantedNodes--
-		m.forgetIncidentsOn(n)
+		if state.Stopped() {
+			m.note(incident{Finding: result.Finding{Kind: result.DeadNode, Minor: true}, Verb: "was shut down in good order"}, n)
+		}
 		return
 	}
 	_, why, _ := strings.Cut(state.Message, ": ")
@@ -108,5 +116,4 @@ func (m *Monitor) noteDeath(n *node, state ray.NodeState, liveBefore int) {
 	if m.note(incident{Finding: finding, Verb: "died", Detail: ray.Gist(cmp.Or(why, state.Message)), Timeout: true}, n) {
 		m.Health.WantedNodes = max(m.Health.WantedNodes, liveBefore)
 	}
-	m.forgetIncidentsOn(n)
 }

@@ -36,7 +36,7 @@ func (f *faults) expire(seenUpTo time.Time) {
 // planned says whether the run's own faults explain an incident on a node.
 func (m *Monitor) planned(i incident, n *node) bool {
 	return m.unnamedFaults() || slices.ContainsFunc(m.Faults.Notices, func(notice fault.Notice) bool {
-		return notice.IP != "" && notice.IP == n.IP || notice.Control && i.Control
+		return notice.IP != "" && notice.IP == n.IP || notice.Control && i.FollowsHead
 	})
 }
 
@@ -49,5 +49,12 @@ func (m *Monitor) plannedAilment(a ailment) bool {
 func (m *Monitor) unnamedFaults() bool {
 	return slices.ContainsFunc(m.course.Steps, func(s protocol.StepSpan) bool {
 		return s.Traits.InjectsFaults && !s.Traits.NamesVictims && (s.To.IsZero() || m.now.Sub(s.To) < aftermath)
+	})
+}
+
+// scriptHasRun says that a step which runs the test's own code has been at work since the round before.
+func (m *Monitor) scriptHasRun() bool {
+	return slices.ContainsFunc(m.course.Steps, func(s protocol.StepSpan) bool {
+		return s.Traits.NamesMetrics && (s.To.IsZero() || s.To.After(m.At.Add(-m.config.Every.Std())))
 	})
 }

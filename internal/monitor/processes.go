@@ -77,7 +77,8 @@ func (m *Monitor) watchProcesses(ctx context.Context, l *look) {
 	m.paced("reports", 0, func() {
 		for _, n := range live[:min(len(live), int(visitsPerSecond*m.config.Every.Std().Seconds()))] {
 			report, err := call(ctx, m, func(ctx context.Context) (ray.NodeReport, error) { return m.ray.NodeReport(ctx, n.ID) })
-			if n.VisitedAt = m.now; err != nil {
+			n.VisitedAt = m.now
+			if err != nil {
 				n.FreshAt, l.partial = m.now, err // The node is not to blame.
 				return
 			}
@@ -120,7 +121,7 @@ func (m *Monitor) takeReport(ctx context.Context, n *node, report ray.NodeReport
 		}
 	}
 	take := func(p *ray.Process, who identity) {
-		if p != nil && !pids[p.PID] && p.OwnBytes() > 0 && m.isOurs(ctx, who, p.Job) {
+		if p != nil && !pids[p.PID] && p.OwnBytes() > 0 && m.isOurs(ctx, who, *p) {
 			pids[p.PID] = true
 			m.record(n, p.PID, p.Created, who, usage{p.OwnBytes() / megabyte, p.Files, p.CPU})
 		}
@@ -142,7 +143,9 @@ func (m *Monitor) record(n *node, pid int, created float64, who identity, now us
 	p := m.Processes[processKey(n.ID, pid)]
 	// Psutil works the start time out from the boot time, which moves when the clock is set.
 	if p == nil || max(p.Created-created, created-p.Created) > 60 {
-		m.noteRestart(n, who)
+		if p == nil {
+			m.noteRestart(n, who)
+		}
 		p = &process{NodeID: n.ID, PID: pid, Created: created}
 		m.Processes[processKey(n.ID, pid)] = p
 	}

@@ -40,7 +40,8 @@ func (m *Monitor) Report() Report {
 	}
 	var certain []result.Finding
 	for _, i := range m.Incidents {
-		if c.Findings = append(c.Findings, i.finding()); i.settled(m.now) {
+		c.Findings = append(c.Findings, i.finding())
+		if !i.Minor && i.settled(m.now) {
 			certain = append(certain, i.finding())
 		}
 	}
@@ -50,7 +51,7 @@ func (m *Monitor) Report() Report {
 	for kind, metric := range counted {
 		count := 0.0
 		for _, f := range c.Findings {
-			if f.Kind == kind {
+			if f.Kind == kind && !f.Minor {
 				count += float64(f.Count)
 			}
 		}
@@ -188,7 +189,7 @@ func (m *Monitor) perfMetrics() (metrics []result.PerfMetric) {
 
 func (m *Monitor) notes() (notes []string) {
 	if m.config.Access != nil && m.course.Outlook != "" && !m.Leaks.Judged {
-		notes = append(notes, fmt.Sprintf("The run was too short to tell a leak, which takes a step of %s or more.", step.Duration(leak.MinWindow)))
+		notes = append(notes, fmt.Sprintf("The run was too short to tell a leak, which takes a step of at least %s and eight samples.", step.Duration(leak.MinWindow)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Queries)) {
 		if q := m.Queries[name]; q.Problem != "" || q.unreliable() {

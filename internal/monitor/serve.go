@@ -2,10 +2,10 @@ package monitor
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -17,6 +17,8 @@ type serveState struct {
 	Actors map[string]*serveActor `json:"actors"`
 	// Apps has those that have been running.
 	Apps map[string]bool `json:"apps"`
+	// Deleted has the run's apps that its own scripts have removed.
+	Deleted map[string]bool `json:"deleted"`
 	// Dead has the ids of the actors whose death has been dealt with. It is nil before the first look.
 	Dead map[string]bool `json:"dead"`
 	// Restarts counts those of the live controller, by its id.
@@ -35,16 +37,16 @@ type serveActor struct {
 	// Deployed and Target are its app's and its deployment's at that look.
 	Deployed float64 `json:"deployed,omitempty"`
 	Target   int     `json:"target,omitempty"`
+	// Controller is the id of the one at that look.
+	Controller string `json:"controller"`
 	// Left says that it has stopped working, so that Wanted is final.
 	Left bool `json:"left,omitempty"`
 }
 
 // watchServe leaves Serve's API alone until there is a Serve, since the first request makes the dashboard load it.
 func (m *Monitor) watchServe(ctx context.Context, l *look) {
-	for _, p := range m.Processes {
-		m.Serve.Started = m.Serve.Started || p.Role == result.Controller && !m.config.shared()
-	}
-	if m.Serve.Started = m.Serve.Started || len(m.apps) > 0; m.Serve.Started {
+	m.Serve.Started = m.Serve.Started || len(m.apps) > 0 || m.usesServe()
+	if m.Serve.Started {
 		status, err := call(ctx, m, m.ray.Serve)
 		if err == nil {
 			m.takeStatus(status, l)
@@ -69,9 +71,20 @@ func (m *Monitor) watchServe(ctx context.Context, l *look) {
 	}
 }
 
+// usesServe says that there is a Serve which a script has started, or which a load may be going through.
+func (m *Monitor) usesServe() bool {
+	loads := slices.ContainsFunc(m.course.Steps, func(s protocol.StepSpan) bool { return s.Traits.Stresses })
+	for _, p := range m.Processes {
+		if p.Role == result.Controller {
+			return loads || !m.config.shared()
+		}
+	}
+	return false
+}
+
 func (m *Monitor) takeStatus(status ray.ServeStatus, l *look) {
 	if m.Serve.Actors == nil {
-		m.Serve.Actors, m.Serve.Apps = map[string]*serveActor{}, map[string]bool{}
+		m.Serve.Actors, m.Serve.Apps, m.Serve.Deleted = map[string]*serveActor{}, map[string]bool{}, map[string]bool{}
 	}
 	working, replicas := map[string]bool{}, 0
 	take := func(a serveActor) {
@@ -79,6 +92,7 @@ func (m *Monitor) takeStatus(status ray.ServeStatus, l *look) {
 			a.PID = known.PID
 		}
 		if a.ID != "" && !m.Serve.Dead[a.ID] {
+			a.Controller = status.Controller.ID
 			m.Serve.Actors[a.ID], working[a.ID] = &a, true
 		}
 	}
@@ -122,40 +136,11 @@ func isChanging(app ray.Application, d ray.Deployment) bool {
 func (a serveActor) stillWanted(status ray.ServeStatus) bool {
 	if a.Role == result.Proxy {
 		_, hasOne := status.Proxies[a.NodeID]
-		return hasOne
+		return hasOne && status.Controller.ID == a.Controller
 	}
 	app := status.Applications[a.App]
 	d, exists := app.Deployments[a.Name]
 	return exists && !isChanging(app, d) && app.Deployed == a.Deployed && d.Target >= a.Target
-}
-
-// checkApps judges an app once it has run: until then, it is its step's or its script's to wait for.
-func (m *Monitor) checkApps(status ray.ServeStatus, l *look) {
-	maps.DeleteFunc(m.Serve.Apps, func(name string, _ bool) bool { return status.Applications[name].Status == "" })
-	for _, name := range m.apps {
-		if _, exists := status.Applications[name]; !exists {
-			l.ail(ailment{Name: name, What: "the app " + name + " was gone"})
-		}
-	}
-	for name, app := range status.Applications {
-		planned := (app.Status == "DEPLOYING" || app.Status == "DELETING") && (m.course.Outlook == "" || !slices.Contains(m.apps, name))
-		switch {
-		case !m.ownsApp(name):
-		case app.Status == "RUNNING":
-			m.Serve.Apps[name] = true
-		case (m.Serve.Apps[name] || slices.Contains(m.apps, name)) && !planned:
-			l.ail(ailment{Name: name, What: fmt.Sprintf("the app %s was %s", name, app.Status), Detail: complaintOf(app)})
-		}
-	}
-}
-
-func complaintOf(app ray.Application) string {
-	for _, name := range slices.Sorted(maps.Keys(app.Deployments)) {
-		if d := app.Deployments[name]; d.Status != "HEALTHY" && d.Message != "" {
-			return name + ": " + ray.Gist(d.Message)
-		}
-	}
-	return ray.Gist(app.Message)
 }
 
 // unexplained says that a wanted actor has stopped working, and Ray has not yet said how.
@@ -168,19 +153,22 @@ func (m *Monitor) takeActors(actors []ray.ActorState) {
 	dead, restarts, listed := map[string]bool{}, map[string]int64{}, map[string]bool{}
 	for _, actor := range actors {
 		who, known := identify(actor.Class), m.Serve.Actors[actor.ID]
-		if listed[actor.ID] = true; known != nil {
+		listed[actor.ID] = true
+		if known != nil {
 			known.PID = actor.PID // The status has only a replica's.
 		}
 		counts := m.Serve.Dead != nil && who.Role != result.Worker && (who.Role != result.Replica || m.ownsApp(who.App))
 		switch {
 		case actor.State != "DEAD" && who.Role == result.Controller:
-			if restarts[actor.ID], _ = actor.Restarts.Int64(); counts && restarts[actor.ID] > m.Serve.Restarts[actor.ID] {
-				m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted", Control: true}, m.node(actor.NodeID))
+			restarts[actor.ID], _ = actor.Restarts.Int64()
+			if counts && restarts[actor.ID] > m.Serve.Restarts[actor.ID] {
+				m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted", FollowsHead: true}, m.node(actor.NodeID))
 			}
 		case actor.State != "DEAD":
 		case actor.Death() == ray.Killed && known != nil && !known.Left: // The next status says whether that was meant.
 		default:
-			if dead[actor.ID] = true; counts && !m.Serve.Dead[actor.ID] {
+			dead[actor.ID] = true
+			if counts && !m.Serve.Dead[actor.ID] {
 				m.noteActorsEnd(who, actor, known)
 			}
 			delete(m.Serve.Actors, actor.ID)
@@ -193,16 +181,16 @@ func (m *Monitor) takeActors(actors []ray.ActorState) {
 func (m *Monitor) noteActorsEnd(who identity, actor ray.ActorState, known *serveActor) {
 	n, noted := m.node(actor.NodeID), false
 	switch death := actor.Death(); {
-	case death == ray.OutOfMemory:
+	case death == ray.OutOfMemory || m.KilledForMemory[processKey(n.ID, actor.PID)]:
 		noted = m.noteMemoryKill(who, n, actor.PID)
 	case n.Dead: // Its node is the finding, if there is one.
-	case death == ray.Crashed && m.Host.takeKernelKill(m.now):
+	case death == ray.Crashed && m.Host.kernelHasKilled(m.now):
 		noted = m.noteMemoryKill(who, n, actor.PID)
 	case death == ray.Crashed:
 		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "crashed", Detail: m.growthOf(n, actor.PID)}, n)
 	case death == ray.Killed && known != nil && known.Wanted:
 		const why = "it failed Serve's health check, or something called ray.kill"
-		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "was replaced", Detail: why, Timeout: true, Control: true}, n)
+		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "was replaced", Detail: why, Timeout: true, FollowsHead: true}, n)
 	}
 	if noted && known != nil {
 		m.Serve.Lost = append(m.Serve.Lost[max(len(m.Serve.Lost)-mostInspected/2, 0):], *known)

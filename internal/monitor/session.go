@@ -39,7 +39,17 @@ func Open(run machine.Run) Session {
 
 func (s Session) supervisor() machine.Supervisor {
 	name := "monitor.attempt-" + strconv.Itoa(s.run.Env.Attempt)
-	return machine.Supervisor{Run: s.run, Name: name, What: "the monitor", Task: s.files.Mailbox, MaxRestarts: 100}
+	return machine.Supervisor{Run: s.run, Name: name, What: "the monitor", Task: s.files.Mailbox, MaxRestarts: 100, Stalled: s.stalled}
+}
+
+// stalled says that the process has written no report for longer than any round takes.
+func (s Session) stalled(status machine.Status) bool {
+	for _, path := range []string{string(status.Process), s.files.Path(task.OutputFile)} {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) < timeout.MonitorEnd {
+			return false
+		}
+	}
+	return true
 }
 
 // Start returns after the first round, so that what was dead before the steps is not held against them.

@@ -20,10 +20,11 @@ type NodeState struct {
 // Dead says whether Ray has given it up.
 func (n NodeState) Dead() bool { return n.State == "DEAD" }
 
-// Retired says that it left in good order, as when a cluster scales down.
-func (n NodeState) Retired() bool {
-	return strings.HasPrefix(n.Message, "Expected termination") || strings.HasPrefix(n.Message, "Terminated due to idle")
-}
+// Idled says that the autoscaler had no more use for it.
+func (n NodeState) Idled() bool { return strings.HasPrefix(n.Message, "Terminated due to idle") }
+
+// Stopped says that it was asked to end, which is how a cluster is scaled down by hand.
+func (n NodeState) Stopped() bool { return strings.HasPrefix(n.Message, "Expected termination") }
 
 // Preempted says that its cloud took it back.
 func (n NodeState) Preempted() bool {
@@ -143,6 +144,13 @@ func (c Client) ServeActors(ctx context.Context) ([]ActorState, error) {
 type Worker struct {
 	NodeID string `json:"node_id"`
 	PID    int    `json:"pid"`
+	EndMS  int64  `json:"end_time_ms"`
+}
+
+// CrashedWorkers lists those that went without a word, as they do when the kernel kills them.
+func (c Client) CrashedWorkers(ctx context.Context) ([]Worker, error) {
+	workers, _, err := list[Worker](ctx, c, "workers", mostRows, true, "exit_type", "SYSTEM_ERROR")
+	return workers, err
 }
 
 // KilledForMemory lists the workers that Ray has killed because their node was short of it.

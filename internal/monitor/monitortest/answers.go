@@ -2,6 +2,7 @@ package monitortest
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 type object = map[string]any
 
-func (d *Dashboard) answer(path string) any {
+func (d *Dashboard) answer(path string, query url.Values) any {
 	id, isReport := strings.CutPrefix(path, "/nodes/")
 	switch {
 	case isReport:
@@ -28,13 +29,13 @@ func (d *Dashboard) answer(path string) any {
 	case path == "/worker/traceback":
 		return "Thread 1 (idle)"
 	case strings.HasPrefix(path, "/api/v0/"):
-		return object{"data": object{"result": d.table(strings.TrimPrefix(path, "/api/v0/"))}}
+		return object{"data": object{"result": d.table(strings.TrimPrefix(path, "/api/v0/"), query.Get("filter_values"))}}
 	default:
 		return nil
 	}
 }
 
-func (d *Dashboard) table(name string) object {
+func (d *Dashboard) table(name, filter string) object {
 	rows, warning := []object{}, ""
 	for i, n := range d.Nodes {
 		if name == "nodes" {
@@ -44,9 +45,10 @@ func (d *Dashboard) table(name string) object {
 			warning = "The returned data may contain incomplete result. Failed to query data from raylet."
 		}
 		for _, p := range n.Processes {
-			if name == "workers" && p.Death == NoMemory || name == "actors" && (strings.HasPrefix(p.Class, "Serve") || p.Class == "ProxyActor") {
+			if name == "workers" && strings.Contains(p.Death, filter) || name == "actors" && (strings.HasPrefix(p.Class, "Serve") || p.Class == "ProxyActor") {
 				row := p.actor(n)
 				row["class_name"], row["state"], row["num_restarts"] = p.Class, stateOf(p.Death), fmt.Sprint(p.Restarts)
+				row["end_time_ms"] = time.Now().UnixMilli()
 				row["death_cause"] = object{"actor_died_error_context": object{"error_message": p.Death}}
 				rows = append(rows, row)
 			}

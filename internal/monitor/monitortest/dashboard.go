@@ -131,7 +131,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.Lock()
 	d.Requests++
 	silent := slices.ContainsFunc(d.Silent, func(prefix string) bool { return strings.HasPrefix(r.URL.Path, prefix) })
-	answer := d.answer(r.URL.Path)
+	answer := d.answer(r.URL.Path, r.URL.Query())
 	d.Unlock()
 	switch text, isText := answer.(string); {
 	case silent:
