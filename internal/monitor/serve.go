@@ -47,12 +47,12 @@ type serveActor struct {
 func (m *Monitor) watchServe(ctx context.Context, l *look) {
 	m.Serve.Started = m.Serve.Started || len(m.apps) > 0 || m.usesServe()
 	if m.Serve.Started {
-		status, err := call(ctx, m, m.ray.Serve)
-		if err == nil {
+		switch status, err := call(ctx, m, m.ray.Serve); {
+		case err == nil:
 			m.takeStatus(status, l)
-		} else if m.wayIsDown(err) {
+		case m.wayIsDown(err):
 			l.blind = err
-		} else {
+		default:
 			l.ail(ailment{Role: result.Controller, What: "Serve's controller did not answer", Silent: true})
 		}
 	}

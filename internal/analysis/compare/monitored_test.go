@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -70,7 +71,7 @@ func TestAMetricOfTheMonitorsMayBeMissingOnEitherSide(t *testing.T) {
 		without := result.Record{Schema: 1, ID: "without", Test: "t", Attempt: 1, Status: result.Passed, ExitCode: new(0), PerfMetrics: own}
 		with := without
 		with.ID, with.Cluster = "with", &result.Cluster{PerfMetricNames: []string{"listed"}}
-		with.PerfMetrics = append(costing("listed", 5)[0].PerfMetrics, own...)
+		with.PerfMetrics = slices.Concat(costing("listed", 5)[0].PerfMetrics, own)
 		require.NoError(t, store.SaveRecord(t.Context(), s, without))
 		require.NoError(t, store.SaveRecord(t.Context(), s, with))
 		for baseline, now := range map[string]result.Record{"with": without, "without": with} {

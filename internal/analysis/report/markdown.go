@@ -78,11 +78,12 @@ func (c *comment) gates(r *run) {
 	gates := r.GateRows()
 	failedFirst(gates, func(g gateRow) result.Status { return g.Status })
 	table(c, "Gates", " | gate | measured | limit | margin", gates, func(g gateRow) []string {
-		if g.Status == result.Skipped {
+		switch {
+		case g.Status == result.Skipped:
 			return []string{mark(g.Status), code(g.Expr), "", "", "not judged"}
-		} else if len(g.Margins) == 0 && g.Told {
+		case len(g.Margins) == 0 && g.Told:
 			return []string{mark(g.Status), code(g.Expr), codePairs(g.Values), "", "see the findings"}
-		} else if len(g.Margins) == 0 {
+		case len(g.Margins) == 0:
 			return []string{mark(g.Status), code(g.Expr), codePairs(g.Values), "", code(g.Reason)}
 		}
 		var values, limits, texts []string

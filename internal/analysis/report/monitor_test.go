@@ -20,7 +20,7 @@ import (
 )
 
 // sampled stores a healthy cluster's samples as change leaves them. One that it clears is left out.
-func (f fixture) sampled(runID string, attempt, seconds, every int, change func(at int, values map[string]float64)) {
+func (f fixture) sampled(runID string, seconds, every int, change func(at int, values map[string]float64)) {
 	var chunk bytes.Buffer
 	for at, n := 0, 1; at <= seconds; at += every {
 		values := map[string]float64{"nodes": 2, "replicas": 4, "disk_mb": 900, "cpu.gcs": 3, "open_files.replica": 40}
@@ -34,7 +34,7 @@ func (f fixture) sampled(runID string, attempt, seconds, every int, change func(
 			require.NoError(f.t, json.NewEncoder(&chunk).Encode(timeseries.Sample{At: after(float64(at)), Values: values}))
 		}
 		if chunk.Len() > 50_000 || at+every > seconds {
-			f.put(store.AttemptOf(runID, attempt).ClusterSeries().Key(n), chunk.Bytes())
+			f.put(store.AttemptOf(runID, 1).ClusterSeries().Key(n), chunk.Bytes())
 			chunk.Reset()
 			n++
 		}
@@ -73,7 +73,7 @@ func (f fixture) leaking() result.Record {
 		{Expr: "cluster.leaks == 0", Reason: leakSentence},
 	}
 	var trace []timeseries.Point
-	f.sampled("run", 1, 3600, 5, func(at int, values map[string]float64) {
+	f.sampled("run", 3600, 5, func(at int, values map[string]float64) {
 		values["memory_mb.replica"] += float64(at) / 5
 		values["drift"] = math.Round(40 * math.Sin(float64(at)/300))
 		trace = append(trace, timeseries.Point{At: after(float64(at)), Value: values["memory_mb.replica"]})
@@ -176,7 +176,7 @@ func TestTheClusterSharesTheAxisOfTheLoad(t *testing.T) {
 func TestAHealthyJobKeptFromAnEarlierAttempt(t *testing.T) {
 	f, record := newFixture(t), ended("run", 0, 600)
 	record.Attempt, record.Steps[0].Kind, record.Cluster = 2, "job", healthyCluster()
-	f.sampled("run", 1, 300, 5, nil)
+	f.sampled("run", 300, 5, nil)
 	assert.Equal(t, "M0 0h0L50 0", pathOf(t, *f.plotted(record).ClusterFigure, "Nodes", "line rate"), "the samples stop halfway")
 	assert.Equal(t, []string{"Memory in MB", "Replicas", "Nodes"}, titles(*f.plotted(record).ClusterFigure))
 	const summary = "The monitor found nothing wrong: 2 nodes, 4 replicas, no process above 213 MB (replica), healthy at the end."
@@ -239,7 +239,7 @@ func (f fixture) crowded(seconds, every int) *result.Cluster {
 	}
 	c.Findings[0].Growth = &result.Growth{Of: "open_files"}
 	f.put(store.AttemptOf("run", 1).Stacks(), bytes.Repeat([]byte("select (selectors.py:468)\n"), 100_000))
-	f.sampled("run", 1, seconds, every, func(_ int, values map[string]float64) {
+	f.sampled("run", seconds, every, func(_ int, values map[string]float64) {
 		for _, role := range result.Roles {
 			values["memory_mb."+string(role)], values["open_files."+string(role)] = float64(random.IntN(999)), float64(random.IntN(999))
 		}

@@ -50,7 +50,7 @@ func (f fixture) filled(text string) result.Record {
 			Reason: "found " + text, Traceback: text, Growth: &result.Growth{Of: text, Process: text},
 		})
 	}
-	f.sampled(text, 1, 60, 5, func(_ int, values map[string]float64) { values[text] = 1 })
+	f.sampled(text, 60, 5, func(_ int, values map[string]float64) { values[text] = 1 })
 	f.put(store.AttemptOf(text, 1).Stacks(), []byte(text))
 	f.put(store.AttemptOf(text, 1).StepLog("traffic").Key(1), []byte("the log says "+text))
 	f.series(text, 1, "traffic", steady(f.t, began, 60, func(_ int, l *line) { l.LastError = text }))

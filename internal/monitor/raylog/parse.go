@@ -144,11 +144,12 @@ func clock(s string) (at time.Time, rest string) {
 	for ; i < min(len(s), len(shape)); i++ {
 		if shape[i] == '0' && isDigit(s[i]) {
 			numbers[field] = 10*numbers[field] + int(s[i]-'0')
-		} else if s[i] == shape[i] || shape[i] == ',' && s[i] == '.' {
-			field++
-		} else {
+			continue
+		}
+		if s[i] != shape[i] && (shape[i] != ',' || s[i] != '.') {
 			break
 		}
+		field++
 	}
 	if i < len(time.DateTime) || numbers[0] < 1970 || numbers[0] > 9000 { // JSON has no time after 9999.
 		return time.Time{}, s
