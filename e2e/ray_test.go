@@ -102,6 +102,7 @@ steps:
       ray.init()
       json.dump(ray.cluster_resources(), open(os.environ["TEST_OUTPUT_JSON"], "w"))'
 gates:
+  - load.outage_s < 4 # A batch that is not full waits for 2 s, which the default gate takes for an outage.
   - batching.mean_batch_size > 12
   - command.widget == 2 && command.node_0 == 1 && command.CPU == 8
   - command.object_store_memory == 100 * 1024 * 1024

@@ -8,6 +8,9 @@ import (
 
 	"github.com/shirou/gopsutil/v4/cpu"
 	"github.com/shirou/gopsutil/v4/load"
+	psutil "github.com/shirou/gopsutil/v4/process"
+
+	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
 const (
@@ -64,4 +67,30 @@ func readHost() (loadPerCPU float64, oomKills int) {
 	_, count, _ := strings.Cut(string(counters), "\noom_kill ")
 	_, _ = fmt.Sscan(count, &oomKills)
 	return loadPerCPU, oomKills
+}
+
+// parents reads processes on this machine, each by the pid of a child.
+type parents map[int]*psutil.Process
+
+// read gives nil where the system has no /proc, or the process is gone.
+func (known parents) read(child int) *ray.Process {
+	if known[child] == nil {
+		parent, err := (&psutil.Process{Pid: int32(child)}).Parent()
+		if err != nil {
+			return nil
+		}
+		known[child] = parent
+	}
+	parent := known[child]
+	var mapped, resident, shared float64
+	pages, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", parent.Pid))
+	if _, err := fmt.Sscan(string(pages), &mapped, &resident, &shared); err != nil {
+		return nil
+	}
+	createdMS, _ := parent.CreateTime()
+	files, _ := parent.NumFDs()
+	p := &ray.Process{PID: int(parent.Pid), Created: float64(createdMS) / 1000, Files: float64(files)}
+	p.CPU, _ = parent.Percent(0)
+	p.FullMemory.USS = (resident - shared) * float64(os.Getpagesize())
+	return p
 }

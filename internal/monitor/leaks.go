@@ -14,11 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	mostLeaks = 10
-	// unknownTablesMB is what the GCS's tables are allowed where it is not known how full they are.
-	unknownTablesMB = 1000
-)
+const mostLeaks = 10
 
 // leaks judges each process over each window, which is a step.
 type leaks struct {
@@ -86,7 +82,7 @@ func (m *Monitor) dropOldPoints() {
 	for _, w := range m.Leaks.Open {
 		needed = min(needed, m.seconds(w.From))
 	}
-	m.Leaks.Tables.DropBefore(needed)
+	m.Leaks.Tables.DropBefore(needed - tablesLagS)
 	m.Leaks.Population.DropBefore(needed)
 	for _, p := range m.Processes {
 		p.Memory.DropBefore(needed)
@@ -151,7 +147,7 @@ func (m *Monitor) judgeQuantity(p *process, w protocol.StepSpan, quantity string
 func (m *Monitor) caveat(p *process, w protocol.StepSpan, quantity string, points []leak.Point, trend leak.Trend) string {
 	l := &m.Leaks
 	population, _ := leak.Fit(l.Population.Between(trend.Since, trend.Until))
-	switch holdsTables := quantity == result.MemoryMB && (p.Role == result.GCS || p.Role == result.Dashboard); {
+	switch {
 	case p.Role == result.Worker && !w.Traits.Stresses:
 		return "a script's own data may explain that"
 	case p.Role == result.Worker || p.Role == result.Replica:
@@ -160,16 +156,8 @@ func (m *Monitor) caveat(p *process, w protocol.StepSpan, quantity string, point
 		return "other people's work may explain that"
 	case population.Exceeds(leak.Limit{Fails: 5, Share: 0.25}):
 		return "the cluster was gaining processes meanwhile"
-	case holdsTables && len(l.Tables.Points) == 0 && trend.Growth < unknownTablesMB:
-		return "the GCS's bounded tables may explain that"
-	case holdsTables:
-		beyond := make([]leak.Point, len(points))
-		for i, point := range points {
-			beyond[i] = leak.Point{point[0], float32(point.Value() - l.Tables.At(point.Time()) + l.Tables.At(points[0].Time()))}
-		}
-		if rest, _ := leak.Fit(beyond); !rest.Exceeds(leak.MemoryMB) {
-			return "the GCS's bounded tables were still filling"
-		}
+	case quantity == result.MemoryMB && (p.Role == result.GCS || p.Role == result.Dashboard):
+		return tablesCaveat(l.Tables, points, trend)
 	}
 	return ""
 }

@@ -58,8 +58,9 @@ type Monitor struct {
 	config Config
 	course protocol.Course
 	ray    ray.Client
-	// readHost is replaced in tests.
-	readHost func() (loadPerCPU float64, oomKills int)
+	// readHost and readParent are replaced in tests.
+	readHost   func() (loadPerCPU float64, oomKills int)
+	readParent func(child int) *ray.Process
 
 	// now is the start of the round, and values what it has measured.
 	now    time.Time
@@ -80,7 +81,7 @@ func New(config Config) *Monitor {
 			Began: now, At: now, Nodes: map[string]*node{}, Processes: map[string]*process{},
 			Series: map[string]*summary{}, Queries: map[string]*query{},
 		},
-		config: config, readHost: readHost, due: map[string]time.Time{}, callTimeout: timeout.MonitorCall,
+		config: config, readHost: readHost, readParent: parents{}.read, due: map[string]time.Time{}, callTimeout: timeout.MonitorCall,
 	}
 }
 
@@ -109,7 +110,10 @@ func (m *Monitor) watchCluster(ctx context.Context) {
 		m.watchProcesses(ctx, &look)
 		m.watchServe(ctx, &look)
 		m.watchMemoryKills(ctx)
-		m.scrape(ctx)
+		if head := m.head(); head != nil && m.course.Outlook == "" {
+			m.paced("tables", tablesEvery, func() { m.readTables(ctx, head) })
+			m.paced("scrape", scrapeEvery, func() { m.scrapeDashboard(ctx, head) })
+		}
 		m.measure()
 		if m.course.Outlook == protocol.MayPass {
 			m.examine(ctx, &look)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -37,6 +38,7 @@ type scene struct {
 	head, worker *fake.Node
 	load         float64
 	kernelKills  int
+	raylet       *ray.Process
 }
 
 func newScene(t *testing.T, nodes int, change func(*Config)) *scene {
@@ -49,6 +51,7 @@ func newScene(t *testing.T, nodes int, change func(*Config)) *scene {
 	require.NoError(t, machine.Workspace(dir).NoteApp("shop"))
 	s := &scene{Dashboard: d, t: t, runner: runner{Monitor: New(config), files: task.At(dir)}, head: d.Nodes[0], worker: d.Nodes[1]}
 	s.runner.readHost = func() (float64, int) { return s.load, s.kernelKills }
+	s.runner.readParent = func(int) *ray.Process { return s.raylet }
 	s.step = protocol.StepSpan{ID: "traffic", Traits: step.Traits{Stresses: true}, From: time.Now()}
 	s.pass(10*time.Second, nil)
 	return s
@@ -270,8 +273,22 @@ func TestCausesAndVerdicts(t *testing.T) {
 		}, passes, "tables were still filling"},
 		"a GCS that grows with its tables full": {nil, func(s *scene) {
 			s.Tasks = 100_000
-			s.grow(s.head.Find("gcs"), 2, 10*time.Minute)
+			s.grow(s.head.Find("gcs"), 2, 20*time.Minute)
 		}, fails, "the GCS on node 192.0.2.0 leaks memory"},
+		"a GCS whose tables fill in a short step": {nil, func(s *scene) {
+			s.pass(2*time.Minute, func() { s.Tasks, s.head.Find("gcs").MemoryMB = s.Tasks+4000, s.head.Find("gcs").MemoryMB+10 })
+		}, passes, "tables were still filling"},
+		"a GCS that grows in a short step with no tasks": {
+			nil, func(s *scene) { s.grow(s.head.Find("gcs"), 10, 2*time.Minute) }, fails, "the GCS on node 192.0.2.0 leaks memory",
+		},
+		"a GCS whose tables can no longer be read": {nil, func(s *scene) {
+			s.NoisyLog = true
+			s.grow(s.head.Find("gcs"), 2, 10*time.Minute)
+		}, passes, "tables may explain that"},
+		"a local raylet that grows": {local, func(s *scene) {
+			s.raylet = &ray.Process{PID: 2_000_000, Created: 1}
+			s.pass(4*time.Minute, func() { s.raylet.FullMemory.USS += 5 * megabyte })
+		}, fails, "the raylet on node .* leaks memory"},
 		"a script's actor that grows": {nil, func(s *scene) {
 			s.step.Traits = step.Traits{}
 			s.grow(s.Start(s.worker, "Table"), 5, 5*time.Minute)
@@ -394,8 +411,19 @@ func TestTheSeriesOfARoleIsThatOfItsWorstProcess(t *testing.T) {
 		assert.Equal(t, []any{80.0, 500.0, 80.0, 500.0}, []any{proxy["first"], proxy["last"], proxy["min"], proxy["max"]})
 		assert.InDelta(t, 7.2, proxy["slope_per_h"], 0.3)
 		assert.EqualValues(t, 2, report.Cluster.Metrics[result.Replicas].(map[string]any)["last"])
-		assert.Contains(t, report.Cluster.Metrics[result.MemoryMB], "raylet")
+		assert.Contains(t, report.Cluster.Metrics[result.MemoryMB], "dashboard")
 		assert.Contains(t, report.PerfMetrics, result.PerfMetric{Name: "cluster_peak_memory_mb_proxy", Value: 500, Type: result.Cost})
+	})
+}
+
+func TestNoAgentIsScraped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, 2, nil)
+		s.pass(time.Minute, nil)
+		s.MetricsTargets = s.MetricsTargets[:1] // The dashboard's own is not listed, so an agent's is the last.
+		s.pass(time.Minute, nil)
+
+		assert.Equal(t, []string{"192.0.2.0:44227"}, slices.Compact(s.Scraped))
 	})
 }
 

@@ -26,7 +26,6 @@ type node struct {
 	VisitedAt  time.Time `json:"visited_at"`
 	FreshAt    time.Time `json:"fresh_at"`
 	ReportedAt float64   `json:"reported_at"`
-	ScrapeAt   time.Time `json:"scrape_at"`
 
 	// Machine is shared by the nodes of a local cluster, and so are its memory and its disk.
 	Machine       string  `json:"machine"`
@@ -91,6 +90,16 @@ func (m *Monitor) watchNodes(ctx context.Context, l *look) bool {
 	maps.DeleteFunc(m.Nodes, func(id string, _ *node) bool { return !present[id] })
 	m.values[result.Nodes] = float64(m.liveNodes())
 	return true
+}
+
+// head is nil while none is alive.
+func (m *Monitor) head() *node {
+	for _, n := range m.Nodes {
+		if n.Head && !n.Dead {
+			return n
+		}
+	}
+	return nil
 }
 
 func (m *Monitor) liveNodes() (live int) {

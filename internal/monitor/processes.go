@@ -128,6 +128,9 @@ func (m *Monitor) takeReport(ctx context.Context, n *node, report ray.NodeReport
 	}
 	take(report.GCS, identity{Role: result.GCS})
 	take(report.Agent, identity{Role: result.Agent})
+	if m.config.local() && report.Agent != nil { // The report leaves out the raylet, which starts the agent.
+		take(m.readParent(report.Agent.PID), identity{Role: result.Raylet})
+	}
 	for _, worker := range report.Workers {
 		who := identify(classes[worker.PID])
 		if worker.Title[0] == "ray::RuntimeEnvAgent" {

@@ -18,51 +18,33 @@ import (
 )
 
 const (
-	// scrapeEvery is long, since an agent needs some tens of milliseconds for its page of metrics.
-	scrapeEvery     = 30 * time.Second
-	scrapesPerRound = 3
-	scrapeTimeout   = 3 * time.Second
-	// What an entry of the GCS's bounded tables may take. Measured on Ray 2.54, a task takes a third of this.
-	mbPerTask  = 0.008
-	mbPerActor = 0.1
+	scrapeEvery   = 30 * time.Second
+	scrapeTimeout = 3 * time.Second
 )
 
-var scraped = []string{
-	"ray_component_uss_mb", "ray_component_num_fds", "ray_component_cpu_percentage",
-	"ray_gcs_task_manager_task_events_stored", "ray_gcs_actors_count",
-}
+var scraped = []string{"ray_component_uss_mb", "ray_component_num_fds", "ray_component_cpu_percentage"}
 
-// scrape reads from Ray's metrics what the dashboard lacks: the raylets, the dashboard's own
-// processes, and how full the GCS's tables are. Where they cannot be reached, those are left out.
-func (m *Monitor) scrape(ctx context.Context) {
-	var head *node
-	var due []*node
-	for _, n := range m.Nodes {
-		if n.Head && !n.Dead {
-			head = n
-		}
-		if !n.Dead && n.MetricsPort != 0 && !m.now.Before(n.ScrapeAt) {
-			due = append(due, n)
-		}
-	}
-	if head == nil || len(due) == 0 || m.course.Outlook != "" || !m.reachesNodes(ctx, head) {
+// scrapeDashboard reads the dashboard's own processes from its page of metrics, where that can be reached.
+//
+// An agent's page has more, but is never read. Before Ray 2.57, a scrape that meets the first report of
+// a metric deadlocks the agent, and with it the node's jobs. It also takes the gauges from the next scraper.
+func (m *Monitor) scrapeDashboard(ctx context.Context, head *node) {
+	if !m.reachesNodes(ctx, head) {
 		return
 	}
-	slices.SortFunc(due, func(a, b *node) int { return a.ScrapeAt.Compare(b.ScrapeAt) })
-	if i := slices.Index(due, head); i > 0 { // The GCS cannot wait for its turn.
-		due[0], due[i] = due[i], due[0]
+	targets, _ := call(ctx, m, m.ray.MetricsTargets)
+	if len(targets) == 0 {
+		return
 	}
-	for _, n := range due[:min(len(due), scrapesPerRound)] {
-		n.ScrapeAt = m.now.Add(scrapeEvery)
-		m.scrapeTarget(ctx, n, net.JoinHostPort(n.IP, strconv.Itoa(n.MetricsPort)))
-		if !n.Head {
-			continue
+	target := targets[len(targets)-1]
+	host, port, _ := net.SplitHostPort(target)
+	for _, n := range m.Nodes {
+		if mayBeItsAgent := n.MetricsPort == 0 || strconv.Itoa(n.MetricsPort) == port; !n.Dead && n.IP == host && mayBeItsAgent {
+			return
 		}
-		if targets, _ := call(ctx, m, m.ray.MetricsTargets); len(targets) > 0 {
-			if host, port, _ := net.SplitHostPort(targets[len(targets)-1]); host == n.IP && port != "0" {
-				m.scrapeTarget(ctx, n, targets[len(targets)-1])
-			}
-		}
+	}
+	if host == head.IP && port != "0" {
+		m.scrapeTarget(ctx, head, target)
 	}
 }
 
@@ -94,18 +76,15 @@ func (m *Monitor) scrapeTarget(ctx context.Context, n *node, target string) {
 		identity
 		usage
 	}
-	processes, tablesMB := map[int]found{}, -1.0
+	processes := map[int]found{}
 	for _, sample := range samplesIn(page) {
-		label := func(name string) string { return string(sample.Metric[model.LabelName(name)]) }
-		pid, _ := strconv.Atoi(label("pid"))
-		p, value := processes[pid], float64(sample.Value)
-		switch label(model.MetricNameLabel) {
-		case "ray_gcs_task_manager_task_events_stored":
-			tablesMB = max(tablesMB, 0) + value*mbPerTask
-		case "ray_gcs_actors_count":
-			if state := label("State"); state == "Registered" || state == "Destroyed" {
-				tablesMB = max(tablesMB, 0) + value*mbPerActor
-			}
+		module, isDashboard := strings.CutPrefix(string(sample.Metric["Component"]), "dashboard")
+		pid, err := strconv.Atoi(string(sample.Metric["pid"]))
+		if !isDashboard || err != nil {
+			continue
+		}
+		p := found{identity{Role: result.Dashboard, Name: strings.TrimPrefix(module, "_")}, processes[pid].usage}
+		switch value := float64(sample.Value); sample.Metric[model.MetricNameLabel] {
 		case "ray_component_uss_mb":
 			p.MemoryMB = value
 		case "ray_component_num_fds":
@@ -113,23 +92,16 @@ func (m *Monitor) scrapeTarget(ctx context.Context, n *node, target string) {
 		default:
 			p.CPU = value
 		}
-		if module, isDashboard := strings.CutPrefix(label("Component"), "dashboard"); isDashboard {
-			processes[pid] = found{identity{Role: result.Dashboard, Name: strings.TrimPrefix(module, "_")}, p.usage}
-		} else if module == "raylet" {
-			processes[pid] = found{identity{Role: result.Raylet}, p.usage}
-		}
-	}
-	if tablesMB >= 0 {
-		m.Leaks.Tables.Add(m.seconds(m.now), tablesMB)
+		processes[pid] = p
 	}
 	for pid, p := range processes {
-		if pid != 0 && p.MemoryMB > 0 {
+		if p.MemoryMB > 0 {
 			m.record(n, pid, 0, p.identity, p.usage)
 		}
 	}
 }
 
-// samplesIn parses only the lines that are wanted, which are a few in thousands.
+// samplesIn parses only the lines that are wanted.
 func samplesIn(page string) model.Vector {
 	var wanted strings.Builder
 	for line := range strings.Lines(page) {

@@ -1,10 +1,13 @@
 package ray
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -186,6 +189,25 @@ func (c Client) MetricsTargets(ctx context.Context) (targets []string, err error
 		targets = append(targets, group.Targets...)
 	}
 	return targets, err
+}
+
+// GCSTables counts the entries of the GCS's bounded tables. Dead actors are among them.
+type GCSTables struct{ Tasks, Actors int }
+
+var tablesInLog = regexp.MustCompile(`(?s)Registered actors count: (\d+)\s+- Destroyed actors count: (\d+).*?task events stored: (\d+)`)
+
+// GCSTables reads the state that the GCS logs every minute. To list the tasks, the GCS would copy them all.
+func (c Client) GCSTables(ctx context.Context, headID string) (GCSTables, error) {
+	log, err := c.LogTail(ctx, headID, "gcs_server.out", 1000)
+	found := tablesInLog.FindAllStringSubmatch(log, -1)
+	if len(found) == 0 {
+		return GCSTables{}, cmp.Or(err, errors.New("the end of the GCS's log has no state"))
+	}
+	count := func(i int) int {
+		n, _ := strconv.Atoi(found[len(found)-1][i]) // They are digits.
+		return n
+	}
+	return GCSTables{Tasks: count(3), Actors: count(1) + count(2)}, nil
 }
 
 // Stack has py-spy on the node dump a process's threads. Older Rays find the node by its IP.

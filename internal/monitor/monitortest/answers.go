@@ -23,9 +23,16 @@ func (d *Dashboard) answer(path string, query url.Values) any {
 		return d.serve()
 	case path == "/api/jobs/":
 		return []object{{"submission_id": "ours-job", "job_id": "ours"}, {"submission_id": "theirs-job", "job_id": "theirs"}}
-	case strings.HasPrefix(path, ray.NodeMetricsPath+d.Nodes[0].IP+":"):
-		return fmt.Sprintf("ray_gcs_task_manager_task_events_stored{Component=\"gcs_server\"} %f\n"+
-			"ray_component_uss_mb{Component=\"raylet\",pid=\"1000000\"} 15.5\n", d.Tasks)
+	case path == "/api/prometheus/sd":
+		return []object{{"targets": d.MetricsTargets}}
+	case strings.HasPrefix(path, ray.NodeMetricsPath):
+		d.Scraped = append(d.Scraped, strings.TrimPrefix(path, ray.NodeMetricsPath))
+		return "ray_component_uss_mb{Component=\"dashboard\",pid=\"1000000\"} 90.5\n"
+	case query.Get("filename") == "gcs_server.out" && !d.NoisyLog:
+		if time.Since(d.loggedAt) >= time.Minute {
+			d.loggedAt, d.loggedTasks = time.Now(), d.Tasks
+		}
+		return fmt.Sprintf("- Registered actors count: 8\n- Destroyed actors count: 14\n\n-Current num of task events stored: %.0f\n", d.loggedTasks)
 	case path == "/worker/traceback":
 		return "Thread 1 (idle)"
 	case strings.HasPrefix(path, "/api/v0/"):

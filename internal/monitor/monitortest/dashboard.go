@@ -34,12 +34,18 @@ type Dashboard struct {
 	Apps  map[string]*App
 	// Tasks is how many task events the GCS holds.
 	Tasks float64
+	// NoisyLog pushes the GCS's state out of the end of its log.
+	NoisyLog bool
+	// MetricsTargets are what it tells Prometheus to scrape, and Scraped those that have been.
+	MetricsTargets, Scraped []string
 	// Silent has the prefixes of the paths that never answer, and Fail, if set, is what every request meets.
 	Silent   []string
 	Fail     error
 	Requests int
 
-	pids int
+	pids        int
+	loggedTasks float64
+	loggedAt    time.Time
 }
 
 // Node is dead once it has a Death.
@@ -76,6 +82,7 @@ func New(nodes int) *Dashboard {
 		d.Start(n, "ProxyActor")
 	}
 	d.Start(d.Nodes[0], "gcs")
+	d.MetricsTargets = []string{d.Nodes[0].IP + ":8080", d.Nodes[0].IP + ":44227"}
 	d.Start(d.Nodes[0], "ServeController")
 	return d
 }
