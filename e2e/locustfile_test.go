@@ -125,6 +125,8 @@ class Flat(LoadTestShape):
 class Stages(LoadTestShape):
     stages = iter([(0, 10), (3, 10), (1, 10), None])
     def tick(self):
+        if self.runner.shape_last_tick == (3, 10) and not self.runner.stats.total.num_requests:
+            return 3, 10
         return next(self.stages)`, fields: "duration: forever", check: countsAreTheServers},
 	"a shape that raises": {code: plainShopper + `
 class Broken(LoadTestShape):
