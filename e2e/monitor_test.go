@@ -24,13 +24,12 @@ from ray import serve
 @serve.deployment(ray_actor_options={"num_cpus": 0.1}, max_replicas_per_node=1)
 class Model:
     def __init__(self):
-        self.kept, self.count, self.began = [], 0, None
+        self.kept, self.began = [], None
 
     async def __call__(self, request):
-        self.count += 1
         self.began = self.began or time.time()
-        if "leak" in request.query_params and self.count %% 50 == 0:
-            self.kept += [b"x" * 1_000_000, open(__file__), open(__file__)]
+        if "leak" in request.query_params:
+            self.kept += [b"x" * 1_000_000, open(__file__)]
         if "crash" in request.query_params and time.time() - self.began > 10:
             os._exit(1)
         if "raise" in request.query_params:
@@ -86,7 +85,7 @@ func failsOnASilence(t *testing.T, run *call) result.Record {
 }
 
 func TestALeakFailsWithNoGate(t *testing.T) {
-	u, run := watched(t, 1, `load: {url: "/?leak", rate: 50, duration: 125s}`)
+	u, run := watched(t, 1, `load: {url: "/?leak", rate: 2, duration: 125s, request_timeout: 1m}`)
 	u.signal("__monitor", syscall.SIGKILL)
 
 	record := run.exits(result.ExitGateFailed).record()
@@ -94,10 +93,10 @@ func TestALeakFailsWithNoGate(t *testing.T) {
 	assert.Contains(t, record.Reason, "replica of Model on node 0 leaks")
 	assert.EqualValues(t, 1, record.Cluster.Metrics["leaks"])
 	assert.Equal(t, true, record.Cluster.Metrics["healthy_at_end"])
-	for quantity, perThousand := range map[string]float64{result.MemoryMB: 20, result.OpenFiles: 40} {
+	for _, quantity := range []string{result.MemoryMB, result.OpenFiles} {
 		leak := findingOf(t, record, func(f result.Finding) bool { return !f.Minor && f.Growth != nil && f.Growth.Of == quantity })
 		assert.Equal(t, result.Replica, leak.Role)
-		assert.InEpsilon(t, perThousand, leak.Growth.PerThousandRequests, 0.4)
+		assert.InEpsilon(t, 1000, leak.Growth.PerThousandRequests, 0.4)
 	}
 	for _, role := range []result.Role{result.GCS, result.Raylet, result.Dashboard, result.Agent, result.Controller, result.Proxy, result.Replica} {
 		assert.Contains(t, record.Cluster.Metrics[result.MemoryMB], string(role))
