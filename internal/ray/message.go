@@ -30,8 +30,14 @@ func Gist(message string) string {
 	return text.Clip(text.OneLine(strings.Join(lines, " ")), longest)
 }
 
-// LastWords reduces the end of a log to a line: its last exception, or else its last lines.
+// diedUnderRayStart is how `ray start --block` names a process of its own that has ended.
+var diedUnderRayStart = regexp.MustCompile(`\w+ \[exit code=-?\d+\]`)
+
+// LastWords reduces the end of a log to a line: which of Ray's processes died, its last exception, or else its last lines.
 func LastWords(log string) string {
+	if died := diedUnderRayStart.FindAllString(text.StripANSI(log), -1); died != nil {
+		return Gist(strings.Join(died, ", "))
+	}
 	// What Python prints while it shuts down comes after the cause.
 	if before, _, _ := strings.Cut(log, "\nException ignored "); strings.Contains(before, "\n  File \"") {
 		log = before

@@ -20,3 +20,10 @@ func TestLastWordsPassOverPythonsShutdown(t *testing.T) {
 	assert.Equal(t, "KeyError: 1", LastWords(traceback+"KeyError: 1\nException ignored in: x\n"+traceback+"RuntimeError: late\n"))
 	assert.Equal(t, "two three", LastWords("one\ntwo\n\nthree\n"))
 }
+
+func TestLastWordsNameTheProcessThatEndedANode(t *testing.T) {
+	log := "ERR scripts.py:1197 -- Some Ray subprocesses exited unexpectedly:\n" +
+		"ERR scripts.py:1202 -- \x1b[31m\x1b[1mraylet\x1b[22m\x1b[0m\x1b[31m [exit code=-6]\x1b[0m\n" +
+		"INFO scripts.py:1159 -- Standard output is flushed last.\nINFO scripts.py:1164 -- So it ends the log.\n"
+	assert.Equal(t, "raylet [exit code=-6]", LastWords(log))
+}
