@@ -104,7 +104,7 @@ func (b *bench) monitor() []line {
 	}}
 }
 
-// fleet lasts for three passes over the nodes.
+// fleet lasts for seven passes over the nodes. The peak of a single one depends on when garbage is collected.
 func (b *bench) fleet() []line {
 	const pass = 260 * time.Second
 	dashboard := monitortest.New(1000)
@@ -116,7 +116,7 @@ func (b *bench) fleet() []line {
 		defer dashboard.Unlock()
 		return float64(dashboard.Requests)
 	}
-	passes := takeTurns(3, func() figures {
+	passes := takeTurns(7, func() figures {
 		before, memory, percent := requests(), 0.0, 0.0
 		for range int(pass.Seconds()) {
 			percent += b.shareOf([]int{m.monitor}, time.Second) / pass.Seconds()
@@ -127,6 +127,6 @@ func (b *bench) fleet() []line {
 	return []line{
 		{what: "requests a second to a dashboard of 1,000 nodes", ours: fmt.Sprintf("%.1f", passes.most("rate")), goal: "≤ 6", holds: passes.most("rate") <= 6},
 		{what: "share of a core", ours: fmt.Sprintf("%.2f%%", passes.median("percent"))},
-		flat("its memory in the third pass over the nodes", "the second", passes[1]["mb"], passes[2]["mb"]),
+		flat("its peak memory in the last three passes over the nodes", "the three before", passes[1:4].most("mb"), passes[4:].most("mb")),
 	}
 }
