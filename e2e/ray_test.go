@@ -15,7 +15,7 @@ import (
 
 func newRayUser(t *testing.T) *user {
 	u := newUser(t)
-	u.setenv("LONGHAUL_PYTHON=" + need(t, rayPython), "RAY_worker_niceness=0") // At Ray's own 15, the other tests would starve its replicas.
+	u.setenv("LONGHAUL_PYTHON="+need(t, rayPython), "RAY_worker_niceness=0") // At Ray's own 15, the other tests would starve its replicas.
 	return u
 }
 
