@@ -329,7 +329,7 @@ func TestCausesAndVerdicts(t *testing.T) {
 				code, reason := verdict.Of(verdict.OfGates(report.Gates))
 				require.Equal(t, c.code, code, "%s\n%+v", reason, report.Cluster.Findings)
 				if c.says == "" {
-					assert.Empty(t, report.Cluster.Findings)
+					assert.Equal(t, []result.Finding{}, report.Cluster.Findings, "the result has a list, not null")
 					return
 				}
 				if code == passes {

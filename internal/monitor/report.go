@@ -58,7 +58,8 @@ func (m *Monitor) Report() Report {
 		c.Metrics[metric] = count
 	}
 	leaks, traces, leaking := m.leakFindings()
-	c.Findings = slices.Concat(c.Findings, leaks, m.Health.findings(outlook == protocol.MayPass || outlook == protocol.HasFailed, m.Host.starvation()))
+	c.Findings = append(c.Findings, leaks...)
+	c.Findings = append(c.Findings, m.Health.findings(outlook == protocol.MayPass || outlook == protocol.HasFailed, m.Host.starvation())...)
 	if h := m.Host; !h.StarvedFrom.IsZero() {
 		at := h.StarvedFrom.UTC().Round(time.Second)
 		c.Findings = append(c.Findings, result.Finding{Kind: result.OverloadedHost, At: at, Count: 1, Reason: h.starvation(), Minor: true, Infra: true})
