@@ -273,7 +273,7 @@ func TestCausesAndVerdicts(t *testing.T) {
 		}, passes, "tables were still filling"},
 		"a GCS that grows with its tables full": {nil, func(s *scene) {
 			s.Tasks = 100_000
-			s.grow(s.head.Find("gcs"), 2, 20*time.Minute)
+			s.grow(s.head.Find("gcs"), 2, 10*time.Minute)
 		}, fails, "the GCS on node 192.0.2.0 leaks memory"},
 		"a GCS whose tables fill in a short step": {nil, func(s *scene) {
 			s.pass(2*time.Minute, func() { s.Tasks, s.head.Find("gcs").MemoryMB = s.Tasks+4000, s.head.Find("gcs").MemoryMB+10 })

@@ -29,7 +29,9 @@ func (m *Monitor) readTables(ctx context.Context, head *node) {
 
 // tablesCaveat says how the GCS's bounded tables explain the growth of a process that holds them, or is empty.
 func tablesCaveat(tables leak.Trace, points []leak.Point, trend leak.Trend) string {
-	if len(tables.Points) == 0 || tables.Points[len(tables.Points)-1].Time() < trend.Until-2*tablesLagS-(trend.Until-trend.Since)/10 {
+	// A trace thins as it ages, so the last point of a long one may be older than the last reading.
+	staleBefore := trend.Until - 2*tablesLagS - (trend.Until-trend.Since)/10
+	if len(tables.Points) == 0 || tables.Points[len(tables.Points)-1].Time() < staleBefore {
 		if trend.Growth < unknownTablesMB {
 			return "the GCS's bounded tables may explain that"
 		}
