@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/spec"
 	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
+	"github.com/longhaul-tests/longhaul/internal/spec/inline"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -65,6 +66,16 @@ func Load(req protocol.Request, kinds *step.Registry) (_ protocol.Request, _ pro
 	}, kinds)
 	if err != nil {
 		return req, plan, err
+	}
+	if cluster := plan.KubeRay(); cluster != nil && cluster.ManifestOrigin != "" {
+		content, err := os.ReadFile(bundle.Locate(dir, cluster.ManifestOrigin))
+		if err == nil {
+			content, _, err = inline.Split(content)
+		}
+		if err != nil {
+			return req, plan, verdict.New(result.ExitInvalidInput, err.Error())
+		}
+		built[string(cluster.Manifest)] = &fstest.MapFile{Data: content}
 	}
 	if len(plan.Files) > 0 {
 		if req.Files, err = bundle.Pack(dir, plan.Files, req.Results, built); err != nil {

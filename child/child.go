@@ -63,7 +63,20 @@ func Suite(ctx workflow.Context, name string, options Options) (result.Record, e
 	return run(ctx, protocol.SuiteWorkflow, protocol.Request{Test: name, Source: options.Source}, options)
 }
 
-func run(ctx workflow.Context, workflowType string, req protocol.Request, options Options) (record result.Record, err error) {
+func run(ctx workflow.Context, workflowType string, req protocol.Request, options Options) (result.Record, error) {
+	return start(ctx, workflowType, req, options).await(ctx)
+}
+
+// started is a run that has been asked for.
+type started struct {
+	id, queue string
+	request   protocol.Request
+	// future is nil if the request could not be made, for the reason in err.
+	future workflow.ChildWorkflowFuture
+	err    error
+}
+
+func start(ctx workflow.Context, workflowType string, req protocol.Request, options Options) started {
 	id := options.ID
 	if id == "" {
 		var suffix string
@@ -71,7 +84,7 @@ func run(ctx workflow.Context, workflowType string, req protocol.Request, option
 		id = protocol.MemberID(workflow.GetInfo(ctx).WorkflowExecution.ID, strings.TrimSuffix(req.Test, path.Ext(req.Test))+"-"+suffix)
 	}
 	if err := options.apply(&req); err != nil {
-		return ended(ctx, id, req, err), err
+		return started{id: id, request: req, err: err}
 	}
 	// The caller's own options, a timeout above all, would end the run with no cleanup.
 	future := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
@@ -81,22 +94,29 @@ func run(ctx workflow.Context, workflowType string, req protocol.Request, option
 		ParentClosePolicy:   enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
 		StaticSummary:       markdown.Text(req.Test),
 	}), workflowType, req)
-	if err = future.Get(ctx, &record); err == nil {
+	return started{id: id, queue: options.queue(ctx), request: req, future: future}
+}
+
+// await returns when the run has cleaned up.
+func (s started) await(ctx workflow.Context) (record result.Record, err error) {
+	if s.future == nil {
+		return ended(ctx, s.id, s.request, s.err), s.err
+	}
+	if err = s.future.Get(ctx, &record); err == nil {
 		return record, nil
 	}
-
 	// A failed workflow has no result, so the record comes from its memo.
 	steady, _ := workflow.NewDisconnectedContext(ctx)
 	var execution workflow.Execution
-	if started := future.GetChildWorkflowExecution(); started.IsReady() && started.Get(steady, &execution) == nil {
+	if began := s.future.GetChildWorkflowExecution(); began.IsReady() && began.Get(steady, &execution) == nil {
 		read := workflow.WithActivityOptions(steady, workflow.ActivityOptions{
-			TaskQueue: options.queue(ctx), StartToCloseTimeout: time.Minute, ScheduleToCloseTimeout: 10 * time.Minute,
-			RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 5}, Summary: "read the record of " + id,
+			TaskQueue: s.queue, StartToCloseTimeout: time.Minute, ScheduleToCloseTimeout: 10 * time.Minute,
+			RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 5}, Summary: "read the record of " + s.id,
 		})
 		_ = workflow.ExecuteActivity(read, protocol.ReadRecord.Name, protocol.Execution{WorkflowID: execution.ID, RunID: execution.RunID}).Get(read, &record)
 	}
 	if record.ExitCode == nil {
-		record = ended(ctx, id, req, err)
+		record = ended(ctx, s.id, s.request, err)
 	}
 	return record, err
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // Step runs one step, given by its config, such as a [step.Load]. It is [Steps] with
-// one step, so a cluster that it needs lasts only that long.
+// one step, so a cluster that it needs lasts only that long. [Open] gives one that lasts.
 func Step(ctx workflow.Context, config any, options Options) (result.Step, error) {
 	record, err := Steps(ctx, []any{config}, options)
 	if len(record.Steps) == 0 {
@@ -51,21 +51,29 @@ func requestOf(configs []any, own []step.Kind) (protocol.Request, error) {
 	// Each step has a line of its own, so an error's line is the step's number.
 	var names, lines []string
 	for _, config := range configs {
-		kind, err := kindOf(config, kinds)
+		kind, line, err := lineOf(config, kinds)
 		if err != nil {
 			return req, err
 		}
-		encoded, err := json.Marshal(map[string]any{kind: written(reflect.ValueOf(config))})
-		if err != nil {
-			return req, verdict.Newf(result.ExitUsage, "the config of %s cannot be written as JSON: %v", kind, err)
-		}
-		names, lines = append(names, kind), append(lines, notInYAML.ReplaceAllStringFunc(string(encoded), escape))
+		names, lines = append(names, kind), append(lines, line)
 	}
 	req.Source = `{"steps": [` + strings.Join(lines, ",\n") + "]}"
 	if len(names) == 1 {
 		req.Test = names[0]
 	}
 	return req, nil
+}
+
+// lineOf gives a step as a test file would have it.
+func lineOf(config any, kinds *step.Registry) (kind, line string, err error) {
+	if kind, err = kindOf(config, kinds); err != nil {
+		return "", "", err
+	}
+	encoded, err := json.Marshal(map[string]any{kind: written(reflect.ValueOf(config))})
+	if err != nil {
+		return "", "", verdict.Newf(result.ExitUsage, "the config of %s cannot be written as JSON: %v", kind, err)
+	}
+	return kind, notInYAML.ReplaceAllStringFunc(string(encoded), escape), nil
 }
 
 // notInYAML finds the characters that JSON leaves as they are, and YAML takes only escaped.

@@ -196,9 +196,17 @@ func comparisonTable(c result.Comparison) string {
 	}
 	out := table(rows) + "\n"
 	const most = 10
+	// Each of several tests has results of its own, so a run is several of those.
+	depth := 0
+	for _, m := range c.Metrics {
+		depth = max(depth, m.Runs)
+	}
 	switch runs := c.BaselineRuns; {
 	case len(runs) == 0:
 		out += "Baseline: " + compare.NotCompared + "\n"
+	case len(runs) > most && depth < len(runs):
+		out += fmt.Sprintf("Baseline: up to %d runs for each metric, in %d results from %s to %s\n",
+			depth, len(runs), text.OneLine(runs[0]), text.OneLine(runs[len(runs)-1]))
 	case len(runs) > most:
 		out += fmt.Sprintf("Baseline: %d runs, from %s to %s\n", len(runs), text.OneLine(runs[0]), text.OneLine(runs[len(runs)-1]))
 	default:

@@ -136,3 +136,18 @@ func TestABisectIsCheckedBeforeItStarts(t *testing.T) {
 	_, errs := invoke(t, 11, "# builds\r\n1s\r\n\r\nsoon\r\n3s", "bisect", "t.yaml", "--param", "wait", "--values-file", "-")
 	assert.Regexp(t, `^t.yaml:3: .*\(with wait=soon\)`, errs)
 }
+
+func TestFoldersOfSeveralTestsAreCountedAsRuns(t *testing.T) {
+	speeds, args := map[string]float64{}, []string{"compare", "0"}
+	for run := range 6 {
+		for _, test := range []string{"a", "b", "c"} {
+			speeds[fmt.Sprintf("%d/%s.json", run, test)] = 100
+		}
+		if run > 0 {
+			args = append(args, "--baseline", fmt.Sprint(run))
+		}
+	}
+	inFolderOfSpeeds(t, speeds)
+	out, _ := invoke(t, 0, "", args...)
+	assert.Contains(t, out, "Baseline: up to 5 runs for each metric, in 15 results from ")
+}

@@ -36,6 +36,8 @@ type backend struct {
 	// embedded is nil if the user's own server is used, which options then describe.
 	embedded *embedded.Installation
 	options  client.Options
+	// codec is nil unless the user's settings name a codec server.
+	codec *remoteCodec
 	// results is the store's location, and chosen says that --results gave it.
 	results string
 	chosen  bool
@@ -74,6 +76,10 @@ func (a *app) open() (*backend, error) {
 	if profile.Address != "" || profile.Namespace != "" || profile.APIKey != "" || profile.TLS != nil {
 		b.options.HostPort = cmp.Or(b.options.HostPort, client.DefaultHostPort)
 		b.DataConverter = converter.GetDefaultDataConverter()
+		if profile.Codec != nil && profile.Codec.Endpoint != "" {
+			b.codec = newRemoteCodec(*profile.Codec, b.options.Namespace)
+			b.DataConverter = b.codec.install(&b.options)
+		}
 		return b, nil
 	}
 	if b.embedded, err = embedded.Open(b.home, func(line string) { a.say("%s", line) }); err != nil {
@@ -99,6 +105,9 @@ func (b *backend) connectWith(ctx context.Context, logger *slog.Logger) error {
 		}
 		b.Client, b.release = c, release
 		return nil
+	}
+	if err := b.codec.check(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout.TemporalDial)
 	defer cancel()

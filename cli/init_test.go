@@ -170,7 +170,7 @@ func TestInitExplainsAWrongInput(t *testing.T) {
 		"no-route.yaml": "applications: [{import_path: 'a:b', route_prefix: null}]",
 		"cluster.yaml":  strings.Replace(initManifest, "RayService", "RayCluster", 1),
 		"inner.yaml":    strings.Replace(initManifest, "import_path", "path", 1),
-		"secret.yaml":   strings.Replace(initManifest, "ConfigMap", "Secret", 1),
+		"nameless.yaml": strings.Replace(initManifest, "kind: ConfigMap", "kinds: ConfigMap", 1),
 	})
 	for source, want := range map[string]string{
 		"app.py":                     "app.py:3: this is a Serve app",
@@ -197,6 +197,6 @@ func TestInitExplainsAWrongInput(t *testing.T) {
 		assert.NotContains(t, said, "hush")
 		assert.NoFileExists(t, "new.yaml")
 	}
-	_, said := invoke(t, 11, "", "init", "secret.yaml")
-	assert.Contains(t, said, "cannot run until this is fixed:\nsecret.yaml:2: ")
+	_, said := invoke(t, 11, "", "init", "nameless.yaml")
+	assert.Contains(t, said, "cannot run until this is fixed:\nnameless.yaml:2: ")
 }

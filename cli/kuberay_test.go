@@ -60,7 +60,6 @@ func TestTheImageComesFromTheFirstPlaceThatNamesOne(t *testing.T) {
 		{"mine/env:1", "image=mine/set:1", "mine/set:1"},
 		{"mine/env:1", "ray_version=2.54.0", "mine/env:1"},
 		{"", "ray_version=2.10", "rayproject/ray:2.10"},
-		{"", "ray_commit=012345ABCDEF", "rayproject/ray:012345"},
 		{"", "image=", "rayproject/ray:nightly"},
 	} {
 		t.Setenv("RAY_IMAGE", c.environment)
@@ -140,7 +139,7 @@ func TestMistakesAboutKubernetesAreNamedWithTheirLine(t *testing.T) {
 		{"steps: [load: {url: 'http://a/', image: a, duration: 1s}]", "", "load.image: applies to on: pod"},
 		{own, "apiVersion: v1\nkind: Service\nmetadata: {name: a}", "mine.yaml:1: the manifest has no RayService or RayCluster"},
 		{own, ownService + "---\n" + ownService, "mine.yaml:13: a manifest holds one RayService or RayCluster, and there is one on line 1"},
-		{own, ownService + "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}}", "mine.yaml:13: a Secret here would be stored with the run"},
+		{own, ownService + "---\n{apiVersion: v1, kind: Secret, metadata: {name: &a a}, data: {b: *a}}", "mine.yaml:13: a Secret's value must be plain text"},
 		{own, strings.Replace(ownService, "containers", "container", 1), "mine.yaml:7: this group has no list template.spec.containers"},
 		{own, strings.Replace(ownService, "${{ text }}", "${{ txt }}", 1), "mine.yaml:9: "},
 		{own, "kind: RayService\n\tmetadata: {}", "mine.yaml:2: not valid YAML: a tab indents this line"},

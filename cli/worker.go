@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
 	"github.com/longhaul-tests/longhaul/internal/machine/reexec"
 	"github.com/longhaul-tests/longhaul/internal/machine/telemetry"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/worker"
@@ -111,6 +112,9 @@ func (a *app) work(ctx context.Context, f workerFlags) error {
 // serveStanding is the worker of the user's own server.
 func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logger *slog.Logger) error {
 	klog.SetSlogLogger(logger)
+	if b.codec != nil {
+		b.codec.workerPatience = timeout.Temporal
+	}
 	setReadiness := func(func(context.Context) error) {}
 	if f.listen != "" {
 		m, err := telemetry.Listen(f.listen, b.home)
@@ -134,7 +138,8 @@ func (a *app) serveStanding(ctx context.Context, b *backend, f workerFlags, logg
 			if ctx.Err() != nil {
 				return errors.New("the worker is stopping")
 			}
-			if _, err := b.Client.CheckHealth(probe, nil); err != nil {
+			// Temporal Cloud refuses its health check to a namespace's API key.
+			if _, err := b.pollers(probe, queue); err != nil {
 				return fmt.Errorf("no answer from Temporal: %w", err)
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -69,11 +70,15 @@ func TestServeChaosSmoke(t *testing.T) {
 	k.apply(lookAlike, "worker", *redisImage)
 	k.apply(lookAlike, "head", *redisImage)
 	others := k.awaitRunning("look=alike", 2)
+	k.restrict()
 	// An operator that is there is neither replaced nor removed.
 	run := k.start(chaos("release/2.54 #412", "install_operator=true")...)
 
 	head := k.awaitRunning("longhaul/role=ray,ray.io/node-type=head", 1)[0]
-	assert.Contains(t, head.Spec.Containers[0].Image, *rayImage+"@sha256:")
+	assert.Contains(t, kube.Main(head).Image, *rayImage+"@sha256:")
+	if *kubeContext == "" {
+		assert.Equal(t, "a-sidecar", head.Spec.Containers[0].Name)
+	}
 	eventually(t, "the load begins", func() bool { return len(k.running("longhaul/role=load")) == 2 })
 	eventually(t, "a pod is killed", func() bool { return len(k.deletedUIDs()) > 0 })
 	k.signal("--embedded-run", syscall.SIGKILL)
@@ -116,7 +121,7 @@ func TestOneReplicaOfYourOwnFailsTheDefaultGates(t *testing.T) {
 		"num_replicas: 2", "num_replicas: 1", "eplicas: 2", "eplicas: 1", "imagePullPolicy: Never", "imagePullPolicy: IfNotPresent",
 		`"testbed.local/redis:7"`, `"${{ redis_image }}"`).Replace(string(sample)))
 
-	record := k.verdict(41, chaos("one", "manifest=mine.yaml", "retries=0", "skip=2s", "duration=1s",
+	record := k.verdict(41, chaos("one", "manifest=mine.yaml", "url=/?val=1", "method=POST", "request_body=hello", "body=9", "retries=0", "skip=2s", "duration=1s",
 		"min_availability=0.9995", "min_throughput_share=0.8", "max_outage_s=10")...)
 
 	assert.Contains(t, record.Reason, "traffic.availability")

@@ -199,4 +199,7 @@ func TestComposeKeepsARunOverARestart(t *testing.T) {
 	assert.Contains(t, output("curl", "-sS", "http://127.0.0.1:8333/longhaul/results/open/result.json"), "AccessDenied")
 	assert.Contains(t, output("curl", "-fsS", "http://127.0.0.1:9090/metrics"), "longhaul_runs_ended_total")
 	assert.Contains(t, output("temporal", "workflow", "list", "--query", "LonghaulTest = 'idle' AND LonghaulStatus = 'passed'"), "open")
+
+	soak := client.verdict(0, "run", "serve-soak", "--size", "smoke", "--set", "python="+need(t, rayPython))
+	assert.Contains(t, client.expect(0, "report", soak.ID).stdout.String(), "traffic.availability")
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -79,14 +80,39 @@ func TestAManifestThatCannotWork(t *testing.T) {
 	assert.Equal(t, "cancelled at starting the cluster", run.signal(syscall.SIGINT).exits(130).record().Reason)
 }
 
+const withASecret = `---
+apiVersion: v1
+kind: Secret
+metadata: {name: password}
+data: {A: UExBTlRFRC1h} # PLANTED-a
+stringData: {B: PLANTED-b}
+---
+{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {selector: {ray.io/cluster: mine}, ports: [{port: 8265}]}}
+`
+
+func TestASecretThatAWorkerCannotReadMustExist(t *testing.T) {
+	defer light(t)()
+	k := newKubeUser(t)
+	startServer(k.user)
+	worker := k.start("worker", "--refuse-code")
+	k.write("mine.yaml", headOnly+withASecret, *rayImage, `envFrom: [{secretRef: {name: password}}], args: ["echo $A; exit 3"]`)
+	file := k.write("test.yaml", "cluster: {kuberay: {manifest: mine.yaml}}\nsteps: [sleep: 1h]")
+	assert.Contains(t, k.verdict(15, "run", file).Reason, "create that Secret in the namespace "+k.namespace)
+	k.apply("{apiVersion: v1, kind: Secret, metadata: {name: password}, stringData: {A: theirs}}")
+	assert.Contains(t, k.verdict(40, "run", file).Reason, "exited with 3 (Error): theirs")
+	assert.Contains(t, k.objects(), "Secret/password")
+	worker.signal(syscall.SIGTERM).exits(0)
+}
+
 func TestAnEvictionIsAnInfrastructureError(t *testing.T) {
 	defer heavy(t)()
 	k := newKubeUser(t)
-	k.write("mine.yaml", strings.NewReplacer("spec:\n  head", "spec:\n  rayVersion: 2.54.0\n  authOptions: {mode: token}\n  head", "Seconds: 1", "Seconds: 10").Replace(headOnly),
-		*rayImage, `lifecycle: {preStop: {exec: {command: [sleep, "8"]}}}`)
+	k.write("mine.yaml", strings.NewReplacer("spec:\n  head", "spec:\n  rayVersion: 2.54.0\n  authOptions: {mode: token}\n  head").Replace(headOnly)+withASecret,
+		*rayImage, `envFrom: [{secretRef: {name: password}}]`)
 	run := k.start("run", "--json", k.write("test.yaml", `
 cluster: {kuberay: {manifest: mine.yaml}}
 steps:
+  - job: {run: 'echo "$A" && [ "$A $B" = "$(echo UExBTlRFRC1h | base64 -d) $(echo UExBTlRFRC1i | base64 -d)" ]'}
   - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH")" > cluster
   - sleep: 1h
 `))
@@ -106,6 +132,17 @@ steps:
 	})
 
 	head := k.awaitRunning("longhaul/role=ray", 1)[0]
+	front, err := k.core.Services(k.namespace).Get(t.Context(), "front", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, head.Labels["ray.io/cluster"], front.Spec.Selector["ray.io/cluster"])
+
+	// The pod is gone before the worker looks again.
+	worker := k.signal("--embedded-run", syscall.SIGSTOP)
 	require.NoError(t, k.core.Pods(k.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: head.Name}}))
-	assert.Contains(t, run.exits(16).record().Reason, "the pod "+head.Name+" was lost: EvictionByEvictionAPI")
+	eventually(t, "the pod is gone", func() bool { return !slices.Contains(k.objects(), "Pod/"+head.Name) })
+	require.NoError(t, syscall.Kill(worker, syscall.SIGCONT))
+	record := run.exits(16).record()
+	assert.Contains(t, record.Reason, "the pod "+head.Name+" was lost: EvictionByEvictionAPI")
+	assert.Contains(t, k.expect(0, "logs", record.ID, "--step", "job").stdout.String(), "***")
+	assertNowhereIn(t, filepath.Join(k.home, "results"), "PLANTED")
 }

@@ -1,11 +1,7 @@
 package e2e
 
-import (
-	"context"
-	"errors"
-	"net"
-)
+import "errors"
 
-func dialIn(context.Context, string, string, string) (net.Conn, error) {
-	return nil, errors.ErrUnsupported
+func inNetwork[Socket any](string, func() (Socket, error)) (none Socket, _ error) {
+	return none, errors.New("network namespaces need Linux")
 }

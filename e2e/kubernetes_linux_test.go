@@ -1,16 +1,14 @@
 package e2e
 
 import (
-	"context"
-	"net"
 	"os"
 	"runtime"
 
 	"golang.org/x/sys/unix"
 )
 
-// dialIn connects from within a network namespace.
-func dialIn(ctx context.Context, netns, network, address string) (conn net.Conn, err error) {
+// inNetwork opens a socket in a network namespace.
+func inNetwork[Socket any](netns string, open func() (Socket, error)) (socket Socket, err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -21,9 +19,9 @@ func dialIn(ctx context.Context, netns, network, address string) (conn net.Conn,
 		}
 		defer func() { _ = f.Close() }()
 		if err = unix.Setns(int(f.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
+			socket, err = open()
 		}
 	}()
 	<-done
-	return conn, err
+	return socket, err
 }

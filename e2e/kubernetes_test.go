@@ -30,12 +30,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/longhaul-tests/longhaul/internal/kube"
 )
 
 var (
@@ -134,7 +137,7 @@ func newKubeUserOn(t *testing.T, mode string) *kubeUser {
 	config.QPS, config.NextProtos = -1, []string{"http/1.1"} // A stream needs an upgrade.
 	if netns != "" {
 		config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-			return dialIn(ctx, netns, network, address)
+			return inNetwork(netns, func() (net.Conn, error) { return new(net.Dialer).DialContext(ctx, network, address) })
 		}
 	}
 	k := &kubeUser{core: corev1client.NewForConfigOrDie(config), dynamic: dynamic.NewForConfigOrDie(config)}
@@ -151,10 +154,20 @@ func newKubeUserOn(t *testing.T, mode string) *kubeUser {
 	k.writeKubeconfig(func(*clientcmdapi.Config) {})
 	t.Cleanup(func() {
 		if !t.Failed() {
-			assert.Empty(t, slices.DeleteFunc(k.objects(), k.isOwn), "objects are left")
+			// What KubeRay made for a cluster is Kubernetes' to collect, which may not know a new CRD yet.
+			isKubeRays := func(object string) bool { return strings.HasSuffix(object, "-head-svc") }
+			assert.Empty(t, slices.DeleteFunc(slices.DeleteFunc(k.objects(), k.isOwn), isKubeRays), "objects are left")
+			eventually(t, "KubeRay's services are gone", func() bool { return !slices.ContainsFunc(k.objects(), isKubeRays) })
 		}
 	})
 	return k
+}
+
+// restrict has the namespace enforce the `restricted` level. On the testbed, each pod also gets a sidecar before its own containers.
+func (k *kubeUser) restrict() {
+	const labels = `{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted", "sidecar": "injected"}}}`
+	_, err := k.core.Namespaces().Patch(k.t.Context(), k.namespace, types.MergePatchType, []byte(labels), metav1.PatchOptions{})
+	require.NoError(k.t, err)
 }
 
 func (k *kubeUser) isOwn(object string) bool {
@@ -282,7 +295,7 @@ func (k *kubeUser) running(selector string) []corev1.Pod {
 	list, err := k.core.Pods(k.namespace).List(k.t.Context(), metav1.ListOptions{LabelSelector: selector})
 	require.NoError(k.t, err)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready
+		return pod.DeletionTimestamp != nil || !kube.MainStatus(pod).Ready
 	})
 }
 

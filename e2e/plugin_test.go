@@ -96,3 +96,14 @@ func TestATeamsWorkflowCallsStepsAndATestAsChildren(t *testing.T) {
 	decision := u.spawn(example, "-url", newService(t, 2).URL).exits(0).stdout.String()
 	assert.True(t, strings.HasPrefix(decision, "hold: canary failed 1 gates: load.availability"), "the record comes with the error: %s", decision)
 }
+
+func TestATeamsWorkflowComposesStepsOnOneCluster(t *testing.T) {
+	defer heavy(t)()
+	u := newRayUser(t)
+	example := buildExample(t, "release-worker")
+	startServer(u)
+	assert.Regexp(t, `, with batches of 16\n$`, u.spawn(example, "-url", newService(t, 0).URL, "-tune").exits(0).stdout.String())
+	runs, _ := filepath.Glob(filepath.Join(u.home, "results", "*cluster*"))
+	require.Len(t, runs, 1)
+	assert.Regexp(t, `(?s)serve.*load.*serve_2.*load_2`, u.expect(0, "report", filepath.Base(runs[0])).stdout.String())
+}

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/longhaul-tests/longhaul/internal/kube"
 )
 
 // counter fails every tenth request and any without its secret. /count gives how many it has had.
@@ -111,6 +113,45 @@ func TestALoadOnPodsOutlivesTheWorkerAndItsRelay(t *testing.T) {
 			assert.EqualValues(t, served()/10, metric(t, record, "load", "failures"))
 			assert.Positive(t, metric(t, record, "load", "latency_p99_ms"))
 			assert.Empty(t, record.CleanupError)
+		})
+	}
+}
+
+func TestSamplesThatARotationTookFromTheLogAreNotLost(t *testing.T) {
+	t.Parallel()
+	tools := podTools()
+	tools["builtin"] = "image: localhost:5000/shell:latest, binary: " + binary
+	for tool, fields := range tools {
+		t.Run(tool, func(t *testing.T) {
+			defer light(t)()
+			needTestbed(t)
+			k := newKubeUser(t)
+			file, served := withCounter(k, strings.Replace(fields, "workers: 2, ", "", 1))
+			if k.restrict(); tool == "builtin" {
+				_, err := testbed("push", "shell:latest", "/usr/bin/true")
+				require.NoError(t, err)
+			}
+			k.expect(0, "run", file, "--id", "rotated", "--detach")
+			awaitMore(t, served, 100)
+			k.signal("--embedded-run", syscall.SIGKILL)
+			k.signal("__relay", syscall.SIGKILL)
+			awaitMore(t, served, 200)
+
+			leader := k.awaitRunning("longhaul/role=load", 1)[0]
+			_, err := testbed("exec", "kubectl", "exec", "-n", k.namespace, leader.Name, "-c", "load", "--",
+				"sh", "-c", `yes "$(printf %01000d 0)" | head -n 11000 >/proc/1/fd/1`)
+			require.NoError(t, err)
+			eventually(t, "the log is rotated", func() bool {
+				log, err := k.core.RESTClient().Get().Namespace(k.namespace).Resource("pods").Name(leader.Name).SubResource("log").
+					Param("container", "load").Param("limitBytes", "10000").DoRaw(t.Context())
+				return err == nil && !strings.Contains(string(log), `"begin"`)
+			})
+
+			record := k.verdict(0, "finish", "rotated")
+			assert.EqualValues(t, served(), metric(t, record, "load", "requests"))
+			if tool == "builtin" {
+				assert.Contains(t, kube.Main(leader).Image, "localhost:5000/shell:latest@sha256:", "the registry's digest pins it")
+			}
 		})
 	}
 }

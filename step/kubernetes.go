@@ -28,7 +28,9 @@ type Kubernetes struct {
 
 // Pod is what a pod asks of Kubernetes' scheduler.
 type Pod struct {
-	// Requests are the container's resource requests, such as `{cpu: 2, memory: 4Gi}`.
+	// Requests are the container's resource requests, such as `{cpu: 2, memory: 4Gi}`. Of a resource with
+	// neither a request nor a limit, it asks for a tenth of a core, and for 256Mi or as a Ray node for 1Gi
+	// and its object store.
 	Requests map[string]string `json:"requests,omitempty"`
 	// Limits are its resource limits.
 	Limits map[string]string `json:"limits,omitempty"`

@@ -95,9 +95,8 @@ func (c *Serve) Outline(o *Outline) {
 		o.CPUs = c.Replicas
 		o.Require(*c.Sleep != Forever, "sleep", "cannot be forever")
 	case "graph":
-		const deployments = 3
 		c.Replicas = cmp.Or(c.Replicas, 1)
-		o.CPUs = deployments * c.Replicas
+		o.CPUs = c.Deployments() * c.Replicas
 	case "manifest":
 		o.NeedsKubeRay = true
 		o.Require(!o.Given["replicas"], "replicas", "the manifest decides this")
@@ -109,6 +108,14 @@ func (c *Serve) Outline(o *Outline) {
 	for _, field := range []string{"batch", "batch_wait"} {
 		o.Require(!o.Given[field], field, "applies to the app echo")
 	}
+}
+
+// Deployments is how many a built-in app has.
+func (c Serve) Deployments() int {
+	if c.App == "graph" {
+		return 3
+	}
+	return 1
 }
 
 func (c *Serve) outlineEcho(o *Outline) {

@@ -6,11 +6,16 @@
 #   testbed.sh up [bare]   start the cluster with KubeRay, or bare of it
 #   testbed.sh exec CMD…   run CMD in the cluster's network, with KUBECONFIG set
 #   testbed.sh add N:T F…  pack the programs F… as the image testbed.local/N:T
+#   testbed.sh push N:T F… the same, into the cluster's registry as localhost:5000/N:T
 #   testbed.sh down        end every process of the cluster
 #   testbed.sh installed   succeed if install has been done
 #   testbed.sh netns       print the path of the cluster's network namespace
 #
 # TESTBED_NAME names another cluster, which can be up at the same time.
+#
+# Ray's image runs as the user 1000, as the official one does, and the others as
+# root. The namespace "restricted" enforces that Pod Security level. In one with
+# the label sidecar=injected, each pod gets a sidecar as its first container.
 #
 # The cluster has its own network, mount and PID namespaces. It has no link to
 # the outside, changes no cgroup and no machine-wide kernel setting, and ends
@@ -19,6 +24,8 @@ set -euo pipefail
 
 HOME_DIR=${TESTBED_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/ray-testbed}
 RUN=$HOME_DIR/run${TESTBED_NAME:+-$TESTBED_NAME}
+# The number changes with the content of the images, so that old ones are not reused.
+IMAGE_DIR=$HOME_DIR/images-2
 RAY_ENV=$HOME_DIR/ray
 LOCUST_ENV=$HOME_DIR/locust
 KUBERAY=github.com/ray-project/kuberay/ray-operator@v1.8.0
@@ -26,12 +33,12 @@ RAY_VERSION=2.54.0
 NODE_IP=10.88.0.1
 export PATH=$HOME_DIR/tools/bin:$HOME_DIR/bin:/usr/sbin:$PATH KUBECONFIG=$RUN/kubeconfig
 
-PACKAGES=(containerd crun containernetworking-plugins iptables iproute2 busybox-static wget redis-server wrk openssl procps)
+PACKAGES=(containerd crun containernetworking-plugins iptables iproute2 busybox-static wget redis-server wrk openssl procps docker-registry)
 
 has_packages() { [ "$(dpkg-query -W -f '${Status}\n' "${PACKAGES[@]}" 2>/dev/null | grep -c ' installed$')" = ${#PACKAGES[@]} ]; }
 
 # The last image that install builds is Ray's.
-installed() { has_packages && [ -f "$HOME_DIR/images/ray.tar" ]; }
+installed() { has_packages && [ -f "$IMAGE_DIR/ray.tar" ]; }
 
 install() {
   if ! has_packages; then
@@ -46,29 +53,32 @@ install() {
   [ -x "$LOCUST_ENV/bin/locust" ] || micromamba create -y -q -p "$LOCUST_ENV" --override-channels -c conda-forge \
     python=3.12 locust=2.43.3
   [ -x "$HOME_DIR/bin/ray-operator" ] || GOBIN=$HOME_DIR/bin go install "$KUBERAY"
-  [ -f "$HOME_DIR/images/pause.tar" ] || image pause:1 '"Cmd":["sleep","2147483647"]'
-  [ -f "$HOME_DIR/images/redis.tar" ] || image redis:7 '"Cmd":["redis-server"]' /usr/bin/redis-server
-  [ -f "$HOME_DIR/images/kuberay.tar" ] || image kuberay:1.8.0 '"User":"65532"' "$HOME_DIR/bin/ray-operator"
-  [ -f "$HOME_DIR/images/locust.tar" ] || image locust:2 '"Entrypoint":["locust"]' "$LOCUST_ENV"
-  [ -f "$HOME_DIR/images/ray.tar" ] || image "ray:$RAY_VERSION" '"Cmd":["bash"]' /bin/bash /usr/bin/{wget,wrk} "$RAY_ENV"
+  [ -f "$IMAGE_DIR/pause.tar" ] || image pause:1 '"Cmd":["sleep","2147483647"]'
+  [ -f "$IMAGE_DIR/redis.tar" ] || image redis:7 '"Cmd":["redis-server"]' /usr/bin/redis-server
+  [ -f "$IMAGE_DIR/kuberay.tar" ] || image kuberay:1.8.0 '"User":"65532"' "$HOME_DIR/bin/ray-operator"
+  [ -f "$IMAGE_DIR/locust.tar" ] || image locust:2 '"Entrypoint":["locust"]' "$LOCUST_ENV"
+  [ -f "$IMAGE_DIR/ray.tar" ] || USER_HOME=/home/ray image "ray:$RAY_VERSION" '"User":"1000","Cmd":["bash"]' /bin/bash /usr/bin/{wget,wrk} "$RAY_ENV"
 }
 
 # image NAME:TAG START PATH… packs BusyBox and each PATH as the image
 # testbed.local/NAME:TAG. A program goes into /bin, with its shared libraries;
-# a conda environment keeps its place. START is its Cmd, Entrypoint or User.
+# a conda environment keeps its place. START is its Cmd, Entrypoint or User,
+# and USER_HOME that user's folder.
 image() {
-  local name=$1 start=$2 work path search=/bin libc=/lib/x86_64-linux-gnu
-  local archive=${IMAGES:-$HOME_DIR/images}/${name%:*}.tar
+  local name=$1 start=$2 work path search=/bin libc=/lib/x86_64-linux-gnu home=${USER_HOME:-/root}
+  local archive=${IMAGES:-$IMAGE_DIR}/${name%:*}.tar
   shift 2
   work=$(mktemp -d)
-  mkdir -p "$work"/root/{bin,etc,root} "$HOME_DIR/images"
+  mkdir -p "$work"/root/{bin,etc,root} "$IMAGE_DIR"
   mkdir -m 1777 "$work/root/tmp"
   cp /bin/busybox "$work/root/bin/"
   for path in $(busybox --list | grep -vx busybox); do ln -s busybox "$work/root/bin/$path"; done
-  echo 'root:x:0:0:root:/root:/bin/sh' >"$work/root/etc/passwd"
+  printf 'root:x:0:0:root:/root:/bin/sh\nray:x:1000:100::/home/ray:/bin/sh\n' >"$work/root/etc/passwd"
   cp /etc/services "$work/root/etc/"
   # Without this file a Ray head asks the cloud metadata addresses where it runs.
-  echo '{}' >"$work/root/root/ray_bootstrap_config.yaml"
+  mkdir -p "$work/root/home/ray"
+  echo '{}' | tee "$work"/root/{root,home/ray}/ray_bootstrap_config.yaml >/dev/null
+  chown -R 1000:100 "$work/root/home/ray"
   for path in "$@"; do
     if [ -d "$path" ]; then
       mkdir -p "$work/root$path" && cp -a "$path/." "$work/root$path"
@@ -86,7 +96,7 @@ image() {
   tar -C "$work/root" -cf "$work/layer.tar" .
   cat >"$work/config.json" <<JSON
 {"architecture":"amd64","os":"linux",
- "config":{$start,"WorkingDir":"/root","Env":["PATH=$search","HOME=/root","RAY_USAGE_STATS_ENABLED=0","RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:1/"]},
+ "config":{$start,"WorkingDir":"$home","Env":["PATH=$search","HOME=$home","RAY_USAGE_STATS_ENABLED=0","RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:1/"]},
  "rootfs":{"type":"layers","diff_ids":["sha256:$(sha256sum <"$work/layer.tar" | cut -d' ' -f1)"]}}
 JSON
   echo "[{\"Config\":\"config.json\",\"RepoTags\":[\"testbed.local/$name\"],\"Layers\":[\"layer.tar\"]}]" >"$work/manifest.json"
@@ -102,6 +112,14 @@ add() {
   pid=$(first_pid) || { echo "testbed: not up" >&2; return 1; }
   IMAGES=$RUN image "$1" "\"Entrypoint\":[\"$(basename "$2")\"]" "${@:2}"
   nsenter --mount --target "$pid" ctr -n k8s.io images import "$RUN/${1%:*}.tar"
+}
+
+# push leaves the image in the registry alone, so that a pod has to pull it.
+push() {
+  add "$@"
+  local ctr=(nsenter --mount --net --target "$(first_pid)" ctr -n k8s.io images)
+  "${ctr[@]}" push --plain-http "localhost:5000/$1" "testbed.local/$1"
+  "${ctr[@]}" rm "testbed.local/$1"
 }
 
 configure() {
@@ -123,7 +141,7 @@ configure() {
 JSON
   cat >containerd.toml <<TOML
 version = 2
-root = "$HOME_DIR/containerd${TESTBED_NAME:+-$TESTBED_NAME}"
+root = "$IMAGE_DIR/containerd${TESTBED_NAME:+-$TESTBED_NAME}"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "testbed.local/pause:1"
 disable_cgroup = true
@@ -152,6 +170,39 @@ evictionHard: {memory.available: 100Mi}
 clusterDomain: cluster.local
 clusterDNS: [$NODE_IP]
 resolvConf: ""
+YAML
+  cat >registry.yaml <<YAML
+{version: 0.1, http: {addr: "127.0.0.1:5000"}, storage: {filesystem: {rootdirectory: $RUN/registry}}}
+YAML
+  cat >objects.yaml <<YAML
+apiVersion: v1
+kind: Namespace
+metadata: {name: restricted, labels: {pod-security.kubernetes.io/enforce: restricted, sidecar: injected}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: sidecar}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    namespaceSelector: {matchLabels: {sidecar: injected}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >
+          [JSONPatch{op: "add", path: "/spec/containers/0", value: Object.spec.containers{
+            name: "a-sidecar", image: "testbed.local/pause:1", imagePullPolicy: "Never",
+            command: ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"],
+            securityContext: Object.spec.containers.securityContext{
+              runAsNonRoot: true, runAsUser: 1337, allowPrivilegeEscalation: false,
+              capabilities: Object.spec.containers.securityContext.capabilities{drop: ["ALL"]},
+              seccompProfile: Object.spec.containers.securityContext.seccompProfile{type: "RuntimeDefault"}}}}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: sidecar}
+spec: {policyName: sidecar}
 YAML
   printf '.:53 {\n bind %s\n kubernetes cluster.local {\n  kubeconfig %s testbed\n  ttl 1\n }\n}\n' "$NODE_IP" "$KUBECONFIG" >Corefile
 }
@@ -196,20 +247,23 @@ node() {
     --tls-cert-file cert.pem --tls-private-key-file key.pem --token-auth-file tokens.csv --authorization-mode RBAC \
     --service-account-key-file cert.pem --service-account-signing-key-file key.pem \
     --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16 \
-    --kubelet-preferred-address-types InternalIP
+    --kubelet-preferred-address-types InternalIP \
+    --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true
+  start registry docker-registry serve registry.yaml
   await ctr version
   # Images outlive a restart of the cluster; the containers of an earlier one must not.
   ctr -n k8s.io containers ls -q | xargs -r ctr -n k8s.io containers rm
-  for image in $(ctr -n k8s.io images ls -q | grep '^testbed.local/'); do
-    [ -f "$HOME_DIR/images/$(basename "${image%%[:@]*}").tar" ] || ctr -n k8s.io images rm "$image"
+  for image in $(ctr -n k8s.io images ls -q | grep '^testbed.local/\|^localhost:5000/'); do
+    [ -f "$IMAGE_DIR/$(basename "${image%%[:@]*}").tar" ] || ctr -n k8s.io images rm "$image"
   done
-  for image in "$HOME_DIR"/images/*.tar; do
+  for image in "$IMAGE_DIR"/*.tar; do
     ctr -n k8s.io images ls -q | grep -q "/$(basename "$image" .tar):" || ctr -n k8s.io images import "$image"
   done
   # Ray's image also gets a digest, as one from a registry has. The others stay like images loaded by hand.
   image=$(ctr -n k8s.io images ls "name==testbed.local/ray:$RAY_VERSION" | awk 'NR == 2 { print $3 }')
   ctr -n k8s.io images tag --force "testbed.local/ray:$RAY_VERSION" "testbed.local/ray@$image"
   await kubectl get --raw /readyz
+  kubectl create -f objects.yaml
   start controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false \
     --service-account-private-key-file key.pem --root-ca-file cert.pem
   start scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false
@@ -253,8 +307,8 @@ down() {
 }
 
 case ${1:-} in
-  install | installed | up | add | down | node) "$@" ;;
+  install | installed | up | add | push | down | node) "$@" ;;
   netns) pid=$(first_pid) && echo "/proc/$pid/ns/net" ;;
   exec) pid=$(first_pid) && exec nsenter --net --target "$pid" "${@:2}"; echo "testbed: not up" >&2; exit 1 ;;
-  *) sed -n '2,17s/^# \?//p' "$0"; exit 2 ;;
+  *) sed -n '2,22s/^# \?//p' "$0"; exit 2 ;;
 esac

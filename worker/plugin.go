@@ -87,7 +87,9 @@ type plugin struct {
 	kinds    *step.Registry
 	overseer overseer
 	queue    string
-	machine  sdkworker.Worker
+	// team has the options of the team's worker. Later plugins may still add to them.
+	team    *sdkworker.Options
+	machine sdkworker.Worker
 
 	stopSweeping func()
 }
@@ -96,12 +98,13 @@ func (p *plugin) configure(_ context.Context, options sdkworker.PluginConfigureW
 	if p.queue != "" {
 		return errors.New("each worker needs a longhaul plugin of its own")
 	}
-	p.queue = options.TaskQueue
+	p.queue, p.team = options.TaskQueue, options.WorkerOptions
 	return nil
 }
 
 func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContextBeforeOptions) error {
-	workflows.Register(options.Registry, p.kinds)
+	shared := guest{options.Registry, versioningFor(p.team)}
+	workflows.Register(shared, p.kinds)
 	if options.WorkflowReplayer {
 		return nil
 	}
@@ -119,18 +122,38 @@ func (p *plugin) start(_ context.Context, options temporal.SimplePluginRunContex
 	p.overseer.host, p.overseer.attempts = h, attempts{Dir: dir, Prefix: home.FolderName(h.Queue) + "@"}
 	go p.overseer.attempts.handBackOrphans(p.client)
 
-	p.machine = sdkworker.New(p.client, h.Queue, sdkworker.Options{
-		DisableWorkflowWorker:        true,
-		MaxHeartbeatThrottleInterval: machine.HeartbeatEvery / 2,
-		WorkerStopTimeout:            finishWithin,
-		Interceptors:                 []interceptor.WorkerInterceptor{&p.overseer},
-	})
-	registerActivities(options.Registry, p.machine, h, p.kinds)
+	if p.machine, err = p.machineWorker(h.Queue); err != nil {
+		return err
+	}
+	registerActivities(shared, p.machine, h, p.kinds)
 	if err := p.machine.Start(); err != nil {
 		return err
 	}
 	p.stopSweeping = sweepOwnRuns(p.client, h, p.queue, cmp.Or(p.options.Logger, slog.Default()))
 	return nil
+}
+
+// machineWorker runs its activities as the team's worker does. It is never versioned, since
+// a run's processes must pass to whichever build runs on their machine next.
+func (p *plugin) machineWorker(queue string) (sdkworker.Worker, error) {
+	// The client's plugins add their interceptors again, so the list is set after them.
+	sameInterceptors, err := temporal.NewSimplePlugin(temporal.SimplePluginOptions{
+		Name: "longhaul.machine",
+		ConfigureWorker: func(_ context.Context, options sdkworker.PluginConfigureWorkerOptions) error {
+			options.WorkerOptions.Interceptors = p.team.Interceptors
+			return nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return sdkworker.New(p.client, queue, sdkworker.Options{
+		DisableWorkflowWorker:        true,
+		MaxHeartbeatThrottleInterval: machine.HeartbeatEvery / 2,
+		WorkerStopTimeout:            finishWithin,
+		BackgroundActivityContext:    p.team.BackgroundActivityContext,
+		Plugins:                      []sdkworker.Plugin{sameInterceptors},
+	}), nil
 }
 
 func (p *plugin) stop(ctx context.Context, _ temporal.SimplePluginRunContextAfterOptions) {

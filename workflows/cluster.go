@@ -48,6 +48,9 @@ func (t *testRun) prepare(ctx workflow.Context, abort func()) error {
 	}
 	t.env.ServeURL, t.env.DashboardURL = cluster.ServeURL, cluster.DashboardURL
 	t.addEnvironment(cluster.Environment)
+	if err := t.plan.Ray.Check(cluster.Environment); err != nil {
+		return err
+	}
 	if in.Cluster.Attach == nil {
 		t.watch(ctx, watcher, heartbeatTimeout, abort)
 	}

@@ -16,6 +16,7 @@ import (
 var summaries = map[string]string{
 	protocol.Resolve.Name:           "Read the test, and check the store",
 	protocol.ClaimGroup.Name:        "Take the id in the store",
+	protocol.ExtendPlan.Name:        "Read the step that was sent",
 	protocol.Judge.Name:             "Judge the gates",
 	protocol.Prepare.Name:           "Ready the machine and its tools",
 	protocol.Ping.Name:              "See whether the machine is back",

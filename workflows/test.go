@@ -46,7 +46,7 @@ const (
 // attempt leaves the verdict in t.cause.
 func (t *testRun) attempt(ctx workflow.Context) {
 	noCancel := withoutCancel(ctx)
-	if !slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Status == result.Pending }) {
+	if !t.plan.Session && !slices.ContainsFunc(t.record.Steps, func(s result.Step) bool { return s.Status == result.Pending }) {
 		t.plan.Cluster, t.plan.Monitor, t.env.Kubernetes = nil, nil, nil // Only the verdict is missing.
 	}
 	t.perform(ctx)
@@ -101,6 +101,9 @@ func (t *testRun) perform(parent workflow.Context) {
 	}
 	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {
 		err = t.runStep(ctx, t.plan.Steps[i], func() time.Time { return time.Time{} })
+	}
+	if err == nil && t.plan.Session {
+		err = t.serveSession(ctx)
 	}
 	switch code, _ := verdict.Of(err); {
 	case deadline.passed && (code == result.ExitCancelled || err == nil):

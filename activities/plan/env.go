@@ -66,6 +66,9 @@ func longestRun(plan protocol.Plan) (time.Duration, bool) {
 	if plan.Timeout > 0 {
 		return plan.Timeout.Std(), true
 	}
+	if plan.Session {
+		return 0, false
+	}
 	total := protocol.ClusterStartTimeout
 	if cluster := plan.KubeRay(); cluster != nil {
 		total = 3 * cluster.StartTimeout.Std() // For the operator, the images and the cluster.

@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/longhaul-tests/longhaul/catalog"
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/load"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
@@ -22,6 +24,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
+	"github.com/longhaul-tests/longhaul/internal/spec/inline"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
@@ -36,6 +39,7 @@ func Register(shared, own machine.Registry, h machine.Host, kinds *step.Registry
 			return r.begin(ctx, in.Request, in.Plan)
 		})
 	}
+	machine.Register(own, protocol.ExtendPlan, r.extend)
 	machine.Register(shared, protocol.Judge, func(_ context.Context, in protocol.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
 }
 
@@ -50,7 +54,31 @@ func (r resolver) resolve(ctx context.Context, req protocol.Request) (protocol.R
 	if err != nil {
 		return protocol.Resolved{}, err
 	}
+	if plan.Session && req.Retry != nil {
+		return protocol.Resolved{}, verdict.New(result.ExitUsage, "its steps came from the workflow that opened its cluster: run that one again")
+	}
 	return r.begin(ctx, req, plan)
+}
+
+// extend gives a session's plan with the steps that its request has by now. It stores nothing, so a second call gives the same.
+func (r resolver) extend(_ context.Context, in protocol.ExtendInput) (protocol.Extension, error) {
+	plan, err := catalog.Resolve(in.Request, r.kinds)
+	if err != nil {
+		return protocol.Extension{}, err
+	}
+	if plan.Kubernetes && in.Env.Kubernetes == nil {
+		return protocol.Extension{}, verdict.OfTest("the step needs Kubernetes, and the cluster was opened without it")
+	}
+	run, err := r.host.Open(in.Env)
+	if err == nil {
+		err = r.host.Policy.Permit(plan, in.Env)
+	}
+	if err != nil {
+		return protocol.Extension{}, err
+	}
+	added := protocol.Extension{Step: plan.Steps[len(plan.Steps)-1], Tools: plan.Tools}
+	added.Guards = slices.DeleteFunc(plan.Guards, func(g protocol.Guard) bool { return g.Step != added.Step.ID })
+	return added, r.host.NoteSecrets(run.Workspace, r.kinds, added.Step)
 }
 
 // attempt is one that is being begun.
@@ -194,7 +222,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 				err = errors.Join(err, load.Carry(a.Env, id, figures))
 			}
 		}
-		err = errors.Join(err, a.host.NoteSecrets(w, a.kinds, a.Plan, a.request))
+		err = errors.Join(err, a.host.NoteSecrets(w, a.kinds, a.Plan, a.request), a.takeInlineSecrets(w))
 		*claim = machine.Claim{Env: a.Env, Namespace: namespace, Cluster: a.Plan.Cluster.Kind(), Ready: claim.Ready}
 		return err
 	})
@@ -202,4 +230,19 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 		_ = w.Remove(context.WithoutCancel(ctx)) // If it stays, a sweep takes it for an unfinished one.
 	}
 	return err
+}
+
+// takeInlineSecrets reads the values that the starter withheld from a manifest, if its file is on this machine.
+// A worker that refuses code reads no file of a request's choice.
+func (a *attempt) takeInlineSecrets(w machine.Workspace) error {
+	cluster := a.Plan.KubeRay()
+	if cluster == nil || cluster.ManifestOrigin == "" || a.Env.Dir == "" || a.host.Policy.RefuseCode {
+		return nil
+	}
+	content, _ := os.ReadFile(bundle.Locate(a.Env.Dir, cluster.ManifestOrigin)) // The cluster's start says what is missing.
+	_, values, err := inline.Split(content)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.NoteSecretTexts(values.Texts()), disk.WriteJSON(w.InlineSecrets(), values))
 }

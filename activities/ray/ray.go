@@ -24,7 +24,11 @@ func Register(r machine.Registry, h machine.Host) {
 	machine.Register(r, protocol.StartCluster, a.start)
 	machine.Register(r, protocol.Attach, a.start)
 	machine.Register(r, protocol.StartKubeRay, func(ctx context.Context, in protocol.KubernetesInput) (protocol.ClusterInfo, error) {
-		return a.startSpec(ctx, in.Env, cluster.Spec{Cluster: *in.Plan.Cluster, Apps: protocol.ConfigsOf[step.Serve](in.Plan, "serve")})
+		apps := protocol.ConfigsOf[step.Serve](in.Plan, "serve")
+		if in.Plan.Session {
+			apps = append(apps, step.Serve{App: "graph"}) // It can deploy only built-in apps, which share their code.
+		}
+		return a.startSpec(ctx, in.Env, cluster.Spec{Cluster: *in.Plan.Cluster, Apps: apps})
 	})
 	machine.Register(r, protocol.WatchCluster, a.watch)
 	machine.Register(r, protocol.WatchKubeRay, a.watch)

@@ -12,7 +12,13 @@ params:
   install_operator: "false"  # true, or a manifest, a kustomize folder or a URL
   context: ""              # else the kubeconfig's current one
   namespace: ""            # else the context's
-  manifest: ""             # your own RayService, whose app must also answer 3N + 6
+  manifest: ""             # your own RayService
+  url: ""                  # the request to it; else /?val=10, to which it must answer 36
+  method: ""
+  headers: {}
+  request_body: ""
+  body: ""                 # the whole reply that is expected, or
+  body_contains: ""        # a text within it; with neither, any 2xx reply is good
   workers: 12
   cpus: 4                  # of each worker, as Ray counts them
   cpu_request: "2"         # of each pod, as Kubernetes does
@@ -29,7 +35,7 @@ params:
   max_unmeasured: ""       # else 1% of the window
   duration: 5h
   every: 60s
-  head_every: 6
+  head_every: 6            # if the cluster has GCS fault tolerance
   seed: 0                  # else one is taken from the run's id
   grace: ""                # else the pod's own
   min_healthy: 0
@@ -38,6 +44,28 @@ params:
   min_throughput_share: 0.8
   max_outage_s: 10
 under_test: [image, ray_version, ray_commit]
+
+refuse:
+  - params: [workers, cpus, cpu_request, memory_request, replicas, redis_image]
+    if: ${{ manifest != "" }}
+    because: the manifest decides that
+  - params: [url, method, headers, request_body, body, body_contains]
+    if: ${{ manifest == "" }}
+    because: the built-in app has one request; give a manifest
+  - params: [method, headers, request_body, body, body_contains]
+    if: ${{ manifest != "" && url == "" }}
+    because: it describes the request to a url, and there is none
+  - params: [head_every]
+    if: ${{ !cluster.fault_tolerance && head_every > 0 }}
+    because: Serve ends with its head unless the manifest has gcsFaultToleranceOptions
+
+x-request: &request
+  url: '${{ url == "" ? "/?val=10" : url }}'
+  method: ${{ method }}
+  headers: ${{ headers }}
+  request_body: '${{ request_body == "" ? nil : request_body }}'
+  body: '${{ url == "" ? "36" : body == "" ? nil : body }}'
+  contains: '${{ body_contains == "" ? nil : body_contains }}'
 
 sizes:
   smoke:
@@ -76,8 +104,8 @@ cluster:
 
 steps:
   - serve: '${{ manifest == "" ? {app: "graph", replicas: replicas} : "manifest" }}'
-  - check: {url: "/?val=123", body: "375"}
-  - warm_up: {url: "/?val=10", requests: 200}
+  - check: *request
+  - warm_up: {<<: *request, requests: 200}
   - parallel:
       - id: traffic
         load:
@@ -85,8 +113,7 @@ steps:
           on: pod
           image: ${{ locust_image }}
           pod: {requests: {cpu: "${{ locust_cpu_request }}", memory: 256Mi}}
-          url: /?val=10
-          body: "36"
+          <<: *request
           users: ${{ users }}
           rate_per_user: ${{ rate_per_user }}
           request_timeout: ${{ request_timeout }}
@@ -96,7 +123,7 @@ steps:
           max_unmeasured: ${{ max_unmeasured }}
       - kill_pods:
           every: ${{ every }}
-          head_every: ${{ head_every }}
+          head_every: '${{ cluster.fault_tolerance ? head_every : 0 }}'
           duration: ${{ duration }}
           seed: ${{ seed }}
           grace: ${{ grace }}

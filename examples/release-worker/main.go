@@ -1,13 +1,16 @@
 // Command release-worker is a team's own Temporal worker with longhaul's plugin. Its
-// workflow calls single steps and a test as children. It starts that workflow once, on
+// workflow calls single steps and a test as children, and composes steps on one cluster.
+// It starts that workflow once, on
 // the server that Temporal's settings name, and exits:
 //
 //	go run ./examples/release-worker -url http://127.0.0.1:8000/
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -34,6 +37,8 @@ type Candidate struct {
 	URL string
 	// Soak adds the built-in serve-soak at its smoke size, which starts Ray.
 	Soak bool
+	// Tune adds the search for a batch size, which starts Ray too.
+	Tune bool
 }
 
 // Release says whether to ship a candidate.
@@ -56,7 +61,35 @@ func Release(ctx workflow.Context, c Candidate) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("ship: %.0f requests a second", load.Metrics["throughput"]), nil
+	decision := fmt.Sprintf("ship: %.0f requests a second", load.Metrics["throughput"])
+	if !c.Tune {
+		return decision, nil
+	}
+	batch, err := smallestBatch(ctx)
+	return fmt.Sprintf("%s, with batches of %d", decision, batch), err
+}
+
+// smallestBatch deploys ever larger batches on one cluster, until the app is fast enough.
+func smallestBatch(ctx workflow.Context) (batch int, err error) {
+	cluster, err := child.Open(ctx, child.Options{Cluster: "local"})
+	if err != nil {
+		return 0, err
+	}
+	defer func() {
+		_, verdict := cluster.Close(ctx)
+		err = cmp.Or(err, verdict)
+	}()
+	work, seconds := step.Duration(500*time.Millisecond), step.Duration(4*time.Second)
+	for _, batch := range []int{1, 16, 64} {
+		if _, err := cluster.Step(ctx, step.Serve{App: "echo", Batch: batch, Sleep: &work, BatchWait: &work}); err != nil {
+			return 0, err
+		}
+		load, err := cluster.Step(ctx, step.Load{Request: step.Request{URL: "/echo"}, Connections: batch, Duration: seconds})
+		if throughput, _ := load.Metrics["throughput"].(float64); err != nil || throughput > 4 {
+			return batch, err
+		}
+	}
+	return 0, errors.New("no batch is fast enough")
 }
 
 func failedGates(record result.Record) (n int) {
@@ -72,6 +105,7 @@ func main() {
 	var candidate Candidate
 	flag.StringVar(&candidate.URL, "url", "http://127.0.0.1:8000/", "the service to test")
 	flag.BoolVar(&candidate.Soak, "soak", false, "also run serve-soak at its smoke size")
+	flag.BoolVar(&candidate.Tune, "tune", false, "also find a batch size on a local Ray")
 	flag.Parse()
 	decision, err := decide(candidate)
 	if err != nil {

@@ -104,10 +104,13 @@ func (d Deployment) send(ctx context.Context, to Deployer) (serveconfig.Config, 
 		if err != nil {
 			return serveconfig.Config{}, err
 		}
-		hosts := max(countWithCPUs(nodes, 1), 1)
-		// Serve takes no cap above 100, and by then its own spreading is even enough.
-		if perNode := (d.Config.Replicas + hosts - 1) / hosts; perNode <= 100 {
-			serveconfig.Section(d.App.Applications[0], "args")["replicas_per_node"] = perNode
+		status, err := d.Dashboard.Serve(ctx)
+		if err != nil {
+			return serveconfig.Config{}, err
+		}
+		app := d.App.Applications[0]
+		if perNode := replicaCap(nodes, status, app.Name(), d.Config.Deployments(), d.Config.Replicas); perNode > 0 {
+			serveconfig.Section(app, "args")["replicas_per_node"] = perNode
 		}
 	}
 	// Steps that deploy side by side would each drop what the other has just added.

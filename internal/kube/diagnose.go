@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
@@ -108,12 +109,15 @@ func Containers(pod corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
+// kubeletsReasons are those of a pod that was evicted, or whose node shut down.
+var kubeletsReasons = []string{"Evicted", "Terminated", "NodeShutdown", "Preempting"}
+
 // Eviction says why Kubernetes or a node ended a pod, or gives "". A plain delete is no eviction.
 func Eviction(pod corev1.Pod) string {
 	reason, message := pod.Status.Reason, pod.Status.Message
 	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
 		reason, message = c.Reason, c.Message
-	} else if pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodFailed && reason != "NodeLost" {
+	} else if pod.DeletionTimestamp != nil && !slices.Contains(kubeletsReasons, reason) || pod.Status.Phase != corev1.PodFailed && reason != "NodeLost" {
 		return ""
 	}
 	for _, s := range pod.Status.ContainerStatuses {
@@ -128,10 +132,10 @@ func Eviction(pod corev1.Pod) string {
 	return fmt.Sprintf("the pod %s was lost: %s: %s", pod.Name, reason, message)
 }
 
-// OutgrewItsMemory says whether the kubelet evicted a pod for using more than it had asked for.
+// OutgrewItsMemory says whether the kubelet evicted a pod for using more than the test had asked for.
 func OutgrewItsMemory(pod corev1.Pod) bool {
-	container, eviction := pod.Spec.Containers[0], Eviction(pod)
-	return !container.Resources.Requests.Memory().IsZero() &&
+	container, eviction := Main(pod), Eviction(pod)
+	return !container.Resources.Requests.Memory().IsZero() && pod.Annotations[manifest.GuessedAnnotation] == "" &&
 		strings.Contains(eviction, "low on resource: memory") && strings.Contains(eviction, "Container "+container.Name+" was using")
 }
 
@@ -143,7 +147,7 @@ type Crash struct {
 	Restarted bool
 }
 
-// CrashOf gives the crash of a pod's first container, or else of another, or nil.
+// CrashOf gives the crash of a pod's main container, or else of another, or nil.
 // An exit with 0 counts only once the container is restarted.
 func CrashOf(pod corev1.Pod) *Crash {
 	if pod.DeletionTimestamp != nil {
@@ -151,7 +155,7 @@ func CrashOf(pod corev1.Pod) *Crash {
 	}
 	var found *Crash
 	for _, s := range Containers(pod) {
-		if found != nil && s.Name != pod.Spec.Containers[0].Name {
+		if found != nil && s.Name != Main(pod).Name {
 			continue
 		}
 		if end := s.State.Terminated; end != nil && end.ExitCode != 0 {

@@ -25,9 +25,9 @@ import (
 // maxLogLine is above any sample of a load.
 const maxLogLine = 4 << 20
 
-// ReadLog passes on each whole line of a pod's log, with the time that the kubelet gave it.
+// ReadLog passes on each whole line of a pod's log, by default its main container's, with the time that the kubelet gave it.
 func (c *Client) ReadLog(ctx context.Context, pod corev1.Pod, options corev1.PodLogOptions, take func(at time.Time, line string)) error {
-	options.Timestamps = true
+	options.Timestamps, options.Container = true, cmp.Or(options.Container, Main(pod).Name)
 	stream, err := c.streams.RESTClient().Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("log").
 		VersionedParams(&options, parameters).Stream(ctx)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -98,6 +99,18 @@ func (c *Client) Create(ctx context.Context, typed any) (made *unstructured.Unst
 		return err
 	})
 	return made, err
+}
+
+// Admits says whether the namespace would take a pod. It makes none.
+func (c *Client) Admits(ctx context.Context, pod *corev1.Pod) (admits bool, err error) {
+	err = Retry(ctx, "try a pod", func() error {
+		_, err := c.Core.Pods(c.Run.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if admits = err == nil; Refused(err) {
+			return nil
+		}
+		return err
+	})
+	return admits, err
 }
 
 // Remove asks for the deletion of the objects that match a selector of the run's.

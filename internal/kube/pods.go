@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -31,13 +32,38 @@ func (c *Client) OwnPods(ctx context.Context, role string) ([]corev1.Pod, error)
 	return c.ListPods(ctx, c.Run.Namespace, c.Run.Selector(role))
 }
 
-// Running says whether a pod's first container runs. A pod that is being deleted
+// Main gives the container that a pod is for: the one that longhaul or kubectl's annotation names, or else the first.
+func Main(pod corev1.Pod) corev1.Container {
+	name := cmp.Or(pod.Annotations[manifest.MainAnnotation], pod.Annotations["kubectl.kubernetes.io/default-container"])
+	var main corev1.Container
+	for i, container := range pod.Spec.Containers {
+		if i == 0 || container.Name == name {
+			main = container
+		}
+	}
+	return main
+}
+
+// MainStatus is empty until the kubelet has given one.
+func MainStatus(pod corev1.Pod) corev1.ContainerStatus {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == Main(pod).Name {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// Completed says whether a pod's main container has ended well. A sidecar may keep the pod running.
+func Completed(pod corev1.Pod) bool {
+	end := MainStatus(pod).State.Terminated
+	return end != nil && end.ExitCode == 0
+}
+
+// Running says whether a pod's main container runs. A pod that is being deleted
 // still looks that way, and does not count.
 func Running(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning &&
-		slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
-			return s.Name == pod.Spec.Containers[0].Name && s.State.Running != nil
-		})
+	return pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning && MainStatus(pod).State.Running != nil
 }
 
 // Ready says whether a service would send requests to a pod.
@@ -77,8 +103,8 @@ func (c *Client) Pull(ctx context.Context, pods map[step.Image]*corev1.Pod, time
 			return false, err
 		}
 		waiting := slices.DeleteFunc(found, func(pod corev1.Pod) bool {
-			if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].ImageID != "" {
-				ids[images[pod.Name]] = statuses[0].ImageID
+			if id := MainStatus(pod).ImageID; id != "" {
+				ids[images[pod.Name]] = id
 			}
 			return ids[images[pod.Name]] != ""
 		})

@@ -100,11 +100,16 @@ func Splice(a, b io.ReadWriter, hangUp func()) {
 	hangUp()
 }
 
-// Exec runs a script with sh in a pod's first container. Stdin may be nil.
+// Exec runs a script with sh in a pod's main container. Stdin may be nil.
 func (c *Client) Exec(ctx context.Context, pod corev1.Pod, script string, stdin io.Reader, stdout io.Writer) error {
+	return c.ExecIn(ctx, pod, Main(pod).Name, script, stdin, stdout)
+}
+
+// ExecIn is Exec in any container.
+func (c *Client) ExecIn(ctx context.Context, pod corev1.Pod, container, script string, stdin io.Reader, stdout io.Writer) error {
 	address := c.streams.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
-			Container: pod.Spec.Containers[0].Name, Command: []string{"sh", "-c", script}, Stdin: stdin != nil, Stdout: true, Stderr: true,
+			Container: container, Command: []string{"sh", "-c", script}, Stdin: stdin != nil, Stdout: true, Stderr: true,
 		}, parameters).URL()
 	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, "GET", address.String())
 	if err != nil {

@@ -62,6 +62,19 @@ func (h Host) NoteSecrets(w Workspace, kinds *step.Registry, input ...any) error
 	if found.Withheld = h.Policy.withheld(); len(found.Given)+len(found.Guarded)+len(found.Withheld) == 0 {
 		return nil
 	}
+	return w.addSecrets(found)
+}
+
+// NoteSecretTexts does the same for values that no variable holds.
+func (w Workspace) NoteSecretTexts(texts []string) error {
+	var found runSecrets
+	for _, text := range texts {
+		found.Given = append(found.Given, []byte(text))
+	}
+	return w.addSecrets(found)
+}
+
+func (w Workspace) addSecrets(found runSecrets) error {
 	earlier, err := w.learnSecrets() // A kept cluster's logs still have those of the attempt before.
 	if err != nil {
 		return err

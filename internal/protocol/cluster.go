@@ -3,6 +3,7 @@ package protocol
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,10 +55,12 @@ func (c *Cluster) Kind() ClusterKind {
 // LocalCluster is the config of `local`, which starts real Ray nodes on the worker's machine and
 // stops them at the end.
 //
-// Each cluster has its own ports, token, `HOME` and folder in `/tmp`, so it does not disturb
-// another run or your own Ray. Because of that `HOME`, an app finds your dotfiles and caches only
-// if a variable points to them. Ray's usage report and its queries to cloud metadata addresses are
-// turned off.
+// Each cluster has its own ports, `HOME` and folder in `/tmp`, so it does not disturb another run
+// or your own Ray. Because of that `HOME`, an app finds your dotfiles and caches only if a variable
+// points to them. Ray's usage report and its queries to cloud metadata addresses are turned off.
+//
+// From Ray 2.52 on, the cluster also has a token of its own. An older Ray has none, so every user
+// of the machine can run code in it as you.
 type LocalCluster struct {
 	// Nodes counts the head too. Node N, from 0, has the custom resource `node_N`. Default: 1.
 	Nodes int `json:"nodes"`
@@ -96,14 +99,16 @@ type AttachCluster struct {
 	// them.
 	Headers map[string]step.Header `json:"headers,omitempty"`
 	// TokenEnv names the worker's variable that holds the cluster's token. Without it, longhaul looks
-	// where Ray's client does: `RAY_AUTH_TOKEN`, `RAY_AUTH_TOKEN_PATH`, or with `RAY_AUTH_MODE=token`
-	// Ray's default file.
+	// where Ray's client does: `RAY_AUTH_TOKEN`, `RAY_AUTH_TOKEN_PATH`, and `~/.ray/auth_token` if the
+	// cluster asks for a token. A cluster that refuses tokens gets none.
 	TokenEnv string `json:"token_env,omitempty" policy:"variable"`
+	// AuthMode is the cluster's RAY_AUTH_MODE, once the first contact has shown it.
+	AuthMode string `json:"auth_mode,omitempty" step:"-"`
 	// Insecure accepts any TLS certificate.
 	Insecure bool `json:"insecure,omitempty"`
 	// AllowScaling lets steps ask the autoscaler for CPUs. Without it, a cluster that is too small
-	// exits 33. The autoscaler keeps one request for all users: longhaul adds to it and takes its part
-	// out at the end, and other people's bundles lose their label selectors.
+	// exits 33. The autoscaler keeps one request for all users: longhaul adds to it, and takes its part
+	// out at the end.
 	AllowScaling bool `json:"allow_scaling,omitempty"`
 	// CoolDown is the longest wait, at the end, until the run's actors are gone. Default: 60s.
 	CoolDown step.Duration `json:"cool_down"`
@@ -114,10 +119,29 @@ type KubeRayCluster struct {
 	KubeRayFields
 	// Objects are the documents of Manifest.
 	Objects []map[string]any `json:"objects,omitempty"`
+	// ManifestOrigin is Manifest as it was written, for a worker that reads its Secrets there.
+	ManifestOrigin string `json:"manifest_origin,omitempty"`
+	// Build is the release of Ray in Image, if that is known.
+	Build string `json:"build,omitempty"`
 	// OperatorFile is the shipped manifest that InstallOperator names.
 	OperatorFile string `json:"operator_file,omitempty" policy:"path"`
 	// Serves says that the test deploys apps, so the generated cluster is a RayService.
 	Serves bool `json:"serves,omitempty"`
+}
+
+// FaultTolerant says whether the cluster outlives its head.
+func (c *KubeRayCluster) FaultTolerant() bool {
+	return c != nil && (c.FaultTolerance || slices.ContainsFunc(c.Objects, func(object map[string]any) bool {
+		at := func(value any, keys ...string) any {
+			for _, key := range keys {
+				mapping, _ := value.(map[string]any)
+				value = mapping[key]
+			}
+			return value
+		}
+		return at(object, "spec", "gcsFaultToleranceOptions") != nil || at(object, "spec", "rayClusterConfig", "gcsFaultToleranceOptions") != nil ||
+			at(object, "metadata", "annotations", "ray.io/ft-enabled") == "true"
+	}))
 }
 
 // KubeRayFields is the config of `kuberay`, which makes a RayService on Kubernetes, or a RayCluster
@@ -147,9 +171,11 @@ type KubeRayFields struct {
 	// Image is Ray's image. Without it, longhaul takes `RAY_IMAGE` from where the run is started, and
 	// else `rayproject/ray` by `ray_version` or `ray_commit`. Default: `rayproject/ray:nightly`.
 	Image step.Image `json:"image,omitempty"`
-	// RayVersion is a tag of `rayproject/ray`, such as 2.54.0.
+	// RayVersion is the Ray to test, and a tag of `rayproject/ray` such as 2.54.0. If there is an image
+	// too, the run exits 11 unless that turns out to have this version.
 	RayVersion string `json:"ray_version,omitempty"`
-	// RayCommit is a commit of Ray, whose first six characters are used as the tag.
+	// RayCommit is the commit of Ray to test, which is checked in the same way. With a `ray_version` such
+	// as 2.54.0 or nightly.260131 it makes a tag of `rayproject/ray`. By itself it needs an image.
 	RayCommit string `json:"ray_commit,omitempty"`
 	// PullPolicy is `Always`, `IfNotPresent` or `Never`, for all the run's pods.
 	PullPolicy string `json:"image_pull_policy,omitempty"`
@@ -157,11 +183,12 @@ type KubeRayFields struct {
 	PullSecrets []string `json:"image_pull_secrets,omitempty"`
 
 	// Manifest is a file with your own RayService or RayCluster, which longhaul uses instead of making
-	// one. `${{ }}` works in it. The Ray object gets the run's name, and an image that you choose
-	// replaces that of each group's first container. Other objects in the file keep their names, so
-	// the run refuses to start if one exists. Secrets are refused, because the file is stored with the
-	// run. A head with its own command must create `~/ray_bootstrap_config.yaml`, or Ray queries the
-	// cloud metadata addresses.
+	// one. `${{ }}` works in it. The Ray object gets the run's name, and selectors and host names in the
+	// file follow it. An image that you choose replaces that of each group's first container, and
+	// `rayVersion` follows the image. Other objects keep their names, so the run refuses to start if one
+	// exists. The values of a [Secret](../guides/chaos.md#use-your-own-rayservice) are never stored. A
+	// head with its own command must create `~/ray_bootstrap_config.yaml`, or Ray queries the cloud
+	// metadata addresses.
 	Manifest step.Path `json:"manifest,omitempty"`
 	// Workers is the number of worker pods at the start. Default: 1.
 	Workers *int `json:"workers,omitempty"`

@@ -54,7 +54,7 @@ type Monitor struct {
 //     memory, its open files, and its percentage of a core. A series has `first`, `last`, `min`, `max`, `mean`
 //     and `slope_per_h`. For memory and files, that slope is the fastest process's after its warm-up. A role is
 //     `gcs`, `raylet`, `dashboard`, `agent`, `controller`, `proxy`, `replica` or `worker`. `raylet` is
-//     measured only on a local cluster on Linux. On an attached cluster, `dashboard` is measured only if
+//     measured only on a local cluster on Linux, and `gcs` not on Ray 2.39. On an attached cluster, `dashboard` is measured only if
 //     its address leads straight to the head.
 //   - `replicas`, `nodes`: The series of the run's running replicas, and of the live nodes.
 //   - `object_store_mb`, `disk_mb`: The series of what all object stores hold, and of the fullest disk.

@@ -38,6 +38,10 @@ type Plan struct {
 	Images     []step.Image `json:"images,omitempty"`
 	Cluster    *Cluster     `json:"cluster,omitempty"`
 	Monitor    *Monitor     `json:"monitor,omitempty"`
+	// Ray is the build that the cluster must turn out to run.
+	Ray RayBuild `json:"ray,omitzero"`
+	// Session says that more steps follow from the workflow that started the run.
+	Session bool `json:"session,omitempty"`
 	// Permissions are those that the steps need in Kubernetes.
 	Permissions []step.Permission `json:"permissions,omitempty"`
 	Steps       []Step            `json:"steps"`

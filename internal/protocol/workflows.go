@@ -91,6 +91,8 @@ type Request struct {
 	Suite   *SuiteRequest  `json:"suite,omitempty"`
 	Bisect  *BisectRequest `json:"bisect,omitempty"`
 
+	// Session keeps the run open for steps that its parent workflow sends.
+	Session *Session `json:"session,omitempty"`
 	// Finishing is how a suite that has been finished starts a run.
 	Finishing bool `json:"finishing,omitempty"`
 

@@ -3,6 +3,8 @@ package ray
 import (
 	"context"
 	"net/http"
+
+	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 )
 
 const servePath = "/api/serve/applications/"
@@ -38,7 +40,7 @@ type Application struct {
 	Status      string                `json:"status"`
 	Message     string                `json:"message"`
 	Deployed    float64               `json:"last_deployed_time_s"`
-	Config      map[string]any        `json:"deployed_app_config"`
+	Config      serveconfig.App       `json:"deployed_app_config"`
 	Deployments map[string]Deployment `json:"deployments"`
 }
 

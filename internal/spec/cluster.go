@@ -23,7 +23,9 @@ type clusterKinds struct {
 var rayVersion = regexp.MustCompile(`^\d+\.\d+[0-9A-Za-z.]*$`)
 
 func (r *resolver) resolveCluster(n *node, req protocol.Request) {
+	var chosen map[string]string
 	if file := req.Cluster; file != nil {
+		chosen = r.chosenBuild(n)
 		r.reading = file.Name
 		defer func() { r.reading = "" }()
 		if n = r.parse(file.Source); n == nil {
@@ -46,6 +48,9 @@ func (r *resolver) resolveCluster(n *node, req protocol.Request) {
 	}
 	key := n.keys[0]
 	s := section{r, key, n.items[0]}
+	if kind, known := fieldsOf(reflect.TypeFor[clusterKinds]())[key.text]; known && len(chosen) > 0 {
+		s.fields = s.keepBuild(chosen, fieldNames(kind.Type))
+	}
 	switch protocol.ClusterKind(key.text) {
 	case protocol.KindLocal:
 		s.resolveLocal()
@@ -89,6 +94,7 @@ func (s section) resolveLocal() {
 	s.require(local.CPUs >= 1, "cpus", "must be 1 or more")
 	s.require(local.ObjectStoreMB >= 75, "object_store_mb", "Ray needs at least 75")
 	s.require(local.RayVersion == "" || rayVersion.MatchString(local.RayVersion), "ray_version", "must be a version, like 2.54.0")
+	s.askFor(local.RayVersion, "")
 	for _, amount := range local.Resources {
 		s.require(amount >= 0, "resources", "cannot be negative")
 	}

@@ -3,8 +3,10 @@ package spec
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/url"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
@@ -65,9 +67,14 @@ func (r *resolver) evaluate(source string, at *node, field string) *node {
 	}
 	param, isParam := r.params[source]
 	value := r.plan.Params[source]
+	if field == inManifest {
+		for _, name := range variableName.FindAllString(source, -1) {
+			r.readByManifest[name] = true
+		}
+	}
 	if !isParam {
 		var err error
-		if value, err = gate.Value(source, r.plan.Params); err != nil {
+		if value, err = gate.Value(source, r.variables()); err != nil {
 			r.errorf(at, "%s: ${{ %s }}: %v", field, source, err)
 			return nil
 		}
@@ -81,6 +88,15 @@ func (r *resolver) evaluate(source string, at *node, field string) *node {
 		return param
 	}
 	return nodeOf(value)
+}
+
+var variableName = regexp.MustCompile(`\w+`)
+
+// variables are the params and, unless one has that name, what is known of the cluster.
+func (r *resolver) variables() map[string]any {
+	variables := map[string]any{"cluster": map[string]any{"fault_tolerance": r.plan.KubeRay().FaultTolerant()}}
+	maps.Copy(variables, r.plan.Params)
+	return variables
 }
 
 // checkKey refuses a ${{ }} that would be left as it is.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,15 +21,11 @@ const KustomizeOutput = "longhaul-kustomized.yaml"
 // longestStart leaves the activity that starts a cluster time to say why it did not.
 const longestStart = step.Duration(45 * time.Minute)
 
-var (
-	rayCommit = regexp.MustCompile(`^[0-9a-f]{6,40}$`)
-	rayTag    = regexp.MustCompile(`^(nightly|\d+\.\d+)[\w.-]*$`)
-	// generatedFields describe the cluster that longhaul writes in the absence of a manifest.
-	generatedFields = []string{
-		"workers", "max_workers", "autoscaler", "worker_groups", "cpus", "resources", "object_store_mb", "requests", "limits", "head",
-		"env", "service_account", "fault_tolerance", "redis_image",
-	}
-)
+// generatedFields describe the cluster that longhaul writes in the absence of a manifest.
+var generatedFields = []string{
+	"workers", "max_workers", "autoscaler", "worker_groups", "cpus", "resources", "object_store_mb", "requests", "limits", "head",
+	"env", "service_account", "fault_tolerance", "redis_image",
+}
 
 // kubeRayResolver fills in the defaults of a kuberay cluster, and checks it.
 type kubeRayResolver struct {
@@ -55,6 +50,7 @@ func (s section) resolveKubeRay(req protocol.Request) {
 	}
 	k.resolveImage(req.RayImage)
 	k.resolveOperator(dir)
+	k.Serves = k.plan.Session // Its steps are not known yet.
 	if k.Manifest == "" {
 		k.resolveNodes()
 		return
@@ -70,7 +66,10 @@ func (s section) resolveKubeRay(req protocol.Request) {
 	} else if text, err := k.readFile(written); err != nil {
 		k.require(false, "manifest", "%v", err)
 	} else {
-		k.Objects = k.readManifest(string(written), text)
+		var hasSecrets bool
+		if k.Objects, hasSecrets = k.readManifest(string(written), text); hasSecrets {
+			k.ManifestOrigin = string(written)
+		}
 	}
 }
 
@@ -80,26 +79,6 @@ func startingIn(dir, written string) step.Path {
 		return step.Path(written)
 	}
 	return step.Path(path.Join(dir, written))
-}
-
-// resolveImage leaves the image empty only for a manifest that keeps its own.
-func (k kubeRayResolver) resolveImage(fromEnvironment string) {
-	k.RayCommit = strings.ToLower(k.RayCommit)
-	k.require(k.RayVersion == "" || rayTag.MatchString(k.RayVersion), "ray_version", "must be a version, like 2.54.0 or 2.54.0-py311, or nightly")
-	k.require(k.RayCommit == "" || rayCommit.MatchString(k.RayCommit), "ray_commit", "must be 6 to 40 hexadecimal digits")
-	k.require(k.RayCommit == "" || k.RayVersion == "", "ray_commit", "cannot stand beside ray_version")
-	switch {
-	case k.Image != "":
-	case fromEnvironment != "":
-		err := k.Image.UnmarshalText([]byte(fromEnvironment))
-		k.require(err == nil, "image", "$RAY_IMAGE: %v", err)
-		// The result then shows what was tested, and a run of another image cannot be joined.
-		if k.plan.Params["image"] == "" {
-			k.plan.Params["image"] = fromEnvironment
-		}
-	case k.RayVersion != "" || k.RayCommit != "" || k.Manifest == "":
-		k.Image = step.Image("rayproject/ray:" + cmp.Or(k.RayVersion, k.RayCommit[:min(len(k.RayCommit), 6)], "nightly"))
-	}
 }
 
 func (k kubeRayResolver) resolveOperator(dir string) {

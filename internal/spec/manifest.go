@@ -4,25 +4,28 @@ import (
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/base/yamlfile"
+	"github.com/longhaul-tests/longhaul/internal/spec/inline"
 )
 
 // inManifest stands for the field in an error about a manifest.
 const inManifest = "the manifest"
 
 // readManifest gives the objects in the user's manifest, with ${{ }} filled in,
-// or nil after an error. Kubernetes checks their fields.
-func (r *resolver) readManifest(name string, content []byte) []map[string]any {
+// or nil after an error. Kubernetes checks their fields. The values of Secrets are withheld.
+func (r *resolver) readManifest(name string, content []byte) (objects []map[string]any, hasSecrets bool) {
 	defer func(outer string) { r.reading = outer }(r.reading)
 	r.reading = name
 	source := text.Decode(content)
 	if len(source) > maxManifest {
 		r.errorf(&node{}, "a manifest is text of at most %d KiB", maxManifest>>10)
-		return nil
+		return nil, false
 	}
 	before := len(r.problems)
-	var objects []map[string]any
+	roots, problems := yamlfile.Parse(string(source))
+	withheld, misplaced := inline.Withhold(roots)
 	var ray *node
-	for documents := r.parseAll(string(source)); len(documents) > 0; documents = documents[1:] {
+	for documents := r.expandAll(roots, append(problems, misplaced...)); len(documents) > 0; documents = documents[1:] {
 		document := documents[0]
 		switch kind := textOf(document, "kind"); {
 		case kind == "List" && document.get("items") != nil:
@@ -31,8 +34,6 @@ func (r *resolver) readManifest(name string, content []byte) []map[string]any {
 		case kind == "" || textOf(document, "apiVersion") == "" || textOf(document, "metadata", "name") == "":
 			r.errorf(document, "a Kubernetes object needs apiVersion, kind and metadata.name")
 			continue
-		case kind == "Secret":
-			r.errorf(document, "a Secret here would be stored with the run: create it beforehand, and name it")
 		case (kind == "RayService" || kind == "RayCluster") && ray != nil:
 			r.errorf(document, "a manifest holds one RayService or RayCluster, and there is one on line %d", ray.line)
 		case kind == "RayService" || kind == "RayCluster":
@@ -46,9 +47,9 @@ func (r *resolver) readManifest(name string, content []byte) []map[string]any {
 		r.errorf(&node{}, "the manifest has no RayService or RayCluster")
 	}
 	if len(r.problems) > before {
-		return nil
+		return nil, false
 	}
-	return objects
+	return objects, len(withheld) > 0
 }
 
 // checkRayObject checks the parts that longhaul adds its labels and files to.

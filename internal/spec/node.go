@@ -188,7 +188,10 @@ func (r *resolver) parse(source string) *node {
 
 // parseAll gives the documents that are not empty, or none after an error.
 func (r *resolver) parseAll(source string) []*node {
-	roots, problems := yamlfile.Parse(source)
+	return r.expandAll(yamlfile.Parse(source))
+}
+
+func (r *resolver) expandAll(roots []*yaml.Node, problems []yamlfile.Problem) []*node {
 	for _, p := range problems {
 		r.errorf(&node{line: p.Line}, "%s", p.Message)
 	}

@@ -25,7 +25,7 @@ import (
 // test names by path. The error lists every problem, a line each, as
 // "file:line: cause".
 func Resolve(req protocol.Request, files protocol.Files, kinds *step.Registry) (protocol.Plan, error) {
-	r := &resolver{file: req.Test, files: files, kinds: kinds, given: map[string]bool{}}
+	r := &resolver{file: req.Test, files: files, kinds: kinds, given: map[string]bool{}, readByManifest: map[string]bool{}}
 	if err := r.read(req.Source, func(root *node) error { return r.resolve(root, req) }); err != nil {
 		return protocol.Plan{}, err
 	}
@@ -60,6 +60,8 @@ type resolver struct {
 	grown bool
 	// given holds the fields that decode has found a value for, like "load.rate".
 	given map[string]bool
+	// readByManifest has the words in the manifest's ${{ }}.
+	readByManifest map[string]bool
 	// filled is how much ${{ }} has added so far.
 	filled   extent
 	problems []problem
@@ -87,6 +89,8 @@ type testFile struct {
 	// UnderTest lists the params that name the version being tested. Runs that differ only in these
 	// are compared with each other.
 	UnderTest []string `json:"under_test"`
+	// Refuse lists params that cannot be set under some condition.
+	Refuse []refusal `json:"refuse"`
 	// Sizes are named sets of param values, which `--size` chooses from. A size may also set
 	// `timeout`.
 	Sizes map[string]map[string]any `json:"sizes"`
@@ -121,7 +125,7 @@ func (r *resolver) resolve(root *node, req protocol.Request) error {
 		return nil
 	}
 	r.checkTopFields(root, topFields)
-	r.plan = protocol.Plan{Version: protocol.PlanVersion, Size: req.Size}
+	r.plan = protocol.Plan{Version: protocol.PlanVersion, Size: req.Size, Session: req.Session != nil}
 	sizeTimeout, err := r.resolveParams(root, req)
 	if err != nil {
 		return err
@@ -131,7 +135,10 @@ func (r *resolver) resolve(root *node, req protocol.Request) error {
 	r.plan.Timeout = r.timeout(cmp.Or(sizeTimeout, root.get("timeout")))
 	r.resolveCluster(root.get("cluster"), req)
 	r.resolveMonitor(root)
-	r.resolveSteps(root)
+	if err := r.checkRefusals(root.get("refuse"), req); err != nil && len(r.problems) == 0 {
+		return err
+	}
+	r.resolveSteps(root, req.Session)
 	r.resolveGates(root.get("gates"))
 	if n := root.get("no_regression"); n != nil {
 		r.resolveRegression(n)
@@ -229,7 +236,7 @@ func (r *resolver) report() string {
 
 const (
 	// maxSteps keeps the history of a run, which grows with each step, within Temporal's limits.
-	maxSteps  = 200
+	maxSteps  = protocol.MaxSteps
 	maxGates  = 1000
 	maxParams = 1000
 	// maxPlan, and maxManifest within it, keep a plan under Temporal's payload limit of 2 MiB.

@@ -50,8 +50,13 @@ type idPool struct {
 	taken   map[string]bool
 }
 
-func (r *resolver) resolveSteps(root *node) {
+func (r *resolver) resolveSteps(root *node, session *protocol.Session) {
 	steps := root.get("steps")
+	if session != nil {
+		if steps = r.withSessionSteps(steps, *session); steps.kind == list && len(steps.items) == 0 {
+			return
+		}
+	}
 	if steps.absent() {
 		r.errorf(root.keyOr("steps", root), "a test needs steps")
 		return
@@ -66,6 +71,20 @@ func (r *resolver) resolveSteps(root *node) {
 	slices.Sort(r.plan.Tools)
 	slices.Sort(r.plan.Images)
 	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
+}
+
+// withSessionSteps adds those that a team's workflow has sent so far to those of the file, if it has any.
+func (r *resolver) withSessionSteps(steps *node, session protocol.Session) *node {
+	all := &node{kind: list}
+	if !steps.absent() {
+		all.kind, all.line, all.items = steps.kind, steps.line, slices.Clone(steps.items)
+	}
+	for _, text := range session.Steps {
+		if sent := r.parse(text); sent != nil {
+			all.items = append(all.items, sent)
+		}
+	}
+	return all
 }
 
 // reserve notes the ids that are written, and counts the steps: a parallel as its members, or as one if it has none.

@@ -31,6 +31,8 @@ const (
 	writeID = "longhaul-write"
 	// mostRaces bounds how often one call may lose to other writers.
 	mostRaces = 100
+	// mostFalseRefusals bounds how often an update may be refused although its object has not changed.
+	mostFalseRefusals = 20
 )
 
 // bucket is a Store in S3. Conditional writes take the place of locks.
@@ -144,6 +146,7 @@ func (b bucket) Create(ctx context.Context, key string, content []byte) error {
 
 func (b bucket) Update(ctx context.Context, key string, change func([]byte) ([]byte, error)) error {
 	id := rand.Text()
+	refusals := map[string]int{}
 	return b.race(ctx, key, func() (bool, error) {
 		old, err := b.get(ctx, key)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) || old.writeID == id {
@@ -153,7 +156,15 @@ func (b bucket) Update(ctx context.Context, key string, change func([]byte) ([]b
 		if content == nil || err != nil {
 			return true, err
 		}
-		refused, err := b.put(ctx, key, object{content, old.etag, id})
+		etag := old.etag
+		switch n := refusals[etag]; {
+		case n == mostFalseRefusals:
+			return true, b.failure("write", key, errors.New("the server refuses an update whose If-Match is the object's own ETag"))
+		case n%2 == 1:
+			etag = strings.Trim(etag, `"`) // Ceph and DigitalOcean Spaces take it only so.
+		}
+		refusals[old.etag]++
+		refused, err := b.put(ctx, key, object{content, etag, id})
 		return !refused, err
 	})
 }
@@ -220,13 +231,13 @@ func (b bucket) check(ctx context.Context) error {
 	if err := Put(ctx, b, key, probe.content); err != nil {
 		return err
 	}
-	for _, probe.etag = range []string{"", `"00000000000000000000000000000000"`} {
+	const wrong = "00000000000000000000000000000000"
+	for _, probe.etag = range []string{"", `"` + wrong + `"`, wrong} {
 		if refused, err := b.put(ctx, key, probe); err != nil {
 			return err
 		} else if !refused {
 			return b.failure("write", key, errors.New("the server ignores If-None-Match or If-Match, without which a late worker could overwrite results"))
 		}
 	}
-	_, err := b.get(ctx, key)
-	return err
+	return b.Update(ctx, key, func([]byte) ([]byte, error) { return probe.content, nil })
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 )
@@ -88,8 +89,18 @@ func newClient(ctx context.Context, region string) (*s3.Client, error) {
 			o.UsePathStyle = true
 			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 			o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+			o.APIOptions = append(o.APIOptions, leaveEncodingUnsigned)
 		}
 	}), nil
+}
+
+// leaveEncodingUnsigned sets Accept-Encoding after the signature, since Google's servers change it on the way.
+func leaveEncodingUnsigned(stack *middleware.Stack) error {
+	setHeader, err := stack.Finalize.Remove("DisableAcceptEncodingGzip")
+	if err != nil {
+		return err
+	}
+	return stack.Finalize.Add(setHeader, middleware.After)
 }
 
 // markedCredentials lets a failure to get credentials be told from one of the request.

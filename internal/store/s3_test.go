@@ -106,6 +106,7 @@ func TestCheckNamesTheCause(t *testing.T) {
 		"the AWS credentials cannot be had: failed t": {env: []string{"AWS_ACCESS_KEY_ID=", "AWS_ROLE_ARN=role", "AWS_WEB_IDENTITY_TOKEN_FILE=/no/such/file"}},
 		"the server does not answer":                  {hook: func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }},
 		"(404 NotFound)":                              {hook: func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) }},
+		"the server refuses an update whose If-Match": {hook: refuseIfMatch(func(string) bool { return true })},
 		"the server ignores If-None-Match or If-Match": {hook: func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 			if r.Method != http.MethodPut {
 				pass.ServeHTTP(w, r)
@@ -233,5 +234,39 @@ func TestAListHasEveryPageOrFails(t *testing.T) {
 		} else {
 			assert.ErrorContains(t, err, "the server does not say where its next page begins")
 		}
+	}
+}
+
+func refuseIfMatch(refused func(etag string) bool) s3test.Hook {
+	return func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if etag := r.Header.Get("If-Match"); etag != "" && refused(etag) {
+			w.WriteHeader(http.StatusPreconditionFailed)
+			return
+		}
+		pass.ServeHTTP(w, r)
+	}
+}
+
+func TestServersWithHabitsOfTheirOwn(t *testing.T) {
+	isQuoted := func(etag string) bool { return strings.HasPrefix(etag, `"`) }
+	for name, hook := range map[string]s3test.Hook{
+		"only a bare ETag, as Ceph": refuseIfMatch(isQuoted),
+		"only a quoted ETag":        refuseIfMatch(func(etag string) bool { return !isQuoted(etag) }),
+		"a changed Accept-Encoding, as Google": func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+			assert.Equal(t, "identity", r.Header.Get("Accept-Encoding"))
+			r.Header.Set("Accept-Encoding", "identity,gzip(gfe)")
+			pass.ServeHTTP(w, r)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			location, proxy := newBucket(t)
+			proxy.Intercept(hook)
+			require.NoError(t, Check(t.Context(), location))
+			s := mustOpen(t, location)
+			for range 3 {
+				require.NoError(t, s.Update(t.Context(), "a", func(old []byte) ([]byte, error) { return append(old, 'x'), nil }))
+			}
+			assert.Equal(t, "xxx", textAt(t, s, "a"))
+		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -71,4 +72,11 @@ func FuzzAnyFileThatIsReadCanBeCompared(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestATimeMayHaveASpaceForItsT(t *testing.T) {
+	run, err := parse("f.json", []byte(`{"schema": 1, "test": "a", "started_at": "2026-01-31 10:00:00+01:00", "reason": "2026-01-31 10:00", "perf_metrics": []}`))
+	require.NoError(t, err)
+	assert.Equal(t, "2026-01-31T09:00:00Z", run.StartedAt.UTC().Format(time.RFC3339))
+	assert.Equal(t, "2026-01-31 10:00", run.Reason)
 }

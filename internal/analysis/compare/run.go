@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -153,8 +154,11 @@ func ReadFile(path string) (Run, error) {
 	return parse(path, content)
 }
 
+// spacedTime matches a record's time with a space for the T, which RFC 3339 allows and Go does not.
+var spacedTime = regexp.MustCompile(`("(?:\w+_at|at|due|until)"\s*:\s*"\d{4}-\d\d-\d\d) (\d\d:)`)
+
 func parse(name string, content []byte) (Run, error) {
-	content = outputjson.WithNulls(text.Decode(content))
+	content = spacedTime.ReplaceAll(outputjson.WithNulls(text.Decode(content)), []byte("${1}T$2"))
 	failAt := func(offset int, err error) (Run, error) {
 		return Run{}, fmt.Errorf("%s:%d: %w", name, text.LineAt(content, offset), err)
 	}

@@ -66,7 +66,7 @@ func AddFile(path string) {
 
 // AddCredentials makes known what the environment has for Ray, the store and Temporal.
 func AddCredentials() {
-	for _, name := range []string{"RAY_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "TEMPORAL_API_KEY"} {
+	for _, name := range []string{"RAY_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "TEMPORAL_API_KEY", "TEMPORAL_CODEC_AUTH"} {
 		AddGuarded(os.Getenv(name))
 	}
 	var headers map[string]string

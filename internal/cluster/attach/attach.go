@@ -52,7 +52,7 @@ func (*attachedCluster) SaveLogs(context.Context) error { return nil }
 
 // Start makes sure that the cluster answers. It changes nothing there.
 func (c *attachedCluster) Start(ctx context.Context, spec cluster.Spec) (e cluster.Endpoints, err error) {
-	c.config = spec.Attach
+	c.config = new(*spec.Attach)
 	client, err := c.Dashboard().Client()
 	if err != nil {
 		return e, err
@@ -60,14 +60,24 @@ func (c *attachedCluster) Start(ctx context.Context, spec cluster.Spec) (e clust
 	address := c.config.Address
 	e.DashboardURL, e.ServeURL, e.Env = address, c.config.ServeURL, []string{"RAY_ADDRESS=" + address}
 	policy := poll.Policy{Every: time.Second, Tolerate: poll.Forever, Within: timeout.FirstContact, Permanent: isDenial}
-	err = policy.Retry(ctx, func(ctx context.Context) error {
+	contact := func(ctx context.Context) error {
 		version, commit, err := client.Version(ctx)
 		e.Environment = map[string]string{"ray_address": address, "ray_version": version, "ray_commit": commit}
 		if err == nil {
 			_, err = client.LiveNodes(ctx) // The version may be open to all.
 		}
 		return err
-	})
+	}
+	if err = policy.Retry(ctx, contact); isDenial(err) {
+		// Which of the two is Ray's default depends on its version, and each refuses the other's requests.
+		if c.config.AuthMode = rayjob.AuthToken; client.Token != "" {
+			c.config.AuthMode = rayjob.AuthDisabled
+		}
+		var unusable error
+		if client, unusable = c.Dashboard().Client(); unusable == nil && policy.Retry(ctx, contact) == nil {
+			e.Env, err = append(e.Env, "RAY_AUTH_MODE="+c.config.AuthMode), nil
+		}
+	}
 	switch {
 	case isDenial(err) && len(c.run.Withheld) > 0:
 		return e, verdict.Newf(result.ExitCluster, "%s refuses the run; the worker has --refuse-code, and sends its "+

@@ -47,12 +47,11 @@ func (c *attachedCluster) Destroy(ctx context.Context) (end protocol.ClusterEnd,
 	if err == nil {
 		err = d.repeat(ctx, "stopping the run's jobs", d.stopJobs)
 	}
-	if err == nil {
-		err = d.repeat(ctx, "removing what the run's jobs made", d.removeOwned)
-	}
-	if err == nil {
+	// Each part goes on without the one before, unless the cluster has not answered at all.
+	if d.answered {
+		err = errors.Join(err, d.repeat(ctx, "removing what the run's jobs made", d.removeOwned))
 		cluster.AwaitActorsGone(ctx, client, d.prefix, c.config.CoolDown.Std())
-		err = d.repeat(ctx, "deleting the run's jobs", d.deleteJobs)
+		err = errors.Join(err, d.repeat(ctx, "deleting the run's jobs", d.deleteJobs))
 	}
 	end.Note("jobs and apps whose names start with "+d.prefix+" may be left on the cluster", err)
 	return end, ctx.Err()
@@ -63,6 +62,8 @@ type detacher struct {
 	client    ray.Client
 	prefix    string
 	deletedAt time.Time
+	// answered says that the last call for the run's jobs succeeded.
+	answered bool
 }
 
 // repeat gives a part the run's drivers, by their jobs, until it says that it is done.
@@ -74,6 +75,9 @@ func (d *detacher) repeat(ctx context.Context, what string, part func(context.Co
 	}
 	return policy.Until(ctx, func(ctx context.Context) (bool, error) {
 		drivers, err := d.client.Drivers(ctx, d.prefix)
+		if ctx.Err() == nil {
+			d.answered = err == nil
+		}
 		if err != nil {
 			return false, err
 		}

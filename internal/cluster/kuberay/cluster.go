@@ -112,7 +112,7 @@ func (c Cluster) DialHead(ctx context.Context, _, _ string) (net.Conn, error) {
 func (c Cluster) Token(ctx context.Context) (string, error) {
 	pods, err := c.Pods(ctx)
 	for _, head := range kube.Filter(pods, IsHead) {
-		for _, variable := range head.Spec.Containers[0].Env {
+		for _, variable := range kube.Main(head).Env {
 			if variable.Name != "RAY_AUTH_TOKEN" {
 				continue
 			}

@@ -29,7 +29,7 @@ import (
 
 // gatewayTask is the process that gives a cluster two addresses on loopback, for
 // its dashboard and for Serve. Each connection goes to a pod that is there at the
-// time, so the addresses outlive the head.
+// time, so the addresses outlive the head. It also watches the pods, whether or not a worker is there.
 var gatewayTask = reexec.Task[kube.Site, Addresses]{Helper: "__gateway", InputFile: siteFile, OutputFile: addressesFile}
 
 // gatewayRestarts ends a run whose gateway is killed again and again.
@@ -85,7 +85,7 @@ func (t *Target) keepGateway(ctx context.Context) error {
 
 func init() { gatewayTask.Serve(runGateway) }
 
-func runGateway(_ context.Context, files reexec.Folder[kube.Site, Addresses], site kube.Site) error {
+func runGateway(ctx context.Context, files reexec.Folder[kube.Site, Addresses], site kube.Site) error {
 	folder := Folder(files.Dir)
 	client, err := kube.Connect(site)
 	if err != nil {
@@ -111,6 +111,7 @@ func runGateway(_ context.Context, files reexec.Folder[kube.Site, Addresses], si
 		return err
 	}
 	c, ended := Cluster{client}, make(chan error)
+	go c.recordLoss(ctx, folder)
 	go func() {
 		ended <- (&http.Server{Handler: c.guardedDashboard(string(token)), ReadHeaderTimeout: time.Minute}).Serve(listeners[0])
 	}()

@@ -32,7 +32,10 @@ func (t *Target) Health(ctx context.Context) error {
 	}
 	clusters, clustersErr := t.RayClusters(ctx)
 	pods, podsErr := t.OwnPods(ctx, "")
+	pods, lostErr := t.folder.withLost(pods)
 	switch err := cmp.Or(clustersErr, podsErr); {
+	case lostErr != nil:
+		return verdict.OfMachine(lostErr)
 	case err != nil:
 		return fmt.Errorf("%s%w", ray.NoKubernetes, err)
 	case len(clusters) == 0 || len(clusters) == 1 && clusters[0].DeletionTimestamp != nil:
@@ -74,7 +77,7 @@ func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
 		switch crash := kube.CrashOf(pod); {
 		case crash == nil:
 		// A sidecar, such as a log shipper, is not what is being tested.
-		case isRay && crash.Container != pod.Spec.Containers[0].Name && crash.Container != "autoscaler":
+		case roleOf(pod) != manifest.RoleOwn && crash.Container != kube.Main(pod).Name && crash.Container != "autoscaler":
 		case !isRay || crash.NotItsOwn():
 			return verdict.New(result.ExitCluster, t.Describe(ctx, pod, *crash, ray.LastWords))
 		case failure == nil || IsHead(pod):
@@ -100,14 +103,10 @@ func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
 // checkBuild catches a tag that moved although it could not be pinned.
 func (t *Target) checkBuild(pod corev1.Pod) error {
 	digest := func(id string) string { return id[strings.LastIndex(id, ":")+1:] }
-	image := step.Image(pod.Spec.Containers[0].Image)
+	image := step.Image(kube.Main(pod).Image)
 	unpinned := t.Run.Pinned[image] == image && !strings.Contains(string(image), "@")
-	for _, status := range pod.Status.ContainerStatuses {
-		first, now := t.ImageIDs[image], status.ImageID
-		if status.Name == pod.Spec.Containers[0].Name && unpinned && now != "" && digest(now) != digest(first) {
-			return verdict.Newf(result.ExitCluster, "the pod %s runs another build of %s than the run began with: %s, not %s",
-				pod.Name, image, now, first)
-		}
+	if first, now := t.ImageIDs[image], kube.MainStatus(pod).ImageID; unpinned && now != "" && digest(now) != digest(first) {
+		return verdict.Newf(result.ExitCluster, "the pod %s runs another build of %s than the run began with: %s, not %s", pod.Name, image, now, first)
 	}
 	return nil
 }

@@ -104,3 +104,46 @@ func TestTheStateOfThePodsDecidesWhoIsToBlame(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodThatWasDeletedAtOnceStillSaysWhy(t *testing.T) {
+	const pod = `
+metadata: {deletionTimestamp: "2026-01-31T00:00:00Z", labels: {ray.io/node-type: worker}, annotations: {longhaul/container: ray, %s}}
+spec: {containers: [{name: mesh}, {name: ray, resources: {requests: {memory: 4Gi}}}]}
+status: {phase: Failed, %s}`
+	const memory = "reason: Evicted, message: 'The node was low on resource: memory. Container ray was using 5Gi'"
+	for _, c := range []struct {
+		annotation, status string
+		code               int
+	}{
+		{"", memory, 40},
+		{manifest.GuessedAnnotation + ": 'true'", memory, 16},
+		{"", "reason: Terminated, message: Pod was terminated in response to imminent node shutdown.", 16},
+		{"", "conditions: [{type: DisruptionTarget, status: 'True', reason: TerminationByKubelet}]", 16},
+		{"", "", 0},
+	} {
+		target := targetOn(t)
+		var lost corev1.Pod
+		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil, pod, c.annotation, c.status), &lost))
+		require.NoError(t, disk.WriteJSON(target.folder.lostPod(), lost))
+		pods, err := target.folder.withLost(nil)
+		require.NoError(t, err)
+		code, reason := verdict.Of(target.diagnose(t.Context(), pods))
+		assert.Equal(t, c.code, code, reason)
+	}
+}
+
+func TestAnOperatorThatIsTooOldIsNamed(t *testing.T) {
+	refusal := func(fields string) error {
+		return verdict.New(11, "Kubernetes refuses the RayService a: strict decoding error: "+fields)
+	}
+	for fields, want := range map[string]string{
+		`unknown field "spec.rayClusterConfig.gcsFaultToleranceOptions"`:                  "spec.rayClusterConfig.gcsFaultToleranceOptions needs 1.3 or later",
+		`unknown field "spec.authOptions", unknown field "spec.gcsFaultToleranceOptions"`: "spec.authOptions needs 1.5.1 or later",
+	} {
+		code, reason := verdict.Of(tooOld(refusal(fields)))
+		assert.Equal(t, 15, code)
+		assert.Contains(t, reason, want)
+	}
+	mistake := refusal(`unknown field "spec.authOptions.mood"`)
+	assert.Equal(t, mistake, tooOld(mistake))
+}

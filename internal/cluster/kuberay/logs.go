@@ -74,7 +74,7 @@ func (c Cluster) Inspect(ctx context.Context, pod corev1.Pod, lines int64) []byt
 	}()
 	inside, err := io.ReadAll(reader)
 	add("processes", string(inside), err)
-	tail, err := c.LogText(ctx, pod, corev1.PodLogOptions{Container: pod.Spec.Containers[0].Name, TailLines: &lines})
+	tail, err := c.LogText(ctx, pod, corev1.PodLogOptions{TailLines: &lines})
 	add("the pod's log", tail, err)
 	return text.Bytes()
 }

@@ -111,6 +111,7 @@ func needsOf(plan protocol.Plan, s kube.Site) []kube.Need {
 		}
 	}
 	if s.Ray != nil {
+		own["pods"] += " watch"
 		own["services"], own["rayclusters.ray.io"] = "create get list delete", "list patch delete"
 		own[strings.ToLower(s.Ray.Kind)+"s.ray.io"] = "create get list patch delete"
 		if s.Pin.Context != "" {
@@ -156,6 +157,9 @@ func (t *Target) requireOperator(ctx context.Context, cluster protocol.KubeRayCl
 		return err
 	}
 	if cluster.InstallOperator == "" && !found {
+		if _, err := t.KindOf("ray.io/v1alpha1", t.Ray.Kind); err == nil {
+			return verdict.Newf(result.ExitCluster, "KubeRay is too old: it has no %s, and longhaul needs %s or later", kube.RayClusters.APIVersion, oldestOperator)
+		}
 		return verdict.Newf(result.ExitCluster,
 			"KubeRay is not installed: the server has no CRD for %s in %s. Install it, or set install_operator",
 			t.Ray.Kind, kube.RayClusters.APIVersion)
@@ -180,9 +184,23 @@ func (t *Target) requireOperator(ctx context.Context, cluster protocol.KubeRayCl
 	return t.installOperator(ctx, cluster)
 }
 
+// relax leaves the pods their images' own users, if the namespace allows that.
+func (t *Target) relax(ctx context.Context) error {
+	relaxed := t.Run
+	relaxed.Restricted = false
+	probe := relaxed.PullPod(cmp.Or(t.RayImage, "probe"))
+	probe.Name = t.Run.Name + "-probe"
+	admitted, err := t.Admits(ctx, probe)
+	t.Run.Restricted = !admitted
+	return err
+}
+
 // pinImages has every later pod run the builds that were pulled first.
 func (t *Target) pinImages(ctx context.Context, plan protocol.Plan) error {
 	if t.ImageIDs == nil {
+		if err := t.relax(ctx); err != nil {
+			return err
+		}
 		pods, limit := map[step.Image]*corev1.Pod{}, protocol.ClusterStartTimeout
 		for _, image := range plan.Images {
 			pods[image] = t.Run.PullPod(image)

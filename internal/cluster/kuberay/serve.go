@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/cluster"
@@ -74,7 +73,7 @@ func (t *Target) declared(ctx context.Context) (config serveconfig.Config, err e
 		return config, err
 	}
 	text, _, _ := unstructured.NestedString(service.Object, "spec", "serveConfigV2")
-	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
+	if config, err = serveconfig.ParseDeclared([]byte(text)); err != nil {
 		return config, step.Failed("the RayService's serveConfigV2 is not a Serve config: %v", err)
 	}
 	return config, nil

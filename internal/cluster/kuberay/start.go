@@ -10,6 +10,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
@@ -19,6 +21,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec/inline"
 	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
@@ -40,7 +43,7 @@ func (t *Target) Start(ctx context.Context, spec cluster.Spec) (e cluster.Endpoi
 		return e, err
 	}
 	if start.ray, err = t.Create(ctx, objects.Ray); err != nil {
-		return e, err
+		return e, tooOld(err)
 	}
 	// A manifest's apps count for the cluster's recovery even if no step waits for them.
 	if declared, _, _ := unstructured.NestedString(objects.Ray.Object, "spec", "serveConfigV2"); strings.Contains(declared, "import_path") {
@@ -91,8 +94,18 @@ type starter struct {
 
 // createSupport waits for the objects' pods, since a head that finds no Redis ends.
 func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Unstructured) error {
+	var secrets inline.Values
+	if _, err := disk.ReadJSON(s.run.InlineSecrets(), &secrets); err != nil {
+		return err
+	}
 	var wanted int64
 	for _, object := range objects {
+		if !secrets.Restore(object.Object) {
+			if err := s.requireSecret(ctx, object.GetName()); err != nil {
+				return err
+			}
+			continue
+		}
 		wanted += podsOf(object)
 		err := kube.Retry(ctx, "create the "+object.GetKind()+" "+object.GetName(), func() error {
 			kind, err := s.KindOf(object.GetAPIVersion(), object.GetKind())
@@ -116,7 +129,7 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 	}
 	return kube.Until(ctx, "wait for the pods beside Ray", func() (bool, error) {
 		pods, err := s.OwnPods(ctx, "")
-		started := kube.Filter(pods, func(pod corev1.Pod) bool { return kube.Running(pod) || pod.Status.Phase == corev1.PodSucceeded })
+		started := kube.Filter(pods, func(pod corev1.Pod) bool { return kube.Running(pod) || kube.Completed(pod) })
 		if err != nil || int64(len(started)) >= wanted {
 			return true, err
 		}
@@ -129,6 +142,18 @@ func (s *starter) createSupport(ctx context.Context, objects []*unstructured.Uns
 			return false, s.timedOut(awaited)
 		}
 		return false, s.diagnose(ctx, pods)
+	})
+}
+
+// requireSecret is for one of the manifest's whose values this worker cannot read.
+func (s *starter) requireSecret(ctx context.Context, name string) error {
+	return kube.Retry(ctx, "look for the Secret "+name, func() error {
+		_, err := s.Core.Secrets(s.Run.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return verdict.Newf(result.ExitCluster, "the values of the Secret %s are never sent to a worker, and this one cannot read them in %s: "+
+				"create that Secret in the namespace %s", name, s.config.ManifestOrigin, s.Run.Namespace)
+		}
+		return err
 	})
 }
 

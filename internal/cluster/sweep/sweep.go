@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/longhaul-tests/longhaul/internal/cluster/cleanup"
 	"github.com/longhaul-tests/longhaul/internal/machine"
@@ -129,7 +128,7 @@ func (s *sweep) findClosed(ctx context.Context) error {
 	ids := map[string]bool{}
 	if s.request.Run != "" {
 		ids[s.request.Run] = true
-	} else if err := runinfo.List(ctx, s.Client, converter.GetDefaultDataConverter(), listed, func(run runinfo.Run, err error) {
+	} else if err := runinfo.List(ctx, s.Client, nil, listed, func(run runinfo.Run, err error) {
 		if s.own && run.Machine != s.Host.Queue {
 			return
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // podKill deletes a pod by its UID: one of the run's KubeRay cluster, or one that a selector matches.
@@ -99,19 +100,17 @@ func (k podKill) Exists(ctx context.Context, victim protocol.Victim) (bool, erro
 	return pod != nil && string(pod.UID) == victim.UID && pod.DeletionTimestamp == nil, apiError("look for a victim", err)
 }
 
-// Prepare saves a copy of the run's own Redis, which no controller replaces.
+// Prepare saves a successor for the run's own Redis, which no controller replaces.
 func (k podKill) Prepare(ctx context.Context, job *Job) error {
 	if victim := job.Victim; victim.Part == kuberay.Redis {
 		pod, err := k.Core.Pods(victim.Namespace).Get(ctx, victim.Name, metav1.GetOptions{})
 		if err != nil {
 			return apiError("read the pod "+victim.Name, err)
 		}
-		pod.Spec.NodeName, pod.Spec.EphemeralContainers = "", nil
-		job.Saved, err = json.Marshal(corev1.Pod{Spec: pod.Spec, ObjectMeta: metav1.ObjectMeta{
-			Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels,
-			OwnerReferences: pod.OwnerReferences, Annotations: pod.Annotations,
-		}})
-		if err != nil {
+		// A copy of the pod itself would have its injected sidecars twice.
+		replacement, _ := k.Run.Redis(step.Image(kube.Main(*pod).Image))
+		replacement.OwnerReferences = pod.OwnerReferences
+		if job.Saved, err = json.Marshal(replacement); err != nil {
 			return err
 		}
 	}

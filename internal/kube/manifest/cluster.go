@@ -3,6 +3,8 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -58,12 +60,16 @@ func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
 	}
 	cluster := Cluster{Pulls: map[step.Image]*corev1.Pod{}}
 	for _, object := range objects {
-		r.adopt(object)
 		if kind := object.GetKind(); kind == "RayService" || kind == "RayCluster" {
 			cluster.Ray, cluster.Kind = object, kind
 		} else {
 			cluster.Support = append(cluster.Support, object)
 		}
+	}
+	renaming := r.renaming(cluster.Ray, cluster.Support)
+	for _, object := range objects {
+		renaming.apply("", object.Object)
+		r.adopt(object)
 	}
 	cluster.Ray.SetName(r.Name)
 	spec := section(cluster.Ray.Object, "spec")
@@ -71,9 +77,16 @@ func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
 		spec = section(spec, "rayClusterConfig")
 	}
 	head := section(spec, "headGroupSpec")
+	container := mappings(section(section(head, "template"), "spec"), "containers")[0]
+	if c.Image != "" && (container["image"] != string(c.Image) || len(c.Objects) == 0) {
+		setRayVersion(spec, cmp.Or(c.Build, protocol.BuildOfImage(c.Image).Release()))
+	}
 	for _, group := range append([]map[string]any{head}, mappings(spec, "workerGroupSpecs")...) {
 		template := section(group, "template")
 		image := r.adoptGroup(template, c)
+		if spec["authOptions"] == nil {
+			turnTokensOff(mappings(section(template, "spec"), "containers")[0])
+		}
 		cluster.Image = cmp.Or(cluster.Image, image)
 		if image != "" && cluster.Pulls[image] == nil {
 			cluster.Pulls[image] = r.pullPodLike(image, section(template, "spec"))
@@ -82,12 +95,35 @@ func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
 	if c.RedisImage != "" {
 		cluster.Pulls[c.RedisImage] = r.PullPod(c.RedisImage)
 	}
-	container := mappings(section(section(head, "template"), "spec"), "containers")[0]
 	if container["command"] == nil && container["args"] == nil {
 		container["args"] = []any{keepPrivate}
 	}
 	cluster.locate(container)
 	return cluster
+}
+
+// setRayVersion takes the version of a new image, which may be unknown. KubeRay picks its
+// probes by it, and those for an old or unknown version suit every Ray.
+func setRayVersion(spec map[string]any, version string) {
+	if version == "" && spec["authOptions"] != nil {
+		version = "2.52.0" // KubeRay refuses tokens for any before it.
+	}
+	if spec["rayVersion"] = version; version == "" {
+		delete(spec, "rayVersion")
+	}
+}
+
+// noTokens is the default of older Rays. Newer ones would each make up a token, unless the operator sets the mode.
+var noTokens = corev1.EnvVar{Name: "RAY_AUTH_MODE", Value: "disabled"}
+
+// turnTokensOff leaves a container alone that may have settings of its own for them.
+func turnTokensOff(container map[string]any) {
+	isOwn := func(variable map[string]any) bool {
+		return strings.HasPrefix(fmt.Sprint(variable["name"]), "RAY_AUTH_")
+	}
+	if container["envFrom"] == nil && !slices.ContainsFunc(mappings(container, "env"), isOwn) {
+		addNamed(container, "env", noTokens)
+	}
 }
 
 // adopt labels an object, and takes off what an export from a cluster leaves on it.
@@ -110,9 +146,10 @@ func (r Run) adopt(object *unstructured.Unstructured) {
 // adoptGroup gives the pods of a group the run's labels, code and image. It returns
 // that image as it was written.
 func (r Run) adoptGroup(template map[string]any, c protocol.KubeRayCluster) step.Image {
-	tag(template, r.Meta("", RoleRay))
 	spec := section(template, "spec")
-	container := mappings(spec, "containers")[0]
+	container, meta := mappings(spec, "containers")[0], r.Meta("", RoleRay)
+	meta.Annotations[MainAnnotation], _ = container["name"].(string)
+	tag(template, meta)
 	own, _ := container["image"].(string)
 	image := cmp.Or(c.Image, step.Image(own))
 	container["image"] = string(cmp.Or(r.Pinned[image], image))
@@ -155,7 +192,7 @@ func (c *Cluster) locate(head map[string]any) {
 
 // RunOf gives the common parts of a run's objects. Cluster may be nil.
 func RunOf(env step.Env, owner string, cluster *protocol.KubeRayCluster) Run {
-	r := Run{ID: env.RunID, Name: env.Kubernetes.Name, Namespace: env.Kubernetes.Namespace, Owner: owner, Expires: env.Deadline}
+	r := Run{ID: env.RunID, Name: env.Kubernetes.Name, Namespace: env.Kubernetes.Namespace, Owner: owner, Expires: env.Deadline, Restricted: true}
 	if cluster == nil {
 		return r
 	}

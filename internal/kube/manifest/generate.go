@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,15 +31,9 @@ const (
 	noApps = "proxy_location: EveryNode\nlogging_config: {enable_access_log: false}\napplications: []\n"
 )
 
-var versionInTag = regexp.MustCompile(`:(\d+\.\d+\.\d+)([.-][\w.-]*)?(@|$)`)
-
 // generate writes the objects of a cluster that has no manifest.
 func (r Run) generate(c protocol.KubeRayCluster) []*unstructured.Unstructured {
 	spec := rayv1.RayClusterSpec{HeadGroupSpec: rayv1.HeadGroupSpec{RayStartParams: startParams(c.Head), Template: r.rayPod(c, c.Head)}}
-	// KubeRay picks its probes by the version. Those for an unknown one suit every Ray.
-	if match := versionInTag.FindStringSubmatch(string(c.Image)); match != nil {
-		spec.RayVersion = match[1]
-	}
 	for _, group := range c.WorkerGroups {
 		workers, most := new(int32(*group.Workers)), new(int32(*cmp.Or(group.MaxWorkers, new(mostWorkers))))
 		spec.WorkerGroupSpecs = append(spec.WorkerGroupSpecs, rayv1.WorkerGroupSpec{
@@ -51,11 +44,16 @@ func (r Run) generate(c protocol.KubeRayCluster) []*unstructured.Unstructured {
 	if c.Autoscaler {
 		// By default the autoscaler requests half a core, of which it uses little.
 		resources := corev1.ResourceRequirements{Requests: quantities(map[string]string{"cpu": "100m", "memory": "512Mi"})}
-		spec.EnableInTreeAutoscaling, spec.AutoscalerOptions = new(true), &rayv1.AutoscalerOptions{Resources: &resources, Env: noUsageReport}
+		spec.EnableInTreeAutoscaling, spec.AutoscalerOptions = new(true), &rayv1.AutoscalerOptions{
+			Resources: &resources, Env: noUsageReport, SecurityContext: r.securityContext(),
+		}
+		if c.Env[noTokens.Name] == "" {
+			spec.AutoscalerOptions.Env = append(slices.Clip(noUsageReport), noTokens)
+		}
 	}
 	var objects []*unstructured.Unstructured
 	if c.FaultTolerance {
-		pod, service := r.redis(c.RedisImage)
+		pod, service := r.Redis(c.RedisImage)
 		objects = append(objects, Object(pod), Object(service))
 		spec.GcsFaultToleranceOptions = &rayv1.GcsFaultToleranceOptions{RedisAddress: service.Name + ":" + strconv.Itoa(redisPort)}
 	}
@@ -78,7 +76,10 @@ func startParams(n protocol.RayNode) map[string]string {
 }
 
 func (r Run) rayPod(c protocol.KubeRayCluster, n protocol.RayNode) corev1.PodTemplateSpec {
+	const nodeMB = 1024
 	spec := r.podSpec(RoleRay, c.Image, n.Pod)
+	annotations := stayPut()
+	requestByDefault(&spec.Containers[0], annotations, nodeMB+n.ObjectStoreMB)
 	spec.ServiceAccountName, spec.TerminationGracePeriodSeconds = c.ServiceAccount, new(int64(5))
 	container := &spec.Containers[0]
 	container.Ports = []corev1.ContainerPort{
@@ -87,11 +88,11 @@ func (r Run) rayPod(c protocol.KubeRayCluster, n protocol.RayNode) corev1.PodTem
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: Literal(c.Env[name])})
 	}
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: stayPut()}, Spec: spec}
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}, Spec: spec}
 }
 
-// redis keeps nothing on disk: it is there to outlive Ray's head, not its own pod.
-func (r Run) redis(image step.Image) (*corev1.Pod, *corev1.Service) {
+// Redis keeps nothing on disk: it is there to outlive Ray's head, not its own pod.
+func (r Run) Redis(image step.Image) (*corev1.Pod, *corev1.Service) {
 	pod := r.Pod("-redis", RoleRedis, image, step.Pod{Requests: map[string]string{"cpu": "50m", "memory": "128Mi"}})
 	container := &pod.Spec.Containers[0]
 	container.Args = []string{"redis-server", "--protected-mode", "no", "--save", ""}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,6 +34,10 @@ const (
 	// the ConfigMap that has the run's Name and owns the other objects.
 	RunIDAnnotation   = "longhaul/run-id"
 	ExpiresAnnotation = "longhaul/expires"
+	// MainAnnotation names the container that a pod is for, since a webhook may put a sidecar before it.
+	MainAnnotation = "longhaul/container"
+	// GuessedAnnotation marks a pod whose request for memory is longhaul's default, and no claim of the test's.
+	GuessedAnnotation = "longhaul/default-memory"
 )
 
 // The roles of pods. RoleOwn is that of the other pods in the user's manifest.
@@ -57,6 +62,8 @@ type Run struct {
 	Pinned      map[step.Image]step.Image `json:"pinned,omitempty"`
 	PullPolicy  string                    `json:"pull_policy,omitempty"`
 	PullSecrets []string                  `json:"pull_secrets,omitempty"`
+	// Restricted has the generated pods meet the Pod Security level of that name.
+	Restricted bool `json:"restricted,omitempty"`
 	// Placement is the default node selector and tolerations.
 	Placement step.Pod `json:"placement,omitzero"`
 }
@@ -125,7 +132,22 @@ func (r Run) Pod(suffix, role string, image step.Image, wants step.Pod) *corev1.
 	pod.Spec.RestartPolicy, pod.Spec.TerminationGracePeriodSeconds = corev1.RestartPolicyNever, new(int64(1))
 	pod.Spec.AutomountServiceAccountToken, pod.Spec.EnableServiceLinks = new(false), new(false)
 	maps.Copy(pod.Annotations, stayPut())
+	pod.Annotations[MainAnnotation] = role
+	requestByDefault(&pod.Spec.Containers[0], pod.Annotations, 256)
 	return pod
+}
+
+// requestByDefault keeps a pod from being the first to be evicted, and from being refused by a quota.
+func requestByDefault(container *corev1.Container, annotations map[string]string, memoryMB int) {
+	for name, amount := range quantities(map[string]string{"cpu": "100m", "memory": strconv.Itoa(memoryMB) + "Mi"}) {
+		_, requested := container.Resources.Requests[name]
+		if _, limited := container.Resources.Limits[name]; requested || limited {
+			continue
+		}
+		if container.Resources.Requests[name] = amount; name == corev1.ResourceMemory {
+			annotations[GuessedAnnotation] = "true"
+		}
+	}
 }
 
 // stayPut gives the annotations that keep a node autoscaler from evicting a pod to save a node.
@@ -136,7 +158,8 @@ func stayPut() map[string]string {
 func (r Run) podSpec(container string, image step.Image, wants step.Pod) corev1.PodSpec {
 	spec := corev1.PodSpec{NodeSelector: wants.NodeSelector, Containers: []corev1.Container{{
 		Name: container, Image: string(cmp.Or(r.Pinned[image], image)), ImagePullPolicy: corev1.PullIfNotPresent,
-		Resources: corev1.ResourceRequirements{Requests: quantities(wants.Requests), Limits: quantities(wants.Limits)},
+		Resources:       corev1.ResourceRequirements{Requests: quantities(wants.Requests), Limits: quantities(wants.Limits)},
+		SecurityContext: r.securityContext(),
 	}}}
 	if r.PullPolicy != "" {
 		spec.Containers[0].ImagePullPolicy = corev1.PullPolicy(r.PullPolicy)

@@ -159,6 +159,9 @@ type printed struct {
 	History string `json:"history,omitempty"`
 }
 
+// JournalVariable, if it is set, names a file to which a generator adds each sample that it prints.
+const JournalVariable = "LONGHAUL_JOURNAL"
+
 // Printer gives a writer for a generator whose folder has only the job and the request to stop.
 // It numbers the samples, so that a reader can tell one that comes twice.
 func Printer(to io.Writer, folder Folder, start time.Time) *SampleWriter {
@@ -174,6 +177,9 @@ func Printer(to io.Writer, folder Folder, start time.Time) *SampleWriter {
 		encoded, err := json.Marshal(s)
 		if err != nil {
 			return err
+		}
+		if journal := os.Getenv(JournalVariable); journal != "" {
+			_ = disk.Append(journal, []byte(samplePrefix+string(encoded)+"\n")) // It is only a second copy.
 		}
 		return w.log(samplePrefix + string(encoded))
 	}
@@ -193,6 +199,20 @@ func parse(source, line string) (p printed, ok bool) {
 		}
 	}
 	return p, ok
+}
+
+// NextLine is the number of the sample that is due from a generator.
+func (w *SampleWriter) NextLine(source string) int {
+	if source != w.Last.Source {
+		return 1
+	}
+	return w.Last.Line + 1
+}
+
+// SkipsAhead says whether a line is a sample that comes after some which are missing.
+func (w *SampleWriter) SkipsAhead(source, line string) bool {
+	p, ok := parse(source, line)
+	return ok && !w.Ended() && p.Line > w.NextLine(source)
 }
 
 // Take writes down one line that the load's only generator, source, printed. It passes over a sample that it has had before.

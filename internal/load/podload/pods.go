@@ -94,6 +94,7 @@ func (r *relay) leader() *corev1.Pod {
 	if r.copiesBinary() {
 		pod.Spec.Containers[0].Command = []string{"sh", "-c", fmt.Sprintf(`until [ -x %s ]; do sleep 0.2; done; exec %[1]s "$@"`, copied), "sh"}
 	}
+	addJournal(pod)
 	return pod
 }
 

@@ -105,7 +105,7 @@ func (s *podSet) look(ctx context.Context) (loss string, err error) {
 		s.provisioned = err == nil
 		return "", err
 	case s.tail == nil && len(kube.Filter(pods, kube.Running)) == len(pods):
-		s.tail = s.newTail(leader)
+		s.tail = s.newTail(ctx, leader)
 	case s.tail != nil && time.Since(s.tail.heardAt) > timeout.LoadPodSilence:
 		if err := s.tail.readRest(ctx); err != nil || time.Since(s.tail.heardAt) < timeout.LoadPodSilence {
 			return "", transient(err)
@@ -122,10 +122,13 @@ func (s *podSet) readToEnd(ctx context.Context, leader corev1.Pod, loss string, 
 		return loss, broken
 	}
 	if s.tail == nil {
-		s.tail = s.newTail(leader)
+		s.tail = s.newTail(ctx, leader)
 	}
-	if err := s.tail.readRest(ctx); err != nil && leader.Status.Phase == corev1.PodSucceeded && !kube.Refused(err) {
+	if err := s.tail.readRest(ctx); err != nil && kube.Completed(leader) && !kube.Refused(err) {
 		return "", err
+	}
+	if kube.Completed(leader) && !s.out.Ended() {
+		s.tail.readJournal(ctx)
 	}
 	if fault, ok := errors.AsType[locustfileError](broken); ok && !s.out.Ended() {
 		return "", s.out.FailLocustfile(string(fault))
@@ -173,7 +176,11 @@ func (s *podSet) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1
 	var broken error
 	for _, pod := range append([]corev1.Pod{leader}, pods...) {
 		const signalled = 128
-		switch crash := kube.CrashOf(pod); {
+		crash := kube.CrashOf(pod)
+		if crash != nil && crash.Container != kube.Main(pod).Name && pod.Status.Phase != corev1.PodFailed {
+			crash = nil // It is a sidecar's.
+		}
+		switch {
 		case kube.Eviction(pod) != "":
 			return kube.Eviction(pod), nil
 		case kube.SilentNode(pod) != "":
@@ -187,7 +194,7 @@ func (s *podSet) checkPods(ctx context.Context, leader corev1.Pod, pods []corev1
 			broken = locustfileError(s.Describe(ctx, pod, *crash, s.driver.LocustfileError(s.job, int(crash.ExitCode))))
 		case crash != nil:
 			broken = verdict.New(result.ExitTool, "the load generator failed: "+s.Describe(ctx, pod, *crash, ray.LastWords))
-		case pod.Status.Phase == corev1.PodSucceeded && pod.UID == leader.UID:
+		case kube.Completed(pod) && pod.UID == leader.UID:
 			broken = verdict.Newf(result.ExitTool, "the load generator in the pod %s ended before the window did", pod.Name)
 		case pod.Status.Phase == corev1.PodPending:
 			awaited := s.Awaited(ctx, pod)
@@ -228,16 +235,17 @@ const (
 // tail follows the leader's log into the samples.
 type tail struct {
 	*relay
-	log logtail.Follower
+	leader corev1.Pod
+	log    logtail.Follower
 	// heardAt is when the last new sample came.
 	heardAt time.Time
 }
 
-func (r *relay) newTail(leader corev1.Pod) *tail {
-	t := &tail{relay: r, heardAt: time.Now()}
+func (r *relay) newTail(ctx context.Context, leader corev1.Pod) *tail {
+	t := &tail{relay: r, leader: leader, heardAt: time.Now()}
 	t.log = logtail.Follower{
 		Source:  kube.PodLog{Client: r.Client, Pod: leader, Numbered: driver.IsSample},
-		Sink:    func(entry logtail.Entry) error { return t.take(string(leader.UID), entry) },
+		Sink:    func(entry logtail.Entry) error { return t.take(ctx, entry) },
 		Silence: reconnectAfter,
 	}
 	if r.out.Last.Source == string(leader.UID) {
@@ -259,8 +267,11 @@ func (t *tail) readRest(ctx context.Context) error {
 	return t.log.Drain(ctx)
 }
 
-func (t *tail) take(source string, entry logtail.Entry) error {
-	before := t.out.Last
+func (t *tail) take(ctx context.Context, entry logtail.Entry) error {
+	before, source := t.out.Last, string(t.leader.UID)
+	if t.out.SkipsAhead(source, entry.Text) {
+		t.readJournal(ctx)
+	}
 	err := t.out.Take(source, strings.TrimSuffix(entry.Text, "\n"))
 	if last := t.out.Last; last.Line != before.Line || last.Source != before.Source {
 		t.heardAt = time.Now()

@@ -50,7 +50,7 @@ func TestUvIsAskedForThePinnedLocust(t *testing.T) {
 	program, err := m.Tool(t.Context(), "locust")
 	require.NoError(t, err)
 	assert.Equal(t, Program{filepath.Join(m.locustDir(), "bin", "locust"), "cache", "2.43.3"}, program)
-	assert.Equal(t, "pip install --python "+filepath.Join(m.locustDir(), "bin", "python")+" locust==2.43.3", m.note("calls"))
+	assert.Equal(t, "pip install --python "+filepath.Join(m.locustDir(), "bin", "python")+" locust==2.43.3 pip", m.note("calls"))
 }
 
 func TestLocustThatDoesNotStartIsNotKept(t *testing.T) {

@@ -3,6 +3,7 @@ package install
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -21,6 +22,11 @@ func findPythonManager() manager {
 	if conda, found := findConda(); found {
 		return conda
 	}
+	return findIndexManager()
+}
+
+// findIndexManager gives one that installs from Python's own index.
+func findIndexManager() manager {
 	for _, candidate := range []struct{ name, command string }{{"uv", "uv"}, {"pip", "python3"}} {
 		if path, err := locate(candidate.command); err == nil {
 			return manager{candidate.name, path}
@@ -71,7 +77,14 @@ func (r recipe) inPythonEnvironment(packages pythonPackages, verify func(context
 	r.remedy = "put micromamba, conda, uv or python3 on PATH so that longhaul can install it"
 	if m.name != "" {
 		r.build = func(ctx context.Context, j *job) (string, error) {
-			if err := j.createPythonEnvironment(ctx, m, packages); err != nil {
+			err := j.createPythonEnvironment(ctx, m, packages)
+			// conda-forge lacks many releases.
+			if other := findIndexManager(); err != nil && ctx.Err() == nil && other.name != "" && other != m {
+				j.progress.announce(m.name + " could not install " + r.title + ", so " + other.name + " is tried")
+				if second := cmp.Or(os.RemoveAll(j.dir), j.createPythonEnvironment(ctx, other, packages)); second != nil {
+					return "", fmt.Errorf("%w; and with %s: %w", err, other.name, second)
+				}
+			} else if err != nil {
 				return "", err
 			}
 			return verify(ctx, j)
@@ -86,7 +99,8 @@ func (j *job) createPythonEnvironment(ctx context.Context, m manager, packages p
 		if err := j.run(ctx, nil, m.path, "venv", "--no-project", "--python", cmp.Or(os.Getenv("UV_PYTHON"), packages.python), j.dir); err != nil {
 			return err
 		}
-		return j.run(ctx, nil, m.path, "pip", "install", "--python", j.bin("python"), packages.pip)
+		// Ray needs pip in its own environment to make a runtime environment.
+		return j.run(ctx, nil, m.path, "pip", "install", "--python", j.bin("python"), packages.pip, "pip")
 	case "pip":
 		if err := j.run(ctx, nil, m.path, "-m", "venv", j.dir); err != nil {
 			return err

@@ -31,6 +31,7 @@ func useIndex(t *testing.T, python string) {
 		publish(module, "1.0", fakePackage(module, "1.0", ""))
 		extra += "Requires-Dist: " + module + "; extra == 'serve'\n"
 	}
+	publish("pip", "99.0", fakePackage("pip", "99.0", ""))
 	for version, serve := range map[string]string{"2.53.0": "import pydantic", "2.54.1": "import fastapi", "2.55.0": ""} {
 		files := fakePackage("ray", version, extra)
 		files["ray/serve.py"] = &fstest.MapFile{Data: []byte(serve)}
@@ -60,6 +61,7 @@ func TestInstallRayFromAnIndex(t *testing.T) {
 			m.script(command, `exec "`+target+`" "$@"`)
 			useIndex(t, python)
 			require.Equal(t, method, m.Method())
+			m.script("micromamba", `mkdir -p "$4/half"; echo "nothing provides ray-default"; exit 1`)
 			// The install must not lean on the user's own packages.
 			require.NoError(t, os.CopyFS(m.scratch, fakePackage("fastapi", "1.0", "")))
 			t.Setenv("PYTHONPATH", m.scratch)
@@ -67,7 +69,7 @@ func TestInstallRayFromAnIndex(t *testing.T) {
 			installed, err := m.Ray(t.Context(), "2.54", "")
 			require.NoError(t, err)
 			assert.Equal(t, Program{filepath.Join(m.Cache, "ray-2.54", "bin", "python"), "cache", "2.54.1"}, installed)
-			assert.NoError(t, exec.Command(installed.Path, "-I", "-c", "import ray.serve").Run())
+			assert.NoError(t, exec.Command(installed.Path, "-I", "-c", "import ray.serve, pip").Run())
 			found, err := Installer{Cache: m.Cache, Offline: true}.Ray(t.Context(), "2.54.1", "")
 			require.NoError(t, err)
 			assert.Equal(t, installed, found)

@@ -65,10 +65,14 @@ func DescribeExecution(ctx context.Context, c client.Client, execution protocol.
 }
 
 // List calls visit with up to limit executions, open ones first and then the latest. The
-// error that visit gets says that the converter cannot read that memo.
+// error that visit gets says that the converter cannot read that memo. A nil one means the client's.
 func List(ctx context.Context, c client.Client, decoder converter.DataConverter, limit int, visit func(Run, error)) error {
 	request := &workflowservice.ListWorkflowExecutionsRequest{
 		Query: "WorkflowType IN ('" + strings.Join(protocol.RunWorkflows, "', '") + "')", PageSize: int32(min(limit, 100)),
+	}
+	var decode func(*commonpb.Payload, any) error
+	if decoder != nil {
+		decode = decoder.FromPayload
 	}
 	for {
 		page, err := c.ListWorkflow(ctx, request)
@@ -76,9 +80,18 @@ func List(ctx context.Context, c client.Client, decoder converter.DataConverter,
 			return err
 		}
 		for _, info := range page.GetExecutions() {
+			if decode == nil {
+				description, err := c.DescribeWorkflow(ctx, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
+				if IsNotFound(err) {
+					continue
+				} else if err != nil {
+					return err
+				}
+				decode = decoderOf(description)
+			}
 			limit--
 			if limit >= 0 {
-				run, err := read(info, func(key string, into any) error { return decoder.FromPayload(info.GetMemo().GetFields()[key], into) })
+				run, err := read(info, func(key string, into any) error { return decode(info.GetMemo().GetFields()[key], into) })
 				visit(run.closed(), err)
 			}
 		}
@@ -86,6 +99,14 @@ func List(ctx context.Context, c client.Client, decoder converter.DataConverter,
 		if len(request.NextPageToken) == 0 || limit <= 0 {
 			return nil
 		}
+	}
+}
+
+// decoderOf borrows a client's converter, which it lends only through a description.
+func decoderOf(description *client.WorkflowExecutionDescription) func(*commonpb.Payload, any) error {
+	return func(payload *commonpb.Payload, into any) error {
+		description.Memo = &commonpb.Memo{Fields: map[string]*commonpb.Payload{"": payload}}
+		return description.GetMemoValue("", into)
 	}
 }
 
@@ -106,7 +127,12 @@ func read(info *workflowpb.WorkflowExecutionInfo, decode func(key string, into a
 		if fields[key] == nil {
 			continue
 		}
-		if err := decode(key, into); err != nil {
+		err := decode(key, into)
+		if _, away := errors.AsType[*serviceerror.Unavailable](err); away {
+			return run, err // The codec server may come back.
+		} else if errors.Is(err, converter.ErrEncodingIsNotSupported) {
+			return run, verdict.Newf(result.ExitUsage, "the workflow %s is encoded by a codec: name its server in TEMPORAL_CODEC_ENDPOINT", id)
+		} else if err != nil {
 			return run, verdict.Newf(result.ExitUsage, "the memo of the workflow %s cannot be read: %v", id, err)
 		}
 	}
@@ -178,10 +204,8 @@ func (r *Run) complete(ctx context.Context, c client.Client, description *client
 	if input == nil {
 		return err
 	}
-	// A client lends its converter only through a description.
 	var save protocol.SaveInput
-	description.Memo = &commonpb.Memo{Fields: map[string]*commonpb.Payload{"save": input}}
-	if err := description.GetMemoValue("save", &save); err != nil {
+	if err := decoderOf(description)(input, &save); err != nil {
 		return err
 	}
 	summary, saved := r.Record, save.Record

@@ -42,6 +42,8 @@ const (
 	S3Call = 90 * time.Second
 	// TemporalDial is for a command's first connection, where a wrong address is the likely cause.
 	TemporalDial = 30 * time.Second
+	// CodecCall is for one request to a codec server.
+	CodecCall = 10 * time.Second
 	// KubernetesCall bounds one request, so that a connection that hangs counts as a failure.
 	KubernetesCall = 20 * time.Second
 	// DashboardCall is long, since Serve's first deployment starts its controller within the call.
@@ -78,6 +80,8 @@ const (
 	LoadPodEnd = 2 * time.Minute
 	// LoadPodLog is for one reading of the rest of their log, which may be hours behind.
 	LoadPodLog = time.Minute
+	// LoadPodJournal is for the samples that a rotation took from that log, which may be those of days.
+	LoadPodJournal = 10 * time.Minute
 	// LoadNodes is for enough of Ray's nodes to qualify as senders.
 	LoadNodes = time.Minute
 	// JobLog is for the log of a job that has ended. If Ray still fails to give it, it went with its node.

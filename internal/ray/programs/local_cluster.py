@@ -24,6 +24,8 @@ LOOPBACK = "127.0.0.1"
 # Without any of these a node or the whole cluster is gone.
 VITAL_PROCESSES = {"gcs_server", "raylet", "dashboard"}
 MACHINE_ERRORS = {errno.ENOSPC, errno.EMFILE, errno.EADDRINUSE}
+# A port is kept only for as long as its socket is.
+RESERVED: list[socket.socket] = []
 
 
 def publish(path: Path, content: dict[str, Any]) -> None:
@@ -60,13 +62,15 @@ def grow(cluster: Any, config: dict[str, Any], nodes: int) -> None:
                 "dashboard_port": 0,
                 "gcs_server_port": 0,
             }
+        # Given 0, Ray 2.52 and 2.53 would listen on one port and advertise another.
+        RESERVED.append(reserve_port())
         cluster.add_node(
             node_ip_address=LOOPBACK,
             temp_dir=config["temp_dir"],
             num_cpus=config["cpus"],
             object_store_memory=config["object_store_mb"] * 2**20,
             resources={f"node_{index}": 1, **config.get("resources", {})},
-            dashboard_agent_listen_port=0,
+            dashboard_agent_listen_port=RESERVED[-1].getsockname()[1],
             # Each node unpacks a working_dir afresh, and would do so under the feet of the others.
             runtime_env_dir_name=f"runtime_resources_{index}",
             **head_only,

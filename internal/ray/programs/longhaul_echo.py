@@ -4,6 +4,8 @@ Each request is answered "hi N", where N is its place in its batch, from 0.
 A path that ends in /stats gives the batch sizes over all replicas.
 """
 
+from __future__ import annotations
+
 import asyncio
 import uuid
 from typing import Any

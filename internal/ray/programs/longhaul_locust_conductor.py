@@ -1,5 +1,6 @@
 """Opens and closes the window in Locust's master or only process, and prints the samples."""
 
+import contextlib
 import json
 import math
 import os
@@ -20,6 +21,8 @@ from longhaul_locust_recorder import DRAIN, Second
 
 FINISH = Path(os.environ["LONGHAUL_FINISH"])
 HISTORY = Path(os.environ["LONGHAUL_CSV"] + "_stats_history.csv")
+# In a pod, this keeps the samples that a rotation takes from the log.
+JOURNAL = os.environ.get("LONGHAUL_JOURNAL")
 
 # Up to this share of the users may stop themselves, as one does that only sets things up,
 # or be left without a reply.
@@ -201,5 +204,9 @@ class Conductor:
         self._lines += 1
         self._printed_to = sample.get("to", sample["from"])
         sample |= {"line": self._lines, "history": rows.decode(errors="replace")}
+        line = "longhaul-sample " + json.dumps(sample)
+        if JOURNAL:
+            with contextlib.suppress(OSError), open(JOURNAL, "a") as journal:
+                print(line, file=journal)
         # The line break ends what a locustfile's own print may have left open.
-        print("\nlonghaul-sample " + json.dumps(sample), flush=True)
+        print("\n" + line, flush=True)

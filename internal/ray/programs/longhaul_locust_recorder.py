@@ -1,5 +1,7 @@
 """Counts the requests of one process of Locust by the second, for the conductor."""
 
+from __future__ import annotations
+
 import json
 import math
 import time

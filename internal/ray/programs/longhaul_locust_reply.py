@@ -1,5 +1,7 @@
 """Judges a reply for the built-in Locust user, by the rules of Go's internal/load/reply."""
 
+from __future__ import annotations
+
 import gzip
 import json
 import re

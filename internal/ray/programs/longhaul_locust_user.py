@@ -4,6 +4,8 @@ Unlike Locust's own clients, it bounds a whole request in time and never sends o
 again by itself, so its figures mean what the built-in generator's do.
 """
 
+from __future__ import annotations
+
 import http.client
 import os
 import random

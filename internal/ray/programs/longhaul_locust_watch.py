@@ -1,5 +1,7 @@
 """Watches Locust's users for the recorder: their requests, exceptions and deaths."""
 
+from __future__ import annotations
+
 import re
 import sys
 import time

@@ -57,7 +57,9 @@ def memory_mb(gcs: str) -> float | None:
 def main() -> None:
     target = json.loads(sys.argv[1])
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    opener.addheaders = [("Authorization", f"Bearer {token()}")]
+    # A dashboard with tokens off refuses a request that has one.
+    if os.environ.get("RAY_AUTH_MODE", "").lower() != "disabled" and token():
+        opener.addheaders = [("Authorization", f"Bearer {token()}")]
     latency_us: Counter[int] = Counter()
     unanswered = 0
     print(flush=True)

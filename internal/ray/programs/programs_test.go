@@ -30,11 +30,35 @@ trailing = Trailing()
 print([trailing.of(second).get("trailing_failures") for second in recorder._seconds.values()])
 `
 
-func TestLocustSeesAFreezeThatBeginsJustAfterAQuickReply(t *testing.T) {
+func python(t *testing.T, program string) string {
 	if _, err := exec.LookPath("python3"); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	output, err := exec.Command("python3", "-B", "-c", frozenService).CombinedOutput()
+	output, err := exec.Command("python3", "-B", "-c", program).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	assert.Equal(t, "[None, 1]\n", string(output))
+	return string(output)
+}
+
+func TestLocustSeesAFreezeThatBeginsJustAfterAQuickReply(t *testing.T) {
+	assert.Equal(t, "[None, 1]\n", python(t, frozenService))
+}
+
+// The request to the autoscaler fails, and so does the first of two apps.
+const failingCleanup = `
+import sys
+from unittest.mock import MagicMock
+ray = MagicMock()
+sys.modules.update({"ray": ray, "ray.util": ray.util, "ray.util.placement_group": ray.util.placement_group})
+sys.modules.update(longhaul_request=MagicMock(request=MagicMock(side_effect=TypeError("a float"))))
+ray.serve.status().applications = {"a": 1, "b": 1}
+ray.serve.delete.side_effect = [TimeoutError("stuck"), None]
+from longhaul_leave import main
+try:
+    main({"run": "r", "placement_groups": ["00"], "actors": [{"name": "x", "ray_namespace": "y"}], "apps": ["a", "b"], "started_serve": False})
+except SystemExit:
+    print(ray.util.placement_group.remove_placement_group.call_count, ray.kill.call_count, ray.serve.delete.call_count)
+`
+
+func TestEachPartOfACleanupGoesOnWithoutTheOthers(t *testing.T) {
+	assert.Regexp(t, "autoscaler was not removed: TypeError: a float; the app a was not removed.*\n1 1 2\n$", python(t, failingCleanup))
 }

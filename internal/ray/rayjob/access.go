@@ -17,6 +17,12 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
+// The values of RAY_AUTH_MODE.
+const (
+	AuthToken    = "token"
+	AuthDisabled = "disabled"
+)
+
 // Access says how a run's dashboard is reached. It holds no secret.
 type Access struct {
 	URL string `json:"url"`
@@ -53,7 +59,7 @@ func (a Access) Client() (ray.Client, error) {
 		},
 	}
 	var err error
-	if client.Headers, err = a.attachedHeaders(a.Attached.Headers); err == nil {
+	if client.Headers, err = a.attachedHeaders(a.Attached.Headers); err == nil && a.Attached.AuthMode != AuthDisabled {
 		client.Token, err = a.attachedToken(a.Attached.TokenEnv)
 	}
 	return client, err
@@ -84,7 +90,7 @@ func (a Access) attachedHeaders(own map[string]step.Header) (http.Header, error)
 // attachedToken looks where Ray's own client does, unless the test names a variable.
 func (a Access) attachedToken(variable string) (string, error) {
 	token, path := strings.TrimSpace(a.getenv(cmp.Or(variable, "RAY_AUTH_TOKEN"))), a.getenv("RAY_AUTH_TOKEN_PATH")
-	if home, err := os.UserHomeDir(); err == nil && os.Getenv("RAY_AUTH_MODE") == "token" && !slices.Contains(a.Withheld, "RAY_AUTH_TOKEN_PATH") {
+	if home, err := os.UserHomeDir(); err == nil && cmp.Or(a.Attached.AuthMode, os.Getenv("RAY_AUTH_MODE")) == AuthToken && !slices.Contains(a.Withheld, "RAY_AUTH_TOKEN_PATH") {
 		path = cmp.Or(path, filepath.Join(home, ".ray", "auth_token"))
 	}
 	switch {

@@ -50,6 +50,14 @@ type Job struct {
 	Package string `json:"package,omitempty"`
 }
 
+// UnmarshalJSON keeps each number as it was written, since Python tells 2.0 from 2.
+func (j *Job) UnmarshalJSON(encoded []byte) error {
+	type plain Job
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	return decoder.Decode((*plain)(j))
+}
+
 // ScriptSuffix ends the names of the jobs that run a user's script.
 const ScriptSuffix = ".script"
 

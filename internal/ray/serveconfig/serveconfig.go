@@ -3,11 +3,14 @@
 package serveconfig
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
@@ -27,6 +30,13 @@ type Config struct {
 
 // App is one entry of `applications`.
 type App map[string]any
+
+// UnmarshalJSON keeps each number as it was written, since Python tells 2.0 from 2.
+func (a *App) UnmarshalJSON(encoded []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	return decoder.Decode((*map[string]any)(a))
+}
 
 // Name is the application's name, with Serve's default.
 func (a App) Name() string {
@@ -62,6 +72,14 @@ func Parse(name string, content []byte) (Config, error) {
 		errs = append(errs, problem.In(name))
 	}
 	return Config{}, errors.Join(errs...)
+}
+
+// ParseDeclared reads the config in a RayService, which may be empty or have no applications.
+func ParseDeclared(content []byte) (Config, error) {
+	if roots, problems := yamlfile.Parse(string(content)); len(problems) == 0 && (len(roots) == 0 || len(yamlfile.At(roots[0], "applications").Content) == 0) {
+		return Config{}, nil
+	}
+	return Parse("serveConfigV2", content)
 }
 
 type reader struct{ problems []yamlfile.Problem }
@@ -146,6 +164,8 @@ func (r *reader) value(n *yaml.Node) any {
 	}
 	if number, ok := value.(float64); ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
 		r.errorf(n, "Serve's API cannot take the number %s", n.Value)
+	} else if ok && number == math.Trunc(number) {
+		return json.Number(strconv.FormatFloat(number, 'f', 1, 64)) // Go would write 2.0 as 2.
 	}
 	return value
 }

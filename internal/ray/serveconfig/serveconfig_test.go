@@ -72,3 +72,15 @@ func FuzzServeConfig(f *testing.F) {
 		require.NoError(t, err)
 	})
 }
+
+func TestAFloatStaysOneThroughJSON(t *testing.T) {
+	config, err := Parse("serve.yaml", []byte("applications: [{import_path: 'a:b', args: {a: 2.0, b: 2, c: 1.0e+3}}]"))
+	require.NoError(t, err)
+	app := config.Applications[0]
+	for range 2 { // Serve gives an app's config back, to be sent again beside the next.
+		encoded, err := json.Marshal(app)
+		require.NoError(t, err)
+		assert.Contains(t, string(encoded), `{"a":2.0,"b":2,"c":1000.0}`)
+		require.NoError(t, json.Unmarshal(encoded, &app))
+	}
+}

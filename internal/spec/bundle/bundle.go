@@ -53,17 +53,11 @@ func Locate(dir, written string) string {
 // folder results, none of which is the test. A path whose Name is in generated is
 // taken from there.
 func Pack(dir string, paths []string, results string, generated fs.FS) ([]byte, error) {
-	p := packer{seen: map[string]bool{}}
+	p := packer{seen: map[string]bool{}, generated: generated}
 	p.results, _ = os.Stat(results)
 	p.zip = zip.NewWriter(&p.out)
 	for _, written := range paths {
-		content, err := fs.ReadFile(generated, Name(written))
-		if err == nil {
-			err = p.addFile(Name(written), 0o644, bytes.NewReader(content))
-		} else {
-			err = p.add(Locate(dir, written), Name(written), nil)
-		}
-		if err != nil {
+		if err := p.add(Locate(dir, written), Name(written), nil); err != nil {
 			return nil, fmt.Errorf("cannot ship %s: %w", written, err)
 		}
 	}
@@ -85,15 +79,22 @@ func (p *packed) Write(more []byte) (int, error) {
 }
 
 type packer struct {
-	out     packed
-	zip     *zip.Writer
-	seen    map[string]bool
-	plain   int64
-	results fs.FileInfo
+	out       packed
+	zip       *zip.Writer
+	seen      map[string]bool
+	plain     int64
+	results   fs.FileInfo
+	generated fs.FS
 }
 
 // add follows links, except one that leads back to a folder in parents.
 func (p *packer) add(source, name string, parents []fs.FileInfo) error {
+	if content, err := fs.ReadFile(p.generated, name); err == nil && !p.seen[name] {
+		p.seen[name] = true
+		return p.addFile(name, 0o644, bytes.NewReader(content))
+	} else if err == nil {
+		return nil
+	}
 	info, err := os.Stat(source)
 	if err != nil {
 		if len(parents) > 0 && errors.Is(err, fs.ErrNotExist) {
