@@ -114,6 +114,10 @@ func written(v reflect.Value) any {
 		if value.Next != nil {
 			return written(reflect.ValueOf(value.Values()))
 		}
+	case step.Fault:
+		if value.Own != nil {
+			return map[string]any{value.Own.Name: value.Own.Config}
+		}
 	case step.Check:
 		if value.Status != 0 {
 			value.Statuses = append(step.Statuses{strconv.Itoa(value.Status)}, value.Statuses...)

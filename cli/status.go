@@ -129,7 +129,10 @@ func faultsText(record result.Record) string {
 		return ""
 	}
 	if earlier := len(lines) - most; earlier > 0 {
-		lines = append([]string{fmt.Sprintf("(%d earlier kills are in the result)", earlier+record.FaultsOmitted)}, lines[earlier:]...)
+		lines = append([]string{fmt.Sprintf("(%d earlier faults are in the result)", earlier+record.FaultsOmitted)}, lines[earlier:]...)
+	}
+	if repeat := record.RepeatFaults(); repeat != "" {
+		lines = append(lines, "To repeat the faults that most likely did it, give the chaos step  "+repeat)
 	}
 	return "\n" + strings.Join(lines, "\n") + "\n"
 }
@@ -159,7 +162,7 @@ func notComparedText(record result.Record) string {
 	return result.NotCompared + " for " + text.Clip(strings.Join(names, ", "), 200)
 }
 
-// faultLines words the kills and the misses, in the order of their times.
+// faultLines words the faults and the misses, in the order of their times.
 func faultLines(record result.Record) (texts []string) {
 	type line struct {
 		at      time.Time
@@ -167,7 +170,7 @@ func faultLines(record result.Record) (texts []string) {
 	}
 	var lines []line
 	for _, f := range record.Faults {
-		message := fmt.Sprintf("%s: kill %d: %s %s", f.Step, f.Index, f.Role, f.Pod)
+		message := fmt.Sprintf("%s: %s %d: %s", f.Step, f.Noun(), f.Index, text.OneLine(strings.TrimPrefix(f.What(), "the ")))
 		if f.RecoveredAfterS != nil {
 			message += fmt.Sprintf(", whole again after %ss", text.Number(*f.RecoveredAfterS))
 		}
@@ -177,7 +180,7 @@ func faultLines(record result.Record) (texts []string) {
 		lines = append(lines, line{f.At, message})
 	}
 	for _, m := range record.MissedFaults {
-		lines = append(lines, line{m.Due, fmt.Sprintf("%s: kill %d was missed: %s", m.Step, m.Index, text.OneLine(m.Reason))})
+		lines = append(lines, line{m.Due, fmt.Sprintf("%s: %s %d was missed: %s", m.Step, cmp.Or(m.Kind, "kill"), m.Index, text.OneLine(m.Reason))})
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
 	for _, l := range lines {

@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/workflows"
 )
 
 func (a *app) sweepCommand() *cobra.Command {
@@ -56,9 +57,13 @@ func (a *app) sweep(ctx context.Context, b *backend, request protocol.SweepReque
 	if b.chosen {
 		request.Results = b.results
 	}
+	kinds, err := workflows.Kinds(a.kinds...) // A team's own faults are reverted too.
+	if err != nil {
+		return err
+	}
 	var swept protocol.Swept
 	if b.embedded != nil {
-		swept, err = sweep.Sweeper{Host: machine.Host{Home: b.home}, Client: b.Client}.Sweep(ctx, request)
+		swept, err = sweep.Sweeper{Host: machine.Host{Home: b.home, Policy: machine.Policy{Kinds: kinds}}, Client: b.Client}.Sweep(ctx, request)
 	} else {
 		swept, err = a.sweepOnWorkers(ctx, b, request)
 	}

@@ -15,8 +15,10 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  # For a victim's processes and Ray's log files, to copy longhaul into a load's pod, and to read its journal.
+  # For the faults of `chaos`, a victim's processes and Ray's log files, to copy longhaul into a load's pod, and to read its journal.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  # For the fault `partition`.
+  - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}
   # For a worker outside the cluster.
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   # For a load on pods with a header from the environment, a cluster with a token, and a manifest's Secrets.

@@ -25,6 +25,7 @@ var (
 		"Request": "Request fields", "Expect": "Reply rules",
 		"Spread": "Sender fields", "Header": "Value or secret", "Pod": "Pod fields", "RayNode": "Node fields",
 		"WorkerGroup": "Worker group", "Limits": "Change limits", "Accept": "Accepted change",
+		"Aim": "Target of a fault", "TimedAim": "Lasting fault",
 	}
 	// typeWords word the types that have no section.
 	typeWords = map[string]string{
@@ -61,7 +62,8 @@ func TestTheFieldsPageIsCurrent(t *testing.T) {
 	p.kinds(schema.Properties.Cluster)
 
 	p.WriteString("\n## Steps\n\nA step is one kind with its fields, or `parallel` with a list of steps that start together. " +
-		"If one of those fails, the others are cancelled.\n")
+		"If one of those fails, the others are cancelled. A member of a `parallel` may be a `sequence`, whose steps run in order. " +
+		"Give it an `id`, and a load can run `until` it.\n")
 	p.section("###", "Any step", p.structWith("id", "timeout", "setup"))
 	p.kinds(schema.Definitions.Step)
 

@@ -42,6 +42,9 @@ func (r *trial) audit() {
 				sent, failed := r.checkSeries(prefix+"steps/load/", s)
 				requests, failures = requests+sent, failures+failed
 			case "command", "job":
+				if s.ID == "victim" {
+					continue
+				}
 				if atMost[s.ID]++; s.Status == result.Passed || s.Status == result.Failed {
 					atLeast[s.ID]++
 					r.checkLog(prefix+"steps/"+s.ID+"/log/", s)
@@ -54,8 +57,24 @@ func (r *trial) audit() {
 		r.check(starts <= atMost[s.ID] && (passes[s.ID] <= 1 || len(r.verdicts) > 1 && r.name == "sick"), doubled, "%s started %d times in %d attempts, and passed in %d", s.ID, starts, atMost[s.ID], passes[s.ID])
 		r.check(starts >= atLeast[s.ID], wrongVerdict, "%s has a verdict, and never ran", s.ID)
 	}
+	if r.name == signalScenario.name {
+		r.checkSignals()
+	}
 	served, failed := r.service.of("/" + r.id)
 	r.check(requests == served && failures == failed, lost, "it reports %d requests and %d failures; the service saw %d and %d", requests, failures, served, failed)
+}
+
+// checkSignals compares what the victims noted with the faults that the run owns up to.
+func (r *trial) checkSignals() {
+	made := map[string]map[int]bool{"kill": {}, "freeze": {}}
+	for _, record := range r.verdicts {
+		for _, fault := range record.Faults {
+			made[fault.Kind][int(fault.At.UnixNano())] = true
+		}
+	}
+	noted := r.pipeline.read(r.id + ".noted")
+	r.check(strings.Count(noted, "restart") == len(made["kill"]) && strings.Count(noted, "thaw") == len(made["freeze"]), doubled,
+		"it reports %d kills and %d freezes, and the victims noted %q", len(made["kill"]), len(made["freeze"]), noted)
 }
 
 func (r *trial) checkStored(key string, reported result.Record) {
@@ -103,6 +122,7 @@ func (r *trial) addFigures() {
 	}
 	served, _ := r.service.of("/" + r.id)
 	r.count("checked: requests", served)
+	r.count("checked: kills and freezes of processes", strings.Count(r.pipeline.read(r.id+".noted"), "\n"))
 	r.count("checked: starts of scripts", strings.Count(r.pipeline.read(r.id+".a")+r.pipeline.read(r.id+".b"), "\n"))
 }
 
@@ -115,7 +135,9 @@ func (c *campaign) checkKills(trials []*trial) {
 	for _, r := range trials {
 		for _, record := range r.verdicts {
 			for _, fault := range record.Faults {
-				reported = append(reported, fault.UID)
+				if fault.Pod != "" {
+					reported = append(reported, fault.UID)
+				}
 			}
 			if s := stepOf(record, "kill_pods"); s.Metrics["planned"] != nil {
 				r.check(s.Metrics["kills"] == float64(len(record.Faults)) && s.Metrics["planned"] == float64(len(record.Faults)+len(record.MissedFaults)),
@@ -143,6 +165,7 @@ func (c *campaign) checkForLeaks() {
 	}
 	if c.ray != nil {
 		c.ray.assertUntouched(c.t)
+		c.check(len(c.ray.owner.frozen()) == 0, leaked, "a process is frozen")
 	}
 }
 

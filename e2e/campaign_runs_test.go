@@ -73,6 +73,9 @@ var (
 	}
 	jobScenario = scenario{name: "job", codes: []int{0},
 		text: `{cluster: {attach: {address: "<ray>"}}, steps: [{id: a, job: {env: {T: {env: PLANTED}}, run: ` + strconv.Quote(fmt.Sprintf(script, "a")+"; echo $T") + `}}]}`}
+	signalScenario = scenario{name: "signals", codes: []int{0}, excused: []int{17},
+		text: `{cluster: {attach: {address: "<ray>"}}, steps: [` + victimStep("<dir>/<id>.noted") +
+			`, chaos: {every: 1s, one_at_a_time: true, faults: [freeze: {target: worker, for: 5s}, kill: worker]}]}`}
 	killScenario = scenario{name: "kills", codes: []int{0}, excused: []int{17},
 		text: `{steps: [kill_pods: {selector: {app: <victims>}, namespace: <namespace>, every: 20s, duration: 21s}]}`}
 )

@@ -95,7 +95,7 @@ func TestCampaign(t *testing.T) {
 		size = *campaignRuns
 	}
 	if c.kube != nil {
-		scenarios = append(scenarios, jobScenario, jobScenario, killScenario)
+		scenarios = append(scenarios, jobScenario, jobScenario, killScenario, signalScenario)
 	}
 
 	began := time.Now()

@@ -42,6 +42,17 @@ func TestAnOutsideModulesOwnKindsRunFromATestFile(t *testing.T) {
 	wrong := u.write("wrong.yaml", "steps:\n  - disk_watch:\n      path: /\n      samples: 0\n")
 	assert.Contains(t, u.spawn(own, "validate", wrong).exits(result.ExitInvalidInput).stderr.String(), "wrong.yaml:4: disk_watch.samples: must be")
 	assert.Contains(t, u.expect(result.ExitInvalidInput, "validate", file).stderr.String(), "unknown step disk")
+
+	u.write("model.bin", "weights")
+	hiding := u.write("hide.yaml", "{params: {time: 1s}, steps: [chaos: {every: 1s, faults: [hide: {files: %s/*.bin, for: '${{ time }}'}]}]}", u.dir)
+	record = u.spawn(own, "run", hiding, "--json").exits(0).record()
+	require.Len(t, record.Faults, 1)
+	assert.Equal(t, "hide", record.Faults[0].Kind)
+	assert.GreaterOrEqual(t, *record.Faults[0].RecoveredAfterS, 1.0)
+	run := u.spawn(own, "run", hiding, "--set", "time=1h")
+	eventually(t, "the file is hidden", func() bool { return u.read("model.bin") == "" })
+	run.signal(syscall.SIGINT).exits(130)
+	assert.Equal(t, "weights", u.read("model.bin"))
 }
 
 func TestAnOwnKindHasAProcessALogASeriesAndTheDashboard(t *testing.T) {

@@ -1,7 +1,6 @@
 package step
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -72,13 +71,10 @@ type KillPods struct {
 
 // Outline implements [Outliner].
 func (c *KillPods) Outline(o *Outline) {
-	o.Require(!o.Given["every"] || c.Every.Std() >= time.Second && c.Every != Forever, "every", "must be 1s or more, and not forever")
+	c.Every, c.RecoverWithin = outlineSchedule(o, c.Every, c.RecoverWithin, c.MinHealthy)
 	o.Require(c.Duration > 0, "", "give a duration, or forever")
-	o.Require(!o.Given["recover_within"] || c.RecoverWithin > 0 && c.RecoverWithin != Forever, "recover_within", "must be above 0, and not forever")
 	o.Require(c.Grace == nil || c.Grace.Std()%time.Second == 0, "grace", "must be a whole number of seconds")
 	within(o, "head_every", c.HeadEvery, 0, 1_000_000)
-	within(o, "min_healthy", c.MinHealthy, 0, 1_000_000)
-	c.Every, c.RecoverWithin = cmp.Or(c.Every, Duration(time.Minute)), cmp.Or(c.RecoverWithin, Duration(5*time.Minute))
 
 	o.NeedsKubernetes, o.After = true, &c.After
 	if c.Selector == nil {

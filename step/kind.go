@@ -30,6 +30,8 @@ type Kind struct {
 
 	activities []AnyActivity
 	traits     Traits
+	// isFault marks one that [NewFault] made, which is no kind of step.
+	isFault bool
 }
 
 // NewKind makes a kind from its name in test files and its workflow function.
@@ -141,17 +143,26 @@ type Handle interface {
 var kindName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 
 // reserved are the keys that stand beside a kind in a test file, and the group.
-var reserved = []string{"id", "timeout", "setup", "parallel"}
+var reserved = []string{"id", "timeout", "setup", "parallel", "sequence"}
+
+// reservedFaults are the fields of a [Fault].
+var reservedFaults = []string{FaultKill, FaultFreeze, FaultDrain, FaultPartition, "own", "upgrade"}
 
 // Registry is the set of kinds that test files may use.
 type Registry struct {
-	kinds []Kind
+	kinds, faults []Kind
 }
 
 // NewRegistry fails if a name is malformed, reserved or given twice.
 func NewRegistry(kinds ...Kind) (*Registry, error) {
 	r := &Registry{}
 	for _, kind := range kinds {
+		if _, taken := r.Fault(kind.name); kind.isFault && (taken || !kindName.MatchString(kind.name) || slices.Contains(reservedFaults, kind.name)) {
+			return nil, fmt.Errorf("%q cannot name a fault: use lower case and underscores, each name once, and none of %v", kind.name, reservedFaults)
+		} else if kind.isFault {
+			r.faults = append(r.faults, kind)
+			continue
+		}
 		if !kindName.MatchString(kind.name) || slices.Contains(reserved, kind.name) {
 			return nil, fmt.Errorf("%q cannot name a step kind: use lower case and underscores, and none of %v", kind.name, reserved)
 		}
@@ -171,12 +182,25 @@ func NewRegistry(kinds ...Kind) (*Registry, error) {
 }
 
 // Lookup finds a kind by name.
-func (r *Registry) Lookup(name string) (Kind, bool) {
-	i := slices.IndexFunc(r.kinds, func(k Kind) bool { return k.name == name })
+func (r *Registry) Lookup(name string) (Kind, bool) { return find(r.kinds, name) }
+
+// Fault finds a fault by name. The receiver may be nil.
+func (r *Registry) Fault(name string) (Kind, bool) { return find(r.Faults(), name) }
+
+// Faults lists what [NewFault] made. The receiver may be nil.
+func (r *Registry) Faults() []Kind {
+	if r == nil {
+		return nil
+	}
+	return slices.Clone(r.faults)
+}
+
+func find(kinds []Kind, name string) (Kind, bool) {
+	i := slices.IndexFunc(kinds, func(k Kind) bool { return k.name == name })
 	if i < 0 {
 		return Kind{}, false
 	}
-	return r.kinds[i], true
+	return kinds[i], true
 }
 
 // Kinds lists the kinds in the order of their registration.

@@ -53,6 +53,10 @@ type Outline struct {
 	// NeedsKubernetes has the run pinned to a Kubernetes cluster: see [Env].
 	// NeedsKubeRay also says that the test's cluster must be a kuberay one.
 	NeedsKubernetes, NeedsKubeRay bool
+	// NeedsRayService says that the test's cluster must be a kuberay one, and a RayService.
+	NeedsRayService bool
+	// Injects lists the built-in faults that the cluster must allow.
+	Injects []Injection
 	// Permissions are checked in Kubernetes before anything is made there.
 	Permissions []Permission
 	// Deploys says that it deploys to Serve. With NeedsKubeRay, it deploys the cluster's own manifest.

@@ -262,6 +262,8 @@ node() {
   # Ray's image also gets a digest, as one from a registry has. The others stay like images loaded by hand.
   image=$(ctr -n k8s.io images ls "name==testbed.local/ray:$RAY_VERSION" | awk 'NR == 2 { print $3 }')
   ctr -n k8s.io images tag --force "testbed.local/ray:$RAY_VERSION" "testbed.local/ray@$image"
+  # A RayService that is given this tag switches to a new cluster.
+  ctr -n k8s.io images tag --force "testbed.local/ray:$RAY_VERSION" "testbed.local/ray:$RAY_VERSION-next"
   await kubectl get --raw /readyz
   kubectl create -f objects.yaml
   start controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false \

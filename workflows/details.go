@@ -58,7 +58,7 @@ func figuresOf(metrics map[string]any) string {
 	var parts []string
 	for _, figure := range [][2]string{
 		{"rate", "%.1f requests/s"}, {"availability", "availability %.5f"}, {"latency_p99_ms", "p99 %.1f ms"},
-		{"kills", "%.0f kills"}, {"recovery_max_s", "slowest recovery %.1f s"}, {"duration_s", "over %.0f s"},
+		{"kills", "%.0f kills"}, {"faults", "%.0f faults"}, {"recovery_max_s", "slowest recovery %.1f s"}, {"duration_s", "over %.0f s"},
 	} {
 		switch value := metrics[figure[0]].(type) {
 		case float64:
@@ -78,7 +78,7 @@ func lastKillOf(faults []result.Fault) string {
 	if last.RecoveredAfterS != nil {
 		state = fmt.Sprintf("whole again after %.1f s", *last.RecoveredAfterS)
 	}
-	return fmt.Sprintf("\nLast kill: number %d, the %s %s at %s UTC, %s\n", last.Index, last.Role, markdown.Text(last.Pod), last.At.UTC().Format(time.TimeOnly), state)
+	return fmt.Sprintf("\nLast %s: number %d, %s at %s UTC, %s\n", last.Noun(), last.Index, markdown.Text(last.What()), last.At.UTC().Format(time.TimeOnly), state)
 }
 
 // attributesOf gives a run's search attributes by their names.

@@ -24,14 +24,13 @@ type faultStep struct {
 
 // injectFaults ends when the duration has passed and the cluster has recovered from every
 // fault. aim gives each slot its kind and role.
-func injectFaults(ctx workflow.Context, h step.Handle, config protocol.FaultConfig, noun string,
-	aim func(*protocol.Slot),
-) (step.Output, error) {
+func injectFaults(ctx workflow.Context, h step.Handle, schedule fault.Schedule, aim func(*protocol.Slot)) (step.Output, error) {
+	config := &schedule.Config
 	if config.Seed == 0 {
 		config.Seed = int64(crc32.ChecksumIEEE([]byte(h.Env().RunID+"/"+h.ID()))) + 1
 	}
-	in := protocol.Call[protocol.FaultConfig]{Env: h.Env(), StepID: h.ID(), Config: config}
-	s := &faultStep{Schedule: fault.Schedule{Config: config, Noun: noun}, h: h, in: in, aim: aim}
+	in := protocol.Call[protocol.FaultConfig]{Env: h.Env(), StepID: h.ID(), Config: *config}
+	s := &faultStep{Schedule: schedule, h: h, in: in, aim: aim}
 	err := h.Resume(&s.Schedule.Schedule)
 	slices.Sort(s.Recoveries)
 	if err == nil {
@@ -42,27 +41,48 @@ func injectFaults(ctx workflow.Context, h step.Handle, config protocol.FaultConf
 
 func (s *faultStep) run(ctx workflow.Context) error {
 	if s.Start.IsZero() {
-		if len(s.Config.After) > 0 {
-			if _, err := callStep(ctx, s.h, protocol.AwaitLoads, s.Config); err != nil {
-				return unfinishedIfCancelled(ctx, err, "the load was not being measured yet")
-			}
+		if err := awaitLoads(ctx, s.h, s.Config); err != nil {
+			return err
 		}
 		s.Begin(workflow.Now(ctx))
 	}
 	if err := s.runSlots(ctx); err != nil {
 		return err
 	}
+	if err := s.awaitRecoveries(ctx); err != nil {
+		return err
+	}
+	return s.Judge()
+}
+
+func awaitLoads(ctx workflow.Context, h step.Handle, config protocol.FaultConfig) error {
+	if len(config.After) == 0 {
+		return nil
+	}
+	if _, err := callStep(ctx, h, protocol.AwaitLoads, config); err != nil {
+		return unfinishedIfCancelled(ctx, err, "the load was not being measured yet")
+	}
+	return nil
+}
+
+func (s *faultStep) awaitRecoveries(ctx workflow.Context) error {
 	for len(s.Open) > 0 {
 		if err := s.takeRecoveries(ctx, time.Time{}); err != nil {
 			return err
 		}
 	}
-	return s.Judge()
+	return nil
 }
 
 // runSlots returns at the end of the duration, or at a finish.
 func (s *faultStep) runSlots(ctx workflow.Context) error {
 	for {
+		if s.OneAtATime {
+			if err := s.awaitRecoveries(ctx); err != nil {
+				return err
+			}
+			s.Postpone(workflow.Now(ctx))
+		}
 		due, pickAt, more := s.Next()
 		if !more {
 			return s.waitUntil(ctx, s.End())
@@ -97,7 +117,7 @@ func (s *faultStep) waitUntil(ctx workflow.Context, until time.Time) error {
 
 // inject picks first, so the victim is in the history and a retry spares its replacement.
 func (s *faultStep) inject(ctx workflow.Context, due time.Time) error {
-	slot := protocol.Slot{Call: s.in, Index: s.Slots + 1, Due: due}
+	slot := s.Slot(s.in, due)
 	s.aim(&slot)
 	onMachine := activityOpts{queue: s.in.Env.MachineQueue, attempt: 15 * time.Minute}
 	slot, err := call(ctx, protocol.PickVictim, slot, onMachine)

@@ -11,16 +11,16 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// chaos fakes a cluster on which the kills in misses are missed, and kill n takes n seconds to heal.
-type chaos struct {
+// killFake fakes a cluster on which the kills in misses are missed, and kill n takes n seconds to heal.
+type killFake struct {
 	*harness
 	misses   map[int]protocol.Miss
 	neverFor int
 	kills    []protocol.Slot
 }
 
-func newChaos(t *testing.T) *chaos {
-	c := &chaos{harness: newHarness(t)}
+func newChaos(t *testing.T) *killFake {
+	c := &killFake{harness: newHarness(t)}
 	fake(c.harness, protocol.PickVictim, func(kill protocol.Slot) (protocol.Slot, error) { return kill, nil })
 	fake(c.harness, protocol.InjectFault, func(kill protocol.Slot) (protocol.SlotOutcome, error) {
 		if miss, missed := c.misses[kill.Index]; missed {
@@ -43,7 +43,7 @@ func newChaos(t *testing.T) *chaos {
 	return c
 }
 
-func (c *chaos) runKills(fields string, code int) map[string]any {
+func (c *killFake) runKills(fields string, code int) map[string]any {
 	c.t.Helper()
 	c.run("{cluster: kuberay, steps: [kill_pods: {"+fields+"}]}", code)
 	return c.saved.Steps[0].Metrics

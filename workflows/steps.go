@@ -26,8 +26,11 @@ func (t *testRun) runStep(ctx workflow.Context, s protocol.Step, until func() ti
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.Kind == protocol.ParallelKind {
+	switch s.Kind {
+	case protocol.ParallelKind:
 		return t.runParallel(ctx, s)
+	case protocol.SequenceKind:
+		return t.runSequence(ctx, s)
 	}
 	entry := t.step(s.ID)
 	if entry.Status == result.Passed {
@@ -132,6 +135,21 @@ func (t *testRun) runParallel(parent workflow.Context, group protocol.Step) erro
 		})
 	}
 	_ = workflow.Await(withoutCancel(ctx), func() bool { return len(ended) == len(group.Members) })
+	return t.endGroup(group, deadline, first)
+}
+
+// runSequence runs the members in order. The first to fail ends it.
+func (t *testRun) runSequence(parent workflow.Context, group protocol.Step) (err error) {
+	ctx, deadline, abort := withDeadline(parent, t.env, workflow.Now(parent), group.Timeout)
+	defer abort()
+	for i := 0; i < len(group.Members) && err == nil; i++ {
+		err = t.runStep(ctx, group.Members[i], func() time.Time { return time.Time{} })
+	}
+	return t.endGroup(group, deadline, err)
+}
+
+// endGroup gives the first error of a group's members, unless the group's own timeout was the cause.
+func (t *testRun) endGroup(group protocol.Step, deadline *deadline, first error) error {
 	if code, _ := verdict.Of(first); deadline.passed && (code == result.ExitCancelled || first == nil) {
 		t.timedOut = t.cause == nil
 		return deadline.failure(result.ExitStepFailed, group.ID, "")

@@ -40,7 +40,9 @@ var summaries = map[string]string{
 	protocol.CleanUpKubernetes.Name: "Remove the run's objects from Kubernetes",
 	protocol.AwaitLoads.Name:        "Wait until the load is being measured",
 	protocol.AwaitRecovery.Name:     "Wait until the cluster is whole again",
-	protocol.CollectFaults.Name:     "Work out what each kill cost",
+	protocol.CollectFaults.Name:     "Work out what each fault cost",
+	protocol.RevertFaults.Name:      "End the faults that still last",
+	protocol.Upgrade.Name:           "Roll out the version, and wait for the end",
 	protocol.StartMonitor.Name:      "Start to watch the inside of the cluster",
 	protocol.NoteSteps.Name:         "Tell the monitor which steps run",
 	protocol.AwaitFinding.Name:      "Wait for the monitor to find something",
@@ -60,7 +62,11 @@ func summaryOf(activity string, in any) string {
 	case protocol.CollectInput:
 		return fmt.Sprintf("Collect part %d of the load's figures", in.Chunk)
 	case protocol.Slot:
-		if in.Victim != nil {
+		if in.Fault != nil && in.Victim != nil {
+			return fmt.Sprintf("Fault %d: %s", in.Index, in.What())
+		} else if in.Fault != nil {
+			return fmt.Sprintf("Fault %d: choose a %s to %s", in.Index, in.Role, in.Verb())
+		} else if in.Victim != nil {
 			return fmt.Sprintf("Kill %d: delete the %s %s", in.Index, in.Role, in.Victim.Name)
 		} else if in.Miss != nil {
 			return fmt.Sprintf("Kill %d: record the miss", in.Index)

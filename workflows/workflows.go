@@ -36,6 +36,8 @@ func Kinds(extra ...step.Kind) (*step.Registry, error) {
 		step.NewKind("warm_up", warmUp),
 		step.NewKind("load", load).WithTraits(step.Traits{Stresses: true, Series: true}),
 		step.NewKind(protocol.KillPodsKind, killPods).WithTraits(step.Traits{InjectsFaults: true, NamesVictims: true}),
+		step.NewKind("chaos", chaos).WithTraits(step.Traits{InjectsFaults: true, NamesVictims: true}),
+		step.NewKind("upgrade", upgrade).WithTraits(step.Traits{InjectsFaults: true, NamesVictims: true}),
 		step.NewKind("actors", actors).WithTraits(step.Traits{NamesMetrics: true, PartialResults: true}),
 		step.NewKind("job", job).WithTraits(step.Traits{NamesMetrics: true}),
 		step.NewKind("command", command).WithTraits(step.Traits{RunsCode: true, NamesMetrics: true}),

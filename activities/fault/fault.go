@@ -14,6 +14,7 @@ func Register(r machine.Registry, h machine.Host) {
 	a := activities{h}
 	machine.Register(r, protocol.PickVictim, a.pick)
 	machine.Register(r, protocol.InjectFault, machine.RetryStore(a.inject))
+	machine.Register(r, protocol.RevertFaults, a.revert)
 	machine.Register(r, protocol.AwaitRecovery, machine.RetryStore(a.awaitRecovery))
 }
 
@@ -24,7 +25,7 @@ func (a activities) pick(ctx context.Context, slot protocol.Slot) (protocol.Slot
 	if err != nil {
 		return slot, err
 	}
-	return inject.NewStep(run, slot.StepID).Pick(ctx, slot)
+	return inject.NewStep(run, slot.StepID, a.host.Policy.Kinds).Pick(ctx, slot)
 }
 
 func (a activities) inject(ctx context.Context, slot protocol.Slot) (protocol.SlotOutcome, error) {
@@ -32,7 +33,7 @@ func (a activities) inject(ctx context.Context, slot protocol.Slot) (protocol.Sl
 	if err != nil {
 		return protocol.SlotOutcome{}, err
 	}
-	return inject.NewStep(run, slot.StepID).Inject(ctx, slot)
+	return inject.NewStep(run, slot.StepID, a.host.Policy.Kinds).Inject(ctx, slot)
 }
 
 func (a activities) awaitRecovery(ctx context.Context, in protocol.RecoveryInput) ([]protocol.Recovery, error) {
@@ -40,5 +41,14 @@ func (a activities) awaitRecovery(ctx context.Context, in protocol.RecoveryInput
 	if err != nil {
 		return nil, err
 	}
-	return inject.NewStep(run, in.StepID).AwaitRecovery(ctx, in.Open, in.Until)
+	return inject.NewStep(run, in.StepID, a.host.Policy.Kinds).AwaitRecovery(ctx, in.Open, in.Until)
+}
+
+// revert ends a step's faults that still last. A second call finds none.
+func (a activities) revert(ctx context.Context, in protocol.Call[protocol.None]) (protocol.None, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return protocol.None{}, err
+	}
+	return protocol.None{}, inject.NewStep(run, in.StepID, a.host.Policy.Kinds).Revert(ctx)
 }

@@ -223,7 +223,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 			}
 		}
 		err = errors.Join(err, a.host.NoteSecrets(w, a.kinds, a.Plan, a.request), a.takeInlineSecrets(w))
-		*claim = machine.Claim{Env: a.Env, Namespace: namespace, Cluster: a.Plan.Cluster.Kind(), Ready: claim.Ready}
+		*claim = machine.Claim{Env: a.Env, Namespace: namespace, Cluster: a.Plan.Cluster.Kind(), Monitored: a.Plan.Monitor != nil, Ready: claim.Ready}
 		return err
 	})
 	if err != nil && a.kept == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/step"
@@ -25,6 +26,11 @@ func Register(r machine.Registry, h machine.Host) {
 	machine.Register(r, protocol.Attach, a.start)
 	machine.Register(r, protocol.StartKubeRay, func(ctx context.Context, in protocol.KubernetesInput) (protocol.ClusterInfo, error) {
 		apps := protocol.ConfigsOf[step.Serve](in.Plan, "serve")
+		for _, upgrade := range protocol.ConfigsOf[step.Upgrade](in.Plan, "upgrade") {
+			if upgrade.Image == "" {
+				apps = append(apps, upgrade.Serve)
+			}
+		}
 		if in.Plan.Session {
 			apps = append(apps, step.Serve{App: "graph"}) // It can deploy only built-in apps, which share their code.
 		}
@@ -38,6 +44,7 @@ func Register(r machine.Registry, h machine.Host) {
 	})
 	machine.Register(r, protocol.WaitNodes, waiting(a, cluster.WaitNodes))
 	machine.Register(r, protocol.Serve, waiting(a, cluster.Serve))
+	machine.Register(r, protocol.Upgrade, machine.RetryStore(waiting(a, a.upgrade)))
 	machine.Register(r, protocol.Scale, waiting(a, cluster.Scale))
 	machine.Register(r, protocol.RunActors, machine.RetryStore(a.runActors))
 	machine.Register(r, protocol.CoolDown, a.coolDown)
@@ -81,11 +88,23 @@ func (a activities) watch(ctx context.Context, env step.Env) (protocol.None, err
 
 // destroy removes the cluster. A second call removes what is left, and gives the same diagnosis.
 func (a activities) destroy(ctx context.Context, env step.Env) (protocol.ClusterEnd, error) {
-	_, c, err := a.open(env)
+	run, c, err := a.open(env)
 	if err != nil {
 		return protocol.ClusterEnd{}, err
 	}
-	return c.Destroy(ctx)
+	var left protocol.ClusterEnd
+	left.Note("", inject.RevertAll(ctx, run, a.host.Policy.Kinds))
+	end, err := c.Destroy(ctx)
+	return end.And(left), err
+}
+
+// upgrade rolls out a version. A second call asks for the same, and keeps the first one's start.
+func (a activities) upgrade(ctx context.Context, c cluster.Cluster, in protocol.Call[step.Upgrade]) (protocol.Waited, error) {
+	run, err := a.host.Open(in.Env)
+	if err != nil {
+		return protocol.Waited{}, err
+	}
+	return inject.NewStep(run, in.StepID, nil).Rollout(ctx, in, func() (protocol.Waited, error) { return cluster.Upgrade(ctx, c, in) })
 }
 
 // prepareKubernetes checks it and pulls the images. A second call goes on from what the first one saved.

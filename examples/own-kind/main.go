@@ -1,4 +1,4 @@
-// Command own-kind is longhaul with three more kinds of step, as a team would build it
+// Command own-kind is longhaul with three more kinds of step and a fault, as a team would build it
 // in a module of its own:
 //
 //	go run . run disk.yaml
@@ -20,6 +20,7 @@ func main() {
 		step.NewActivityKind("disk", disk),
 		step.NewKind("disk_watch", diskWatch).With(freeGB),
 		probeKind,
+		hideFault,
 	)
 }
 

@@ -24,7 +24,7 @@ import (
 // Cluster is one run's. It keeps all its state in the run's workspace or in the cluster
 // itself, so any worker of the machine can open it again, and every method may be called twice.
 //
-// A kind may also be a [Deployer], a [Scaler], an [Expirer] and a [Keeper].
+// A kind may also be a [Deployer], a [Scaler], an [Upgrader], [Breakable], an [Expirer] and a [Keeper].
 type Cluster interface {
 	// Start returns when every node is up. A second call finds what the first one started.
 	Start(context.Context, Spec) (Endpoints, error)

@@ -44,7 +44,12 @@ type Deployment struct {
 
 // Serve deploys and waits until every replica and proxy runs. A second call
 // sends the same config, which Serve takes as no change.
-func Serve(ctx context.Context, c Cluster, in protocol.Call[step.Serve]) (_ protocol.Waited, err error) {
+func Serve(ctx context.Context, c Cluster, in protocol.Call[step.Serve]) (protocol.Waited, error) {
+	return deploy(ctx, c, in, false)
+}
+
+// deploy also waits for the replicas of the version before to be gone, if it is an upgrade.
+func deploy(ctx context.Context, c Cluster, in protocol.Call[step.Serve], isUpgrade bool) (_ protocol.Waited, err error) {
 	deployer, ok := c.(Deployer)
 	if !ok {
 		return protocol.Waited{}, verdict.OfTest("its kind of cluster takes no serve step")
@@ -54,6 +59,9 @@ func Serve(ctx context.Context, c Cluster, in protocol.Call[step.Serve]) (_ prot
 		return protocol.Waited{}, err
 	}
 	if d.App, err = deployer.Build(in.Config); err != nil {
+		return protocol.Waited{}, err
+	}
+	if err := noteSent(ctx, machine.Workspace(in.Env.Workspace), in.StepID, d.App.Config, isUpgrade); err != nil {
 		return protocol.Waited{}, err
 	}
 	room := placement{cluster: c, client: d.Dashboard}
@@ -82,6 +90,9 @@ func Serve(ctx context.Context, c Cluster, in protocol.Call[step.Serve]) (_ prot
 		}
 		if waited, err = readiness(status, config); err == nil {
 			err = room.check(ctx, status, config)
+		}
+		if waited.Lacking == "" && isUpgrade {
+			waited.Lacking = stillStopping(status, config)
 		}
 		if err == nil && waited.Lacking == "" {
 			waited.Lacking, err = deployer.NotServing(ctx)

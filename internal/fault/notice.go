@@ -7,12 +7,21 @@ import (
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/result"
 )
 
 // Notice tells the monitor of a fault before it happens, so that what follows from it is no finding.
 type Notice struct {
-	// IP is the victim's.
-	IP string `json:"ip"`
+	// IP or NodeID is the victim's. All that dies there is explained, unless there is a Role.
+	IP     string `json:"ip"`
+	NodeID string `json:"node_id,omitempty"`
+	// Role and PID narrow that to the end of one process.
+	Role result.Role `json:"role,omitempty"`
+	PID  int         `json:"pid,omitempty"`
+	// Anything is for a team's own fault, which does not say what it breaks.
+	Anything bool `json:"anything,omitempty"`
+	// Spent is the monitor's: that one process has ended.
+	Spent bool `json:"spent,omitempty"`
 	// Control says that it takes away the head or its Redis, so that nobody is in charge for a while.
 	Control bool   `json:"control,omitempty"`
 	Folder  Folder `json:"folder"`

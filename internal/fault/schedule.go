@@ -4,8 +4,11 @@
 package fault
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -27,6 +30,10 @@ type Schedule struct {
 	Config protocol.FaultConfig
 	// Noun is the step's word for a fault, in its metrics and reasons.
 	Noun string
+	// Only, if set, has the indexes of the slots, which otherwise count from 1.
+	Only []int
+	// OneAtATime says that a slot waits for the recoveries before it.
+	OneAtATime bool
 }
 
 // Begin makes the next slot due as soon as a victim can be picked.
@@ -48,11 +55,39 @@ func (s *Schedule) Next() (due, pickAt time.Time, more bool) {
 	return due, due.Add(-min(pickAhead, every/4)), offset < s.Config.Duration.Std()
 }
 
+// Slot gives the next one.
+func (s *Schedule) Slot(in protocol.Call[protocol.FaultConfig], due time.Time) protocol.Slot {
+	slot := protocol.Slot{Call: in, Index: s.Slots + 1, Due: due, Patient: s.OneAtATime}
+	if len(s.Only) > 0 {
+		slot.Index, slot.Place = s.Only[s.Slots], s.Slots+1
+	}
+	return slot
+}
+
+// Postpone moves the rest of the schedule, so that the next slot is not due before its victim can be picked.
+func (s *Schedule) Postpone(now time.Time) {
+	if _, pickAt, more := s.Next(); more && now.After(pickAt) {
+		s.Start = s.Start.Add(now.Sub(pickAt))
+	}
+}
+
+// Choose gives the place of a slot's fault in a list. It depends only on the seed and the slot's index.
+func Choose(slot protocol.Slot, faults int, random bool) int {
+	if !random {
+		return (slot.Index - 1) % faults
+	}
+	sum := sha256.Sum256([]byte(strconv.FormatInt(slot.Config.Seed, 10) + "/" + strconv.Itoa(slot.Index)))
+	return int(binary.BigEndian.Uint32(sum[:]) % uint32(faults))
+}
+
 // End is when the duration is over.
 func (s *Schedule) End() time.Time { return s.Start.Add(s.Config.Duration.Std()) }
 
 // Late says whether a slot is so far behind that it would crowd the next.
 func Late(slot protocol.Slot, now time.Time) bool {
+	if slot.Patient { // The next one waits for it.
+		return now.Sub(slot.Due) > min(slot.Config.RecoverWithin.Std(), time.Minute)
+	}
 	return now.Sub(slot.Due) > slot.Config.Every.Std()/2
 }
 
@@ -91,7 +126,7 @@ func (s *Schedule) Close(recovery protocol.Recovery) error {
 		s.Recoveries = slices.Insert(s.Recoveries, place, recovery.AfterS)
 	}
 	if i := slices.IndexFunc(s.Faults, func(f result.Fault) bool { return f.Index == recovery.Index }); i >= 0 {
-		s.Faults[i].RecoveredAfterS, s.Faults[i].RecoveryUntimed = &recovery.AfterS, recovery.Untimed
+		s.Faults[i].RecoveredAfterS, s.Faults[i].RecoveryUntimed, s.Faults[i].RevertedAt = &recovery.AfterS, recovery.Untimed, recovery.RevertedAt
 	}
 	return nil
 }
@@ -124,9 +159,11 @@ func (s *Schedule) Judge() error {
 // Output gives the step's figures so far. Recoveries must be sorted, as Close keeps them.
 func (s *Schedule) Output(stepID string, attempt int, now time.Time) step.Output {
 	out := step.Output{Faults: s.Faults, MissedFaults: s.Missed, EndedAt: s.End(), Metrics: map[string]any{
-		s.Noun + "s": s.Injected, "head_" + s.Noun + "s": s.Heads,
-		"missed": s.Slots - s.Injected, "planned": s.Slots, "seed": s.Config.Seed,
+		s.Noun + "s": s.Injected, "missed": s.Slots - s.Injected, "planned": s.Slots, "seed": s.Config.Seed,
 	}}
+	if s.Noun == "kill" {
+		out.Metrics["head_kills"] = s.Heads
+	}
 	if sorted := s.Recoveries; len(sorted) > 0 {
 		median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 		out.Metrics["recovery_p50_s"], out.Metrics["recovery_max_s"] = median, sorted[len(sorted)-1]

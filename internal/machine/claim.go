@@ -33,6 +33,8 @@ type Claim struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Cluster is the kind of the run's cluster.
 	Cluster protocol.ClusterKind `json:"cluster"`
+	// Monitored says that the monitor judges the loss of a node, so that the run can go on after one.
+	Monitored bool `json:"monitored,omitempty"`
 	// Local and Attach stand in its place in a claim of the first release, whose reaper may still read them.
 	Local  bool            `json:"local,omitempty"`
 	Attach json.RawMessage `json:"attach,omitempty"`

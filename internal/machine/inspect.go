@@ -85,7 +85,7 @@ func (in inspector) walkStruct(v reflect.Value) {
 }
 
 func (in inspector) walkConfig(s protocol.Step) {
-	if s.Kind == protocol.ParallelKind {
+	if s.IsGroup() {
 		return
 	}
 	in.stepID = s.ID

@@ -60,8 +60,10 @@ type Run struct {
 	Workspace
 	Env     step.Env
 	Cluster protocol.ClusterKind
-	Store   store.Store
-	Keys    store.Attempt
+	// Monitored says that a monitor judges what dies in the cluster.
+	Monitored bool
+	Store     store.Store
+	Keys      store.Attempt
 	// Withheld names the worker's variables that an attached cluster must not get.
 	Withheld []string
 	cache    string
@@ -90,7 +92,7 @@ func (h Host) Open(env step.Env) (Run, error) {
 	s, err := h.Store(env)
 	withheld := append(h.Policy.withheld(), noted.Withheld...)
 	keys := store.AttemptOf(env.RunID, env.Attempt)
-	return Run{Workspace: workspace, Env: env, Cluster: claim.Cluster, Store: s, Withheld: withheld, Keys: keys, cache: h.Home.Cache}, err
+	return Run{Workspace: workspace, Env: env, Cluster: claim.Cluster, Monitored: claim.Monitored, Store: s, Withheld: withheld, Keys: keys, cache: h.Home.Cache}, err
 }
 
 // Installer is that of the run's machine.

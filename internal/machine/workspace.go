@@ -58,6 +58,9 @@ func (w Workspace) LocalToken() string { return w.Path("cluster", "token") }
 // InlineSecrets is the file that has the values of the Secrets in the run's manifest, if they could be read.
 func (w Workspace) InlineSecrets() string { return w.Path("inline-secrets.json") }
 
+// FailedRollout is the file that exists while the latest upgrade has failed, as it was meant to.
+func (w Workspace) FailedRollout() string { return w.Path("failed-rollout") }
+
 // ClusterLogCursor and KubernetesLogCursor record how far a cluster's logs have been saved.
 func (w Workspace) ClusterLogCursor() string    { return w.Path("cluster-log-cursor.json") }
 func (w Workspace) KubernetesLogCursor() string { return w.Path("kubernetes-log-cursor.json") }

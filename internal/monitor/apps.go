@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 )
 
@@ -21,6 +23,7 @@ func (m *Monitor) checkApps(status ray.ServeStatus, l *look) {
 	}
 	for name, app := range status.Applications {
 		planned := app.Status == "DELETING" || app.Status == "DEPLOYING" && (m.course.Outlook == "" || !slices.Contains(m.apps, name))
+		planned = planned || app.Status == "DEPLOY_FAILED" && disk.Exists(machine.Workspace(m.config.Workspace).FailedRollout())
 		switch {
 		case !m.ownsApp(name):
 		case app.Status == "RUNNING":

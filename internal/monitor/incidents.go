@@ -26,6 +26,8 @@ type incident struct {
 	Timeout bool `json:"timeout,omitempty"`
 	// FollowsHead says that the loss of the head would explain it.
 	FollowsHead bool `json:"-"`
+	// PID is that of an actor that has ended.
+	PID int `json:"-"`
 }
 
 func (who identity) finding(kind result.FindingKind) result.Finding {

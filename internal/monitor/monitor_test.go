@@ -107,6 +107,13 @@ func (s *scene) killAndReplaceTheWorker() {
 	recovered()
 }
 
+// killTheProxy announces a fault on that one process.
+func (s *scene) killTheProxy() {
+	notice := fault.Notice{NodeID: s.head.ID, Role: result.Proxy, PID: s.head.Find("Proxy").PID, Folder: fault.Folder(s.t.TempDir()), Until: time.Now().Add(time.Minute)}
+	require.NoError(s.t, notice.Give(s.runner.config.Workspace))
+	s.replace(s.head, "Proxy", fake.Segfault)
+}
+
 var refused = &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 
 func TestCausesAndVerdicts(t *testing.T) {
@@ -131,6 +138,13 @@ func TestCausesAndVerdicts(t *testing.T) {
 		"a proxy that fails its health check":   {nil, func(s *scene) { s.replace(s.worker, "Proxy", fake.RayKill) }, fails, "the proxy on node"},
 		"a controller that restarts": {
 			nil, func(s *scene) { s.head.Find("ServeController").Restarts++ }, fails, "the controller on node 192.0.2.0 was restarted",
+		},
+		"a fault on a proxy": {nil, (*scene).killTheProxy, passes, ""},
+		"a fault on a proxy that takes the controller with it": {
+			nil, func(s *scene) { s.killTheProxy(); s.head.Find("ServeController").Restarts++ }, fails, "the controller on node 192.0.2.0 was restarted",
+		},
+		"a fault on a proxy whose successor crashes": {
+			nil, func(s *scene) { s.killTheProxy(); s.replace(s.head, "Proxy", fake.Segfault) }, fails, "the proxy on node 192.0.2.0 crashed",
 		},
 		"a GCS that restarts": {nil, func(s *scene) { s.replace(s.head, "gcs", fake.Segfault) }, fails, "the GCS on node 192.0.2.0 was restarted"},
 		"a node that dies, after a replica on it missed its health check": {nil, func(s *scene) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"regexp"
 	"strings"
 	"time"
 
@@ -39,20 +38,7 @@ type node struct {
 	OthersAt time.Time  `json:"others_at"`
 }
 
-var localIndex = regexp.MustCompile(`^node_\d+$`)
-
-func (m *Monitor) newNode(n ray.NodeState) *node {
-	name := n.IP
-	if strings.HasPrefix(n.IP, "127.") { // Such nodes share their address.
-		name = n.ID[:min(len(n.ID), 8)]
-	}
-	for resource := range n.Resources {
-		if m.config.local() && localIndex.MatchString(resource) {
-			name = strings.TrimPrefix(resource, "node_")
-		}
-	}
-	return &node{ID: n.ID, IP: n.IP, Head: n.IsHead, Name: name}
-}
+func newNode(n ray.NodeState) *node { return &node{ID: n.ID, IP: n.IP, Head: n.IsHead, Name: n.Name()} }
 
 // node gives a stand-in for one that Ray no longer lists.
 func (m *Monitor) node(id string) *node {
@@ -74,7 +60,7 @@ func (m *Monitor) watchNodes(ctx context.Context, l *look) bool {
 	for _, state := range listed {
 		present[state.ID] = true
 		if m.Nodes[state.ID] == nil {
-			m.Nodes[state.ID] = m.newNode(state)
+			m.Nodes[state.ID] = newNode(state)
 		}
 		n := m.Nodes[state.ID]
 		if state.Dead() && !n.Dead && !first {

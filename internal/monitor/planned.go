@@ -7,6 +7,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/result"
 )
 
 // aftermath is how long Ray may take to notice a fault from which the service has recovered.
@@ -20,7 +21,12 @@ type faults struct {
 
 func (f *faults) read(workspace string, now time.Time) {
 	notices, next, _ := fault.Notices(workspace, f.Offset) // The next round reads them.
-	f.Notices, f.Offset = append(f.Notices, notices...), next
+	for _, n := range notices {
+		if !slices.ContainsFunc(f.Notices, func(known fault.Notice) bool { return n.Role != "" && known.Folder == n.Folder }) {
+			f.Notices = append(f.Notices, n)
+		}
+	}
+	f.Offset = next
 	for i, n := range f.Notices {
 		if n.Until.After(now) && disk.Exists(n.Folder.Outcome()) {
 			f.Notices[i].Until = now
@@ -33,16 +39,26 @@ func (f *faults) expire(seenUpTo time.Time) {
 	f.Notices = slices.DeleteFunc(f.Notices, func(n fault.Notice) bool { return seenUpTo.Sub(n.Until) > aftermath })
 }
 
-// planned says whether the run's own faults explain an incident on a node.
+// planned says whether the run's own faults explain an incident on a node. A fault on one process explains one end.
 func (m *Monitor) planned(i incident, n *node) bool {
-	return m.unnamedFaults() || slices.ContainsFunc(m.Faults.Notices, func(notice fault.Notice) bool {
-		return notice.IP != "" && notice.IP == n.IP || notice.Control && i.FollowsHead
-	})
+	for k, notice := range m.Faults.Notices {
+		there := notice.IP != "" && notice.IP == n.IP || notice.NodeID != "" && notice.NodeID == n.ID
+		switch {
+		case notice.Anything, notice.Control && i.FollowsHead, there && notice.Role == "":
+			return true
+		case there && !notice.Spent && notice.Role == i.Role && i.Kind == result.Crash && (i.PID == 0 || i.PID == notice.PID):
+			m.Faults.Notices[k].Spent = true
+			return true
+		}
+	}
+	return m.unnamedFaults()
 }
 
-// plannedAilment lets any fault explain a sick app or a node that is quiet, and only the loss of the head a silence.
+// plannedAilment lets any fault explain a sick app or a node that is quiet. A silence needs one on the head or on who is silent.
 func (m *Monitor) plannedAilment(a ailment) bool {
-	return m.unnamedFaults() || slices.ContainsFunc(m.Faults.Notices, func(notice fault.Notice) bool { return notice.Control || !a.Silent })
+	return m.unnamedFaults() || slices.ContainsFunc(m.Faults.Notices, func(notice fault.Notice) bool {
+		return notice.Anything || notice.Control || !a.Silent || notice.Role == a.Role
+	})
 }
 
 // unnamedFaults says that a step may be breaking anything, since its kind does not tell what.

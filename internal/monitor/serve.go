@@ -162,7 +162,9 @@ func (m *Monitor) takeActors(actors []ray.ActorState) {
 		case actor.State != "DEAD" && who.Role == result.Controller:
 			restarts[actor.ID], _ = actor.Restarts.Int64()
 			if counts && restarts[actor.ID] > m.Serve.Restarts[actor.ID] {
-				m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted", FollowsHead: true}, m.node(actor.NodeID))
+				for range restarts[actor.ID] - m.Serve.Restarts[actor.ID] {
+					m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted", FollowsHead: true}, m.node(actor.NodeID))
+				}
 			}
 		case actor.State != "DEAD":
 		case actor.Death() == ray.Killed && known != nil && !known.Left: // The next status says whether that was meant.
@@ -187,10 +189,10 @@ func (m *Monitor) noteActorsEnd(who identity, actor ray.ActorState, known *serve
 	case death == ray.Crashed && m.Host.kernelHasKilled(m.now):
 		noted = m.noteMemoryKill(who, n, actor.PID)
 	case death == ray.Crashed:
-		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "crashed", Detail: m.growthOf(n, actor.PID)}, n)
+		noted = m.note(incident{Finding: who.finding(result.Crash), PID: actor.PID, Verb: "crashed", Detail: m.growthOf(n, actor.PID)}, n)
 	case death == ray.Killed && known != nil && known.Wanted:
 		const why = "it failed Serve's health check, or something called ray.kill"
-		noted = m.note(incident{Finding: who.finding(result.Crash), Verb: "was replaced", Detail: why, Timeout: true, FollowsHead: true}, n)
+		noted = m.note(incident{Finding: who.finding(result.Crash), PID: actor.PID, Verb: "was replaced", Detail: why, Timeout: true, FollowsHead: true}, n)
 	}
 	if noted && known != nil {
 		m.Serve.Lost = append(m.Serve.Lost[max(len(m.Serve.Lost)-mostInspected/2, 0):], *known)

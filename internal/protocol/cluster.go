@@ -76,6 +76,9 @@ type LocalCluster struct {
 	Env map[string]string `json:"env,omitempty"`
 	// RayVersion is the Ray to test. It is installed unless the Python that longhaul finds has it.
 	RayVersion string `json:"ray_version,omitempty"`
+	// FaultTolerance turns on GCS fault tolerance, with a Redis of the run's own, so that a `chaos` step can
+	// hit the GCS and Redis.
+	FaultTolerance bool `json:"fault_tolerance,omitempty"`
 	// Python is the path of a Python that has the Ray to test.
 	Python string `json:"python,omitempty"`
 }
@@ -110,9 +113,16 @@ type AttachCluster struct {
 	// exits 33. The autoscaler keeps one request for all users: longhaul adds to it, and takes its part
 	// out at the end.
 	AllowScaling bool `json:"allow_scaling,omitempty"`
+	// AllowFaults lists what a `chaos` step may hit beside the run's own replicas and workers: `proxy`,
+	// `controller`, `node`, `gcs`, and `others` for other people's replicas and workers. Give `gcs` only for a
+	// cluster with fault tolerance. Whatever runs the cluster must replace a node or a head that is killed.
+	AllowFaults []string `json:"allow_faults,omitempty"`
 	// CoolDown is the longest wait, at the end, until the run's actors are gone. Default: 60s.
 	CoolDown step.Duration `json:"cool_down"`
 }
+
+// OtherPeoples stands in AllowFaults for the replicas and workers that the run did not make.
+const OtherPeoples = "others"
 
 // KubeRayCluster is a RayService or RayCluster under KubeRay's operator.
 type KubeRayCluster struct {

@@ -14,6 +14,8 @@ var (
 	PickVictim    = Activity[Slot, Slot]{"longhaul.kube.PickVictim"}
 	InjectFault   = Activity[Slot, SlotOutcome]{"longhaul.kube.DeleteVictim"}
 	AwaitRecovery = Activity[RecoveryInput, []Recovery]{"longhaul.kube.AwaitRecovery"}
+	RevertFaults  = Activity[Call[None], None]{"longhaul.fault.Revert"}
+	Upgrade       = Activity[Call[step.Upgrade], Waited]{"longhaul.ray.Upgrade"}
 	CollectFaults = Activity[FaultsInput, Faults]{"longhaul.store.CollectFaults"}
 )
 
@@ -28,6 +30,9 @@ type FaultKind string
 
 // PodKill deletes a pod. A slot that names no kind is one.
 const PodKill FaultKind = ""
+
+// OwnFault is any of a team's own. The other kinds have their names from package step.
+const OwnFault FaultKind = "own"
 
 // The roles of a victim.
 const (
@@ -45,12 +50,47 @@ type Slot struct {
 	Role  string    `json:"role"`
 	Due   time.Time `json:"due"`
 
+	// Fault is set by a chaos step. Place is the slot's in the store, if that is not its Index.
+	// Patient says that no other slot is waiting for this one.
+	Fault   *step.Fault `json:"fault,omitempty"`
+	Place   int         `json:"place,omitempty"`
+	Patient bool        `json:"patient,omitempty"`
+
 	Victim *Victim `json:"victim,omitempty"`
 	Miss   *Miss   `json:"miss,omitempty"`
 }
 
 // Name is what logs and reasons call the fault.
-func (s Slot) Name() string { return "kill " + strconv.Itoa(s.Index) }
+func (s Slot) Name() string {
+	if s.Fault != nil {
+		return "fault " + strconv.Itoa(s.Index)
+	}
+	return "kill " + strconv.Itoa(s.Index)
+}
+
+// Verb is the kind of fault as a test file has it.
+func (s Slot) Verb() string {
+	if s.Fault == nil {
+		return step.FaultKill
+	}
+	return s.Fault.Injection().Kind
+}
+
+// What words a slot that has a victim.
+func (s Slot) What() string {
+	if s.Fault == nil {
+		return "the " + s.Role + " " + s.Victim.Name
+	}
+	return result.Fault{Kind: s.Verb(), Role: s.Role, Target: s.Victim.Name}.What()
+}
+
+// Lasts is zero for a fault that is over at once.
+func (s Slot) Lasts() step.Duration {
+	if s.Fault == nil {
+		return 0
+	}
+	return s.Fault.Injection().Lasts
+}
 
 // Schedule is the faults of a step so far. Slot n is due at Start + (n-1) × every.
 type Schedule struct {
@@ -81,6 +121,11 @@ type Victim struct {
 	UID       string `json:"uid"`
 	Node      string `json:"node,omitempty"`
 	IP        string `json:"ip,omitempty"`
+	// Role, NodeID, PID and Actor describe the target of a chaos step. Its UID is its pid with its start time.
+	Role   string `json:"role,omitempty"`
+	NodeID string `json:"node_id,omitempty"`
+	PID    int    `json:"pid,omitempty"`
+	Actor  string `json:"actor,omitempty"`
 	// Part is set for the head, and for the Redis that longhaul made.
 	Part string `json:"part,omitempty"`
 	// Peers is how many pods of the step's selector were ready, with the victim.
@@ -117,6 +162,8 @@ type Recovery struct {
 	Reason string  `json:"reason,omitempty"`
 	// Untimed says that nobody was looking when it recovered, so AfterS is an upper bound.
 	Untimed bool `json:"untimed,omitempty"`
+	// RevertedAt is when a lasting fault ended.
+	RevertedAt time.Time `json:"reverted_at,omitzero"`
 }
 
 // FaultsInput names the steps whose faults are wanted, and the loads that saw them.

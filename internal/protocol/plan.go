@@ -74,7 +74,7 @@ func GuardsOf(stepID string, gates []step.DefaultGate) (guards []Guard) {
 	return guards
 }
 
-// Step is a step of a plan, or with Members a parallel group.
+// Step is a step of a plan, or with Members a group.
 type Step struct {
 	ID      string          `json:"id" policy:"step"`
 	Kind    string          `json:"kind"`
@@ -94,14 +94,20 @@ func (s Step) Traits() step.Traits {
 	return result.Step{Kind: s.Kind, DeclaredTraits: s.DeclaredTraits}.Traits()
 }
 
-// ParallelKind is the Kind of a group.
-const ParallelKind = "parallel"
+// The Kinds of a group.
+const (
+	ParallelKind = "parallel"
+	SequenceKind = "sequence"
+)
+
+// IsGroup says whether the step is made of others.
+func (s Step) IsGroup() bool { return s.Kind == ParallelKind || s.Kind == SequenceKind }
 
 // Leaves lists steps in order, with each group replaced by its members.
 func Leaves(steps []Step) []Step {
 	var leaves []Step
 	for _, s := range steps {
-		if s.Kind == ParallelKind {
+		if s.IsGroup() {
 			leaves = append(leaves, Leaves(s.Members)...)
 		} else {
 			leaves = append(leaves, s)

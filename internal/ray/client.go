@@ -49,6 +49,11 @@ const NoKubernetes = "Kubernetes does not answer: "
 // NodeMetricsPath and a node's IP:PORT are where longhaul's gateway has that node's metrics.
 const NodeMetricsPath = "/longhaul/metrics/"
 
+// KubernetesError gives that reply for a caller that has asked the API server itself.
+func KubernetesError(err error) error {
+	return &StatusError{Status: http.StatusServiceUnavailable, Body: NoKubernetes + err.Error()}
+}
+
 // LostKubernetes says whether err is that reply.
 func LostKubernetes(err error) bool {
 	refusal, ok := errors.AsType[*StatusError](err)

@@ -25,6 +25,7 @@ type Submission struct {
 type Job struct {
 	Status  string `json:"status"`
 	Message string `json:"message"`
+	StartMS int64  `json:"start_time"`
 }
 
 // Ended says whether the job will do no more.

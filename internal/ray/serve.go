@@ -3,6 +3,7 @@ package ray
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/longhaul-tests/longhaul/internal/ray/serveconfig"
 )
@@ -15,17 +16,36 @@ type ServeStatus struct {
 	HTTP struct {
 		Port int `json:"port"`
 	} `json:"http_options"`
-	Controller   ServeActor             `json:"controller_info"`
-	Proxies      map[string]Proxy       `json:"proxies"`
-	Applications map[string]Application `json:"applications"`
+	ProxyLocation string                 `json:"proxy_location"`
+	Controller    ServeActor             `json:"controller_info"`
+	Proxies       map[string]Proxy       `json:"proxies"`
+	Applications  map[string]Application `json:"applications"`
+}
+
+// Lists says whether a proxy or a replica that is at work has an actor's id.
+func (s ServeStatus) Lists(actor string) bool {
+	for _, proxy := range s.Proxies {
+		if proxy.ID == actor && actor != "" {
+			return true
+		}
+	}
+	for _, app := range s.Applications {
+		for _, deployment := range app.Deployments {
+			if slices.ContainsFunc(deployment.Replicas, func(r Replica) bool { return r.ID == actor && r.State == "RUNNING" }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // ServeActor is the controller, a proxy or a replica.
 type ServeActor struct {
-	ID      string `json:"actor_id"`
-	NodeID  string `json:"node_id"`
-	PID     int    `json:"pid"`
-	LogFile string `json:"log_file_path"`
+	ID      string  `json:"actor_id"`
+	NodeID  string  `json:"node_id"`
+	PID     int     `json:"pid"`
+	LogFile string  `json:"log_file_path"`
+	StartS  float64 `json:"start_time_s,omitempty"`
 }
 
 // Proxy is the HTTP proxy of one node.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 )
 
 // mostRows is the largest limit that Ray takes. Unasked, it gives a hundred.
@@ -39,6 +40,22 @@ type Node struct {
 	IP        string             `json:"node_ip"`
 	IsHead    bool               `json:"is_head_node"`
 	Resources map[string]float64 `json:"resources_total"`
+	StartMS   float64            `json:"start_time_ms"`
+}
+
+var localNode = regexp.MustCompile(`^node_(\d+)$`)
+
+// Name is what people call it. The nodes of one machine share their address, so those go by their number or their id.
+func (n Node) Name() string {
+	if !strings.HasPrefix(n.IP, "127.") {
+		return n.IP
+	}
+	for resource := range n.Resources {
+		if match := localNode.FindStringSubmatch(resource); match != nil {
+			return match[1]
+		}
+	}
+	return n.ID[:min(len(n.ID), 8)]
 }
 
 // LiveNodes lists the nodes that are alive. A list that Ray has cut short is an error.

@@ -148,6 +148,48 @@ type Worker struct {
 	NodeID string `json:"node_id"`
 	PID    int    `json:"pid"`
 	EndMS  int64  `json:"end_time_ms"`
+	// Name is its actor's class or its task's function. BusyWorkers sets these.
+	Name, Actor, Job string  `json:"-"`
+	StartMS          float64 `json:"-"`
+}
+
+// BusyWorkers lists those that run a task or an actor, but for the actors of Ray's own libraries.
+func (c Client) BusyWorkers(ctx context.Context) (busy []Worker, _ error) {
+	type row struct {
+		Class     string `json:"class_name"`
+		Task      string `json:"name"`
+		Actor     string `json:"actor_id"`
+		Job       string `json:"job_id"`
+		NodeID    string `json:"node_id"`
+		Namespace string `json:"ray_namespace"`
+		PID       int    `json:"pid"`
+		TaskPID   int    `json:"worker_pid"`
+	}
+	actors, _, err := list[row](ctx, c, "actors", mostRows, false, "state", "ALIVE")
+	tasks, _, tasksErr := list[row](ctx, c, "tasks", mostRows, false, "state", "RUNNING", "type", "NORMAL_TASK")
+	for _, a := range actors {
+		if !SharedByRay(a.Namespace) && a.Class != "JobSupervisor" {
+			busy = append(busy, Worker{NodeID: a.NodeID, PID: a.PID, Name: a.Class, Actor: a.Actor, Job: a.Job})
+		}
+	}
+	for _, t := range tasks {
+		if t.TaskPID != 0 {
+			busy = append(busy, Worker{NodeID: t.NodeID, PID: t.TaskPID, Name: t.Task, Job: t.Job})
+		}
+	}
+	return busy, cmp.Or(err, tasksErr)
+}
+
+var sharedNamespace = regexp.MustCompile(`^(serve$|_|ray[._]|Autoscaling|ActorLocationTracker$)`)
+
+// SharedByRay knows the namespaces of the actors that Ray's libraries make once for a
+// whole cluster. They count as the first user's, and serve every other.
+func SharedByRay(namespace string) bool { return sharedNamespace.MatchString(namespace) }
+
+// Actor gives an empty state for one that Ray has forgotten.
+func (c Client) Actor(ctx context.Context, id string) (ActorState, error) {
+	actors, _, err := list[ActorState](ctx, c, "actors", 1, false, "actor_id", id)
+	return append(actors, ActorState{})[0], err
 }
 
 // CrashedWorkers lists those that went without a word, as they do when the kernel kills them.

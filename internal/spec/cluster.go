@@ -3,6 +3,7 @@ package spec
 import (
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,7 +68,7 @@ func (r *resolver) resolveCluster(n *node, req protocol.Request) {
 func (s section) checkNeeds(o step.Outline) {
 	cluster, cpus := s.plan.Cluster, 0
 	switch {
-	case o.NeedsKubeRay && (cluster == nil || cluster.KubeRay == nil && cluster.Kind() != protocol.KindNone):
+	case (o.NeedsKubeRay || o.NeedsRayService) && (cluster == nil || cluster.KubeRay == nil && cluster.Kind() != protocol.KindNone):
 		s.require(false, "", "needs a kuberay cluster, as it is written")
 	case o.NeedsCluster && cluster == nil:
 		s.require(false, "", "needs a cluster, and the test has none")
@@ -80,6 +81,7 @@ func (s section) checkNeeds(o step.Outline) {
 			cpus += *group.Workers * *group.CPUs
 		}
 	}
+	s.checkInjections(o.Injects)
 	s.grown = s.grown || o.Grows
 	s.require(cpus <= 0 || o.CPUs <= cpus, "", "needs %d CPUs, and the cluster has %d", o.CPUs, cpus)
 }
@@ -119,6 +121,10 @@ func (s section) resolveAttach() {
 	isWhole := s.checkURL(attach.ServeURL) == nil && !strings.HasPrefix(attach.ServeURL, "/")
 	s.require(isWhole, "serve_url", "needs a whole URL with no password, like http://head:8000")
 	s.require(attach.CoolDown <= step.Duration(10*time.Minute), "cool_down", "is at most 10m")
+	allowed := []string{step.TargetProxy, step.TargetController, step.TargetNode, step.TargetGCS, protocol.OtherPeoples}
+	for _, target := range attach.AllowFaults {
+		s.require(slices.Contains(allowed, target), "allow_faults", "%s: %s", target, suggest.Hint(target, allowed))
+	}
 	s.checkHeaders(attach.Headers)
 }
 

@@ -190,6 +190,12 @@ func (r *resolver) decodeStruct(n *node, field string, v reflect.Value) bool {
 			ok = r.decodeValue(entries.items[i], field+"."+key.text, v.FieldByIndex(f.Index)) && ok
 			continue
 		}
+		if fault, isFault := v.Addr().Interface().(*step.Fault); isFault {
+			if kind, known := r.kinds.Fault(key.text); known {
+				ok = r.decodeOwnFault(kind, key, entries.items[i], fault) && ok
+				continue
+			}
+		}
 		hint := r.hint(key.text, fieldNames(v.Type()))
 		if slices.Contains(commonFields, key.text) {
 			hint = "a step's " + key.text + " stands beside its kind, not inside"

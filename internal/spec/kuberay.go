@@ -181,10 +181,11 @@ func overlay(defaults, own protocol.RayNode) protocol.RayNode {
 
 // noteServe makes the generated cluster a RayService once a step deploys.
 func (s section) noteServe(o step.Outline) {
-	if cluster := s.plan.KubeRay(); o.Deploys && cluster != nil {
+	if cluster := s.plan.KubeRay(); (o.Deploys || o.NeedsRayService) && cluster != nil {
 		cluster.Serves = true
 		isService := func(object map[string]any) bool { return object["kind"] == "RayService" }
 		hasService := cluster.Manifest != "" && (cluster.Objects == nil || slices.ContainsFunc(cluster.Objects, isService))
 		s.require(!o.NeedsKubeRay || hasService, "app", "needs a cluster with the manifest of a RayService")
+		s.require(!o.NeedsRayService || hasService || cluster.Manifest == "", "image", "needs a RayService, and the manifest has a RayCluster")
 	}
 }

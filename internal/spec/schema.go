@@ -19,12 +19,16 @@ func Schema(kinds *step.Registry) ([]byte, error) {
 	oneStep := schemaOf(reflect.TypeFor[besideKind](), "")
 	oneStep.Type, oneStep.Pattern = []string{"object"}, ""
 	oneStep.Properties[protocol.ParallelKind] = steps
-	oneKind := []*schema{{Required: []string{protocol.ParallelKind}}}
+	oneStep.Properties[protocol.SequenceKind] = steps
+	oneKind := []*schema{{Required: []string{protocol.ParallelKind}}, {Required: []string{protocol.SequenceKind}}}
 	for _, kind := range kinds.Kinds() {
 		oneStep.Properties[kind.Name()] = schemaOf(reflect.TypeOf(kind.NewConfig()), kind.Name())
 		oneKind = append(oneKind, &schema{Required: []string{kind.Name()}})
 	}
 	oneStep.OneOf = oneKind
+	for _, fault := range kinds.Faults() {
+		oneStep.Properties["chaos"].Properties["faults"].Properties[fault.Name()] = schemaOf(reflect.TypeOf(fault.NewConfig()), fault.Name())
+	}
 
 	root := schemaOf(reflect.TypeFor[testFile](), "")
 	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "longhaul test file"
@@ -88,6 +92,8 @@ var (
 		"load.on":                   {"worker", "every_node", "pod"},
 		"warm_up.on":                {"worker", "every_node"},
 		"serve.app":                 {"echo", "hey", "graph", "manifest"},
+		"chaos.order":               {"in_turn", "random"},
+		"upgrade.expect":            {"success", "failure"},
 		"kuberay.image_pull_policy": {"Always", "IfNotPresent", "Never"},
 	}
 )

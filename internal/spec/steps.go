@@ -41,6 +41,8 @@ type leaf struct {
 	// config is nil if it could not be decoded.
 	config         any
 	defaultTimeout bool
+	// item is the step in the file.
+	item *node
 }
 
 // idPool hands out step ids. Ids name folders, so letter case does not tell them apart.
@@ -68,6 +70,7 @@ func (r *resolver) resolveSteps(root *node, session *protocol.Session) {
 		return
 	}
 	r.plan.Steps = r.resolveList(steps, "steps", ids)
+	r.tieToSeries(r.plan.Steps, nil)
 	slices.Sort(r.plan.Tools)
 	slices.Sort(r.plan.Images)
 	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
@@ -87,14 +90,14 @@ func (r *resolver) withSessionSteps(steps *node, session protocol.Session) *node
 	return all
 }
 
-// reserve notes the ids that are written, and counts the steps: a parallel as its members, or as one if it has none.
+// reserve notes the ids that are written, and counts the steps: a group as its members, or as one if it has none.
 func (ids *idPool) reserve(steps *node) (count int) {
 	for _, item := range steps.items {
 		if id := item.get("id"); id != nil {
 			key := strings.ToLower(id.text)
 			ids.written[key] = cmp.Or(ids.written[key], id.line)
 		}
-		count += max(1, ids.reserve(descend(item, protocol.ParallelKind)))
+		count += max(1, ids.reserve(descend(item, protocol.ParallelKind))+ids.reserve(descend(item, protocol.SequenceKind)))
 	}
 	return count
 }
@@ -120,9 +123,6 @@ func (r *resolver) resolveList(n *node, field string, ids *idPool) []protocol.St
 	for i, s := range steps {
 		if s.Until != "" {
 			r.checkUntil(s, steps, field == protocol.ParallelKind, n.items[i])
-		}
-		if r.leaf(s.ID).outline.After != nil {
-			r.tieToSeries(&steps[i], steps, field == protocol.ParallelKind, n.items[i])
 		}
 	}
 	return steps
@@ -151,7 +151,7 @@ func (r *resolver) resolveStep(n *node, ids *idPool) protocol.Step {
 	ids.taken[strings.ToLower(s.ID)] = true
 	s.Timeout = r.timeout(n.get("timeout"))
 
-	if s.Kind == protocol.ParallelKind {
+	if s.IsGroup() {
 		s.Members = r.resolveList(n.get(s.Kind), s.Kind, ids)
 		r.decode(n.get("setup"), "setup", &s.Setup)
 		if s.Setup {
@@ -159,7 +159,7 @@ func (r *resolver) resolveStep(n *node, ids *idPool) protocol.Step {
 		}
 		return s
 	}
-	l := &leaf{id: s.ID, kind: s.Kind, unnamed: unnamed, outline: step.Outline{AnyMetrics: true}}
+	l := &leaf{id: s.ID, kind: s.Kind, unnamed: unnamed, item: n, outline: step.Outline{AnyMetrics: true}}
 	r.leaves = append(r.leaves, l)
 	if key != nil {
 		r.resolveConfig(&s, l, section{r, key, n.get(s.Kind)})
@@ -177,7 +177,7 @@ func markSetup(steps []protocol.Step) {
 
 // kindOf gives the key that names a step's kind, or nil.
 func (r *resolver) kindOf(n *node) *node {
-	kinds := []string{protocol.ParallelKind}
+	kinds := []string{protocol.ParallelKind, protocol.SequenceKind}
 	for _, kind := range r.kinds.Kinds() {
 		kinds = append(kinds, kind.Name())
 	}
@@ -279,22 +279,34 @@ func (r *resolver) checkUntil(s protocol.Step, siblings []protocol.Step, inParal
 	}
 }
 
-// tieToSeries has a step wait for the series beside it to begin, and gives it the time for that.
-func (r *resolver) tieToSeries(s *protocol.Step, siblings []protocol.Step, inParallel bool, item *node) {
-	own := r.leaf(s.ID)
-	if own.config == nil {
-		return
+// tieToSeries has each step that asks for it wait for the series beside it to begin. Those are
+// the members of the nearest parallel, which may be around a sequence that has the step.
+func (r *resolver) tieToSeries(steps, beside []protocol.Step) {
+	for i := range steps {
+		switch s := &steps[i]; {
+		case s.Kind == protocol.ParallelKind:
+			r.tieToSeries(s.Members, s.Members)
+		case s.Kind == protocol.SequenceKind:
+			r.tieToSeries(s.Members, beside)
+		case r.leaf(s.ID).outline.After != nil && r.leaf(s.ID).config != nil:
+			r.tie(s, beside)
+		}
 	}
+}
+
+// tie also gives the step the time for its wait.
+func (r *resolver) tie(s *protocol.Step, beside []protocol.Step) {
+	own := r.leaf(s.ID)
 	after, loads := own.outline.After, []string{}
 	var skip step.Duration
-	for _, sibling := range siblings {
-		if inParallel && sibling.Traits().Series {
+	for _, sibling := range beside {
+		if sibling.Traits().Series {
 			loads, skip = append(loads, sibling.ID), max(skip, r.leaf(sibling.ID).outline.Skip)
 		}
 	}
 	for _, id := range *after {
 		if !slices.Contains(loads, id) {
-			r.errorf(item.get(s.Kind).keyOr("after", item), "after: %s is no load in the same parallel: %s", id, suggest.Hint(id, loads))
+			r.errorf(own.item.get(s.Kind).keyOr("after", own.item), "after: %s is no load in the same parallel: %s", id, suggest.Hint(id, loads))
 		}
 	}
 	if *after == nil {

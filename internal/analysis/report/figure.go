@@ -64,9 +64,9 @@ func (d drawing) figure(title, note string) figure {
 		}
 	}
 	behind("skip", "left out of the figures", d.unjudged...)
-	behind("shade", "from a kill to its recovery", shaded...)
-	behind("shade worst", "the costliest kill", costliest...)
-	behind("moment", "kill", moments...)
+	behind("shade", "from a fault to its recovery", shaded...)
+	behind("shade worst", "the costliest fault", costliest...)
+	behind("moment", "fault", moments...)
 	behind("gap", "unmeasured", slices.Clone(d.trace.gaps)...)
 	if n := len(d.trace.gaps); n > 0 && d.view.from == 0 && int(d.view.to) == len(d.trace.seconds) {
 		longest := slices.MaxFunc(d.trace.gaps, func(a, b span) int { return cmp.Compare(a.length(), b.length()) })

@@ -8,19 +8,19 @@ import (
 )
 
 var killKeys = []key{
-	{"kill worst", "costliest"}, {"kill", "worker or other pod"}, {"kill head", "head"}, {"kill lasting", "no recovery seen"},
+	{"kill worst", "costliest"}, {"kill", "any other"}, {"kill head", "head"}, {"kill lasting", "no recovery seen"},
 }
 
 // killChart draws each kill as a bar from its time to the recovery, as high as its cost.
 func (d drawing) killChart(missed string) chart {
 	byCost := slices.Clone(d.kills)
 	slices.SortStableFunc(byCost, func(a, b *kill) int { return cmp.Compare(b.Failed(), a.Failed()) })
-	c := chart{Title: "Kills, each until its recovery", Class: "kills flat"}
+	c := chart{Title: "Faults, each until its recovery", Class: "kills flat"}
 	height := func(*kill) percent { return 40 }
 	if len(byCost) > 0 && byCost[0].Failed() > 0 {
 		most := float64(byCost[0].Failed())
 		s := linearScale(0, most, max(most/3, 1))
-		c = chart{Title: "Kills: each bar lasts until the recovery, and is as high as the requests that failed meanwhile", Class: "kills", Ticks: s.ticks}
+		c = chart{Title: "Faults: each bar lasts until the recovery, and is as high as the requests that failed meanwhile", Class: "kills", Ticks: s.ticks}
 		height = func(k *kill) percent { return min(s.y(float64(k.Failed())), 95) }
 	}
 
@@ -46,7 +46,7 @@ func (d drawing) killChart(missed string) chart {
 		text, window := "#"+k.Name, d.window(k)
 		switch {
 		case k.Costliest:
-			text = fmt.Sprintf("#%s %s: %s failed", k.Name, k.Role, count(k.Failed()))
+			text = fmt.Sprintf("#%s %s: %s failed", k.Name, k.Label(), count(k.Failed()))
 		case k.Failed() > 0:
 			text += ": " + count(k.Failed())
 		}

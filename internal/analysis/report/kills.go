@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,58 @@ func valueOf[N int64 | float64](n *N) N {
 		return 0
 	}
 	return *n
+}
+
+// Label is its role, after its kind unless that is a kill.
+func (k *kill) Label() string {
+	if k.Noun() == "kill" {
+		return k.Role
+	}
+	return k.Kind + " " + k.Role
+}
+
+// Victim names what it hit.
+func (k *kill) Victim() string { return cmp.Or(k.Target, k.Pod) }
+
+// FaultNoun is "kill" for a run that only deleted pods.
+func (r *run) FaultNoun() string {
+	if slices.ContainsFunc(r.Kills, func(k *kill) bool { return k.Noun() != "kill" }) {
+		return "fault"
+	}
+	return "kill"
+}
+
+// faultGroup sums up the faults of one kind on one kind of target.
+type faultGroup struct {
+	Kind, Role              string
+	Count                   int
+	Median, Slowest, Failed string
+}
+
+// FaultKinds are in the order of their first faults.
+func (r *run) FaultKinds() (groups []faultGroup) {
+	var keys []faultGroup
+	members := map[faultGroup][]*kill{}
+	for _, k := range r.Kills {
+		key := faultGroup{Kind: cmp.Or(k.Kind, "kill"), Role: k.Role}
+		if members[key] = append(members[key], k); len(members[key]) == 1 {
+			keys = append(keys, key)
+		}
+	}
+	for _, g := range keys {
+		kills := slices.SortedStableFunc(slices.Values(members[g]), func(a, b *kill) int {
+			return cmp.Compare(*cmp.Or(a.RecoveredAfterS, new(math.Inf(1))), *cmp.Or(b.RecoveredAfterS, new(math.Inf(1))))
+		})
+		g.Count, g.Median, g.Slowest = len(kills), kills[(len(kills)-1)/2].Recovery(), kills[len(kills)-1].Recovery()
+		var failed int64
+		for _, k := range kills {
+			if failed += k.Failed(); k.FailedRequests != nil {
+				g.Failed = count(failed)
+			}
+		}
+		groups = append(groups, g)
+	}
+	return groups
 }
 
 func (k *kill) Failed() int64 { return valueOf(k.FailedRequests) }
@@ -115,7 +168,9 @@ func attribute(kills []*kill, t *trace) {
 
 // killTable lists kills in the order of their times.
 type killTable struct {
-	Kills []*kill
+	Kills        []*kill
+	Kinds        []faultGroup
+	Noun, Repeat string
 	// Left counts the cheapest ones, for which the page has no room.
 	Left   int
 	Missed []result.MissedFault
@@ -129,6 +184,7 @@ func (r *run) KillTable(most int) *killTable {
 		return nil
 	}
 	t := &killTable{Kills: slices.Clone(r.byCost[:min(len(r.byCost), most)]), Missed: r.MissedFaults[:min(len(r.MissedFaults), most/10)]}
+	t.Kinds, t.Noun, t.Repeat = r.FaultKinds(), r.FaultNoun(), r.RepeatFaults()
 	slices.SortStableFunc(t.Kills, func(a, b *kill) int { return a.At.Compare(b.At) })
 	t.Left, t.Folded = len(r.Kills)+len(r.MissedFaults)-len(t.Kills)-len(t.Missed), len(t.Kills)+len(t.Missed) > mostShaded
 	for _, k := range t.Kills {
@@ -149,7 +205,8 @@ func (r *run) FaultImpact() *faultImpact {
 	if len(r.byCost) == 0 {
 		return nil
 	}
-	worst, all := r.byCost[0], plural(len(r.byCost), "kill")
+	noun := r.FaultNoun()
+	worst, all := r.byCost[0], plural(len(r.byCost), noun)
 	var counted, ties, costly, overlapping int
 	var absorbed, failures int64
 	for _, k := range r.byCost {
@@ -178,7 +235,7 @@ func (r *run) FaultImpact() *faultImpact {
 		const why = "No load counted requests by the second at that time; hey and wrk cannot."
 		return &faultImpact{Headline: all + ", at an unknown cost", Detail: why}
 	case costly == 0:
-		t := &faultImpact{Headline: "No request failed between a kill and its recovery", Detail: all + "."}
+		t := &faultImpact{Headline: "No request failed between a " + noun + " and its recovery", Detail: all + "."}
 		if counted < len(r.byCost) {
 			t.Detail = fmt.Sprintf("%s, of which a load measured %s.", all, count(counted))
 		}
@@ -187,7 +244,7 @@ func (r *run) FaultImpact() *faultImpact {
 		}
 		return t
 	}
-	headline := fmt.Sprintf("Kill %d cost the most: %s", worst.Index, plural(worst.Failed(), "failed request"))
+	headline := fmt.Sprintf("%s %d cost the most: %s", strings.ToUpper(noun[:1])+noun[1:], worst.Index, plural(worst.Failed(), "failed request"))
 	var details []string
 	say := func(applies bool, format string, args ...any) {
 		if applies {
@@ -197,10 +254,10 @@ func (r *run) FaultImpact() *faultImpact {
 	longest := slices.MaxFunc(r.byCost, func(a, b *kill) int { return cmp.Compare(a.OutageS, b.OutageS) })
 	// A kill in a load's skipped start can cost more than the load counted.
 	say(worst.Failed() <= failures, "That is %s of the run's %s.", share(float64(worst.Failed())/float64(max(failures, 1))), count(failures))
-	say(overlapping > 0, "It overlaps %s, and a request that failed then counts for each.", plural(overlapping, "other kill"))
+	say(overlapping > 0, "It overlaps %s, and a request that failed then counts for each.", plural(overlapping, "other "+noun))
 	say(ties > 1, "%s cost as much.", plural(ties-1, "other"))
 	say(costly < len(r.byCost), "Requests failed after %s of %s.", count(costly), all)
-	say(longest.OutageS > 0, "The longest outage after a kill, %.1fs, followed kill %d.", longest.OutageS, longest.Index)
+	say(longest.OutageS > 0, "The longest outage after a %s, %.1fs, followed %[1]s %[3]d.", noun, longest.OutageS, longest.Index)
 	return &faultImpact{Worst: worst, Headline: headline, Detail: strings.Join(details, " ")}
 }
 

@@ -36,9 +36,15 @@ func markdown(r *run) ([]byte, error) {
 	c.gates(r)
 	c.comparison(r)
 	c.steps(r)
-	table(c, "Costliest kills", "kill | role | pod | failed requests | whole again after", r.Costliest(5), func(k *kill) []string {
-		return []string{code(k.Name), code(k.Role), code(k.Pod), count(k.Failed()), k.Recovery()}
+	table(c, "Faults by kind and target", "kind | target | count | median recovery | slowest | failed requests", r.FaultKinds(), func(g faultGroup) []string {
+		return []string{code(g.Kind), code(g.Role), count(g.Count), g.Median, g.Slowest, g.Failed}
 	})
+	table(c, "Costliest "+r.FaultNoun()+"s", r.FaultNoun()+" | role | target | failed requests | whole again after", r.Costliest(5), func(k *kill) []string {
+		return []string{code(k.Name), code(k.Label()), code(k.Victim()), count(k.Failed()), k.Recovery()}
+	})
+	if fields := r.RepeatFaults(); fields != "" {
+		c.block("To repeat the likeliest faults, give the chaos step %s.", code(fields))
+	}
 	latestFirst := slices.Clone(r.Attempts)
 	slices.Reverse(latestFirst)
 	table(c, "Earlier attempts", "attempt | status | reason", latestFirst, func(a result.Attempt) []string {

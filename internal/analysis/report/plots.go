@@ -227,7 +227,7 @@ func (d drawing) worstMoments(most int) (moments []moment) {
 	}
 	for _, k := range d.kills {
 		if window := d.window(k); k.Costliest && window.overlaps(d.view) {
-			add(max(window.from, 0), "the costliest kill, #"+k.Name)
+			add(max(window.from, 0), "the costliest "+k.Noun()+", #"+k.Name)
 		}
 	}
 	if outages := d.trace.outages(); len(outages) > 0 {

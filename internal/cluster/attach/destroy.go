@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,10 +26,6 @@ const (
 	// detachJob removes what only a driver can.
 	detachJob = "leave"
 )
-
-// sharedByRay matches the namespaces of the actors that Ray's libraries make once for a
-// whole cluster. They count as the first user's, and serve every other.
-var sharedByRay = regexp.MustCompile(`^(serve$|_|ray[._]|Autoscaling|ActorLocationTracker$)`)
 
 // Destroy takes the run's jobs, apps, detached actors, placement groups and resource
 // request off the cluster, and leaves that running.
@@ -125,7 +120,7 @@ func (d *detacher) removeOwned(ctx context.Context, drivers map[string]string) (
 			made = nil
 		}
 		groups = append(groups, made...)
-		spared := func(a ray.Actor) bool { return !a.Detached || a.Name == "" || sharedByRay.MatchString(a.Namespace) }
+		spared := func(a ray.Actor) bool { return !a.Detached || a.Name == "" || ray.SharedByRay(a.Namespace) }
 		actors = append(actors, slices.DeleteFunc(alive, spared)...)
 	}
 	if !requested && len(own.Apps)+len(groups)+len(actors) == 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/shell"
 	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
+	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/home"
@@ -40,6 +41,7 @@ func Keep(ctx context.Context, h machine.Host, in protocol.KeepInput) (out proto
 		claim = *c
 		return run.Processes().Extend(c.KeptUntil.Add(keepSlack))
 	})
+	out.End.Note("", inject.RevertAll(ctx, run, h.Policy.Kinds))
 	if err == nil {
 		_, err = run.StopSteps(ctx, claim.Ready)
 	}

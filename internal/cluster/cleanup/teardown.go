@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/cluster"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kinds"
+	"github.com/longhaul-tests/longhaul/internal/fault/inject"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -34,6 +35,9 @@ func RemoveWorkspace(ctx context.Context, h machine.Host, env step.Env) (protoco
 	}
 	end := ExamineBackground(ctx, h, env)
 	end.Absent = w.AbsentSince(time.Time{})
+	if run, err := h.Open(env); err == nil && run.Cluster == protocol.KindNone { // Otherwise that came before the cluster's end.
+		_ = inject.RevertAll(ctx, run, h.Policy.Kinds) // Their step has tried too, and said why it could not.
+	}
 	return end, w.Remove(ctx)
 }
 
@@ -60,7 +64,10 @@ func Teardown(ctx context.Context, h machine.Host, claim machine.Claim) error {
 			end.Note("", err)
 		}
 	}
-	_, clusters, err := open(h, claim.Env)
+	run, clusters, err := open(h, claim.Env)
+	if err == nil {
+		err = inject.RevertAll(ctx, run, h.Policy.Kinds)
+	}
 	note(err)
 	for _, c := range clusters {
 		destroyed, err := c.Destroy(ctx)

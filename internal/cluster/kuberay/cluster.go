@@ -3,10 +3,12 @@
 package kuberay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,10 +38,13 @@ func (e apiError) Unwrap() error { return e.error }
 // Cluster is what Kubernetes holds of the run. It needs no workspace, so helpers and sweeps use it too.
 type Cluster struct{ *kube.Client }
 
-// Pods lists the head and the workers. A pod must both have the run's label and
+// Pods lists the head and the workers of the cluster that serves. A pod must both have the run's label and
 // belong to a RayCluster of the run's name, so a copy of its labels is not enough.
 func (c Cluster) Pods(ctx context.Context) ([]corev1.Pod, error) {
 	pods, err := c.OwnPods(ctx, manifest.RoleRay)
+	if err == nil {
+		pods, err = c.withoutInactive(ctx, pods)
+	}
 	return kube.Filter(pods, c.isNode), err
 }
 
@@ -54,7 +59,7 @@ func IsHead(pod corev1.Pod) bool { return pod.Labels[nodeTypeLabel] == string(ra
 // IsWorker says whether KubeRay made a pod as a worker.
 func IsWorker(pod corev1.Pod) bool { return pod.Labels[nodeTypeLabel] == string(rayv1.WorkerNode) }
 
-// RayClusters lists the run's. A RayService has one that KubeRay made.
+// RayClusters lists the run's. A RayService has one that KubeRay made, and during an upgrade a second after it.
 func (c Cluster) RayClusters(ctx context.Context) ([]rayv1.RayCluster, error) {
 	list, err := c.In(c.Run.Namespace, kube.RayClusters).List(ctx, metav1.ListOptions{LabelSelector: c.Run.Selector("")})
 	if err != nil {
@@ -62,7 +67,15 @@ func (c Cluster) RayClusters(ctx context.Context) ([]rayv1.RayCluster, error) {
 	}
 	var typed rayv1.RayClusterList
 	err = runtime.DefaultUnstructuredConverter.FromUnstructured(list.UnstructuredContent(), &typed)
-	return typed.Items, err
+	var names []string
+	for _, item := range typed.Items {
+		names = append(names, item.Name)
+	}
+	active, activeErr := c.activeAmong(ctx, names)
+	if i := slices.IndexFunc(typed.Items, func(item rayv1.RayCluster) bool { return item.Name == active }); i > 0 {
+		typed.Items[0], typed.Items[i] = typed.Items[i], typed.Items[0]
+	}
+	return typed.Items, cmp.Or(err, activeErr)
 }
 
 func (c Cluster) rayCluster(ctx context.Context) (rayv1.RayCluster, error) {

@@ -1,6 +1,7 @@
 package kuberay
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -62,8 +63,8 @@ func (f Folder) victims() string { return filepath.Join(string(f), "victims") }
 
 // NoteVictim comes before the delete, so that whoever misses the pod can tell that the run took it.
 func (f Folder) NoteVictim(victim protocol.Victim, kill fault.Folder) error {
-	err := disk.Mkdir(f.victims())
-	for _, key := range []string{victim.IP, victim.Part} {
+	err := errors.Join(disk.Mkdir(string(f)), disk.Mkdir(f.victims()))
+	for _, key := range []string{victim.IP, victim.NodeID, victim.Part} {
 		if key != "" && err == nil {
 			err = disk.Replace(filepath.Join(f.victims(), key), []byte(kill), disk.Private)
 		}
@@ -71,7 +72,7 @@ func (f Folder) NoteVictim(victim protocol.Victim, kill fault.Folder) error {
 	return err
 }
 
-// LastKill gives the latest kill of an IP or a part, and when its delete was sent. With none, that time is zero.
+// LastKill gives the latest kill of an IP, a node of Ray's or a part, and when its delete was sent. With none, that time is zero.
 func (f Folder) LastKill(key string) (kill fault.Folder, sent time.Time) {
 	if path, err := os.ReadFile(filepath.Join(f.victims(), key)); err == nil {
 		kill = fault.Folder(path)

@@ -32,6 +32,9 @@ func (t *Target) Health(ctx context.Context) error {
 	}
 	clusters, clustersErr := t.RayClusters(ctx)
 	pods, podsErr := t.OwnPods(ctx, "")
+	if podsErr == nil { // The other cluster of an upgrade is that step's to judge.
+		pods, podsErr = t.withoutInactive(ctx, pods)
+	}
 	pods, lostErr := t.folder.withLost(pods)
 	switch err := cmp.Or(clustersErr, podsErr); {
 	case lostErr != nil:
@@ -75,7 +78,7 @@ func (t *Target) diagnose(ctx context.Context, pods []corev1.Pod) error {
 		}
 		silent = cmp.Or(silent, kube.SilentNode(pod))
 		switch crash := kube.CrashOf(pod); {
-		case crash == nil:
+		case crash == nil || crash.Reason != "OOMKilled" && t.folder.explains(pod):
 		// A sidecar, such as a log shipper, is not what is being tested.
 		case roleOf(pod) != manifest.RoleOwn && crash.Container != kube.Main(pod).Name && crash.Container != "autoscaler":
 		case !isRay || crash.NotItsOwn():

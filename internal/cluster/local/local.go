@@ -37,14 +37,17 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// The files in a local cluster's folder. The program writes the last two.
+// The files in a local cluster's folder. The program writes the last four.
 const (
-	programFile = "local_cluster.py"
-	configFile  = "config.json"
-	wantedFile  = "wanted.json"
-	envFile     = "env.json"
-	readyFile   = "ready.json"
-	failureFile = "failure.json"
+	programFile  = "local_cluster.py"
+	configFile   = "config.json"
+	wantedFile   = "wanted.json"
+	envFile      = "env.json"
+	expectedDir  = "expected"
+	redisPIDFile = "redis.pid"
+	lossesFile   = "losses.log"
+	readyFile    = "ready.json"
+	failureFile  = "failure.json"
 )
 
 // localCluster is Ray under the program local_cluster.py.
@@ -79,14 +82,20 @@ func (c localCluster) Start(ctx context.Context, spec cluster.Spec) (cluster.End
 		if err != nil {
 			return cluster.Endpoints{}, verdict.New(result.ExitTool, err.Error())
 		}
-		if err := c.launch(ctx, config, python); err != nil {
+		var redis install.Program
+		if config.FaultTolerance {
+			if redis, err = c.Installer(ctx).Redis(ctx); err != nil {
+				return cluster.Endpoints{}, verdict.New(result.ExitTool, err.Error())
+			}
+		}
+		if err := c.launch(ctx, config, python, redis); err != nil {
 			return cluster.Endpoints{}, err
 		}
 	}
 	return c.awaitReady(ctx)
 }
 
-func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, python install.Program) error {
+func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, python, redis install.Program) error {
 	program, err := fs.ReadFile(programs.FS, programFile)
 	if err != nil {
 		return err
@@ -112,7 +121,8 @@ func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, 
 		disk.WriteJSON(c.file(configFile), struct {
 			protocol.LocalCluster
 			TempDir string `json:"temp_dir"`
-		}{config, filepath.Join(temp, "ray")}),
+			Redis   string `json:"redis"`
+		}{config, filepath.Join(temp, "ray"), redis.Path}),
 	)
 	if err != nil {
 		return err
@@ -154,7 +164,7 @@ func (c localCluster) Health(context.Context) error {
 	state, err := c.process().State()
 	switch {
 	case err != nil || state.Phase == proc.Running:
-		return verdict.OfMachine(err)
+		return cmp.Or(verdict.OfMachine(err), c.unwatchedLoss())
 	case state.Phase == proc.NotStarted:
 		return cluster.ErrNotStarted
 	default:
@@ -224,7 +234,7 @@ func (c localCluster) Destroy(ctx context.Context) (end protocol.ClusterEnd, err
 	if err := c.process().Stop(ctx, 0); err != nil {
 		return end, err
 	}
-	end.Code, end.Reason = verdict.Of(c.death())
+	end.Code, end.Reason = verdict.Of(cmp.Or(c.death(), c.unwatchedLoss()))
 	return end, c.SaveLogs(ctx)
 }
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 const fakeKind protocol.FaultKind = "fake"
@@ -32,7 +32,7 @@ func newFake(t *testing.T, names ...string) *fake {
 	for _, name := range names {
 		f.replace(name, name+"-1")
 	}
-	kinds[fakeKind] = func(machine.Workspace) (Injector, error) { return f, f.failure("open") }
+	kinds[fakeKind] = func(protocol.Slot, *step.Registry) (Injector, error) { return f, f.failure("open") }
 	t.Cleanup(func() { delete(kinds, fakeKind) })
 	return f
 }
@@ -55,7 +55,7 @@ func (f *fake) Candidates(context.Context, protocol.Slot) (candidates []Candidat
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, victim := range f.victims {
-		candidates = append(candidates, Candidate{victim, true, func(context.Context) []byte { return []byte("its state\n") }})
+		candidates = append(candidates, Candidate{Victim: victim, Healthy: true, Inspect: func(context.Context) []byte { return []byte("its state\n") }})
 	}
 	return candidates, f.failure("candidates")
 }

@@ -7,19 +7,29 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
-// kinds opens each Injector from a run's workspace, in a worker or in a detached process.
-var kinds = map[protocol.FaultKind]func(machine.Workspace) (Injector, error){
-	protocol.PodKill: openPodKill,
+// opener gives the Injector of a slot, in a worker or in a detached process. The latter has no registry.
+type opener func(protocol.Slot, *step.Registry) (Injector, error)
+
+var kinds = map[protocol.FaultKind]opener{
+	protocol.PodKill:    openPodKill,
+	step.FaultKill:      onRay(func(r rayFault, _ *step.Registry) (Injector, error) { return kill{r}, nil }),
+	step.FaultFreeze:    onRay(func(r rayFault, _ *step.Registry) (Injector, error) { return freeze{r}, nil }),
+	step.FaultDrain:     onRay(func(r rayFault, _ *step.Registry) (Injector, error) { return drain{r}, nil }),
+	step.FaultPartition: onRay(func(r rayFault, _ *step.Registry) (Injector, error) { return openPartition(r) }),
+	protocol.OwnFault:   onRay(func(r rayFault, kinds *step.Registry) (Injector, error) { return own{r, kinds}, nil }),
 }
 
 // Injector is one kind of fault. Every method may be called twice, by different processes.
 // An error with a verdict ends the step; after any other, the call is made again.
+// One whose fault lasts is a [Reverter] too.
 type Injector interface {
 	// Candidates lists what the slot could hit, the oldest first. It changes nothing.
 	Candidates(context.Context, protocol.Slot) ([]Candidate, error)
@@ -39,8 +49,10 @@ type Candidate struct {
 	protocol.Victim
 	// Healthy says that it counts towards min_healthy.
 	Healthy bool
-	// Inspect gives its state, for the step's log.
+	// Inspect, if set, gives its state for the step's log.
 	Inspect func(context.Context) []byte
+	// Identify, if set, completes the one victim that is chosen.
+	Identify func(context.Context, protocol.Victim) (protocol.Victim, error)
 }
 
 // Job is the input of the process that times the recovery from one fault.
@@ -48,6 +60,12 @@ type Job struct {
 	protocol.Slot `json:"kill"`
 	// Saved is the injector's own.
 	Saved json.RawMessage `json:"replacement,omitempty"`
+	// Notice is what Prepare wants the monitor to excuse.
+	Notice fault.Notice `json:"-"`
+}
+
+func (j Job) folder() fault.Folder {
+	return folderOf(machine.Workspace(j.Env.Workspace), j.StepID, j.Index)
 }
 
 // Health is one look at the cluster after a fault.
@@ -63,9 +81,9 @@ type Health struct {
 	Unhit bool
 }
 
-func open(slot protocol.Slot) (Injector, error) {
+func open(slot protocol.Slot, own *step.Registry) (Injector, error) {
 	if kinds[slot.Kind] == nil {
 		return nil, verdict.Newf(result.ExitError, "this worker knows no fault of the kind %q", slot.Kind)
 	}
-	return kinds[slot.Kind](machine.Workspace(slot.Env.Workspace))
+	return kinds[slot.Kind](slot, own)
 }

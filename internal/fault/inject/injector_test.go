@@ -29,7 +29,7 @@ func testInjector(t *testing.T, newArena func(*testing.T) arena) {
 	ctx := context.Background()
 	start := func(t *testing.T) (arena, Injector, Job) {
 		a := newArena(t)
-		injector, err := open(a.slot)
+		injector, err := open(a.slot, nil)
 		require.NoError(t, err)
 		candidates, err := injector.Candidates(ctx, a.slot)
 		require.NoError(t, err)
@@ -49,7 +49,7 @@ func testInjector(t *testing.T, newArena func(*testing.T) arena) {
 		require.NoError(t, err)
 		job = Job{}
 		require.NoError(t, json.Unmarshal(encoded, &job))
-		injector, err = open(job.Slot)
+		injector, err = open(job.Slot, nil)
 		require.NoError(t, err)
 		return a, injector, job
 	}
@@ -125,6 +125,6 @@ func TestTheFakeKeepsTheContract(t *testing.T) {
 }
 
 func TestAnUnknownKindIsAnError(t *testing.T) {
-	_, err := open(protocol.Slot{Kind: "flood"})
+	_, err := open(protocol.Slot{Kind: "flood"}, nil)
 	assert.ErrorContains(t, err, `this worker knows no fault of the kind "flood"`)
 }

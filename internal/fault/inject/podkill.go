@@ -14,6 +14,7 @@ import (
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/cluster/kuberay"
+	"github.com/longhaul-tests/longhaul/internal/fault"
 	"github.com/longhaul-tests/longhaul/internal/kube"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -25,14 +26,14 @@ import (
 // podKill deletes a pod by its UID: one of the run's KubeRay cluster, or one that a selector matches.
 type podKill struct {
 	kuberay.Cluster
-	workspace machine.Workspace
-	folder    kuberay.Folder
+	folder kuberay.Folder
 }
 
-func openPodKill(w machine.Workspace) (Injector, error) {
+func openPodKill(slot protocol.Slot, _ *step.Registry) (Injector, error) {
+	w := machine.Workspace(slot.Env.Workspace)
 	folder := kuberay.Folder(w.Kubernetes())
 	client, err := kube.Open(folder.Site())
-	return podKill{kuberay.Cluster{Client: client}, w, folder}, err
+	return podKill{kuberay.Cluster{Client: client}, folder}, err
 }
 
 // apiError makes a refusal final, and leaves any other error to be tried again.
@@ -114,7 +115,8 @@ func (k podKill) Prepare(ctx context.Context, job *Job) error {
 			return err
 		}
 	}
-	if err := k.folder.NoteVictim(*job.Victim, folderOf(k.workspace, job.StepID, job.Index)); err != nil {
+	job.Notice = fault.Notice{IP: job.Victim.IP, Control: job.Victim.Part != ""}
+	if err := k.folder.NoteVictim(*job.Victim, job.folder()); err != nil {
 		return verdict.OfMachine(err)
 	}
 	return nil

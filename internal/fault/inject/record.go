@@ -2,14 +2,9 @@ package inject
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/fault"
-	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -33,8 +28,12 @@ func Collect(ctx context.Context, s store.Store, in protocol.FaultsInput) (proto
 		}
 	}
 	slices.SortStableFunc(all.Faults, func(a, b result.Fault) int { return a.At.Compare(b.At) })
+	var stored protocol.StoredPlan
+	if _, err := store.GetJSON(ctx, s, keys.Plan(), &stored); err != nil {
+		return all, err
+	}
 	for _, stepID := range in.Loads {
-		if err := addCosts(ctx, s, keys.Series(stepID), all.Faults); err != nil {
+		if err := addCosts(ctx, s, keys.Series(stepID), all.Faults, requestTimeout(stored.Plan, stepID)); err != nil {
 			return all, err
 		}
 	}
@@ -50,11 +49,15 @@ func readOutcomes(ctx context.Context, s store.Store, keys store.Attempt, stepID
 		if found, err := store.GetJSON(ctx, s, keys.Kills(stepID).Key(index), &outcome); !found {
 			return err
 		}
-		var recovery protocol.Recovery
-		if found, err := store.GetJSON(ctx, s, keys.Recovery(stepID, index), &recovery); err != nil {
-			return err
-		} else if found && recovery.Code == 0 && outcome.Fault != nil {
-			outcome.Fault.RecoveredAfterS, outcome.Fault.RecoveryUntimed = &recovery.AfterS, recovery.Untimed
+		if f := outcome.Fault; f != nil {
+			var recovery protocol.Recovery
+			found, err := store.GetJSON(ctx, s, keys.Recovery(stepID, f.Index), &recovery)
+			if err != nil {
+				return err
+			}
+			if f.RevertedAt = recovery.RevertedAt; found && recovery.Code == 0 {
+				f.RecoveredAfterS, f.RecoveryUntimed = &recovery.AfterS, recovery.Untimed
+			}
 		}
 		visit(outcome)
 	}
@@ -78,52 +81,4 @@ func Resume(ctx context.Context, s store.Store, runID string, before result.Step
 		schedule.Earlier = schedule.Segments(before.Attempt, before.StartedAt, before.EndedAt)
 	}
 	return schedule.Schedule, err
-}
-
-// addCosts charges each second of a load to the faults that were open in it. One
-// that the cluster never recovered from is open to the end.
-func addCosts(ctx context.Context, s store.Store, chunks store.Chunks, faults []result.Fault) error {
-	type counts struct {
-		series.Sample
-		Latency json.RawMessage `json:"latency"` // It is not needed, and slow to decode.
-	}
-	var start time.Time
-	closed := 0
-	charge := func(sample counts) {
-		if sample.Kind == series.Begin {
-			start = sample.Start
-		}
-		// A probe sees too few of the requests to count them.
-		if sample.Kind != series.Second || sample.Probe {
-			return
-		}
-		from, to := start.Add(time.Duration(sample.From)*time.Millisecond), start.Add(time.Duration(sample.To)*time.Millisecond)
-		for closed < len(faults) && recoveredBy(faults[closed], from) {
-			closed++
-		}
-		for i := closed; i < len(faults) && faults[i].At.Before(to); i++ {
-			if !recoveredBy(faults[i], from) {
-				add(&faults[i].FailedRequests, sample.Failures)
-				add(&faults[i].FirstTryFailures, sample.FirstTryFailures)
-			}
-		}
-	}
-	for chunk := 1; ; chunk++ {
-		if err := store.EachLine(ctx, s, chunks.Key(chunk), charge); errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-func recoveredBy(f result.Fault, at time.Time) bool {
-	return f.RecoveredAfterS != nil && at.Sub(f.At).Seconds() >= *f.RecoveredAfterS
-}
-
-func add(sum **int64, n int64) {
-	if *sum == nil {
-		*sum = new(int64)
-	}
-	**sum += n
 }

@@ -50,8 +50,8 @@ func TestEachFaultIsChargedTheSecondsThatItWasOpen(t *testing.T) {
 	for _, fault := range all.Faults {
 		failed = append(failed, fault.FailedRequests)
 	}
-	assert.Equal(t, []*int64{new(int64(31)), new(int64(5)), new(int64(10)), nil}, failed)
-	assert.EqualValues(t, 62, *all.Faults[0].FirstTryFailures)
+	assert.Equal(t, []*int64{new(int64(80)), new(int64(5)), new(int64(10)), nil}, failed, "the first one's outage lasts until the fourth")
+	assert.EqualValues(t, 160, *all.Faults[0].FirstTryFailures)
 	assert.Nil(t, all.Faults[2].RecoveredAfterS)
 	assert.Len(t, all.Missed, 1)
 

@@ -40,11 +40,11 @@ func runTimer(ctx context.Context, files reexec.Folder[Job, protocol.Recovery], 
 
 // timeRecovery prints what is lacking, whenever that changes.
 func timeRecovery(ctx context.Context, job Job, folder fault.Folder) (protocol.Recovery, error) {
-	injector, err := open(job.Slot)
+	injector, err := open(job.Slot, nil)
 	if err != nil {
 		return protocol.Recovery{}, err
 	}
-	within := job.Config.RecoverWithin
+	within := job.Config.RecoverWithin + job.Lasts()
 	var (
 		after             time.Duration
 		health, ofProduct Health
@@ -57,6 +57,7 @@ func timeRecovery(ctx context.Context, job Job, folder fault.Folder) (protocol.R
 		}
 		before := health.Lack
 		health = injector.Health(ctx, job)
+		_, _ = disk.ReadJSON(folder.Sent(), &sent) // The injector may just have corrected it.
 		after = time.Since(sent)
 		if health.Lack != before {
 			fmt.Printf("%.0fs after %s: %s\n", after.Seconds(), job.Name(), cmp.Or(health.Lack, "the cluster is whole"))
@@ -74,6 +75,7 @@ func timeRecovery(ctx context.Context, job Job, folder fault.Folder) (protocol.R
 		return after >= within.Std() && !health.Unhit, nil
 	})
 	recovery := protocol.Recovery{Index: job.Index, AfterS: after.Round(100 * time.Millisecond).Seconds()}
+	_, _ = disk.ReadJSON(folder.Reverted(), &recovery.RevertedAt) // Most faults have none.
 	switch {
 	case err != nil:
 	case health.Lack != "":
@@ -86,8 +88,7 @@ func timeRecovery(ctx context.Context, job Job, folder fault.Folder) (protocol.R
 			health.Lack = health.Explain(ctx)
 		}
 		recovery.Code = health.Code
-		recovery.Reason = fmt.Sprintf("the cluster did not recover within %s of %s, of the %s %s: %s",
-			within, job.Name(), job.Role, job.Victim.Name, health.Lack)
+		recovery.Reason = fmt.Sprintf("the cluster did not recover within %s of %s, of %s: %s", within, job.Name(), job.What(), health.Lack)
 	case disk.Exists(folder.Unwatched()):
 		fmt.Printf("The recovery from %s came while its timer was gone, so that time is an upper bound.\n", job.Name())
 		recovery.Untimed = true
@@ -185,6 +186,9 @@ func (s Step) AwaitRecovery(ctx context.Context, open []int, until time.Time) (r
 
 // takeRecovery gives nil while the timer is waiting.
 func (s Step) takeRecovery(ctx context.Context, index int) (*protocol.Recovery, error) {
+	if err := s.revertOwnIfDue(ctx, index); err != nil {
+		return nil, err
+	}
 	recovery, done, err := s.pollTimer(ctx, index)
 	if err != nil || !done {
 		machine.Show(ctx, protocol.Live{Message: disk.LastLine(s.latestTimer(index).Output())})

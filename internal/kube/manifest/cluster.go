@@ -79,7 +79,10 @@ func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
 	head := section(spec, "headGroupSpec")
 	container := mappings(section(section(head, "template"), "spec"), "containers")[0]
 	if c.Image != "" && (container["image"] != string(c.Image) || len(c.Objects) == 0) {
-		setRayVersion(spec, cmp.Or(c.Build, protocol.BuildOfImage(c.Image).Release()))
+		version := RayVersionFor(cmp.Or(c.Build, protocol.BuildOfImage(c.Image).Release()), spec["authOptions"] != nil)
+		if spec["rayVersion"] = version; version == "" {
+			delete(spec, "rayVersion")
+		}
 	}
 	for _, group := range append([]map[string]any{head}, mappings(spec, "workerGroupSpecs")...) {
 		template := section(group, "template")
@@ -102,15 +105,13 @@ func (r Run) Cluster(c protocol.KubeRayCluster) Cluster {
 	return cluster
 }
 
-// setRayVersion takes the version of a new image, which may be unknown. KubeRay picks its
-// probes by it, and those for an old or unknown version suit every Ray.
-func setRayVersion(spec map[string]any, version string) {
-	if version == "" && spec["authOptions"] != nil {
-		version = "2.52.0" // KubeRay refuses tokens for any before it.
+// RayVersionFor gives the rayVersion for a new image, whose release may be unknown. KubeRay picks
+// its probes by it, and those for an old or unknown version suit every Ray.
+func RayVersionFor(release string, tokens bool) string {
+	if release == "" && tokens {
+		return "2.52.0" // KubeRay refuses tokens for any before it.
 	}
-	if spec["rayVersion"] = version; version == "" {
-		delete(spec, "rayVersion")
-	}
+	return release
 }
 
 // noTokens is the default of older Rays. Newer ones would each make up a token, unless the operator sets the mode.

@@ -91,11 +91,15 @@ func (r Run) rayPod(c protocol.KubeRayCluster, n protocol.RayNode) corev1.PodTem
 	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}, Spec: spec}
 }
 
-// Redis keeps nothing on disk: it is there to outlive Ray's head, not its own pod.
+// Redis is there to outlive Ray's head and its own process, but not its pod.
 func (r Run) Redis(image step.Image) (*corev1.Pod, *corev1.Service) {
 	pod := r.Pod("-redis", RoleRedis, image, step.Pod{Requests: map[string]string{"cpu": "50m", "memory": "128Mi"}})
 	container := &pod.Spec.Containers[0]
-	container.Args = []string{"redis-server", "--protected-mode", "no", "--save", ""}
+	container.Args = []string{"redis-server", "--protected-mode", "no", "--save", "", "--appendonly", "yes", "--dir", "/data"}
+	container.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	// No signal from inside a container reaches its first process, so a fault needs Redis to be another.
+	pod.Spec.RestartPolicy, pod.Spec.ShareProcessNamespace = corev1.RestartPolicyAlways, new(true)
 	container.Ports = []corev1.ContainerPort{{Name: "redis", ContainerPort: redisPort}}
 	return pod, &corev1.Service{TypeMeta: core("Service"), ObjectMeta: r.Meta("-redis", ""), Spec: corev1.ServiceSpec{
 		Selector: map[string]string{RunLabel: r.Name, RoleLabel: RoleRedis},

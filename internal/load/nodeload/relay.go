@@ -128,7 +128,8 @@ func (l *losses) killedSince(node string, since time.Time) bool {
 		return false
 	}
 	_, sent := l.kills.LastKill(l.sending.Nodes[i].IP)
-	return sent.After(since)
+	_, sentToNode := l.kills.LastKill(node)
+	return sent.After(since) || sentToNode.After(since)
 }
 
 // take passes on a line of a node's, unless that is dying of a kill: its own proxy

@@ -56,6 +56,8 @@ const (
 	MonitorRecovery = 40 * time.Second
 	// MonitorEnd is for the whole of the last look, which takes longer on a starved machine.
 	MonitorEnd = 6 * time.Minute
+	// FaultCall is for one act on a fault's target, which on an attached cluster is a job.
+	FaultCall = 90 * time.Second
 	// Operator is for KubeRay to make a cluster's first pod. After that it is taken to be absent.
 	Operator = time.Minute
 	// NodeJoin lets a node that is starting join, although nothing has announced it.

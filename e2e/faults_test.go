@@ -1,0 +1,201 @@
+package e2e
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/shirou/gopsutil/v4/process"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/fault"
+	"github.com/longhaul-tests/longhaul/result"
+)
+
+var everyFault = flag.Bool("every-fault", false, "inject each fault on each kind of cluster, and not only some on each")
+
+// victimJob leaves an actor that notes each restart and each thaw in a file.
+const victimJob = `python -c "
+import ray, signal
+def note(what):
+    with open('<file>', 'a') as f: print(what, file=f)
+@ray.remote(num_cpus=0, max_restarts=-1, lifetime='detached')
+class Victim:
+    def __init__(self):
+        signal.signal(signal.SIGCONT, lambda *_: note('thaw'))
+        if ray.get_runtime_context().was_current_actor_reconstructed: note('restart')
+    def ready(self): pass
+ray.get(Victim.remote().ready.remote())"`
+
+func victimStep(file string) string {
+	return fmt.Sprintf("{id: victim, setup: true, job: %q}", strings.Replace(victimJob, "<file>", file, 1))
+}
+
+// faultsOf kills and then freezes each target, as items of a list.
+func faultsOf(targets ...string) (list string) {
+	for _, target := range targets {
+		list += fmt.Sprintf("{kill: %[1]s}, {freeze: {target: %[1]s, for: 2s}}, ", target)
+	}
+	return list
+}
+
+func assertAllRecovered(t *testing.T, record result.Record, count int) {
+	t.Helper()
+	assert.Empty(t, record.MissedFaults)
+	assert.Len(t, record.Faults, count)
+	for _, f := range record.Faults {
+		require.NotNil(t, f.RecoveredAfterS, "%+v", f)
+		assert.Equal(t, f.Kind == "freeze" || f.Kind == "partition", !f.RevertedAt.IsZero(), "%+v", f)
+		t.Logf("%s: %.1fs", f.What(), *f.RecoveredAfterS)
+	}
+	assert.Empty(t, record.CleanupError)
+}
+
+// frozen gives the user's processes that are stopped.
+func (u *user) frozen() (pids []int) {
+	for pid := range u.processes("") {
+		if status, _ := (&process.Process{Pid: int32(pid)}).Status(); slices.Contains(status, process.Stop) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func TestServeFaultsSmoke(t *testing.T) {
+	defer heavy(t)()
+	u := newRayUser(t)
+	args, count := []string{"run", "serve-faults", "--size", "smoke", "--id", "faults", "--json"}, 5
+	if *everyFault {
+		count = 13
+		args = append(args, "--set", "duration=26s", "--set", "faults=["+faultsOf("replica", "proxy", "controller", "node", "gcs", "redis")+"{drain: {notice: 2s}}]")
+	}
+	run := u.start(args...)
+	eventually(t, "a process is frozen", func() bool { return len(u.frozen()) > 0 })
+	u.signal("--embedded-run", syscall.SIGKILL)
+
+	record := run.exits(0).record()
+	assertAllRecovered(t, record, count)
+	assert.NotNil(t, record.Faults[0].FailedRequests)
+	assert.Contains(t, u.expect(0, "report", "faults", "--format", "markdown").stdout.String(), "| `drain` | `node` | 1 |")
+}
+
+// signals kills the worker when it has recorded a fault and is about to act, and then with all its helpers during a freeze.
+func (h *hosted) signals(t *testing.T) {
+	g := h.newGuest(t)
+	var once sync.Once
+	hook := func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		folders, _ := filepath.Glob(filepath.Join(g.home, "work/*/steps/chaos/kill-1"))
+		if r.Method == http.MethodPost && len(folders) > 0 && disk.Exists(fault.Folder(folders[0]).Sent()) {
+			once.Do(func() { g.signal("--embedded-run", syscall.SIGKILL); pass = http.NotFoundHandler() })
+		}
+		pass.ServeHTTP(w, r)
+	}
+	g.hook.Store(&hook)
+	run := g.start("run", "--id", "signals", "--json", "--ray-address", g.url, g.write("test.yaml", `
+cluster: local
+steps:
+  - %s
+  - chaos: {every: 1s, one_at_a_time: true, faults: [kill: worker, freeze: {target: worker, for: 3s}, freeze: {target: worker, for: 1h}]}
+`, victimStep(g.dir+"/noted")))
+	isFrozen := func() bool { return len(h.owner.frozen()) > 0 }
+	eventually(t, "the actor is frozen", isFrozen)
+	asleep := g.processes("")
+	for pid := range asleep {
+		_ = syscall.Kill(pid, syscall.SIGSTOP)
+	}
+	eventually(t, "it thaws with no help from longhaul", func() bool { return g.read("noted") == "restart\nthaw\n" })
+	for pid := range asleep {
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+	g.signal("--embedded-run", syscall.SIGKILL)
+	eventually(t, "the actor is frozen for an hour", isFrozen)
+
+	record := run.signal(syscall.SIGINT).exits(130).record()
+	assert.Empty(t, h.owner.frozen())
+	assert.Contains(t, []string{"restart\nthaw\n", "restart\nthaw\nthaw\n"}, g.read("noted"), "the cleanup may end it before it notes the second thaw")
+	assert.Empty(t, record.CleanupError)
+	once.Do(func() { t.Error("the worker was not killed before its act") })
+}
+
+func TestEveryFaultOnAnAttachedCluster(t *testing.T) {
+	if !*everyFault {
+		t.Skip("needs -every-fault")
+	}
+	defer heaviest(t)()
+	owner := newRayUser(t)
+	theirs := owner.start("run", owner.write("test.yaml", `
+cluster: {local: {nodes: 2, fault_tolerance: true}}
+monitor: false
+steps:
+  - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH")" > cluster
+  - sleep: 1h
+`))
+	defer func() { <-theirs.signal(syscall.SIGINT).ended }()
+	eventually(t, "the cluster is up", func() bool { return strings.HasSuffix(owner.read("cluster"), "\n") })
+	words := strings.Fields(owner.read("cluster"))
+	u := newUser(t)
+	u.setenv("RAY_AUTH_TOKEN=" + words[1])
+	assertAllRecovered(t, u.verdict(0, "run", u.write("test.yaml", `
+cluster: {attach: {address: %q, allow_faults: [proxy, controller, node, gcs]}}
+steps:
+  - serve: {app: hey, replicas: 2}
+  - chaos: {every: 1s, one_at_a_time: true, recover_within: 90s, faults: [%s{drain: {notice: 2s}}, {freeze: {target: gcs, for: 2s}}]}
+`, words[0], faultsOf("replica", "proxy", "controller", "node"))), 10)
+}
+
+func TestAPartitionAndANewImageUnderLoad(t *testing.T) {
+	defer heaviest(t)()
+	needTestbed(t)
+	k := newKubeUser(t)
+	record := k.verdict(0, "run", k.write("test.yaml", `
+cluster: {kuberay: {image: %q, workers: 1, head: {cpus: 0}}}
+steps:
+  - serve: hey
+  - parallel:
+      - id: traffic
+        load: {url: /hey, on: pod, rate: 5, retries: 2, request_timeout: 30s, max_unmeasured: 1m, until: changes}
+      - id: changes
+        sequence:
+          - chaos: {every: 1s, faults: [partition: {target: node, for: 4s}], one_at_a_time: true}
+          - upgrade: {image: "%[1]s-next"}
+          - id: afterwards
+            chaos: {every: 1s, faults: [freeze: {target: replica, for: 1s}], one_at_a_time: true}
+gates: [traffic.failures == 0, traffic.latency_max_ms > 3000, traffic.outage_s < 30]
+`, *rayImage))
+	assertAllRecovered(t, record, 3)
+	assert.Equal(t, []string{"partition", "upgrade", "freeze"}, []string{record.Faults[0].Kind, record.Faults[1].Kind, record.Faults[2].Kind})
+	assert.NotEqual(t, record.Faults[0].Node, record.Faults[2].Node, "faults follow the switch")
+	assert.Zero(t, *cmp.Or(record.Faults[1].FailedRequests, new(int64(-1))))
+}
+
+func TestEveryFaultOnKubeRay(t *testing.T) {
+	if !*everyFault {
+		t.Skip("needs -every-fault")
+	}
+	defer heaviest(t)()
+	k := newKubeUser(t)
+	assertAllRecovered(t, k.verdict(0, "run", k.write("test.yaml", `
+cluster: {kuberay: {image: %q, redis_image: %q, workers: 1, fault_tolerance: true}}
+steps:
+  - serve: {app: hey, replicas: 2}
+  - %s
+  - chaos: {every: 1s, one_at_a_time: true, recover_within: 150s, faults: [%s{drain: {notice: 2s}}]}
+`, *rayImage, *redisImage, victimStep("/tmp/noted"), faultsOf("worker", "replica", "proxy", "controller", "node", "gcs", "redis"))), 15)
+}
+
+func TestServeUpgradeSmoke(t *testing.T) {
+	defer heavy(t)()
+	record := newRayUser(t).verdict(0, "run", "serve-upgrade", "--size", "smoke")
+	assertAllRecovered(t, record, 2)
+	assert.Equal(t, []string{"update", "rollback"}, []string{record.Faults[0].Step, record.Faults[1].Step})
+	assert.Equal(t, new(int64(0)), record.Faults[0].FailedRequests)
+}

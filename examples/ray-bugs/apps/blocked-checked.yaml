@@ -1,0 +1,3 @@
+applications:
+  - name: app
+    import_path: blocked:checked

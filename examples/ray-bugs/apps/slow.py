@@ -1,0 +1,15 @@
+"""An app that always has requests in flight."""
+
+import asyncio
+
+from ray import serve
+
+
+@serve.deployment(num_replicas=2, max_ongoing_requests=50)
+class Slow:
+    async def __call__(self) -> str:
+        await asyncio.sleep(2)
+        return "ok"
+
+
+app = Slow.bind()
