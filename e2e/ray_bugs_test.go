@@ -19,8 +19,8 @@ func TestRealBugsOfRayAreCaught(t *testing.T) {
 		says string
 	}{
 		{"failed-rollout", "ray_version=2.39.0", 41, "is unavailable because it failed to deploy"},
-		{"batch-size", "trigger=false", 41, "timeout"},
-		{"blocked-replica", "own_health_check=true", 41, "traffic.outage_at_end_s"},
+		{"batch-size", "trigger=false", 40, "all 50 requests failed (50 requests failed with timeout"},
+		{"blocked-replica", "own_health_check=true", 40, "all 70 requests failed (70 requests failed with timeout"},
 		{"wrong-model", "ray_version=2.54.0", 40, `\"english\"`},
 		{"dropped-replica", "trigger=false", 40, "will not be considered for future requests"},
 		{"ignored-drain", "trigger=false", 41, "status 500"},

@@ -16,5 +16,5 @@ steps:
 
 gates:
   - traffic.outage_at_end_s == 0
-  - traffic.availability > 0     # the time until the replacement is lost either way
+  - traffic.availability > 0 && traffic.outage_s < 35     # the time until the replacement is lost either way
   - cluster.crashes <= 1
