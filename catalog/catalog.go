@@ -88,7 +88,7 @@ func Resolve(req protocol.Request, kinds *step.Registry) (protocol.Plan, error) 
 		return protocol.Plan{}, verdict.Newf(result.ExitUsage, "%s is a suite, which the workflow %s runs", req.Test, protocol.SuiteWorkflow)
 	}
 	req.Test = cmp.Or(req.Test, "test")
-	shipped, err := bundle.Open(req.Files)
+	shipped, err := bundle.Open(req.Shipment)
 	if err != nil {
 		return protocol.Plan{}, verdict.New(result.ExitInvalidInput, err.Error())
 	}

@@ -23,8 +23,12 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// maxSource leaves room in a request for the shipped files.
-const maxSource = 256 << 10
+const (
+	// maxSource leaves room in a request for the shipped files.
+	maxSource = 256 << 10
+	// maxCollection is for Ray's release tests, whose file stays with the starter.
+	maxCollection = 4 << 20
+)
 
 // Load resolves req.Test, the name of a built-in test or suite or a file's path, on
 // the starter's machine. It returns the request with all that a worker needs to
@@ -38,12 +42,17 @@ func Load(req protocol.Request, kinds *step.Registry) (_ protocol.Request, _ pro
 		}
 		dir = filepath.Dir(req.Test)
 	}
-	if source, _ := sourceOf(req); spec.IsSuite(source) {
+	if source, _ := sourceOf(req); spec.IsSuite(source) || spec.IsCollection(source) {
 		req.Source = source
 		return loadSuite(req, dir, kinds)
 	} else if req.Suite != nil {
 		return req, protocol.Plan{}, verdict.Newf(result.ExitUsage, "--only, --team and --max-parallel apply to a suite, and %s is a test", req.Test)
 	}
+	return loadTest(req, dir, kinds, map[string]bundle.Packed{})
+}
+
+// loadTest takes a request that has its Source. Packs keeps what it has packed, for the other tests of a suite.
+func loadTest(req protocol.Request, dir string, kinds *step.Registry, packs map[string]bundle.Packed) (protocol.Request, protocol.Plan, error) {
 	if file := req.Cluster; file != nil && file.Source == "" {
 		source, err := readSource(file.Name)
 		if err != nil {
@@ -77,16 +86,20 @@ func Load(req protocol.Request, kinds *step.Registry) (_ protocol.Request, _ pro
 		}
 		built[string(cluster.Manifest)] = &fstest.MapFile{Data: content}
 	}
-	if len(plan.Files) > 0 {
-		if req.Files, err = bundle.Pack(dir, plan.Files, req.Results, built); err != nil {
+	key := fmt.Sprintf("%q %q %q", dir, plan.Files, plan.Filters)
+	packed, known := packs[key]
+	if !known && len(plan.Files) > 0 {
+		if packed, err = bundle.Pack(dir, plan, req.Results, built); err != nil {
 			return req, plan, verdict.Newf(result.ExitInvalidInput, "%s: %v", req.Test, err)
 		}
 	}
+	packs[key], req.Shipment = packed, packed.Shipment
 	// Without an origin, commands run in a scratch folder, as on a remote worker.
 	req.Origin.Host, _ = os.Hostname()
 	req.Origin.Dir, _ = filepath.Abs(dir)
 	// What a worker makes of the request is the plan, so that the two cannot differ.
 	plan, err = Resolve(req, kinds)
+	plan.LeftOut = packed.LeftOut
 	return req, plan, err
 }
 
@@ -115,13 +128,13 @@ func readSource(path string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = f.Close() }()
-	source, err := io.ReadAll(io.LimitReader(text.NewReader(f), maxSource+1))
+	source, err := io.ReadAll(io.LimitReader(text.NewReader(f), maxCollection+1))
 	switch {
 	case err != nil:
 		return "", err
 	case len(source) == 0:
 		return "", fmt.Errorf("%s:1: the file is empty", path)
-	case len(source) > maxSource:
+	case len(source) > maxCollection || len(source) > maxSource && !spec.IsCollection(string(source)):
 		return "", fmt.Errorf("%s:1: a test file is at most %d KiB", path, maxSource>>10)
 	}
 	return string(source), nil

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
@@ -50,6 +51,9 @@ func checkPlan(plan protocol.SuitePlan, kinds *step.Registry) error {
 		return verdict.New(result.ExitUsage, "the input's suite.plan is not one that longhaul made")
 	}
 	for _, member := range plan.Members {
+		if member.Unrunnable != "" {
+			continue
+		}
 		if _, err := Resolve(plan.RequestOf(member), kinds); err != nil {
 			return err
 		}
@@ -60,20 +64,34 @@ func checkPlan(plan protocol.SuitePlan, kinds *step.Registry) error {
 // loadSuite puts the plan into the request, since only this machine has the tests' files.
 func loadSuite(req protocol.Request, dir string, kinds *step.Registry) (protocol.Request, protocol.Plan, error) {
 	req.Suite = new(*cmp.Or(req.Suite, &protocol.SuiteRequest{})) // The caller's stays as it is.
-	plan, err := resolveSuite(req, suiteTests{suite: req, dir: dir, kinds: kinds})
+	plan, err := resolveSuite(req, suiteTests{suite: req, dir: dir, kinds: kinds, packs: map[string]bundle.Packed{}})
 	if err != nil {
 		return req, protocol.Plan{}, err
 	}
-	req.Suite.Plan = &plan
-	whole, starts := sizeOf(req), 0
-	for _, member := range plan.Members {
-		starts += sizeOf(plan.RequestOf(member))
+	if req.Suite.Plan = &plan; spec.IsCollection(req.Source) {
+		req.Source = ""
 	}
-	if whole > maxSuiteRequest || starts > maxSuiteStarts {
-		err = verdict.Newf(result.ExitInvalidInput, "%s:1: its tests and the files that they ship come to %d KiB, or %d KiB if counted for each run, and the limits are %d and %d: "+
-			"set each working_dir to a folder that holds only the code, or split the suite", req.Test, whole>>10, starts>>10, maxSuiteRequest>>10, maxSuiteStarts>>10)
+	if !fits(req) {
+		for i, cargo := range plan.Cargo {
+			if len(cargo.Files) > 0 {
+				blob, _ := bundle.NewBlob(bytes.NewReader(cargo.Files), int64(len(cargo.Files))) // Memory can be read.
+				plan.Cargo[i].Shipment = protocol.Shipment{Blob: blob}
+			}
+		}
+	}
+	if !fits(req) {
+		err = verdict.Newf(result.ExitInvalidInput, "%s:1: its test files and params are more than %d KiB, or %d if counted for each run: split the suite, or choose fewer of its tests",
+			req.Test, maxSuiteRequest>>10, maxSuiteStarts>>10)
 	}
 	return req, plan.Plan, err
+}
+
+func fits(suite protocol.Request) bool {
+	starts := 0
+	for _, member := range suite.Suite.Plan.Members {
+		starts += sizeOf(suite.Suite.Plan.RequestOf(member))
+	}
+	return sizeOf(suite) <= maxSuiteRequest && starts <= maxSuiteStarts
 }
 
 func sizeOf(req protocol.Request) int {
@@ -82,7 +100,13 @@ func sizeOf(req protocol.Request) int {
 }
 
 func resolveSuite(req protocol.Request, tests suiteTests) (protocol.SuitePlan, error) {
-	plan, err := spec.ResolveSuite(req, tests)
+	var plan protocol.SuitePlan
+	var err error
+	if spec.IsCollection(req.Source) {
+		plan, err = spec.ResolveCollection(req, tests)
+	} else {
+		plan, err = spec.ResolveSuite(req, tests)
+	}
 	// The digest leaves out paths, which differ between two checkouts of one commit.
 	sum := sha256.New()
 	for _, m := range plan.Members {
@@ -99,6 +123,16 @@ type suiteTests struct {
 	// read its own files for whoever starts a workflow.
 	dir   string
 	kinds *step.Registry
+	packs map[string]bundle.Packed
+}
+
+// Dir, Read and Load implement spec.CollectionFiles.
+func (t suiteTests) Dir() string                    { return t.dir }
+func (suiteTests) Read(path string) (string, error) { return readSource(path) }
+
+func (t suiteTests) Load(req protocol.Request) (protocol.Request, protocol.Plan, error) {
+	req.Results, req.RayImage = t.suite.Results, t.suite.RayImage
+	return loadTest(req, t.dir, t.kinds, t.packs)
 }
 
 func (t suiteTests) locate(written string) string {

@@ -128,7 +128,7 @@ func TestAManifestsSecretsStayBehindAndItsReferencesFollowIt(t *testing.T) {
 	require.NoError(t, err)
 	request, _, err := catalog.Load(protocol.Request{Test: test}, kinds)
 	require.NoError(t, err)
-	shipped, err := bundle.Open(request.Files)
+	shipped, err := bundle.Open(request.Shipment)
 	require.NoError(t, err)
 	content, err := fs.ReadFile(shipped, "mine.yaml")
 	require.NoError(t, err)

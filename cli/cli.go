@@ -115,7 +115,7 @@ workflows. A run goes on if you close the terminal, or if the worker or the Temp
 server restarts. Its exit code says what went wrong:
 
   0             the test passed
-  40, 41, 42    the test failed: a step failed, a gate failed, or time ran out
+  40 to 43      the test failed: a step, a gate, its timeout, or a job that prepares it
   12-19, 30-33  the infrastructure failed, so a retry may help
   10, 11        the command line is wrong, or a file is invalid
   130           the run was cancelled

@@ -66,6 +66,8 @@ func (a *app) open() (*backend, error) {
 		return nil, err
 	}
 
+	b.Store = b.store
+
 	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{})
 	if err == nil {
 		b.options, err = profile.ToClientOptions(envconfig.ToClientOptionsRequest{})

@@ -84,7 +84,8 @@ func (a *app) validateCommand() *cobra.Command {
 and defaults filled in, followed by the manifests of a kuberay cluster. If not, print each
 error with its file and line.
 
-For a suite, check every test and list the runs that it would start.`,
+For a suite, check every test and list the runs that it would start. For Ray's release
+tests, --only also prints the test file that each amounts to.`,
 		Example: "  longhaul validate my-test.yaml\n  longhaul validate serve-soak --size smoke --set tool=hey",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -96,6 +97,7 @@ For a suite, check every test and list the runs that it would start.`,
 			if err != nil {
 				return err
 			}
+			a.sayLeftOut(prepared)
 			plan, err := prepared.Plan()
 			if err != nil {
 				return err

@@ -56,6 +56,10 @@ func (f *testFlags) addTo(command *cobra.Command) {
 	set.BoolVar(&f.AllowScaling, "allow-scaling", false, "with --ray-address, let the test ask the autoscaler for more CPUs")
 	set.StringSliceVar(&f.Only, "only", nil, "in a suite, run only the tests with these `names` or globs (repeatable)")
 	set.StringSliceVar(&f.Teams, "team", nil, "in a suite, run only the tests of these `teams` (repeatable)")
+	set.StringArrayVar(&f.Groups, "group", nil, "of Ray's release tests, run only those of this `group` (repeatable)")
+	set.StringVar(&f.Frequency, "frequency", "", "of Ray's release tests, run only those of this `frequency`, such as nightly")
+	set.BoolVar(&f.Unstable, "unstable", false, "of Ray's release tests, also run those that are not stable")
+	set.BoolVar(&f.Runnable, "runnable", false, "of Ray's release tests, leave out those that cannot run")
 	set.IntVar(&f.MaxParallel, "max-parallel", 0, "in a suite, the `number` of tests to run at once (default: what the suite says)")
 }
 

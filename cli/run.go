@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-tests/longhaul/internal/analysis/compare"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/store"
 	"github.com/longhaul-tests/longhaul/result"
@@ -72,6 +75,7 @@ If $TEST_OUTPUT_JSON names a file, the command also writes the metrics there.`,
 
 // startAndWait starts a run, or joins the one that has its id, and gives its exit code.
 func (a *app) startAndWait(ctx context.Context, b *backend, prepared *starter.Prepared, flags startFlags) error {
+	a.sayLeftOut(prepared)
 	id := cmp.Or(flags.id, newID(prepared.Name()))
 	status, started, err := b.findOrStart(ctx, id, prepared)
 	if err != nil {
@@ -127,6 +131,19 @@ func (a *app) awaitUnlessDetached(ctx context.Context, b *backend, status starte
 		return a.print(status.Record, func() string { return status.Record.ID + "\n" })
 	}
 	return a.awaitVerdict(ctx, b, status)
+}
+
+// sayLeftOut keeps quiet about what nobody would miss.
+func (a *app) sayLeftOut(prepared *starter.Prepared) {
+	names := slices.DeleteFunc(slices.Clone(prepared.LeftOut()), func(name string) bool {
+		return slices.Contains([]string{".git", ".gitignore", ".rayignore", "__pycache__"}, path.Base(name))
+	})
+	if most := 10; len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	if len(names) > 0 {
+		a.say("Not shipped, unless a step has them under include: %s", text.OneLine(strings.Join(names, ", ")))
+	}
 }
 
 func newID(name string) string {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -55,10 +56,12 @@ func partsOf(record result.Record) []result.Step {
 // printSuitePlan is `validate` for a suite.
 func (a *app) printSuitePlan(encoded json.RawMessage) error {
 	var plan struct {
-		Test        string
-		MaxParallel int `json:"max_parallel"`
-		Runs        []struct {
+		Test, Description string
+		MaxParallel       int `json:"max_parallel"`
+		Runs              []struct {
 			Name, Test, Team, Size string
+			Source                 string
+			CannotRun              string `json:"cannot_run"`
 			Stable                 bool
 			Params                 map[string]string
 		}
@@ -67,7 +70,14 @@ func (a *app) printSuitePlan(encoded json.RawMessage) error {
 		return err
 	}
 	rows := [][]string{{"NAME", "TEST", "TEAM", "SIZE", "STABLE", "PARAMS"}}
+	var notes, sources string
 	for _, run := range plan.Runs {
+		if run.CannotRun != "" {
+			notes += run.Name + " cannot run: " + text.OneLine(run.CannotRun) + "\n"
+		}
+		if run.Source != "" {
+			sources += "\n---\n" + run.Source
+		}
 		var params []string
 		for _, name := range slices.Sorted(maps.Keys(run.Params)) {
 			params = append(params, name+"="+run.Params[name])
@@ -75,6 +85,9 @@ func (a *app) printSuitePlan(encoded json.RawMessage) error {
 		rows = append(rows, []string{run.Name, run.Test, run.Team, run.Size, fmt.Sprint(run.Stable), strings.Join(params, " ")})
 	}
 	return a.print(encoded, func() string {
-		return table(rows) + fmt.Sprintf("\n%s: %d in all, %d at a time\n", plan.Test, len(plan.Runs), min(plan.MaxParallel, len(plan.Runs)))
+		if plan.Description != "" {
+			notes += text.OneLine(plan.Description) + "\n"
+		}
+		return table(rows) + fmt.Sprintf("\n%s%s: %d in all, %d at a time\n", notes, plan.Test, len(plan.Runs), min(plan.MaxParallel, len(plan.Runs))) + sources
 	})
 }

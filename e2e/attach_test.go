@@ -127,6 +127,7 @@ func TestAnAttachedCluster(t *testing.T) {
 	t.Run("serve-scale", h.serveScale)
 	t.Run("a body file", h.bodyFile)
 	t.Run("signals", h.signals)
+	t.Run("a large app", h.largeApp)
 	t.Run("at once", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"a release script": h.releaseScript, "an outage": h.jobThroughAnOutage, "bad ends": h.jobsThatEndBadly,

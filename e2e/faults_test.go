@@ -134,7 +134,7 @@ func TestEveryFaultOnAnAttachedCluster(t *testing.T) {
 	owner := newRayUser(t)
 	theirs := owner.start("run", owner.write("test.yaml", `
 cluster: {local: {nodes: 2, fault_tolerance: true}}
-monitor: false
+gates: [cluster.crashes >= 0, cluster.dead_nodes >= 0]
 steps:
   - command: echo "$RAY_API_SERVER_ADDRESS $(cat "$RAY_AUTH_TOKEN_PATH")" > cluster
   - sleep: 1h
@@ -153,7 +153,7 @@ steps:
 }
 
 func TestAPartitionAndANewImageUnderLoad(t *testing.T) {
-	defer heaviest(t)()
+	defer heavy(t)()
 	needTestbed(t)
 	k := newKubeUser(t)
 	record := k.verdict(0, "run", k.write("test.yaml", `

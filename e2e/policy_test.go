@@ -110,7 +110,7 @@ func TestASharedWorkerKeepsToItsPolicy(t *testing.T) {
 		_, err = archive.Create(name)
 		require.NoError(t, err)
 		require.NoError(t, archive.Close())
-		assert.ErrorContains(t, start(protocol.TestWorkflow, protocol.Request{Test: "a", Source: "steps: [sleep: 1ms]", Files: files.Bytes()}), "not a plain file inside")
+		assert.ErrorContains(t, start(protocol.TestWorkflow, protocol.Request{Test: "a", Source: "steps: [sleep: 1ms]", Shipment: protocol.Shipment{Files: files.Bytes()}}), "not a plain file inside")
 	}
 	left, err := os.ReadDir(outside)
 	require.NoError(t, err)

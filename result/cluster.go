@@ -122,4 +122,8 @@ const (
 	Nodes         = "nodes"
 	ObjectStoreMB = "object_store_mb"
 	DiskMB        = "disk_mb"
+
+	ObjectStorePercent = "object_store_percent"
+	SpilledMB          = "spilled_mb"
+	WorkerCrashes      = "worker_crashes"
 )

@@ -109,12 +109,20 @@ type Step struct {
 	Rounds []Round `json:"rounds,omitempty"`
 	// Nodes holds the figures of each node of a load from several.
 	Nodes []Node `json:"nodes,omitempty"`
+	// Artifacts are the files that its script wrote, and that were kept.
+	Artifacts []Artifact `json:"artifacts,omitempty"`
 	// Note is what a reader must know to understand the figures.
 	Note string `json:"note,omitempty"`
 	// Segments are set if the step went on after a retry. Metrics then covers them all.
 	Segments []Segment `json:"segments,omitempty"`
 	// PerfMetricNames says which of the record's perf metrics are this step's.
 	PerfMetricNames []string `json:"perf_metric_names,omitempty"`
+}
+
+// Artifact is a file under steps/STEP/artifacts, in the folder of the step's attempt.
+type Artifact struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
 }
 
 // Node is the figures of the load that one of Ray's nodes sent.

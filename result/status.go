@@ -41,7 +41,9 @@ const (
 	ExitStepFailed = 40
 	ExitGateFailed = 41
 	ExitTimeout    = 42
-	ExitCancelled  = 130
+	// ExitPrepareFailed is for a job that prepares the test.
+	ExitPrepareFailed = 43
+	ExitCancelled     = 130
 )
 
 // StatusOf gives the status that an exit code stands for.
@@ -51,7 +53,7 @@ func StatusOf(code int) Status {
 		return Passed
 	case code >= 12 && code <= 19, code >= 30 && code <= 33:
 		return InfraError
-	case code == ExitStepFailed, code == ExitGateFailed:
+	case code == ExitStepFailed, code == ExitGateFailed, code == ExitPrepareFailed:
 		return Failed
 	case code == ExitTimeout:
 		return Timeout

@@ -53,7 +53,7 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 	p.request.Bisect = &request
 
 	// A value may name files of its own, which are then shipped with every run.
-	paths := p.plan.Files
+	shipped := protocol.Plan{Files: p.plan.Files, Filters: map[string]step.Filter{}}
 	for i, value := range b.Values {
 		plan, err := catalog.Resolve(p.request.OfValue(i), p.kinds)
 		if err != nil {
@@ -66,16 +66,19 @@ func PrepareBisect(test Test, b Bisect, kinds ...step.Kind) (*Prepared, error) {
 		if slices.ContainsFunc(protocol.Leaves(plan.Steps), func(s protocol.Step) bool { return s.OpenEnded }) {
 			return nil, verdict.Newf(result.ExitUsage, "%s has a step that runs forever, so a bisect would never get past its first run", test.Name)
 		}
+		maps.Copy(shipped.Filters, plan.Filters)
 		for _, path := range plan.Files {
-			if !slices.Contains(paths, path) {
-				paths = append(slices.Clip(paths), path)
+			if !slices.Contains(shipped.Files, path) {
+				shipped.Files = append(slices.Clip(shipped.Files), path)
 			}
 		}
 	}
-	if len(paths) > len(p.plan.Files) {
-		if p.request.Files, err = bundle.Pack(p.request.Origin.Dir, paths, test.Results, fstest.MapFS{}); err != nil {
+	if len(shipped.Files) > len(p.plan.Files) {
+		packed, err := bundle.Pack(p.request.Origin.Dir, shipped, test.Results, fstest.MapFS{})
+		if err != nil {
 			return nil, verdict.Newf(result.ExitInvalidInput, "%s: %v", test.Name, err)
 		}
+		p.request.Shipment = packed.Shipment
 	}
 	first, err := catalog.Resolve(p.request.OfValue(0), p.kinds)
 	if err != nil {

@@ -37,6 +37,11 @@ type Test struct {
 	// Only and Teams choose among the tests of a suite, and MaxParallel replaces its limit.
 	Only, Teams []string
 	MaxParallel int
+	// Groups and Frequency choose among Ray's release tests too. Unstable adds those that are marked so,
+	// and Runnable leaves out those that cannot run.
+	Groups             []string
+	Frequency          string
+	Unstable, Runnable bool
 }
 
 // Prepared is a test that was found valid, with its files packed.
@@ -60,8 +65,12 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 			return nil, verdict.New(result.ExitUsage, err.Error())
 		}
 	}
-	if len(test.Only)+len(test.Teams) > 0 || test.MaxParallel != 0 {
-		request.Suite = &protocol.SuiteRequest{Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel}
+	suite := protocol.SuiteRequest{
+		Only: test.Only, Teams: test.Teams, MaxParallel: test.MaxParallel,
+		Groups: test.Groups, Frequency: test.Frequency, Unstable: test.Unstable, Runnable: test.Runnable,
+	}
+	if len(test.Only)+len(test.Teams)+len(test.Groups) > 0 || test.MaxParallel != 0 || test.Frequency != "" || test.Unstable || test.Runnable {
+		request.Suite = &suite
 	}
 	for name, value := range test.Params {
 		request.Params[name], _ = json.Marshal(value) // It is only text.
@@ -87,6 +96,9 @@ func Prepare(test Test, kinds ...step.Kind) (*Prepared, error) {
 // Name is the test's own name.
 func (p *Prepared) Name() string { return p.plan.Test }
 
+// LeftOut names the files and folders within a working_dir that are not shipped.
+func (p *Prepared) LeftOut() []string { return p.plan.LeftOut }
+
 // ComparedTests names the tests, itself or those of a suite, that have a no_regression gate.
 func (p *Prepared) ComparedTests() (names []string, err error) {
 	if p.plan.NoRegression != nil {
@@ -97,6 +109,9 @@ func (p *Prepared) ComparedTests() (names []string, err error) {
 	}
 	suite := p.request.Suite.Plan
 	for _, m := range suite.Members {
+		if m.Unrunnable != "" {
+			continue
+		}
 		plan, err := catalog.Resolve(suite.RequestOf(m), p.kinds)
 		if err != nil {
 			return nil, err
@@ -115,7 +130,15 @@ func (p *Prepared) Plan() (json.RawMessage, error) {
 	suite := p.request.Suite.Plan
 	var runs []map[string]any
 	for _, m := range suite.Members {
-		runs = append(runs, map[string]any{"name": m.Name, "test": m.Test, "team": m.Team, "size": m.Request.Size, "stable": !m.Unstable, "params": m.Request.Params})
+		run := map[string]any{"name": m.Name, "test": m.Test, "team": m.Team, "size": m.Request.Size, "stable": !m.Unstable, "params": m.Request.Params}
+		if m.Unrunnable != "" {
+			run["cannot_run"] = m.Unrunnable
+		}
+		// One of Ray's release tests has no file that its user could read.
+		if p.request.Source == "" && len(p.request.Suite.Only) > 0 {
+			run["source"] = suite.RequestOf(m).Source
+		}
+		runs = append(runs, run)
 	}
 	return json.Marshal(struct {
 		protocol.Plan

@@ -69,6 +69,9 @@ func (s Starter) AddSchedule(ctx context.Context, schedule Schedule) error {
 		return verdict.Newf(result.ExitUsage, "%q cannot name a schedule: use up to 80 letters, digits, dots, underscores and hyphens", schedule.Name)
 	}
 	spec, when, err := schedule.times()
+	if err == nil && schedule.Test != nil {
+		err = s.upload(ctx, schedule.Test)
+	}
 	if err != nil {
 		return err
 	}

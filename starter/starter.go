@@ -22,6 +22,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/runinfo"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
@@ -39,12 +40,39 @@ type Starter struct {
 	TaskQueue string
 	// DataConverter must be the client's, if that has one of its own.
 	DataConverter converter.DataConverter
+	// Store takes a test's files if they are more than 1 MiB as a zip. It must be the store of the
+	// run's worker, and worker.OpenStore gives one.
+	Store Store
+}
+
+// Store is the part of a results store that takes large files.
+type Store interface {
+	// Create fails with fs.ErrExist if the key has an object.
+	Create(ctx context.Context, key string, content []byte) error
+	// List gives the names directly under a prefix.
+	List(ctx context.Context, prefix string) ([]string, error)
+}
+
+// upload sends the files that are too large for Temporal, unless the store has them.
+func (s Starter) upload(ctx context.Context, test *Prepared) error {
+	for _, blob := range test.request.Blobs() {
+		if s.Store == nil {
+			return verdict.New(result.ExitUsage, "the test's files are too large to travel through Temporal: set Starter.Store")
+		}
+		if err := bundle.Upload(ctx, s.Store, blob); err != nil {
+			return verdict.Newf(result.ExitStore, "the test's files are too large to travel through Temporal, and this machine cannot put them in the store: %v", err)
+		}
+	}
+	return nil
 }
 
 // Start starts a run under an id, unless the error is ErrExists.
 func (s Starter) Start(ctx context.Context, id string, test *Prepared) error {
 	if id == "" || len(id) > 200 || !utf8.ValidString(id) || slices.ContainsFunc([]rune(id), unicode.IsControl) {
 		return verdict.Newf(result.ExitUsage, "%q cannot be a run's id: use 1 to 200 bytes of text on one line", id)
+	}
+	if err := s.upload(ctx, test); err != nil {
+		return err
 	}
 	record := test.plan.NewRecord(id, 1, test.request.Labels, time.Now())
 	return s.execute(ctx, cmp.Or(s.TaskQueue, protocol.DefaultTaskQueue), test.request, record)

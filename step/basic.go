@@ -43,6 +43,10 @@ type Command struct {
 	// WorkingDir is a folder to ship, and the script runs in the copy. Without it, the script runs in
 	// the test file's folder, or in a scratch folder if the worker is on another machine.
 	WorkingDir Path `json:"working_dir,omitempty"`
+	Filter
+	// Artifacts are patterns of files to keep in the store, also if the script fails. A folder stands for
+	// all below it. Only files that were written while the script ran are kept, up to 200 and 32 MiB.
+	Artifacts []string `json:"artifacts,omitempty"`
 	// Env has more variables for the script.
 	Env map[string]string `json:"env,omitempty"`
 }
@@ -53,6 +57,8 @@ func (c *Command) Outline(o *Outline) {
 	for name := range c.Env {
 		o.Require(name != "" && !strings.Contains(name, "="), "env", "%q cannot name a variable", name)
 	}
+	c.outlineFilter(o, c.WorkingDir)
+	outlineArtifacts(o, c.Artifacts)
 	o.AnyMetrics = true
 	o.Timeout = day
 }

@@ -25,8 +25,11 @@ type Job struct {
 	Run Shell `json:"run" step:"short"`
 	// WorkingDir is a folder to ship, in which the script runs.
 	WorkingDir Path `json:"working_dir,omitempty"`
-	// RuntimeEnv is the job's runtime environment as Ray's REST API takes it, so `pip` is a list and
-	// not a file.
+	Filter
+	// Artifacts are as for a `command`, and are taken from the head.
+	Artifacts []string `json:"artifacts,omitempty"`
+	// RuntimeEnv is the job's runtime environment. Its `pip` or `uv` may name a requirements file, in the
+	// `working_dir` or else beside the test file. A Ray that the script starts for itself does not get it.
 	RuntimeEnv map[string]any `json:"runtime_env,omitempty"`
 	// Env has more variables for the script. One that is taken from the worker shows in Ray's own
 	// record of the job. A value with `${NAME}` is refused, because Ray would erase that.
@@ -35,6 +38,10 @@ type Job struct {
 	// finish`. The script must then end within 30 s, with the code 0, 15 or 143, and leave a whole
 	// output file. A wrapper script must `exec` its program, or that code is lost.
 	Duration Duration `json:"duration,omitempty"`
+	// Kill ends the script with SIGKILL instead, and so does not judge its exit code.
+	Kill bool `json:"kill,omitempty"`
+	// Prepare marks a job that sets the test up. If it fails, the run exits 43.
+	Prepare bool `json:"prepare,omitempty"`
 	// StallTimeout fails a script that neither prints nor changes its output for this long. Without
 	// it, a script that had to be stopped still fails if it had ceased to update its output. It may
 	// pause for a quarter of its running time (2 s to 10 minutes), or three times its longest earlier
@@ -56,10 +63,17 @@ func (c *Job) Outline(o *Outline) {
 	}
 	// Ray would look for the file on the head, where the working_dir is not unpacked yet.
 	for _, installer := range []string{"pip", "uv"} {
-		file, isFile := c.RuntimeEnv[installer].(string)
-		o.Require(!isFile || strings.HasPrefix(file, "/"), "runtime_env",
-			`its %s must be a list of packages: for a file in the working_dir, write ["-r ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/%s"]`, installer, file)
+		if file, isFile := c.RuntimeEnv[installer].(string); isFile && !strings.HasPrefix(file, "/") {
+			c.RuntimeEnv[installer] = requirements(o, file, c.WorkingDir)
+		}
+		if packages, isList := c.RuntimeEnv[installer].([]any); isList && len(packages) == 0 {
+			delete(c.RuntimeEnv, installer)
+		}
 	}
+	c.outlineFilter(o, c.WorkingDir)
+	outlineArtifacts(o, c.Artifacts)
+	o.Require(!c.Kill || c.Duration != 0, "kill", "needs a duration")
+	o.Setup = c.Prepare
 	_, variables := c.RuntimeEnv["env_vars"].(map[string]any)
 	o.Require(variables || c.RuntimeEnv["env_vars"] == nil, "runtime_env", "env_vars must be a mapping")
 	o.Require(c.StallTimeout != Forever, "stall_timeout", "cannot be forever")

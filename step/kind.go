@@ -97,6 +97,8 @@ type Output struct {
 	Note        string              `json:"note,omitempty"`
 	// ErrorExamples has the text of one error for each cause in Errors.
 	ErrorExamples map[string]string `json:"error_examples,omitempty"`
+	// Artifacts are the files that the step has stored.
+	Artifacts []result.Artifact `json:"artifacts,omitempty"`
 	// Background says that the step has left a process running, which ends with the attempt.
 	Background bool `json:"background,omitempty"`
 	// EndedAt is when the work ended, if a worker may have learnt of it only later.

@@ -68,6 +68,7 @@ type Load struct {
 	Locustfile Path `json:"locustfile,omitempty"`
 	// WorkingDir is a folder to ship, with the locustfile and what it imports or reads.
 	WorkingDir Path `json:"working_dir,omitempty"`
+	Filter
 	// Args are the locustfile's own options, or Locust's such as `--tags`. Those that longhaul sets,
 	// such as `--users`, are refused.
 	Args []string `json:"args,omitempty"`
@@ -121,6 +122,7 @@ func (c *Load) outlineTime(o *Outline) {
 	o.Require(c.RetryBackoff != Forever, "retry_backoff", "cannot be forever")
 	o.Require(c.Continuous == nil || *c.Continuous || !c.tool().Probed && c.On != "every_node",
 		"continuous", "hey, wrk and a load from several nodes cannot be joined from segments")
+	c.outlineFilter(o, c.WorkingDir)
 	o.Until, o.Duration = c.Until, c.Duration
 	if c.Duration != Forever {
 		o.Timeout = c.Duration.Std() + c.Drain() + margin

@@ -55,6 +55,8 @@ type Outline struct {
 	NeedsKubernetes, NeedsKubeRay bool
 	// NeedsRayService says that the test's cluster must be a kuberay one, and a RayService.
 	NeedsRayService bool
+	// Filters say what to ship of the config's folders.
+	Filters map[Path]Filter
 	// Injects lists the built-in faults that the cluster must allow.
 	Injects []Injection
 	// Permissions are checked in Kubernetes before anything is made there.

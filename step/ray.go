@@ -63,6 +63,7 @@ type Serve struct {
 	// application's `working_dir`. A relative `runtime_env.working_dir` in the config is a folder
 	// within it, and a remote one is left alone. Default: the config's folder.
 	WorkingDir Path `json:"working_dir,omitempty"`
+	Filter
 }
 
 // Outline implements [Outliner].
@@ -70,6 +71,7 @@ func (c *Serve) Outline(o *Outline) {
 	o.Setup, o.NeedsCluster, o.Deploys = true, true, true
 	o.Metrics = []string{"duration_s", "replicas", "proxies"}
 	o.Timeout = 15 * time.Minute
+	defer func() { c.outlineFilter(o, c.WorkingDir) }()
 	if c.Config != "" {
 		o.Require(c.App == "", "app", "cannot stand beside config")
 		for _, field := range []string{"replicas", "batch", "batch_wait", "sleep"} {

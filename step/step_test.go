@@ -39,3 +39,14 @@ func TestARegistryRefusesNamesThatATestFileCouldNotUse(t *testing.T) {
 		assert.Error(t, err, name)
 	}
 }
+
+func TestPipTakesARequirementsFile(t *testing.T) {
+	job := Job{Run: "true", WorkingDir: "code", RuntimeEnv: map[string]any{"pip": "deps/all.txt"}}
+	o := Outline{ReadFile: func(path Path) ([]byte, error) {
+		assert.EqualValues(t, "code/deps/all.txt", path)
+		return []byte("\ufeff# Tools\r\nnumpy==2.2 \\\r\n  --hash=sha256:ab  # why\r\n\r\n-r base.txt\r\ngit+https://host/x#egg=x"), nil
+	}}
+	job.Outline(&o)
+	assert.Empty(t, o.Problems)
+	assert.Equal(t, []any{"numpy==2.2 --hash=sha256:ab", "-r ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/deps/base.txt", "git+https://host/x#egg=x"}, job.RuntimeEnv["pip"])
+}

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"reflect"
 	"slices"
 	"time"
 )
@@ -30,7 +31,7 @@ func (c *Upgrade) Outline(o *Outline) {
 	o.Require(slices.Contains([]string{"", "success", "failure"}, c.Expect), "expect", "is success or failure")
 	switch {
 	case c.Image != "":
-		o.Require(c.Serve == Serve{}, "image", "cannot stand beside a Serve config or an app: make two upgrades")
+		o.Require(reflect.ValueOf(c.Serve).IsZero(), "image", "cannot stand beside a Serve config or an app: make two upgrades")
 		o.NeedsCluster, o.NeedsRayService, o.Images = true, true, []Image{c.Image}
 	case c.Config == "" && (c.App == "" || c.App == "manifest"):
 		o.Require(false, "", "give config, app or image")

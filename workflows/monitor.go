@@ -125,7 +125,7 @@ func (t *testRun) stopMonitor(ctx workflow.Context) {
 }
 
 func blamesTheProduct(code int) bool {
-	return code == result.ExitStepFailed || code == result.ExitGateFailed || code == result.ExitTimeout
+	return code == result.ExitStepFailed || code == result.ExitGateFailed || code == result.ExitTimeout || code == result.ExitPrepareFailed
 }
 
 // nameFirstCause adds to a failure what the monitor has found behind it: the first serious finding, or else a replica's exception.

@@ -98,7 +98,7 @@ func (l *runState) takeOutput(entry *result.Step, out step.Output) {
 		entry.Metrics, entry.Errors, entry.ErrorExamples, entry.Rounds = out.Metrics, out.Errors, out.ErrorExamples, out.Rounds
 		entry.Nodes, entry.Note, entry.Segments = out.Nodes, out.Note, out.Segments
 	}
-	entry.Note, entry.Background = cmp.Or(out.Note, entry.Note), out.Background
+	entry.Note, entry.Background, entry.Artifacts = cmp.Or(out.Note, entry.Note), out.Background, out.Artifacts
 	if len(out.Faults)+len(out.MissedFaults) > 0 {
 		l.record.Faults = append(slices.DeleteFunc(slices.Clone(l.record.Faults), func(f result.Fault) bool { return f.Step == entry.ID }), out.Faults...)
 		l.record.MissedFaults = append(slices.DeleteFunc(slices.Clone(l.record.MissedFaults), func(f result.MissedFault) bool { return f.Step == entry.ID }), out.MissedFaults...)

@@ -39,3 +39,10 @@ func TestAChaosStepThatFailsRevertsItsFaults(t *testing.T) {
 	assert.Len(t, c.runChaos("one_at_a_time: true", 40), 2)
 	assert.True(t, reverted)
 }
+
+func TestAnUpgradeReportsItsDuration(t *testing.T) {
+	c := newChaos(t)
+	fake(c.harness, protocol.Upgrade, nil)
+	c.run("{cluster: kuberay, steps: [upgrade: {image: ray:2}]}", 0)
+	assert.Contains(t, c.saved.Steps[0].Metrics, "duration_s")
+}

@@ -24,6 +24,9 @@ func awaitRay[C any](ctx workflow.Context, h step.Handle, a protocol.Activity[pr
 	began := workflow.Now(ctx)
 	waited, err := waitFor(ctx, h, a, config, timeoutCode)
 	if err == nil {
+		if waited.Output.Metrics == nil { // An empty map does not survive JSON.
+			waited.Output.Metrics = map[string]any{}
+		}
 		waited.Output.Metrics["duration_s"] = float64(workflow.Now(ctx).Sub(began).Milliseconds()) / 1000
 	}
 	return waited.Output, err

@@ -71,7 +71,9 @@ func (s *suiteRun) listMembers() {
 			ID: protocol.MemberID(s.record.ID, m.Name), Name: m.Name, Test: m.Test, Team: m.Team, Size: m.Request.Size,
 			Unstable: m.Unstable, Status: result.Pending,
 		}
-		if s.previous != nil {
+		if m.Unrunnable != "" {
+			member.Status, member.ExitCode, member.Reason = result.Skipped, new(result.ExitInvalidInput), text.Clip("it cannot run: "+m.Unrunnable, maxMemberReason)
+		} else if s.previous != nil {
 			if i := slices.IndexFunc(s.previous.Runs, func(r result.Member) bool { return r.ID == member.ID && r.Status == result.Passed }); i >= 0 {
 				member = s.previous.Runs[i]
 			}
@@ -170,6 +172,14 @@ func (s *suiteRun) showMembers() {
 // suite's verdict only if nothing else stands in the way of a pass.
 var gravity = map[result.Status]int{result.Failed: 4, result.Timeout: 4, result.Error: 3, result.Cancelled: 2, result.Skipped: 2, result.InfraError: 1}
 
+// gravityOf puts a test that cannot run last, since nothing will change that.
+func gravityOf(m result.Member) int {
+	if m.Status == result.Skipped && m.ExitCode != nil {
+		return 0
+	}
+	return gravity[m.Status]
+}
+
 // deciders gives the runs, all as stable if none is: a suite must be able to fail.
 func deciders(ctx workflow.Context, runs []result.Member) []result.Member {
 	if slices.ContainsFunc(runs, func(m result.Member) bool { return !m.Unstable }) ||
@@ -188,13 +198,13 @@ func deciders(ctx workflow.Context, runs []result.Member) []result.Member {
 func suiteVerdict(runs []result.Member, cut error) error {
 	cutCode, cutReason := verdict.Of(cut)
 	blocking := slices.DeleteFunc(slices.Clone(runs), func(m result.Member) bool {
-		interrupted := cutCode == result.ExitCancelled && gravity[m.Status] == gravity[result.Cancelled]
+		interrupted := cutCode == result.ExitCancelled && gravityOf(m) == gravity[result.Cancelled]
 		return m.Status == result.Passed || m.Unstable && !interrupted
 	})
 	if len(blocking) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(blocking, func(a, b result.Member) int { return gravity[b.Status] - gravity[a.Status] })
+	slices.SortStableFunc(blocking, func(a, b result.Member) int { return gravityOf(b) - gravityOf(a) })
 	var reasons []string
 	for _, m := range blocking {
 		reason := m.Name + " " + string(m.Status)
@@ -210,6 +220,9 @@ func suiteVerdict(runs []result.Member, cut error) error {
 	case result.InfraError:
 		return verdict.New(*gravest.ExitCode, reason)
 	case result.Cancelled, result.Skipped:
+		if gravityOf(gravest) == 0 {
+			return verdict.New(result.ExitInvalidInput, reason)
+		}
 		if cut != nil && cutCode != result.ExitCancelled {
 			reason = cutReason + ": " + reason
 		}

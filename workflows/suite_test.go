@@ -56,7 +56,7 @@ func (h *harness) runSuite(maxParallel int, timeout time.Duration, acts ...act) 
 		if a.Lasts == step.Forever {
 			source = fmt.Sprintf("steps: [{id: s%d, sleep: forever}]", i)
 		}
-		plan.Add(protocol.SuiteMember{Name: fmt.Sprint("t", i), Unstable: a.Fails != "", Request: protocol.Request{Test: "t.yaml", Source: source}})
+		plan.Add(protocol.SuiteMember{Name: fmt.Sprint("t", i), Unstable: a.Fails != "", Request: protocol.Request{Test: "t.yaml", Source: source}}, nil)
 	}
 	fake(h, protocol.PlanSuite, func(protocol.Request) (protocol.SuitePlan, error) { return plan, nil })
 	fake(h, protocol.ClaimGroup, func(in protocol.GroupInput) (protocol.Resolved, error) {

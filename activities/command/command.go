@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/machine/proc"
 	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
@@ -40,12 +42,25 @@ func (a activities) run(ctx context.Context, in protocol.Call[step.Command]) (st
 		return step.Output{}, err
 	}
 	metricsFile := filepath.Join(dir, "output.json")
-	end, err := run.RunCommand(ctx, in.StepID, commandOf(run, in, metricsFile))
+	// The file's time is from the same coarse clock as those of the artifacts.
+	began, command := filepath.Join(dir, "began"), commandOf(run, in, metricsFile)
+	if _, err := disk.WriteOnce(began, "\n"); err != nil {
+		return step.Output{}, err
+	}
+	end, err := run.RunCommand(ctx, in.StepID, command)
 	if err != nil {
 		return step.Output{}, err
 	}
 	out, readErr := readMetrics(metricsFile, end.Exit)
 	out.Background = end.Exit.Background
+	if info, err := os.Stat(began); err == nil {
+		var left []string
+		if out.Artifacts, left, err = run.KeepArtifacts(ctx, in.StepID, machine.FindArtifacts(command.Dir, in.Config.Artifacts, info.ModTime())); err != nil {
+			return step.Output{}, err
+		} else if len(left) > 0 {
+			out.Note = "these artifacts are past the limit, or cannot be read: " + text.Clip(strings.Join(left, ", "), 300)
+		}
+	}
 	if code, reason := verdict.Of(cmp.Or(judge(end), readErr)); code != 0 {
 		return step.Output{}, verdict.New(code, reason, out)
 	}
@@ -68,7 +83,7 @@ func judge(end machine.CommandEnd) error {
 }
 
 func commandOf(run machine.Run, in protocol.Call[step.Command], metricsFile string) machine.Command {
-	command := machine.Command{Args: shellArgs(string(in.Config.Run)), Timeout: in.Timeout}
+	command := machine.Command{Args: shellArgs(string(in.Config.Run)), Timeout: in.Timeout, Dir: cmp.Or(run.Env.Dir, run.Path("files"))}
 	for name, value := range in.Config.Env {
 		command.Env = append(command.Env, name+"="+value)
 	}

@@ -26,14 +26,14 @@ func TestARunOfATagThatMayHaveMovedIsNotReused(t *testing.T) {
 		}
 		s, err := store.Open(in.Env.Results)
 		require.NoError(t, err)
-		plans, err := bisector{kinds}.plans(in.Request)
+		plans, err := bisector{kinds: kinds}.plans(in.Request)
 		require.NoError(t, err)
 		for i, plan := range plans {
 			at := time.Unix(int64(i+1), 0)
 			record := plan.NewRecord("run-"+asked.Values[i], 1, map[string]string{protocol.BisectLabel: "earlier"}, at).Ended(0, "", at)
 			require.NoError(t, store.PutJSON(t.Context(), s, store.RecordKey(record.ID), record))
 		}
-		trials, err := bisector{kinds}.stored(t.Context(), in)
+		trials, err := bisector{kinds: kinds}.stored(t.Context(), in)
 		require.NoError(t, err)
 		for _, trial := range trials {
 			values = append(values, asked.Values[trial.Index])

@@ -22,11 +22,11 @@ import (
 )
 
 // Register adds the activities to the worker of the shared queue, and to the machine's.
-func Register(shared, own machine.Registry, _ machine.Host, kinds *step.Registry) {
+func Register(shared, own machine.Registry, h machine.Host, kinds *step.Registry) {
 	machine.Register(own, protocol.JudgeRegression, machine.RetryStore(judge))
-	machine.Register(shared, protocol.PlanBisect, bisector{kinds}.plan)
+	machine.Register(shared, protocol.PlanBisect, bisector{h, kinds}.plan)
 	machine.Register(shared, protocol.NextProbe, func(_ context.Context, in protocol.Search) (protocol.Probe, error) { return bisect.Next(in), nil })
-	machine.Register(own, protocol.StoredTrials, machine.RetryStore(bisector{kinds}.stored))
+	machine.Register(own, protocol.StoredTrials, machine.RetryStore(bisector{h, kinds}.stored))
 	machine.Register(own, protocol.ReadTrial, machine.RetryStore(read))
 }
 
@@ -43,10 +43,13 @@ func judge(ctx context.Context, in protocol.RegressionInput) (protocol.Regressio
 const longestReason = 300
 
 // bisector has the activities of a bisect. They only read, so each is safe to run twice.
-type bisector struct{ kinds *step.Registry }
+type bisector struct {
+	host  machine.Host
+	kinds *step.Registry
+}
 
 // plans gives the plan of each value.
-func (b bisector) plans(req protocol.Request) ([]protocol.Plan, error) {
+func (b bisector) plans(_ context.Context, req protocol.Request) ([]protocol.Plan, error) {
 	if req.Bisect == nil {
 		return nil, verdict.New(result.ExitUsage, "the request has no bisect")
 	} else if err := req.Bisect.Check(); err != nil {
@@ -62,8 +65,8 @@ func (b bisector) plans(req protocol.Request) ([]protocol.Plan, error) {
 	return plans, nil
 }
 
-func (b bisector) plan(_ context.Context, req protocol.Request) (protocol.Plan, error) {
-	plans, err := b.plans(req)
+func (b bisector) plan(ctx context.Context, req protocol.Request) (protocol.Plan, error) {
+	plans, err := machine.WithBlobs(b.host, b.plans)(ctx, req)
 	if err != nil {
 		return protocol.Plan{}, err
 	}
@@ -75,7 +78,7 @@ func (b bisector) plan(_ context.Context, req protocol.Request) (protocol.Plan, 
 // cannot have moved. Those of the bisect's own earlier attempts always count.
 func (b bisector) stored(ctx context.Context, in protocol.StoredTrialsInput) (trials []protocol.Trial, err error) {
 	const most = 1000 // They travel with every decision.
-	plans, err := b.plans(in.Request)
+	plans, err := machine.WithBlobs(b.host, b.plans)(ctx, in.Request)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ const slack = time.Hour
 // env describes an attempt on this machine, but for its number and its workspace.
 func (r resolver) env(req protocol.Request, plan protocol.Plan, execution workflow.Execution) (step.Env, error) {
 	env := step.Env{RunID: execution.ID, Execution: execution.RunID, Attempt: 1, MachineQueue: r.host.Queue}
-	env.Results = cmp.Or(req.Results, r.host.Results, r.host.Home.Results())
+	env.Results = r.host.StoreOf(req)
 	if !filepath.IsAbs(env.Results) && !store.IsURL(env.Results) {
 		return env, verdict.Newf(result.ExitUsage, "results must be an absolute path, not %s", env.Results)
 	}

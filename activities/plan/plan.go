@@ -34,7 +34,7 @@ import (
 func Register(shared, own machine.Registry, h machine.Host, kinds *step.Registry) {
 	r := resolver{host: h, kinds: kinds, server: new(server)}
 	for _, registry := range []machine.Registry{shared, own} {
-		machine.Register(registry, protocol.Resolve, r.resolve)
+		machine.Register(registry, protocol.Resolve, machine.WithBlobs(h, r.resolve))
 		machine.Register(registry, protocol.ClaimGroup, func(ctx context.Context, in protocol.GroupInput) (protocol.Resolved, error) {
 			return r.begin(ctx, in.Request, in.Plan)
 		})
@@ -211,7 +211,7 @@ func (a *attempt) occupy(ctx context.Context) (err error) {
 		case claim.Env.Attempt >= a.Env.Attempt:
 			return nil // An earlier call has taken over the kept one, and the run may be going by now.
 		case a.kept == nil:
-			err = bundle.Unpack(a.request.Files, w.Path("files"))
+			err = bundle.Unpack(a.request.Shipment, w.Path("files"))
 		case !claim.Kept():
 			return verdict.New(result.ExitLost, "the kept cluster was removed just as the retry began")
 		default:

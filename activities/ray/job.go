@@ -1,22 +1,23 @@
 package ray
 
 import (
-	"bytes"
 	"context"
+	"io/fs"
 	"maps"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/kube/manifest"
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	"github.com/longhaul-tests/longhaul/internal/metrics/outputjson"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/internal/ray/programs"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 	"github.com/longhaul-tests/longhaul/internal/spec/bundle"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/step"
 )
 
@@ -55,6 +56,13 @@ func (a activities) followJob(ctx context.Context, in protocol.FollowInput) (pro
 	}
 	followed.Ended, followed.Stopped, followed.Unheard, followed.Output.EndedAt = true, end.Stopped, end.Unheard, end.At
 	followed.Unreachable, followed.Output.Note = end.Unreachable, end.Note
+	if in.Config.Prepare && end.Code == result.ExitStepFailed {
+		end.Code = result.ExitPrepareFailed
+	}
+	kept, _, keepErr := run.KeepArtifacts(ctx, in.StepID, machine.FindArtifacts(job.Artifacts(), []string{"*"}, time.Time{}))
+	if followed.Output.Artifacts = kept; keepErr != nil {
+		return followed, keepErr
+	}
 	if end.Code != 0 {
 		return followed, verdict.New(end.Code, end.Reason, followed.Output)
 	} else if err != nil && !end.Cancelled {
@@ -71,8 +79,14 @@ func defineScript(job rayjob.Handle, run machine.Run, access rayjob.Access, conf
 	}
 	// Ray would kill the job 3 s after it asked it to stop.
 	env["RAY_JOB_STOP_WAIT_TIME_S"] = step.Header{Text: strconv.Itoa(int(stopGrace.Seconds()) + 10)}
+	site, err := fs.ReadFile(programs.FS, "longhaul_site.py")
+	if err != nil {
+		return err
+	}
 	args := map[string]any{
-		"run": script, "grace_s": stopGrace.Seconds(), "duration_s": 0, "duration": config.Duration,
+		"site": string(site), "kill": config.Kill,
+		"artifacts": map[string]any{"patterns": config.Artifacts, "files": protocol.MaxArtifacts, "bytes": protocol.MaxArtifactBytes},
+		"run":       script, "grace_s": stopGrace.Seconds(), "duration_s": 0, "duration": config.Duration,
 		"stall_timeout_s": config.StallTimeout.Std().Seconds(), "stall_timeout": config.StallTimeout,
 	}
 	if config.Duration != step.Forever {
@@ -83,12 +97,9 @@ func defineScript(job rayjob.Handle, run machine.Run, access rayjob.Access, conf
 		if config.WorkingDir == "" {
 			return nil
 		}
-		var zip bytes.Buffer
-		if err := bundle.ZipFolder(os.DirFS(run.Path("files", string(config.WorkingDir))), "", &zip); err != nil {
-			return err
-		}
-		j.Package = job.Package()
-		return disk.Replace(j.Package, zip.Bytes(), disk.Private)
+		name, err := bundle.WriteZip(os.DirFS(run.Path("files", string(config.WorkingDir))), "", run.Path())
+		j.Package = run.Path(name)
+		return err
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 
 // Register adds the activities to the worker of the shared queue. Both only read.
 func Register(shared, _ machine.Registry, h machine.Host, kinds *step.Registry) {
-	machine.Register(shared, protocol.PlanSuite, func(_ context.Context, req protocol.Request) (protocol.SuitePlan, error) {
+	machine.Register(shared, protocol.PlanSuite, machine.WithBlobs(h, func(_ context.Context, req protocol.Request) (protocol.SuitePlan, error) {
 		suite, err := catalog.ResolveSuite(req, kinds)
 		// A test that the worker would refuse must not show only after hours of the others.
 		for i := 0; i < len(suite.Members) && err == nil; i++ {
@@ -25,7 +25,7 @@ func Register(shared, _ machine.Registry, h machine.Host, kinds *step.Registry) 
 			}
 		}
 		return suite, err
-	})
+	}))
 	machine.Register(shared, protocol.ReadRecord, readRecord)
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 func newFake(t *testing.T) *clustertest.Fake {
-	f := new(clustertest.Fake)
+	f := &clustertest.Fake{CodeDir: t.TempDir()}
 	_, err := f.Start(t.Context(), cluster.Spec{})
 	require.NoError(t, err)
 	return f
@@ -23,7 +23,7 @@ func builtIn(app string) step.Serve {
 
 func TestTheFakeKeepsTheContract(t *testing.T) {
 	clustertest.Contract(t, func(t *testing.T) clustertest.Subject {
-		f := new(clustertest.Fake)
+		f := &clustertest.Fake{CodeDir: t.TempDir()}
 		return clustertest.Subject{
 			Env:  step.Env{Workspace: t.TempDir()},
 			Spec: cluster.Spec{Apps: []step.Serve{builtIn("echo"), builtIn("hey")}},

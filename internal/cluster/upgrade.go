@@ -31,7 +31,7 @@ func Upgrade(ctx context.Context, c Cluster, in protocol.Call[step.Upgrade]) (pr
 		rollOut = upgradeImage
 	}
 	waited, err := rollOut(ctx, c, in)
-	waited.Output.Metrics = map[string]any{}
+	waited.Output.Metrics = nil // Those of `serve` are not an upgrade's.
 	switch code, reason := verdict.Of(err); {
 	case !in.Config.ExpectsFailure():
 		return waited, err

@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,13 @@ func (m *Monitor) watchMemoryKills(ctx context.Context) {
 				m.noteWorkersKill(worker)
 			}
 		}
+	}
+	if slices.Contains(m.config.Gated, result.WorkerCrashes) {
+		m.paced("crashed workers", 15*time.Second, func() {
+			if crashed, err := call(ctx, m, m.ray.CrashedWorkers); err == nil {
+				m.values[result.WorkerCrashes] = float64(len(slices.DeleteFunc(crashed, func(w ray.Worker) bool { return w.EndMS < m.Began.UnixMilli() })))
+			}
+		})
 	}
 	m.paced("workers", 15*time.Second, func() {
 		killed, err := call(ctx, m, m.ray.KilledForMemory)

@@ -32,7 +32,10 @@ type node struct {
 	AvailableMB   float64 `json:"available_mb"`
 	DiskMB        float64 `json:"disk_mb"`
 	ObjectStoreMB float64 `json:"object_store_mb"`
-	MetricsPort   int     `json:"metrics_port"`
+	// StoreSizeMB is zero if Ray has not said how the object store stands.
+	StoreSizeMB float64 `json:"store_size_mb,omitempty"`
+	SpilledMB   float64 `json:"spilled_mb,omitempty"`
+	MetricsPort int     `json:"metrics_port"`
 	// OthersMB is the memory of other programs at OthersAt, and before that half a minute earlier.
 	OthersMB [2]float64 `json:"others_mb"`
 	OthersAt time.Time  `json:"others_at"`

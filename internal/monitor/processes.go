@@ -107,6 +107,10 @@ func (m *Monitor) watchProcesses(ctx context.Context, l *look) {
 // takeReport gives the pids that are in it.
 func (m *Monitor) takeReport(ctx context.Context, n *node, report ray.NodeReport) map[int]bool {
 	n.Machine, n.MetricsPort, n.ObjectStoreMB = report.Hostname, report.Raylet.MetricsPort, report.Raylet.ObjectStoreUsed/megabyte
+	if size, err := report.Raylet.Store.Capacity.Float64(); err == nil {
+		spilled, _ := report.Raylet.Store.Spilled.Float64() // Ray may leave out a zero.
+		n.StoreSizeMB, n.SpilledMB = size/megabyte, spilled/megabyte
+	}
 	if len(report.Memory) > 1 {
 		n.TotalMB, n.AvailableMB = report.Memory[0]/megabyte, report.Memory[1]/megabyte
 	}
@@ -195,12 +199,18 @@ func (m *Monitor) measure() {
 		}
 	}
 	m.Leaks.Population.Add(m.seconds(m.now), live)
-	objectStore := 0.0
+	var objectStore, size, spilled float64
 	for _, n := range m.Nodes {
+		spilled += n.SpilledMB
 		if !n.Dead && n.ReportedAt != 0 {
 			objectStore += n.ObjectStoreMB
 			raise(result.ObjectStoreMB, objectStore)
 			raise(result.DiskMB, n.DiskMB)
+			size += n.StoreSizeMB
 		}
+	}
+	if size > 0 {
+		raise(result.ObjectStorePercent, 100*objectStore/size)
+		raise(result.SpilledMB, spilled)
 	}
 }

@@ -81,6 +81,46 @@ type LocalCluster struct {
 	FaultTolerance bool `json:"fault_tolerance,omitempty"`
 	// Python is the path of a Python that has the Ray to test.
 	Python string `json:"python,omitempty"`
+	// Packages are Python packages to have beside Ray, such as `numpy` or `pandas==2.2.3`. They go into an
+	// environment of longhaul's, which is cached by its content. With a Python of your own, that needs pip.
+	Packages []string `json:"packages,omitempty"`
+	// Head describes the head, if it is not like the other nodes.
+	Head *LocalNode `json:"head,omitempty"`
+	// WorkerGroups replace `nodes` when the workers are not all alike. A cluster with these or a `head` exits 15
+	// if it would not fit in the machine's memory, at 200 MB a node, 50 MB a CPU, and the object stores.
+	WorkerGroups []LocalGroup `json:"worker_groups,omitempty"`
+	// DefaultPorts puts the dashboard on port 8265 and Serve on 8000, for a script that assumes those. The
+	// run exits 15 if one is taken.
+	DefaultPorts bool `json:"default_ports,omitempty"`
+	// ClusterStorage gives Ray's processes a shared folder `/mnt/cluster_storage`, unless the machine has one.
+	ClusterStorage bool `json:"cluster_storage,omitempty"`
+}
+
+// ClusterStorage is the folder that all nodes share on Anyscale.
+const ClusterStorage = "/mnt/cluster_storage"
+
+// LocalNode is what a node of a local cluster offers to Ray.
+type LocalNode struct {
+	// CPUs are its logical CPUs. Default: the cluster's.
+	CPUs *int `json:"cpus,omitempty"`
+	// ObjectStoreMB is the size of its object store. Default: the cluster's.
+	ObjectStoreMB int `json:"object_store_mb,omitempty"`
+	// Resources are its custom resources, beside the cluster's.
+	Resources map[string]float64 `json:"resources,omitempty"`
+	// Labels are the node's labels in Ray.
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// LocalGroup is a set of a local cluster's workers that are alike.
+type LocalGroup struct {
+	// Name names the group.
+	Name string `json:"name"`
+	// Workers is the number of its nodes at the start. Default: 1.
+	Workers *int `json:"workers"`
+	// MaxWorkers is how far it grows while tasks, actors or placement groups wait for room. It never
+	// shrinks. Default: `workers`.
+	MaxWorkers int `json:"max_workers"`
+	LocalNode
 }
 
 // AttachCluster is the config of `attach`, which uses a Ray that is already running, through its
@@ -135,6 +175,8 @@ type KubeRayCluster struct {
 	Build string `json:"build,omitempty"`
 	// OperatorFile is the shipped manifest that InstallOperator names.
 	OperatorFile string `json:"operator_file,omitempty" policy:"path"`
+	// UploadsCode says that the apps are too large for a ConfigMap. It is set at the start.
+	UploadsCode bool `json:"-"`
 	// Serves says that the test deploys apps, so the generated cluster is a RayService.
 	Serves bool `json:"serves,omitempty"`
 }
@@ -246,6 +288,8 @@ type RayNode struct {
 	CPUs *int `json:"cpus,omitempty"`
 	// Resources are custom resources that the node offers to Ray.
 	Resources map[string]float64 `json:"resources,omitempty"`
+	// Labels are the node's labels in Ray.
+	Labels map[string]string `json:"labels,omitempty"`
 	// ObjectStoreMB is the size of the object store. Default: 100.
 	ObjectStoreMB int `json:"object_store_mb,omitempty"`
 	step.Pod

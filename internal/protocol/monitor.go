@@ -58,6 +58,8 @@ type Monitor struct {
 //     its address leads straight to the head.
 //   - `replicas`, `nodes`: The series of the run's running replicas, and of the live nodes.
 //   - `object_store_mb`, `disk_mb`: The series of what all object stores hold, and of the fullest disk.
+//   - `object_store_percent`, `spilled_mb`: The series of how full the object stores are together, and of what they have spilled so far.
+//   - `worker_crashes`: The series of the workers that have died without a word so far. It is measured only if a gate reads it.
 //   - `NAME`: The series of the Prometheus query of that name.
 const (
 	Crashes      = "crashes"

@@ -50,6 +50,10 @@ type Plan struct {
 	Guards []Guard `json:"guards,omitempty"`
 	// Files are the paths to ship, relative to the test file.
 	Files []string `json:"files,omitempty"`
+	// Filters has the patterns of those that are folders.
+	Filters map[string]step.Filter `json:"filters,omitempty"`
+	// LeftOut names what those folders have, and do not ship. Only the starter knows it.
+	LeftOut []string `json:"-"`
 
 	// InfraRetries is how many more attempts follow by themselves after infrastructure errors.
 	InfraRetries int           `json:"infra_retries,omitempty"`
@@ -172,3 +176,9 @@ func (p Plan) DiffersInParams(run result.Record) string {
 	}
 	return ""
 }
+
+// The limits of one step's artifacts.
+const (
+	MaxArtifacts     = 200
+	MaxArtifactBytes = 32 << 20
+)

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 )
 
@@ -15,6 +16,12 @@ type SuiteRequest struct {
 	// Only and Teams select tests. One must match both.
 	Only  []string `json:"only,omitempty"`
 	Teams []string `json:"teams,omitempty"`
+	// Groups and Frequency select among Ray's release tests. Unstable adds those that are marked so,
+	// and Runnable leaves out those that cannot run.
+	Groups    []string `json:"groups,omitempty"`
+	Frequency string   `json:"frequency,omitempty"`
+	Unstable  bool     `json:"unstable,omitempty"`
+	Runnable  bool     `json:"runnable,omitempty"`
 	// MaxParallel, unless zero, replaces the suite's.
 	MaxParallel int `json:"max_parallel,omitempty"`
 	// Plan is set by a starter, which can read the files of the suite's tests.
@@ -38,6 +45,8 @@ type SuiteMember struct {
 	TestDigest string `json:"test_digest,omitempty"`
 	Team       string `json:"team,omitempty"`
 	Unstable   bool   `json:"unstable,omitempty"`
+	// Unrunnable says why it is only listed.
+	Unrunnable string `json:"unrunnable,omitempty"`
 	// Request lacks its Source and Files. Cargo is their place in the plan's, from 1, or 0 for a built-in test.
 	Request Request `json:"request"`
 	Cargo   int     `json:"cargo,omitempty"`
@@ -46,18 +55,21 @@ type SuiteMember struct {
 // Cargo is a test file and the files that it ships.
 type Cargo struct {
 	Source string `json:"source"`
-	Files  []byte `json:"files,omitempty"`
+	Shipment
 }
 
-// Add appends a member whose request is whole.
-func (p *SuitePlan) Add(m SuiteMember) {
+// Add appends a member whose request is whole, with what its files leave out.
+func (p *SuitePlan) Add(m SuiteMember, leftOut []string) {
+	p.Plan.LeftOut = slices.Compact(slices.Sorted(slices.Values(append(p.Plan.LeftOut, leftOut...))))
 	if req := &m.Request; req.Source != "" {
-		m.Cargo = 1 + slices.IndexFunc(p.Cargo, func(c Cargo) bool { return c.Source == req.Source && bytes.Equal(c.Files, req.Files) })
+		m.Cargo = 1 + slices.IndexFunc(p.Cargo, func(c Cargo) bool {
+			return c.Source == req.Source && bytes.Equal(c.Files, req.Files) && cmp.Or(c.Blob, new(Blob)).Digest == cmp.Or(req.Blob, new(Blob)).Digest
+		})
 		if m.Cargo == 0 {
-			p.Cargo = append(p.Cargo, Cargo{req.Source, req.Files})
+			p.Cargo = append(p.Cargo, Cargo{req.Source, req.Shipment})
 			m.Cargo = len(p.Cargo)
 		}
-		req.Source, req.Files = "", nil
+		req.Source, req.Shipment = "", Shipment{}
 	}
 	p.Members = append(p.Members, m)
 }
@@ -65,7 +77,7 @@ func (p *SuitePlan) Add(m SuiteMember) {
 // RequestOf gives a member's request whole again.
 func (p SuitePlan) RequestOf(m SuiteMember) Request {
 	if m.Cargo > 0 && m.Cargo <= len(p.Cargo) {
-		m.Request.Source, m.Request.Files = p.Cargo[m.Cargo-1].Source, p.Cargo[m.Cargo-1].Files
+		m.Request.Source, m.Request.Shipment = p.Cargo[m.Cargo-1].Source, p.Cargo[m.Cargo-1].Shipment
 	}
 	return m.Request
 }

@@ -69,8 +69,7 @@ type Request struct {
 	Test string `json:"test"`
 	// Source is the text of a test file.
 	Source string `json:"source,omitempty"`
-	// Files is a zip of the files that the test names.
-	Files []byte `json:"files,omitempty"`
+	Shipment
 	// Origin is where the test file lay.
 	Origin Origin `json:"origin,omitzero"`
 	Size   string `json:"size,omitempty"`
@@ -220,9 +219,10 @@ func decodeStrictly[T any](encoded []byte, into *T) error {
 		return err
 	}
 	var known []string
-	for field := range reflect.TypeFor[T]().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		known = append(known, name)
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			known = append(known, name)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		// Some SDKs write "Test", which JSON's decoder takes.

@@ -77,7 +77,8 @@ const longestText = 32 << 20
 
 // Call sends a body of bytes as it is, and any other as JSON. It decodes the reply, unless that goes into a string.
 func (c Client) Call(ctx context.Context, method, path string, body, into any) (err error) {
-	payload, raw := body.([]byte)
+	var payload []byte
+	file, raw := body.(*io.SectionReader)
 	if !raw && body != nil {
 		if payload, err = json.Marshal(body); err != nil {
 			return err
@@ -88,7 +89,10 @@ func (c Client) Call(ctx context.Context, method, path string, body, into any) (
 		return err
 	}
 	req.Header = c.header()
-	if !raw {
+	if raw {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil }
+		req.Body, req.ContentLength = io.NopCloser(file), file.Size()
+	} else {
 		req.Header.Set("Content-Type", "application/json")
 	}
 	req.Host = req.Header.Get("Host")

@@ -3,12 +3,16 @@ package ray
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 )
 
 const jobsPath = "/api/jobs/"
@@ -77,12 +81,27 @@ func (c Client) DeleteJob(ctx context.Context, id string) error {
 
 // PutPackage uploads a zip unless Ray has it, and gives its URI. Only asking for a
 // package keeps it from being collected before a job refers to it.
-func (c Client) PutPackage(ctx context.Context, name string, zip []byte) (string, error) {
+func (c Client) PutPackage(ctx context.Context, name, file string) (string, error) {
+	const largest = 100 << 20
+	zip, err := os.Open(file)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = zip.Close() }()
+	size, err := zip.Seek(0, io.SeekEnd)
+	if err != nil {
+		return "", err
+	} else if size > largest {
+		return "", verdict.OfTest(fmt.Sprintf("the working_dir has %d MiB as a zip, and Ray takes 100: leave files out with exclude", size>>20))
+	}
 	path := "/api/packages/gcs/" + name
 	if c.Call(ctx, http.MethodGet, path, nil, nil) == nil {
 		return "gcs://" + name, nil
 	}
-	return "gcs://" + name, c.Call(ctx, http.MethodPut, path, zip, nil)
+	if err := c.Call(ctx, http.MethodPut, path, io.NewSectionReader(zip, 0, size), nil); err != nil {
+		return "", err
+	}
+	return "gcs://" + name, c.Call(ctx, http.MethodGet, path, nil, nil)
 }
 
 // JobLog gives a job's whole log.

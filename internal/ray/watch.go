@@ -51,7 +51,12 @@ type NodeReport struct {
 	} `json:"disk"`
 	Raylet struct {
 		ObjectStoreUsed float64 `json:"objectStoreUsedMemory"`
-		MetricsPort     int     `json:"metricsExportPort"`
+		// Ray gives these numbers as text.
+		Store struct {
+			Capacity json.Number `json:"objectStoreBytesAvail"`
+			Spilled  json.Number `json:"spilledBytesTotal"`
+		} `json:"storeStats"`
+		MetricsPort int `json:"metricsExportPort"`
 	} `json:"raylet"`
 	Agent   *Process  `json:"agent"`
 	GCS     *Process  `json:"gcs"`

@@ -21,7 +21,10 @@ type clusterKinds struct {
 	KubeRay protocol.KubeRayFields `json:"kuberay"`
 }
 
-var rayVersion = regexp.MustCompile(`^\d+\.\d+[0-9A-Za-z.]*$`)
+var (
+	rayVersion  = regexp.MustCompile(`^\d+\.\d+[0-9A-Za-z.]*$`)
+	packageName = regexp.MustCompile(`^[A-Za-z0-9][\w.,*<>=!~\[\] -]*$`)
+)
 
 func (r *resolver) resolveCluster(n *node, req protocol.Request) {
 	var chosen map[string]string
@@ -73,6 +76,11 @@ func (s section) checkNeeds(o step.Outline) {
 	case o.NeedsCluster && cluster == nil:
 		s.require(false, "", "needs a cluster, and the test has none")
 	case cluster == nil || s.grown:
+	case cluster.Local != nil && cluster.Local.Head != nil:
+		cpus = *cluster.Local.Head.CPUs
+		for _, group := range cluster.Local.WorkerGroups {
+			cpus += group.MaxWorkers * *group.CPUs
+		}
 	case cluster.Local != nil:
 		cpus = cluster.Local.Nodes * cluster.Local.CPUs
 	case cluster.KubeRay != nil && cluster.KubeRay.Manifest == "" && !cluster.KubeRay.Autoscaler:
@@ -82,27 +90,9 @@ func (s section) checkNeeds(o step.Outline) {
 		}
 	}
 	s.checkInjections(o.Injects)
+	s.noteFilters(o.Filters)
 	s.grown = s.grown || o.Grows
 	s.require(cpus <= 0 || o.CPUs <= cpus, "", "needs %d CPUs, and the cluster has %d", o.CPUs, cpus)
-}
-
-func (s section) resolveLocal() {
-	local := &protocol.LocalCluster{Nodes: 1, CPUs: 8, ObjectStoreMB: 100}
-	s.plan.Cluster.Local = local
-	s.decode(s.fields, "local", local)
-
-	s.require(local.Nodes >= 1 && local.Nodes <= 256, "nodes", "must be from 1 to 256")
-	s.require(local.MaxNodes == 0 || local.MaxNodes >= local.Nodes && local.MaxNodes <= 256, "max_nodes", "must be from nodes to 256")
-	s.require(local.CPUs >= 1, "cpus", "must be 1 or more")
-	s.require(local.ObjectStoreMB >= 75, "object_store_mb", "Ray needs at least 75")
-	s.require(local.RayVersion == "" || rayVersion.MatchString(local.RayVersion), "ray_version", "must be a version, like 2.54.0")
-	s.askFor(local.RayVersion, "")
-	for _, amount := range local.Resources {
-		s.require(amount >= 0, "resources", "cannot be negative")
-	}
-	for name := range local.Env {
-		s.require(name != "" && !strings.Contains(name, "="), "env", "has a name that no variable can have")
-	}
 }
 
 func (s section) resolveAttach() {

@@ -23,7 +23,7 @@ const longestStart = step.Duration(45 * time.Minute)
 
 // generatedFields describe the cluster that longhaul writes in the absence of a manifest.
 var generatedFields = []string{
-	"workers", "max_workers", "autoscaler", "worker_groups", "cpus", "resources", "object_store_mb", "requests", "limits", "head",
+	"workers", "max_workers", "autoscaler", "worker_groups", "cpus", "resources", "labels", "object_store_mb", "requests", "limits", "head",
 	"env", "service_account", "fault_tolerance", "redis_image",
 }
 
@@ -130,7 +130,7 @@ func (k kubeRayResolver) resolveNodes() {
 		k.require(group.MaxWorkers == nil || *group.MaxWorkers >= *group.Workers && *group.MaxWorkers <= 10_000, "max_workers", "must be from workers to 10000")
 		names[group.Name], group.RayNode = true, overlay(defaults, group.RayNode)
 	}
-	defaults.CPUs, defaults.Resources = new(0), nil
+	defaults.CPUs, defaults.Resources, defaults.Labels = new(0), nil, nil
 	k.Head = overlay(defaults, k.Head)
 	// Redis and the pods of a load go where the cluster goes.
 	k.Workers, k.MaxWorkers, k.RayNode = nil, nil, protocol.RayNode{Pod: step.Pod{NodeSelector: k.NodeSelector, Tolerations: k.Tolerations}}
@@ -166,6 +166,9 @@ func overlay(defaults, own protocol.RayNode) protocol.RayNode {
 	own.CPUs, own.ObjectStoreMB = cmp.Or(own.CPUs, defaults.CPUs), cmp.Or(own.ObjectStoreMB, defaults.ObjectStoreMB)
 	if own.Resources == nil {
 		own.Resources = defaults.Resources
+	}
+	if own.Labels == nil {
+		own.Labels = defaults.Labels
 	}
 	if own.Requests == nil && own.Limits == nil {
 		own.Requests, own.Limits = defaults.Requests, defaults.Limits

@@ -21,7 +21,7 @@ var (
 	plainMetrics = []string{
 		protocol.Crashes, protocol.DeadNodes, protocol.OOMKills, protocol.Leaks, protocol.HealthyAtEnd, protocol.UnhealthyS, protocol.UnmeasuredS,
 	}
-	seriesMetrics = []string{result.Replicas, result.Nodes, result.ObjectStoreMB, result.DiskMB}
+	seriesMetrics = []string{result.Replicas, result.Nodes, result.ObjectStoreMB, result.DiskMB, result.ObjectStorePercent, result.SpilledMB, result.WorkerCrashes}
 	roleMetrics   = []string{result.MemoryMB, result.OpenFiles, result.CPU}
 	seriesParts   = []string{"first", "last", "min", "max", "mean", "slope_per_h"}
 )

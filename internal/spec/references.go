@@ -65,18 +65,37 @@ func (r *resolver) ship(path *step.Path) error {
 	} else if err != nil {
 		return err
 	}
-	if !slices.Contains(r.plan.Files, written) {
-		r.plan.Files = append(r.plan.Files, written)
-	}
+	r.noteFile(written)
 	*path = step.Path(bundle.Name(written))
 	return f.Close()
 }
 
+func (r *resolver) noteFile(written string) {
+	if !slices.Contains(r.plan.Files, written) {
+		r.plan.Files = append(r.plan.Files, written)
+	}
+}
+
+func (r *resolver) noteFilters(filters map[step.Path]step.Filter) {
+	for dir, more := range filters {
+		if r.plan.Filters == nil {
+			r.plan.Filters = map[string]step.Filter{}
+		}
+		known := r.plan.Filters[string(dir)]
+		r.plan.Filters[string(dir)] = step.Filter{Include: append(known.Include, more.Include...), Exclude: append(known.Exclude, more.Exclude...)}
+	}
+}
+
+// longestRead bounds a file that a config checks.
+const longestRead = 256 << 20
+
+// readFile also ships the file, since the worker will read it again.
 func (r *resolver) readFile(path step.Path) ([]byte, error) {
 	f, err := r.files(string(path))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	return io.ReadAll(io.LimitReader(f, 16*bundle.MaxPacked))
+	r.noteFile(string(path))
+	return io.ReadAll(io.LimitReader(f, longestRead))
 }

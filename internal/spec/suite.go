@@ -14,7 +14,7 @@ import (
 )
 
 // MaxMembers bounds the runs of a suite, with its matrices multiplied out.
-const MaxMembers = 100
+const MaxMembers = 1000
 
 var suiteFields = []string{"name", "description", "team", "params", "matrix", "size", "max_parallel", "timeout", "tests"}
 
@@ -186,7 +186,9 @@ func (s *suiteResolver) checkUse(root *node, entries []*entry) {
 // or a misspelt name would leave a test out of a release's gate.
 func (s *suiteResolver) selected(runs []run) ([]run, error) {
 	filters := s.req.Suite
-	if filters.MaxParallel < 0 {
+	if len(filters.Groups) > 0 || filters.Frequency != "" || filters.Unstable || filters.Runnable {
+		return nil, errors.New("--group, --frequency, --unstable and --runnable apply to Ray's release tests, and " + s.file + " is a suite of longhaul's")
+	} else if filters.MaxParallel < 0 {
 		return nil, errors.New("max_parallel must be 1 or more")
 	}
 	names, teams := map[string]bool{}, map[string]bool{}

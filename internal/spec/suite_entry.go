@@ -75,7 +75,7 @@ func (s *suiteResolver) readTest(e *entry) bool {
 	if _, reason := verdict.Of(err); err != nil {
 		s.errorf(e.node, "%s", reason)
 		return false
-	} else if IsSuite(source) {
+	} else if IsSuite(source) || IsCollection(source) {
 		s.errorf(e.node, "%s is a suite, and a suite lists only tests", e.test)
 		return false
 	}
@@ -176,7 +176,7 @@ func (s *suiteResolver) addMember(r run) {
 		return
 	}
 	member.Test, member.TestDigest, member.Unstable, member.Request = plan.Test, plan.TestDigest, !stable, req
-	s.suite.Add(member)
+	s.suite.Add(member, plan.LeftOut)
 }
 
 // paramsOf lays the entry's params over the suite's and the matrix's, and the request's over all.

@@ -72,6 +72,11 @@ func (a Attempt) Stacks() string { return string(a) + "/cluster/stacks.log" }
 // StepLog holds what a step's processes printed.
 func (a Attempt) StepLog(stepID string) Chunks { return a.stepChunks(stepID, "log", ".log") }
 
+// Artifact is the key of a file that a step's script wrote.
+func (a Attempt) Artifact(stepID, name string) string {
+	return string(a) + "/steps/" + stepID + "/artifacts/" + name
+}
+
 // Series holds a load's samples.
 func (a Attempt) Series(stepID string) Chunks { return a.stepChunks(stepID, "series", ".jsonl") }
 

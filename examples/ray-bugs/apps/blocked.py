@@ -18,6 +18,8 @@ class Checked(Blocks):
         pass
 
 
-impatient = serve.deployment(health_check_period_s=1, health_check_timeout_s=2, graceful_shutdown_timeout_s=1)
+impatient = serve.deployment(
+    health_check_period_s=1, health_check_timeout_s=2, graceful_shutdown_timeout_s=1
+)
 app = impatient(Blocks).bind()
 checked = impatient(Checked).bind()

@@ -29,7 +29,9 @@ class Pipeline:
 
     async def __call__(self, request: Request) -> object:
         response = self.first.remote()
-        return await self.second.remote(await response if "await" in request.query_params else response)
+        return await self.second.remote(
+            await response if "await" in request.query_params else response
+        )
 
 
 app = Pipeline.bind(First.bind(), Second.bind())

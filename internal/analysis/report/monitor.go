@@ -64,7 +64,7 @@ func (m *monitored) add(sample timeseries.Sample) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(sample.Values)) {
 		switch quantity, role, _ := strings.Cut(name, "."); {
-		case name == result.ObjectStoreMB, name == result.DiskMB, quantity == result.CPU && role != "":
+		case name == result.ObjectStoreMB, name == result.DiskMB, name == result.ObjectStorePercent, name == result.SpilledMB, quantity == result.CPU && role != "":
 			continue
 		case (quantity == result.MemoryMB || quantity == result.OpenFiles) && role != "":
 			add(quantity, 0)

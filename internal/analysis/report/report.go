@@ -3,11 +3,13 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"embed"
 	"errors"
 	"html/template"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -74,7 +76,8 @@ func Save(ctx context.Context, s store.Store, record result.Record) error {
 
 func (f Format) save(ctx context.Context, s store.Store, record result.Record, content []byte) error {
 	own := store.AttemptOf(record.ID, record.Attempt).Report(f.Extension)
-	if err := s.Update(ctx, own, func([]byte) ([]byte, error) { return content, nil }); err != nil {
+	deeper := bytes.ReplaceAll(content, []byte(`<a href="../`), []byte(`<a href="../../`))
+	if err := s.Update(ctx, own, func([]byte) ([]byte, error) { return deeper, nil }); err != nil {
 		return err
 	}
 	// An attempt saves its record before its reports, so within the update the record tells whose turn it is.
@@ -84,6 +87,11 @@ func (f Format) save(ctx context.Context, s store.Store, record result.Record, c
 		}
 		return content, nil
 	})
+}
+
+// ArtifactLink leads from the folder of any run in the store.
+func (r *run) ArtifactLink(s result.Step, a result.Artifact) string {
+	return (&url.URL{Path: "../" + store.AttemptOf(r.ID, s.Attempt).Artifact(s.ID, a.Name)}).EscapedPath()
 }
 
 //go:embed page

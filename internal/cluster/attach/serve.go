@@ -23,8 +23,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// packageDir stands in a config for the package that a job brings.
-const packageDir = "/package"
+// packageURI stands in a config for the package that a job brings.
+const packageURI = "file:///package/"
 
 // ownedResources are what the run has made in Serve. Each is written down before it is made.
 type ownedResources struct {
@@ -36,7 +36,7 @@ func (c *attachedCluster) ownedFile() string { return c.run.Path("belongings.jso
 
 // Build gives a built-in app a name that no other has.
 func (c *attachedCluster) Build(s step.Serve) (serveapp.App, error) {
-	app, err := serveapp.Build(s, c.run.Path("files"), packageDir, "")
+	app, err := serveapp.Build(s, c.run.Path("files"), serveapp.Place{Dir: c.run.Path(), URI: packageURI})
 	if err == nil && s.Config == "" {
 		app.Applications[0]["name"] = rayjob.Prefix(c.run.Env) + s.App
 	}
@@ -83,12 +83,10 @@ func (c *attachedCluster) deployApp(ctx context.Context, d cluster.Deployment, a
 	}
 	err = job.Define(c.Dashboard(), "deploy", map[string]any{"app": app, "start": start}, func(j *rayjob.Job) error {
 		j.RuntimeEnv = serveconfig.Section(app, "runtime_env")
-		name, packed := strings.CutPrefix(fmt.Sprint(j.RuntimeEnv["working_dir"]), "file://"+packageDir+"/")
-		if !packed {
-			return nil
+		if name, packed := strings.CutPrefix(fmt.Sprint(j.RuntimeEnv["working_dir"]), packageURI); packed {
+			j.Package = d.App.Archives[name]
 		}
-		j.Package = job.Package()
-		return disk.Replace(j.Package, d.App.Archives[name], disk.Private)
+		return nil
 	})
 	if err == nil {
 		err = awaitDeployment(ctx, job, d.Check)

@@ -45,6 +45,8 @@ type Fake struct {
 	MostNodes int
 	// Asked has the sizes that Grow was given, without repeats.
 	Asked []cluster.Size
+	// CodeDir is where Build writes.
+	CodeDir string
 
 	started, destroyed bool
 }
@@ -101,7 +103,9 @@ func (f *Fake) Destroy(context.Context) (end protocol.ClusterEnd, _ error) {
 var ErrRefused error = &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 
 // Build takes built-in apps only.
-func (*Fake) Build(s step.Serve) (serveapp.App, error) { return serveapp.Build(s, "", "/code", "") }
+func (f *Fake) Build(s step.Serve) (serveapp.App, error) {
+	return serveapp.Build(s, "", serveapp.Place{Dir: f.CodeDir, URI: "file:///code/"})
+}
 
 // Deploy does as a local cluster.
 func (*Fake) Deploy(ctx context.Context, d cluster.Deployment) (serveconfig.Config, error) {

@@ -19,9 +19,16 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-// Build names archives that were mounted in the pods when the cluster was made.
+// uploadsCode is a file whose presence says that the apps' code goes to the GCS, and not to a ConfigMap.
+func (t *Target) uploadsCode() string { return t.run.Path("uploads-code") }
+
+// Build names archives that were mounted in the pods when the cluster was made, or else that Deploy uploads.
 func (t *Target) Build(s step.Serve) (serveapp.App, error) {
-	return serveapp.Build(s, t.run.Path("files"), manifest.CodeDir, serveapp.TopFolder)
+	to := serveapp.Place{Dir: t.run.Path(), URI: "file://" + manifest.CodeDir + "/", Top: serveapp.TopFolder}
+	if disk.Exists(t.uploadsCode()) {
+		to.URI, to.Top = "gcs://", ""
+	}
+	return serveapp.Build(s, t.run.Path("files"), to)
 }
 
 // Deploy has nothing to send for the app "manifest", which the operator deploys.
@@ -47,6 +54,13 @@ func (t *Target) Deploy(ctx context.Context, d cluster.Deployment) (declared ser
 
 // replaceApps also writes a RayService's config, from which the operator restores lost apps.
 func (t *Target) replaceApps(ctx context.Context, d cluster.Deployment, declared serveconfig.Config) error {
+	if disk.Exists(t.uploadsCode()) {
+		for name, path := range d.App.Archives {
+			if _, err := d.Dashboard.PutPackage(ctx, name, path); err != nil {
+				return err
+			}
+		}
+	}
 	body, err := d.Merged(ctx, "0.0.0.0", t.Ray.ServePort, declared.Applications...)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,12 +32,13 @@ func (t *Target) Start(ctx context.Context, spec cluster.Spec) (e cluster.Endpoi
 	}
 	config := *spec.KubeRay
 	start := &starter{Target: t, config: config, deadline: time.Now().Add(config.StartTimeout.Std())}
-	objects := t.Run.Cluster(config)
 	if config.Serves {
 		if err := t.createCode(ctx, spec.Apps); err != nil {
 			return e, err
 		}
 	}
+	config.UploadsCode = disk.Exists(t.uploadsCode())
+	objects := t.Run.Cluster(config)
 	if err := start.createSupport(ctx, objects.Support); err != nil {
 		return e, err
 	}
@@ -69,11 +69,17 @@ func (t *Target) createCode(ctx context.Context, apps []step.Serve) error {
 		if err != nil {
 			return err
 		}
-		maps.Copy(archives, app.Archives)
+		for name, path := range app.Archives {
+			if archives[name], err = disk.ReadRange(path, 0, 1<<20); err != nil {
+				return err
+			}
+		}
 	}
-	if !manifest.FitsConfigMap(archives) {
-		return verdict.New(result.ExitInvalidInput,
-			"the code of the apps is more than the 1 MiB that a ConfigMap holds: put it in the image")
+	if disk.Exists(t.uploadsCode()) || !manifest.FitsConfigMap(archives) {
+		archives = nil
+		if err := disk.Replace(t.uploadsCode(), nil, disk.Private); err != nil {
+			return err
+		}
 	}
 	_, err := t.Create(ctx, t.Run.ConfigMap(manifest.CodeSuffix, archives))
 	return err

@@ -63,6 +63,8 @@ func headImage(spec rayv1.RayClusterSpec) string {
 func (t *Target) SwitchImage(ctx context.Context, stepID string, image step.Image) (string, error) {
 	if err := t.Connect(); err != nil {
 		return "", err
+	} else if disk.Exists(t.uploadsCode()) {
+		return "", verdict.OfTest("a new cluster would lack the apps' code, which has more than 1 MiB: put it in the image")
 	}
 	service, err := t.rayService(ctx)
 	clusters, listErr := t.RayClusters(ctx)

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -78,7 +79,13 @@ func (c localCluster) Start(ctx context.Context, spec cluster.Spec) (cluster.End
 		if strings.Contains(config.Python, "/") && !filepath.IsAbs(config.Python) {
 			config.Python = filepath.Join(c.Env.Dir, config.Python)
 		}
+		if err := checkRoom(ctx, config); err != nil {
+			return cluster.Endpoints{}, err
+		}
 		python, err := c.Installer(ctx).Ray(ctx, config.RayVersion, config.Python)
+		if err == nil {
+			python, err = c.Installer(ctx).WithPackages(ctx, python, config.Packages)
+		}
 		if err != nil {
 			return cluster.Endpoints{}, verdict.New(result.ExitTool, err.Error())
 		}
@@ -124,11 +131,15 @@ func (c localCluster) launch(ctx context.Context, config protocol.LocalCluster, 
 			Redis   string `json:"redis"`
 		}{config, filepath.Join(temp, "ray"), redis.Path}),
 	)
+	var prefix []string
+	if err == nil && config.ClusterStorage {
+		prefix, err = sharingStorage(ctx, c.file("storage"))
+	}
 	if err != nil {
 		return err
 	}
 	return c.Run.Start(ctx, c.process(), proc.Spec{
-		Args: []string{python.Path, c.file(programFile), c.file(configFile)},
+		Args: append(prefix, python.Path, c.file(programFile), c.file(configFile)),
 		Dir:  c.file("home"),
 		Env:  nodeEnv(os.Environ(), config.Env, shared, c.file("home")),
 	})
@@ -244,11 +255,7 @@ func (c localCluster) Build(s step.Serve) (serveapp.App, error) {
 	if err != nil {
 		return serveapp.App{}, err
 	}
-	app, err := serveapp.Build(s, c.Path("files"), string(temp), serveapp.TopFolder)
-	for name, archive := range app.Archives {
-		err = errors.Join(err, disk.Replace(filepath.Join(string(temp), name), archive, disk.Private))
-	}
-	return app, err
+	return serveapp.Build(s, c.Path("files"), serveapp.Place{Dir: string(temp), URI: "file://" + string(temp) + "/", Top: serveapp.TopFolder})
 }
 
 func (c localCluster) Deploy(ctx context.Context, d cluster.Deployment) (serveconfig.Config, error) {
@@ -271,9 +278,13 @@ func (localCluster) Scalable() bool                  { return true }
 func (localCluster) Grown()                          {}
 func (localCluster) Obstacle(context.Context) string { return "" }
 
-// MayGain knows that the nodes differ only in the resource that numbers them.
-func (localCluster) MayGain(_ context.Context, resource string, _ float64) (bool, error) {
-	return nodeResource.MatchString(resource), nil
+// MayGain knows that nodes with no groups differ only in the resource that numbers them.
+func (c localCluster) MayGain(_ context.Context, resource string, amount float64) (bool, error) {
+	var config protocol.LocalCluster
+	_, err := disk.ReadJSON(c.file(configFile), &config)
+	return nodeResource.MatchString(resource) || slices.ContainsFunc(config.WorkerGroups, func(g protocol.LocalGroup) bool {
+		return g.MaxWorkers > 0 && (g.Resources[resource] >= amount || resource == "CPU" && float64(*g.CPUs) >= amount)
+	}), err
 }
 
 // Grow tells the program that holds the cluster how many nodes to have.
@@ -287,5 +298,8 @@ func (c localCluster) Grow(_ context.Context, _ string, want, have cluster.Size)
 		return fmt.Sprintf("its max_nodes is %d", most), nil
 	}
 	nodes := min(max(want.Nodes, int(math.Ceil(want.CPUs/float64(config.CPUs)))), most)
+	if config.Head != nil { // The nodes differ, so they come one by one.
+		nodes = min(max(want.Nodes, have.Nodes+1), most)
+	}
 	return "", disk.WriteJSON(c.file(wantedFile), nodes)
 }

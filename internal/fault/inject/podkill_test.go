@@ -121,7 +121,7 @@ func kubeFolder(slot protocol.Slot) kuberay.Folder {
 
 // aimAtB gives the injector, and a job whose victim is the pod b.
 func aimAtB(t *testing.T, slot protocol.Slot) (Injector, Job) {
-	injector, err := open(slot)
+	injector, err := open(slot, nil)
 	require.NoError(t, err)
 	slot.Victim = &protocol.Victim{Namespace: "tests", Name: "b", UID: "b-1", Peers: 3}
 	return injector, Job{Slot: slot}

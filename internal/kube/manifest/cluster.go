@@ -163,6 +163,10 @@ func (r Run) adoptGroup(template map[string]any, c protocol.KubeRayCluster) step
 	for _, variable := range noUsageReport {
 		addNamed(container, "env", variable)
 	}
+	if c.UploadsCode {
+		// Ray would collect a package that no replica refers to. It counts this time in milliseconds, in 32 bits.
+		addNamed(container, "env", corev1.EnvVar{Name: "RAY_RUNTIME_ENV_TEMPORARY_REFERENCE_EXPIRATION_S", Value: "2000000"})
+	}
 	if c.Serves {
 		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: r.Name + CodeSuffix}}
 		addNamed(spec, "volumes", corev1.Volume{Name: "longhaul-code", VolumeSource: corev1.VolumeSource{ConfigMap: source}})

@@ -72,6 +72,10 @@ func startParams(n protocol.RayNode) map[string]string {
 		// KubeRay pastes the params into a shell command.
 		params["resources"] = Literal(shell.Word(string(encoded)))
 	}
+	if len(n.Labels) > 0 {
+		encoded, _ := json.Marshal(n.Labels) // They are only text. Every Ray takes this form.
+		params["labels"] = Literal(shell.Word(string(encoded)))
+	}
 	return params
 }
 

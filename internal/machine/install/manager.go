@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // manager is a package manager on this machine. The zero value means none.
@@ -67,6 +68,8 @@ type pythonPackages struct {
 	python string // the version, unless pip installs: that takes the one on PATH
 	pip    string
 	conda  []string
+	// more are named alike by both.
+	more []string
 }
 
 // inPythonEnvironment completes the recipe of a program that gets a Python
@@ -100,12 +103,16 @@ func (j *job) createPythonEnvironment(ctx context.Context, m manager, packages p
 			return err
 		}
 		// Ray needs pip in its own environment to make a runtime environment.
-		return j.run(ctx, nil, m.path, "pip", "install", "--python", j.bin("python"), packages.pip, "pip")
+		return j.run(ctx, nil, m.path, append([]string{"pip", "install", "--python", j.bin("python"), packages.pip, "pip"}, packages.more...)...)
 	case "pip":
 		if err := j.run(ctx, nil, m.path, "-m", "venv", j.dir); err != nil {
 			return err
 		}
-		return j.run(ctx, nil, j.bin("python"), "-m", "pip", "install", "--no-input", "--no-user", "--disable-pip-version-check", packages.pip)
+		return j.pipInstall(ctx, append([]string{packages.pip}, packages.more...)...)
 	}
-	return j.createCondaPrefix(ctx, m, append([]string{"python=" + packages.python}, packages.conda...)...)
+	return j.createCondaPrefix(ctx, m, slices.Concat([]string{"python=" + packages.python}, packages.conda, packages.more)...)
+}
+
+func (j *job) pipInstall(ctx context.Context, packages ...string) error {
+	return j.run(ctx, nil, j.bin("python"), append([]string{"-m", "pip", "install", "--no-input", "--no-user", "--disable-pip-version-check"}, packages...)...)
 }

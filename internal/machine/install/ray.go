@@ -95,9 +95,10 @@ func isSeries(version string) bool { return strings.Count(version, ".") == 1 }
 // rayPython has builds of far more Ray versions than the newest Python does.
 const rayPython = "3.11"
 
-func rayRecipe(version, folder string) recipe {
+func rayRecipe(version, folder string, more ...string) recipe {
 	packages := pythonPackages{
 		python: rayPython,
+		more:   more,
 		pip:    "ray[serve]==" + version,
 		conda:  []string{"ray-default=" + version, "fastapi", "uvicorn", "starlette", "watchfiles"},
 	}

@@ -15,8 +15,8 @@ import json
 import os
 import platform
 import secrets
-import subprocess
 import socket
+import subprocess
 import sys
 import time
 import traceback
@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.cluster_utils import Cluster
 
 LOOPBACK = "127.0.0.1"
@@ -47,17 +48,44 @@ def fail(folder: Path, reason: str, infra: bool = False) -> NoReturn:
     sys.exit(1)
 
 
-def reserve_port() -> socket.socket:
+def reserve_port(port: int = 0) -> socket.socket:
     """Keeps a port from other programs, while the server meant for it can still bind it.
 
     Serve's proxies share their port by SO_REUSEPORT, so two clusters that chose
     the same one would split each other's load without any error.
     """
     holder = socket.socket()
-    holder.bind((LOOPBACK, 0))
+    holder.bind((LOOPBACK, port))
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     return holder
+
+
+def reserve_default_port(port: int, folder: Path) -> socket.socket:
+    """Waits out the connections of the test before, but takes no port that is served."""
+    for _ in range(150):
+        with socket.socket() as probe:
+            if probe.connect_ex((LOOPBACK, port)) == 0:
+                break
+        try:
+            return reserve_port(port)
+        except OSError:
+            time.sleep(0.5)
+    fail(folder, f"the test needs Ray's default port {port}, which another program has", True)
+
+
+def waiting_bundles(address: str) -> list[dict[str, float]]:
+    try:
+        demands = get_cluster_status(address, 5).resource_demands
+    except Exception:  # A fault may have hit the GCS.
+        return []
+    waiting = [*demands.ray_task_actor_demand, *demands.placement_group_demand]
+    return [each.bundle for demand in waiting for each in demand.bundles_by_count]
+
+
+def fits(bundle: dict[str, float], group: dict[str, Any]) -> bool:
+    offered = {"CPU": group["cpus"], "memory": float("inf"), **group.get("resources", {})}
+    return all(offered.get(name, 0) >= amount for name, amount in bundle.items())
 
 
 def describe(name: str, process: subprocess.Popen[bytes]) -> str:
@@ -97,6 +125,10 @@ class Holder:
         self.cluster: Any = Cluster()
         self._nodes: list[Any] = []
         self._started = 0
+        self._groups: list[dict[str, Any]] = config.get("worker_groups", [])
+        # The shape of each node: first those of the start, then those that growth has chosen.
+        self._shapes = [config.get("head", {})]
+        self._shapes += [group for group in self._groups for _ in range(group["workers"])]
 
     def _head_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {
@@ -105,6 +137,9 @@ class Holder:
             "dashboard_port": 0,
             "gcs_server_port": 0,
         }
+        if self._config.get("default_ports"):
+            RESERVED.append(reserve_default_port(8265, self._folder))
+            settings["dashboard_port"] = 8265
         if self._redis:
             # A GCS that is restarted must have the port of the one before.
             RESERVED.append(reserve_port())
@@ -117,13 +152,16 @@ class Holder:
         # Given 0, Ray 2.52 and 2.53 would listen on one port and advertise another.
         agent_port = reserve_port()
         self._started += 1
+        shape = {**self._config, **self._shapes[index]}
+        resources = {**self._config.get("resources", {}), **shape.get("resources", {})}
         try:
             node = self.cluster.add_node(
                 node_ip_address=LOOPBACK,
                 temp_dir=self._config["temp_dir"],
-                num_cpus=self._config["cpus"],
-                object_store_memory=self._config["object_store_mb"] * 2**20,
-                resources={f"node_{index}": 1, **self._config.get("resources", {})},
+                num_cpus=shape["cpus"],
+                object_store_memory=shape["object_store_mb"] * 2**20,
+                resources={f"node_{index}": 1, **resources},
+                labels=shape.get("labels", {}),
                 dashboard_agent_listen_port=agent_port.getsockname()[1],
                 # Each node unpacks a working_dir afresh, and would do so under the others' feet.
                 runtime_env_dir_name=f"runtime_resources_{self._started}",
@@ -136,8 +174,23 @@ class Holder:
         node.longhaul_agent_port = agent_port  # It is kept for as long as the node is.
         return node
 
+    def _groups_with_room(self) -> list[dict[str, Any]]:
+        return [g for g in self._groups if sum(s is g for s in self._shapes) < g["max_workers"]]
+
+    def meet_demand(self) -> None:
+        """Adds one node for what waits, as an autoscaler would."""
+        groups = self._groups_with_room()
+        bundles = waiting_bundles(self.cluster.address) if groups else []
+        for group in groups:
+            if any(fits(bundle, group) for bundle in bundles):
+                self._shapes.append(group)
+                self.grow(len(self._shapes))
+                return
+
     def grow(self, nodes: int) -> None:
         for index in range(len(self._nodes), nodes):
+            if index == len(self._shapes):
+                self._shapes.append(next(iter(self._groups_with_room()), {}))
             self._nodes.append(self._start_node(index))
             print(f"node {index + 1} of {nodes} is up", flush=True)
 
@@ -181,7 +234,10 @@ class Holder:
 def main() -> None:
     config_path = Path(sys.argv[1])
     folder = config_path.parent
-    serve_port = reserve_port()
+    config = json.loads(config_path.read_text())
+    serve_port = (
+        reserve_default_port(8000, folder) if config.get("default_ports") else reserve_port()
+    )
     # A head posts one report even with usage stats off, and looks for Prometheus.
     # Both go to a port on which nothing can listen.
     dead_end = socket.socket()
@@ -191,7 +247,6 @@ def main() -> None:
     # The dashboard would take any free port for 0, but then not say which.
     metrics_port = reserve_port()
     os.environ["DASHBOARD_METRIC_PORT"] = str(metrics_port.getsockname()[1])
-    config = json.loads(config_path.read_text())
     holder = Holder(config, folder)
     holder.grow(config["nodes"])
     cluster = holder.cluster
@@ -212,6 +267,7 @@ def main() -> None:
     while True:
         time.sleep(0.5)
         holder.mend()
+        holder.meet_demand()
         if wanted.exists():
             holder.grow(json.loads(wanted.read_text()))
 

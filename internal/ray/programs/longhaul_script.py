@@ -10,6 +10,7 @@ import codecs
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -18,6 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from longhaul_artifacts import send_artifacts
 from longhaul_driver import emit, say
 from longhaul_shell import mistake, shell_args
 
@@ -49,12 +51,12 @@ class Reports:
 
 
 class Script:
-    def __init__(self, command: str, output: Path) -> None:
+    def __init__(self, command: str, output: Path, env: dict[str, str]) -> None:
         self._output = output
         self._written, self._written_ns = "", 0
         self._open_line = self._log_ended = False
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        env = {"PYTHONUNBUFFERED": "1", **os.environ, "TEST_OUTPUT_JSON": str(output)}
+        env = {"PYTHONUNBUFFERED": "1", **env, "TEST_OUTPUT_JSON": str(output)}
         self.process = subprocess.Popen(
             shell_args(command), env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
@@ -151,16 +153,17 @@ def stop(script: Script, args: dict[str, Any], signals: list[int]) -> dict[str, 
     now, reports = time.monotonic(), script.reports
     count, overdue_s, patience_s = reports.count, now - reports.last_at, reports.patience_s(now)
     silent = now - script.heard_at > patience_s
-    # Ray signals every process of a job, and a second signal would cut a last check short.
-    if signal.SIGTERM not in signals:
-        terminate_group()
-    script.wait(args["grace_s"], script.is_gone)
-    script.pass_on_output()
-    code = script.process.poll()
-    if code is None:
-        return failure(f"the job did not end within {args['grace_s']:g} s of SIGTERM")
-    if code not in CLEAN_STOPS:
-        return failure(f"on SIGTERM, the job {describe(code)}", quote_log=True)
+    if not args["kill"]:
+        # Ray signals every process of a job, and a second signal would cut a last check short.
+        if signal.SIGTERM not in signals:
+            terminate_group()
+        script.wait(args["grace_s"], script.is_gone)
+        script.pass_on_output()
+        code = script.process.poll()
+        if code is None:
+            return failure(f"the job did not end within {args['grace_s']:g} s of SIGTERM")
+        if code not in CLEAN_STOPS:
+            return failure(f"on SIGTERM, the job {describe(code)}", quote_log=True)
     # A script that keeps printing may save its figures for the end.
     stale = count and overdue_s > patience_s and (silent or reports.count == count)
     if stale and not args["stall_timeout_s"]:
@@ -182,12 +185,32 @@ def judge_own_end(script: Script, args: dict[str, Any], ran_s: float) -> dict[st
     return {}
 
 
+def environment(site: Path, ray_temp: Path) -> dict[str, str]:
+    """Keeps a Ray that the script starts apart from this one, and from the clouds."""
+    (ray_temp / "ray").mkdir(parents=True, exist_ok=True)
+    (ray_temp / "ray" / "ray_current_cluster").write_text(os.environ["RAY_ADDRESS"])
+    return {
+        "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        **os.environ,
+        "RAY_TMPDIR": str(ray_temp),
+        "LONGHAUL_GCS_PORT": os.environ["RAY_ADDRESS"].rpartition(":")[2],
+        "PYTHONPATH": os.pathsep.join(
+            filter(None, [os.environ.get("PYTHONPATH"), str(site.parent)])
+        ),
+    }
+
+
 def main(args: dict[str, Any]) -> None:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, lambda received, _: signals.append(received))
+    # The path of a socket below it must be short.
+    ray_temp = Path(os.environ.get("RAY_TMPDIR", "/tmp"), f"j{os.getpid():x}")
     with tempfile.TemporaryDirectory() as folder:
-        script = Script(args["run"], Path(folder) / "output.json")
+        site = Path(folder, "sitecustomize.py")
+        site.write_text(args["site"])
+        script = Script(args["run"], Path(folder) / "output.json", environment(site, ray_temp))
         cause = watch(script, args, signals)
         if cause:
             end = stop(script, args, signals)
@@ -198,7 +221,11 @@ def main(args: dict[str, Any]) -> None:
         deadline = time.monotonic() + 0.5  # What it left in the background may print for ever.
         while script.pass_on_log(0) and time.monotonic() < deadline:
             pass
+        if cause and args["kill"]:
+            script.wait(WRITE_S, script.is_between_writes)
         script.pass_on_output(final=True)
+        send_artifacts(args["artifacts"], site.stat().st_mtime_ns)
+    shutil.rmtree(ray_temp, ignore_errors=True)
     if cause == "stalled":
         end = failure(f"the job was silent for the stall_timeout of {args['stall_timeout']}")
     emit("end", stopped=bool(signals), cut=bool(cause), **end)

@@ -3,6 +3,7 @@ package rayjob
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -44,9 +45,37 @@ type Output struct {
 	Now  float64 `json:"now"`
 }
 
+// Artifacts is the folder with the files that the job has sent.
+func (f Folder) Artifacts() string { return f.path("artifacts") }
+
+// keepArtifact takes one piece of a file. A script can print any event, so a bad one is ignored.
+func (f Folder) keepArtifact(content []byte) error {
+	var piece struct {
+		Name   string
+		Offset int64
+		Data   []byte
+	}
+	if json.Unmarshal(content, &piece) != nil || !filepath.IsLocal(piece.Name) || piece.Offset < 0 || piece.Offset > protocol.MaxArtifactBytes {
+		return nil //nolint:nilerr // See above.
+	}
+	path := filepath.Join(f.Artifacts(), piece.Name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, disk.Private)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(piece.Data, piece.Offset)
+	return errors.Join(err, file.Close())
+}
+
 // keepEvent also keeps the last output that was whole, as the event `readable`, and
 // the first after it that was not, as `spoiled`: a script may be caught in a write.
 func (f Folder) keepEvent(kind string, content []byte) error {
+	if kind == "artifact" {
+		return f.keepArtifact(content)
+	}
 	kinds := []string{kind}
 	var output Output
 	if kind == "output" && json.Unmarshal(content, &output) == nil {
@@ -112,9 +141,6 @@ func Open(run machine.Run, stepID, name string) (Handle, error) {
 	dir = filepath.Join(dir, "job-"+name)
 	return Handle{Folder(dir), followTask.At(dir), run, stepID, name}, disk.Mkdir(dir)
 }
-
-// Package is a path for the job's zip.
-func (h Handle) Package() string { return h.path("package.zip") }
 
 // Define says what the job is, unless an earlier call has.
 func (h Handle) Define(access Access, program string, args any, complete func(*Job) error) error {

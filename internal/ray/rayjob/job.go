@@ -13,6 +13,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -173,9 +174,19 @@ func (j Job) submission(ctx context.Context, client ray.Client) (s ray.Submissio
 		config := serveconfig.Section(s.RuntimeEnv, "config")
 		config["eager_install"] = false
 	}
-	zip, err := os.ReadFile(j.Package)
-	if err == nil {
-		s.RuntimeEnv["working_dir"], err = client.PutPackage(ctx, fmt.Sprintf("_ray_pkg_longhaul_%.10x.zip", sha256.Sum256(zip)), zip)
-	}
+	s.RuntimeEnv["working_dir"], err = putPackage(ctx, client, j.Package)
 	return s, err
+}
+
+func putPackage(ctx context.Context, client ray.Client, path string) (string, error) {
+	zip, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = zip.Close() }()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, zip); err != nil {
+		return "", err
+	}
+	return client.PutPackage(ctx, fmt.Sprintf("_ray_pkg_longhaul_%.10x.zip", sum.Sum(nil)), path)
 }

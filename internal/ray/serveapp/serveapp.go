@@ -2,9 +2,6 @@
 package serveapp
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -26,13 +23,21 @@ const TopFolder = "code"
 // replicas restart.
 type App struct {
 	serveconfig.Config
-	Archives map[string][]byte
+	// Archives has their paths on the worker's machine, by name.
+	Archives map[string]string
 }
 
-// Build reads the shipped files from `files`. CodeDir is where the nodes will find
-// the archives, and top the folder within each. The app "manifest" has nothing to build.
-func Build(s step.Serve, files, codeDir, top string) (App, error) {
-	b := builder{App{Archives: map[string][]byte{}}, codeDir, top}
+// Place says where archives go.
+type Place struct {
+	// Dir is where they are written, and URI is what Ray gets before an archive's name.
+	Dir, URI string
+	// Top is the folder within each.
+	Top string
+}
+
+// Build reads the shipped files from `files`. The app "manifest" has nothing to build.
+func Build(s step.Serve, files string, to Place) (App, error) {
+	b := builder{App{Archives: map[string]string{}}, to}
 	var err error
 	if s.Config != "" {
 		err = b.own(s, files)
@@ -44,7 +49,7 @@ func Build(s step.Serve, files, codeDir, top string) (App, error) {
 
 type builder struct {
 	App
-	codeDir, top string
+	Place
 }
 
 func (b *builder) own(s step.Serve, files string) error {
@@ -93,9 +98,7 @@ func (b *builder) builtIn(s step.Serve) error {
 
 // pack gives the URI of an archive of code.
 func (b *builder) pack(code fs.FS) (string, error) {
-	var archive bytes.Buffer
-	err := bundle.ZipFolder(code, b.top, &archive)
-	name := fmt.Sprintf("code_%.8x.zip", sha256.Sum256(archive.Bytes()))
-	b.Archives[name] = archive.Bytes()
-	return "file://" + path.Join(b.codeDir, name), err
+	name, err := bundle.WriteZip(code, b.Top, b.Dir)
+	b.Archives[name] = filepath.Join(b.Dir, name)
+	return b.URI + name, err
 }

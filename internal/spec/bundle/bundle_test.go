@@ -3,7 +3,6 @@ package bundle
 import (
 	"archive/zip"
 	"bytes"
-	"crypto/rand"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 func TestAFolderTravelsWithoutItsSecretsAndCaches(t *testing.T) {
@@ -21,11 +23,11 @@ func TestAFolderTravelsWithoutItsSecretsAndCaches(t *testing.T) {
 		"tests/out/run/result.json": {}, "tests/run.log": {},
 	}))
 	require.NoError(t, os.Symlink("..", filepath.Join(root, "tests/pkg/loop")))
-	packed, err := Pack(filepath.Join(root, "tests"), []string{"run.sh", ".", "../shared"}, filepath.Join(root, "tests/out"), fstest.MapFS{})
+	packed, err := Pack(filepath.Join(root, "tests"), protocol.Plan{Files: []string{"run.sh", ".", "../shared"}}, filepath.Join(root, "tests/out"), fstest.MapFS{})
 	require.NoError(t, err)
 	dest := filepath.Join(t.TempDir(), "files")
-	require.NoError(t, Unpack(packed, dest))
-	require.NoError(t, Unpack(packed, dest))
+	require.NoError(t, Unpack(packed.Shipment, dest))
+	require.NoError(t, Unpack(packed.Shipment, dest))
 
 	var names []string
 	require.NoError(t, fs.WalkDir(os.DirFS(dest), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -40,12 +42,24 @@ func TestAFolderTravelsWithoutItsSecretsAndCaches(t *testing.T) {
 	assert.NotZero(t, info.Mode()&0o100)
 }
 
-func TestTooMuchIsRefused(t *testing.T) {
-	dir, noise := t.TempDir(), make([]byte, MaxPacked+1)
-	_, _ = rand.Read(noise)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "model.bin"), noise, 0o600))
-	_, err := Pack(dir, []string{"."}, "", fstest.MapFS{})
-	assert.ErrorIs(t, err, errTooLarge)
+func TestIgnoreFilesAndPatterns(t *testing.T) {
+	root := t.TempDir()
+	require.NoError(t, os.CopyFS(root, fstest.MapFS{
+		".gitignore": {Data: []byte("\ufeff# data\r\n*.bin\r\n!small.bin\r\n/build/\r\n")}, "pkg/.rayignore": {Data: []byte("notes.md")},
+		"large.bin": {}, "small.bin": {}, "notes.md": {}, "build/a": {}, "build/wanted": {}, "docs/a": {}, ".env": {},
+		"pkg/notes.md": {}, "pkg/build/a": {}, "pkg/c.bin": {},
+	}))
+	filters := map[string]step.Filter{".": {Include: []string{".env", "build/wanted"}, Exclude: []string{"docs"}}}
+	packed, err := Pack(root, protocol.Plan{Files: []string{".", "pkg/c.bin"}, Filters: filters}, "", fstest.MapFS{})
+	require.NoError(t, err)
+	shipped, err := Open(packed.Shipment)
+	require.NoError(t, err)
+	var names []string
+	for _, f := range shipped.File {
+		names = append(names, f.Name)
+	}
+	assert.Equal(t, []string{".env", "build/wanted", "notes.md", "pkg/", "pkg/build/", "pkg/build/a", "small.bin", "pkg/c.bin"}, names)
+	assert.Equal(t, []string{".gitignore", "build", "docs", "large.bin", "pkg/.rayignore", "pkg/notes.md"}, packed.LeftOut)
 }
 
 func TestNothingIsWrittenOutsideTheFolder(t *testing.T) {
@@ -56,6 +70,6 @@ func TestNothingIsWrittenOutsideTheFolder(t *testing.T) {
 		_, err := w.CreateHeader(header)
 		require.NoError(t, err)
 		require.NoError(t, w.Close())
-		assert.ErrorContains(t, Unpack(packed.Bytes(), filepath.Join(t.TempDir(), "files")), "not a plain file inside", name)
+		assert.ErrorContains(t, Unpack(protocol.Shipment{Files: packed.Bytes()}, filepath.Join(t.TempDir(), "files")), "not a plain file inside", name)
 	}
 }

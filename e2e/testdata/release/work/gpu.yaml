@@ -1,0 +1,1 @@
+head_node_type: {instance_type: g4dn.xlarge}

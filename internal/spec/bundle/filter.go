@@ -1,0 +1,75 @@
+package bundle
+
+import (
+	"bufio"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
+	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+// filter decides on one entry of a shipped folder.
+type filter struct {
+	// path leads from that folder to the entry.
+	path                      []string
+	include, exclude, ignored []gitignore.Pattern
+	// out says that a folder above it is left out.
+	out bool
+}
+
+func newFilter(own step.Filter) (f filter) {
+	for _, pattern := range own.Include {
+		f.include = append(f.include, gitignore.ParsePattern(pattern, nil))
+	}
+	for _, pattern := range own.Exclude {
+		f.exclude = append(f.exclude, gitignore.ParsePattern(pattern, nil))
+	}
+	return f
+}
+
+func (f filter) below(name string) filter {
+	f.path = append(slices.Clip(f.path), name)
+	return f
+}
+
+// withRulesOf adds a folder's ignore files, which apply to all below it.
+func (f filter) withRulesOf(folder string) (filter, error) {
+	for _, name := range []string{".gitignore", ".rayignore"} {
+		file, err := os.Open(filepath.Join(folder, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return f, err
+		}
+		lines := bufio.NewScanner(text.NewReader(file))
+		for lines.Scan() {
+			if line := lines.Text(); strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
+				f.ignored = append(slices.Clip(f.ignored), gitignore.ParsePattern(line, f.path))
+			}
+		}
+		if err := errors.Join(lines.Err(), file.Close()); err != nil {
+			return f, err
+		}
+	}
+	return f, nil
+}
+
+// leavesOut never does so with what a test names itself.
+func (f filter) leavesOut(source string, isDir bool) bool {
+	matches := func(patterns []gitignore.Pattern) bool { return gitignore.NewMatcher(patterns).Match(f.path, isDir) }
+	if len(f.path) == 0 || matches(f.include) {
+		return false
+	}
+	name := filepath.Base(source)
+	return f.out || matches(f.exclude) || matches(f.ignored) ||
+		strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".log") || name == "__pycache__" || name == "node_modules" ||
+		isDir && (disk.Exists(filepath.Join(source, "pyvenv.cfg")) || disk.Exists(filepath.Join(source, "conda-meta")))
+}
