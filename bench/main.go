@@ -30,6 +30,10 @@ var rows = []row{
 	{name: "connections", about: "the same, and memory, with 10,000", measure: (*bench).connections},
 	{name: "rate", about: "an open loop at half the top rate", measure: (*bench).rate},
 	{name: "latency", about: "latency beside the server's own log", measure: (*bench).latency},
+	{name: "ramp", about: "a ramp beside its plan", measure: (*bench).ramp},
+	{name: "streams", about: "OpenAI events per CPU-second with 600 streams", measure: (*bench).streams},
+	{name: "ttft", about: "the times of streams beside the server's own log", measure: (*bench).streamTimes},
+	{name: "open", about: "memory over ten minutes with 10,000 streams (only if named)", measure: (*bench).manyStreams, onRequest: true},
 	{name: "step", about: "the cost of a step", measure: (*bench).step},
 	{name: "start", about: "an embedded run from nothing", measure: (*bench).start},
 	{name: "restart", about: "watching again after a killed worker", measure: (*bench).restart},
@@ -43,6 +47,9 @@ var rows = []row{
 }
 
 func main() {
+	if port := os.Getenv(serverVariable); port != "" {
+		serveStreams(port)
+	}
 	runs := flag.Int("runs", 5, "how often each side is measured")
 	binary := flag.String("binary", "", "the longhaul to measure (default: built from this checkout, as the README says)")
 	flag.Usage = func() {

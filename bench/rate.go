@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math"
 	"os"
@@ -27,7 +28,7 @@ func (b *bench) rate() []line {
 		poll.Sleep(b.ctx, 400*time.Millisecond) // nginx flushes within half of that.
 		check(os.Truncate(n.log(), 0))
 		f := metricsOf(b.run(nil, open(n.url+"logged", planSeconds)...))
-		f["off_percent"] = b.worstSecond(n, rate, f["requests"])
+		f["off_percent"] = b.worstSecond(n, func(int) float64 { return rate }, f["requests"])
 		return f
 	}
 	frozen := func() figures {
@@ -49,10 +50,29 @@ func (b *bench) rate() []line {
 	}}
 }
 
+func (b *bench) ramp() []line {
+	const from, to = 2000, 22_000
+	n := b.nginx()
+	measured := b.alternate(func() figures {
+		poll.Sleep(b.ctx, 400*time.Millisecond)
+		check(os.Truncate(n.log(), 0))
+		var printed struct{ Requests float64 }
+		check(json.Unmarshal(b.run(nil, b.loadArguments(n.url+"logged", "-c", "1000",
+			"--stage", fmt.Sprint("duration=1s,rate=", from), "--stage", fmt.Sprint("duration=", planSeconds-1, "s,ramp,rate=", to))...).stdout, &printed))
+		plan := func(second int) float64 { return from + (to-from)*max(float64(second)-0.5, 0)/(planSeconds-1) }
+		return figures{"off_percent": b.worstSecond(n, plan, printed.Requests)}
+	})[0]
+	off := measured.median("off_percent")
+	return []line{{
+		what: "a ramp from 2,000 to 22,000 a second: the worst second in nginx's log", peer: "the plan",
+		result: fmt.Sprintf("off by %.2f%% (%.2f%% at most)", off, measured.most("off_percent")), goal: "≤ 1%", holds: off <= 1,
+	}}
+}
+
 func (n *nginx) log() string { return filepath.Join(n.dir, "times.log") }
 
 // worstSecond gives by how many percent the replies in a second, by nginx's log, were off the plan.
-func (b *bench) worstSecond(n *nginx, rate, requests float64) (worst float64) {
+func (b *bench) worstSecond(n *nginx, plan func(second int) float64, requests float64) (worst float64) {
 	var log []byte
 	b.until("nginx has logged each request", 100*time.Millisecond, func() bool {
 		log, _ = os.ReadFile(n.log())
@@ -69,8 +89,8 @@ func (b *bench) worstSecond(n *nginx, rate, requests float64) (worst float64) {
 			replies[second]++
 		}
 	}
-	for _, count := range replies {
-		worst = max(worst, math.Abs(count/rate-1)*100)
+	for second, count := range replies {
+		worst = max(worst, math.Abs(count/plan(second)-1)*100)
 	}
 	return worst
 }

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,10 +30,10 @@ import (
 
 // loadFlags are named after the fields of the load step.
 type loadFlags struct {
-	config   step.Load
-	body     string
-	headers  []string
-	portable bool
+	config          step.Load
+	body            string
+	headers, stages []string
+	portable        bool
 }
 
 func (a *app) loadCommand() *cobra.Command {
@@ -51,7 +53,9 @@ The exit code is 0, or one of these:
   17  the generator could not keep up with --rate
   14  this machine allows too few open files or ports`,
 		Example: `  longhaul load http://127.0.0.1:8000/ --connections 64 --duration 30s
-  longhaul load http://127.0.0.1:8000/ --rate 500 --body ok --json`,
+  longhaul load http://127.0.0.1:8000/ --rate 500 --body ok --json
+  longhaul load http://127.0.0.1:8000/v1/completions --stream openai --request-bodies prompts.jsonl \
+    --stage duration=1m,rate=20,ramp --stage name=peak,duration=5m,rate=20`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			config, err := f.load(args[0], cmd.Flags().Changed)
@@ -74,7 +78,16 @@ The exit code is 0, or one of these:
 	flags.StringVar(&c.Contains, "contains", "", "a `text` that each reply's body must contain")
 	flags.StringVar(&c.Assert, "assert", "", "an `expression` over status, headers, body and json that must be true of each reply")
 	flags.StringVar(&f.body, "body", "", "the exact `text` that each reply's body must be")
-	flags.StringVar(&c.Method, "method", "GET", "the request's `method`")
+	flags.StringArrayVar(&f.stages, "stage", nil, "add a stage, as `name=up,duration=30s,rate=100,ramp`, or with users or connections (repeatable)")
+	flags.StringVar(&c.Arrivals, "arrivals", "", "with a rate, the `spacing` of requests: even or poisson")
+	flags.Int64Var(&c.Seed, "seed", 0, "the `number` that chooses the times of poisson")
+	flags.StringVar(&c.Stream, "stream", "", "read each reply as a stream of this `kind`: sse, openai or lines")
+	flags.Float64Var(&c.Disconnect, "disconnect", 0, "abandon this `share` of the streams")
+	flags.Var(durationFlag{&c.SLO.TTFT}, "slo-ttft", "count in goodput only the streams with a first token within this time")
+	flags.Var(durationFlag{&c.SLO.TPOT}, "slo-tpot", "and only those with at most this time for each further token")
+	flags.Var(durationFlag{&c.SLO.Latency}, "slo-latency", "and only the replies that are whole within this time")
+	flags.StringVar((*string)(&c.RequestBodies), "request-bodies", "", "send the JSON lines of this `file` in turn")
+	flags.StringVar(&c.Method, "method", "", "the request's `method` (default GET, or POST with --request-bodies)")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'` (repeatable)")
 	flags.StringVar(&c.RequestBody, "request-body", "", "send this `text` as the request's body")
 	flags.StringVar((*string)(&c.RequestBodyFile), "request-body-file", "", "send this `file` as the request's body")
@@ -114,9 +127,19 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 	if _, err := request.Body(config.Request, ""); err != nil {
 		return config, usagef("%v", err)
 	}
-	outline := step.Outline{Given: map[string]bool{}}
-	flagOf := strings.NewReplacer("_", "-", "headers", "header").Replace
-	for _, field := range []string{"connections", "threads", "rate", "users", "rate_per_user", "request_timeout", "status"} {
+	for _, written := range f.stages {
+		stage, err := parseStage(written)
+		if err != nil {
+			return config, usagef("--stage %s: %v", written, err)
+		}
+		config.Stages = append(config.Stages, stage)
+	}
+	if _, err := os.Stat(string(config.RequestBodies)); err != nil && config.RequestBodies != "" {
+		return config, usagef("--request-bodies: %v", err)
+	}
+	outline := step.Outline{Given: map[string]bool{}, ReadFile: func(path step.Path) ([]byte, error) { return os.ReadFile(string(path)) }}
+	flagOf := strings.NewReplacer("_", "-", "headers", "header", "stages", "stage").Replace
+	for _, field := range []string{"connections", "threads", "rate", "users", "rate_per_user", "request_timeout", "status", "duration", "disconnect", "request_body_file"} {
 		outline.Given[field] = given(flagOf(field))
 	}
 	config.Outline(&outline)
@@ -124,6 +147,34 @@ func (f *loadFlags) load(address string, given func(flag string) bool) (step.Loa
 		return config, usagef("--%s: %s", flagOf(outline.Problems[0].Field), outline.Problems[0].Message)
 	}
 	return config, nil
+}
+
+func parseStage(written string) (stage step.Stage, err error) {
+	for part := range strings.SplitSeq(written, ",") {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(part), "="); name {
+		case "name":
+			stage.Name = value
+		case "duration":
+			err = stage.Duration.UnmarshalText([]byte(value))
+		case "rate":
+			stage.Rate = new(float64)
+			*stage.Rate, err = strconv.ParseFloat(value, 64)
+		case "users":
+			stage.Users = new(int)
+			*stage.Users, err = strconv.Atoi(value)
+		case "connections":
+			stage.Connections = new(int)
+			*stage.Connections, err = strconv.Atoi(value)
+		case "ramp":
+			stage.Ramp, err = strconv.ParseBool(cmp.Or(value, "true"))
+		default:
+			err = fmt.Errorf("%q is not name, duration, rate, users, connections or ramp", name)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return stage, err
 }
 
 func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) error {
@@ -146,7 +197,17 @@ func (a *app) sendLoad(ctx context.Context, config step.Load, portable bool) err
 	if latency := tally.Window.Latency; latency != nil {
 		metrics["latency_p999_ms"] = latency.PercentileMS(99.9)
 	}
-	if err := a.print(metrics, func() string { return metricsTable(metrics) }); err != nil {
+	printed, table := tally.AllMetrics(config), metricsTable(metrics)
+	for name, value := range metrics {
+		printed[name] = value
+	}
+	for _, stage := range config.Stages {
+		stages, _ := printed["stages"].(map[string]any)
+		if own, begun := stages[stage.Name].(map[string]any); begun {
+			table += "\n" + stage.Name + ": " + strings.Join(metricsText(own), " ") + "\n"
+		}
+	}
+	if err := a.print(printed, func() string { return table }); err != nil {
 		return err
 	}
 	for _, cause := range slices.Sorted(maps.Keys(tally.Window.Errors)) {
@@ -180,6 +241,9 @@ func secondText(s series.Sample) string {
 	line := text.Number(float64(s.To)/1000) + "s: " + strconv.FormatInt(s.Requests, 10) + " requests"
 	if s.Latency != nil {
 		line += ", p99 " + text.Number(s.Latency.PercentileMS(99)) + " ms"
+	}
+	if s.TTFT != nil {
+		line += fmt.Sprintf(", %d tokens, first token p99 %s ms", s.Tokens, text.Number(s.TTFT.PercentileMS(99)))
 	}
 	if s.Failures > 0 {
 		line += ", " + strconv.FormatInt(s.Failures, 10) + " failed, the last with: " + s.LastError

@@ -25,7 +25,7 @@ var (
 		"Request": "Request fields", "Expect": "Reply rules",
 		"Spread": "Sender fields", "Header": "Value or secret", "Pod": "Pod fields", "RayNode": "Node fields",
 		"WorkerGroup": "Worker group", "Limits": "Change limits", "Accept": "Accepted change",
-		"Filter": "Shipping fields", "LocalNode": "Local node", "LocalGroup": "Local group", "Aim": "Target of a fault", "TimedAim": "Lasting fault",
+		"SLO": "Limits of a request", "refusal": "Refuse", "Filter": "Shipping fields", "LocalNode": "Local node", "LocalGroup": "Local group", "Aim": "Target of a fault", "TimedAim": "Lasting fault",
 	}
 	// typeWords word the types that have no section.
 	typeWords = map[string]string{

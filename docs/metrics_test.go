@@ -34,7 +34,7 @@ func TestTheMetricsPageIsCurrent(t *testing.T) {
 
 // variants are the configs that, beside the empty one, bring out all of a kind's metrics.
 var variants = map[string][]string{
-	"load": {`{"round": "1m"}`, `{"tool": "hey"}`, `{"tool": "wrk"}`, `{"tool": "locust"}`, `{"on": "every_node"}`},
+	"load": {`{"round": "1m", "stream": "sse"}`, `{"tool": "hey"}`, `{"tool": "wrk"}`, `{"tool": "locust"}`, `{"on": "every_node"}`},
 }
 
 var metricName = regexp.MustCompile(`\w+`)

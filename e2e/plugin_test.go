@@ -44,7 +44,7 @@ func TestAnOutsideModulesOwnKindsRunFromATestFile(t *testing.T) {
 	assert.Contains(t, u.expect(result.ExitInvalidInput, "validate", file).stderr.String(), "unknown step disk")
 
 	u.write("model.bin", "weights")
-	hiding := u.write("hide.yaml", "{params: {time: 1s}, steps: [chaos: {every: 1s, faults: [hide: {files: %s/*.bin, for: '${{ time }}'}]}]}", u.dir)
+	hiding := u.write("hide.yaml", "{params: {time: 1s}, steps: [chaos: {every: 1s, one_at_a_time: true, faults: [hide: {files: %s/*.bin, for: '${{ time }}'}]}]}", u.dir)
 	record = u.spawn(own, "run", hiding, "--json").exits(0).record()
 	require.Len(t, record.Faults, 1)
 	assert.Equal(t, "hide", record.Faults[0].Kind)

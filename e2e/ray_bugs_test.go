@@ -12,6 +12,7 @@ import (
 var rayBugs = flag.Bool("ray-bugs", false, "run each test in examples/ray-bugs and its control, and not only the first test")
 
 func TestRealBugsOfRayAreCaught(t *testing.T) {
+	t.Parallel()
 	for i, bug := range []struct {
 		name, control string
 		code          int

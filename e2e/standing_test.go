@@ -53,6 +53,24 @@ func startServerWith(u *user, dynamicConfig string) client.Client {
 	return c
 }
 
+func TestTheHistoriesOfFurtherSteps(t *testing.T) {
+	if *recordHistories == "" {
+		t.Skip("needs -histories")
+	}
+	u := newRayUser(t)
+	u.expect(0, "run", "--id", "steps", u.write("test.yaml", `
+cluster: local
+steps:
+  - serve: hey
+  - wait_replicas: 1
+  - sequence:
+      - chaos: {every: 1s, one_at_a_time: true, faults: [freeze: {target: replica, for: 1s}]}
+      - upgrade: {app: hey, sleep: 1ms}
+  - capacity: {url: /hey, from: 5, to: 6, trial: 1s, holds: latency_p99_ms < 5000}
+`))
+	u.saveEmbeddedHistories()
+}
+
 func TestAStandingServerAndWorker(t *testing.T) {
 	defer heavy(t)()
 	starter := newUser(t)

@@ -109,6 +109,8 @@ type Step struct {
 	Rounds []Round `json:"rounds,omitempty"`
 	// Nodes holds the figures of each node of a load from several.
 	Nodes []Node `json:"nodes,omitempty"`
+	// Trials are those of a `capacity` step, in order.
+	Trials []Trial `json:"trials,omitempty"`
 	// Artifacts are the files that its script wrote, and that were kept.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
 	// Note is what a reader must know to understand the figures.
@@ -117,6 +119,17 @@ type Step struct {
 	Segments []Segment `json:"segments,omitempty"`
 	// PerfMetricNames says which of the record's perf metrics are this step's.
 	PerfMetricNames []string `json:"perf_metric_names,omitempty"`
+}
+
+// Trial is one load in a search for the highest rate that holds.
+type Trial struct {
+	Rate   float64 `json:"rate"`
+	Holds  bool    `json:"holds"`
+	Reason string  `json:"reason,omitempty"`
+	// Noisy says that chance could have turned it, and Inconclusive that it was the generator which fell short.
+	Noisy        bool               `json:"noisy,omitempty"`
+	Inconclusive bool               `json:"inconclusive,omitempty"`
+	Metrics      map[string]float64 `json:"metrics"`
 }
 
 // Artifact is a file under steps/STEP/artifacts, in the folder of the step's attempt.

@@ -97,6 +97,8 @@ type Output struct {
 	Note        string              `json:"note,omitempty"`
 	// ErrorExamples has the text of one error for each cause in Errors.
 	ErrorExamples map[string]string `json:"error_examples,omitempty"`
+	// Trials are those of a search for a rate.
+	Trials []result.Trial `json:"trials,omitempty"`
 	// Artifacts are the files that the step has stored.
 	Artifacts []result.Artifact `json:"artifacts,omitempty"`
 	// Background says that the step has left a process running, which ends with the attempt.

@@ -52,6 +52,22 @@ type Load struct {
 	// RatePerUser is the most requests that each user sends in a second.
 	RatePerUser float64 `json:"rate_per_user,omitempty"`
 
+	// Stages change the rate, the users or the connections over time, with no gap between them. They replace `duration`.
+	Stages []Stage `json:"stages,omitempty"`
+	// Arrivals is `even`, or `poisson` for requests that come at random at the same mean rate. Default: even.
+	Arrivals string `json:"arrivals,omitempty"`
+	// Seed chooses the times of `poisson`. Default: 0.
+	Seed int64 `json:"seed,omitempty"`
+	// RequestBodies is a file with one JSON body a line, which are sent in turn. The method is then POST and the
+	// Content-Type JSON, unless you give others.
+	RequestBodies Path `json:"request_bodies,omitempty"`
+	// Stream is `sse`, `openai` or `lines`, and lets gates read the [figures of streams](loads.md#streams). Default: `sse` for a
+	// reply of the type `text/event-stream`.
+	Stream string `json:"stream,omitempty"`
+	// Disconnect is the share of streams that the generator abandons after their first content. They are neither requests nor failures.
+	Disconnect float64 `json:"disconnect,omitempty"`
+	// SLO has the limits within which a request counts in `goodput`.
+	SLO SLO `json:"slo,omitzero"`
 	// Retries is how many more times a failed request is tried. It still counts as one request.
 	// Default: 0.
 	Retries int `json:"retries,omitempty"`
@@ -99,7 +115,10 @@ var retryCause = regexp.MustCompile(`^(timeout|connection|body|stream|[1-5](xx|\
 
 // Outline implements [Outliner].
 func (c *Load) Outline(o *Outline) {
+	c.outlineBodies(o)
+	c.outlineStages(o)
 	c.outline(o, c.On)
+	c.outlineStream(o)
 	c.outlineReply(o)
 	c.Tool, c.On = cmp.Or(c.Tool, tool.Default), cmp.Or(c.On, "worker")
 	o.Require(c.On == "worker" || c.On == "pod" || c.On == "every_node", "on", "%q is not available: use worker, every_node or pod", c.On)

@@ -1,5 +1,7 @@
 package step
 
+import "slices"
+
 // loadGates keep a broken service from passing a load that has no gates.
 var loadGates = []DefaultGate{
 	{
@@ -62,6 +64,16 @@ var evidenceGates = []DefaultGate{
 //   - `first_round_latency_p50_ms`, `last_round_latency_p50_ms`, `first_round_latency_p99_ms`,
 //     `last_round_latency_p99_ms`: With `round`, the latency in that round. With hey and wrk it is
 //     the probe's.
+//   - `ttft_p50_ms`, `ttft_p90_ms`, `ttft_p99_ms`: With `stream`, the time from when a request was due to its first
+//     content. An empty or role-only event is none. A request that times out before that counts with its time-out.
+//   - `tpot_p50_ms`, `tpot_p90_ms`, `tpot_p99_ms`: For each good stream, (last token − first token) / (tokens − 1).
+//   - `chunk_gap_p50_ms`, `chunk_gap_p99_ms`, `chunk_gap_max_ms`: The time between two events with content, over all streams.
+//   - `tokens`, `tokens_per_s`: By the server's `usage` if it gives one, and else one for each event with content. The
+//     rate leaves out what came after the window.
+//   - `disconnects`: Streams that the generator left: for `disconnect`, or because they outlasted the load.
+//   - `goodput`: With `stream` or `slo`, the good replies a second that met the `slo`.
+//   - `first_round_ttft_p99_ms`, `last_round_ttft_p99_ms`, `first_round_tpot_p99_ms`, `last_round_tpot_p99_ms`,
+//     `first_round_tokens_per_s`, `last_round_tokens_per_s`: With `stream` and `round`, those of that round.
 //   - `generator_saturated_s`: Time for which the built-in generator's threads were 95% busy. From
 //     half the window on, the generator counts as the bottleneck.
 //   - `generator_lag_p99_ms`: With `rate`, how late the built-in generator started requests. From
@@ -78,9 +90,26 @@ func (c *Load) outlineMetrics(o *Outline) {
 		"requests", "failures", "availability", "rate", "throughput", "duration_s",
 		"latency_max_ms", "outage_s", "outage_total_s", "outage_at_end_s", "unmeasured_s",
 	}
+	if c.Stream != "" {
+		o.Metrics = append(o.Metrics, "ttft_p50_ms", "ttft_p90_ms", "ttft_p99_ms", "tpot_p50_ms", "tpot_p90_ms", "tpot_p99_ms",
+			"chunk_gap_p50_ms", "chunk_gap_p99_ms", "chunk_gap_max_ms", "tokens", "tokens_per_s", "disconnects")
+	}
+	if c.Stream != "" || c.SLO != (SLO{}) {
+		o.Metrics = append(o.Metrics, "goodput")
+	}
 	t := c.tool()
 	if !t.Probed || c.isOneSlice() {
 		o.Metrics = append(o.Metrics, "latency_p50_ms", "latency_p90_ms", "latency_p99_ms")
+	}
+	ofStages := slices.DeleteFunc(slices.Clone(o.Metrics), func(name string) bool { return name == "outage_at_end_s" || name == "unmeasured_s" })
+	for _, stage := range c.Stages {
+		for _, name := range ofStages {
+			o.Metrics = append(o.Metrics, "stages."+stage.Name+"."+name)
+		}
+	}
+	if c.Stream != "" && c.Round > 0 {
+		o.Metrics = append(o.Metrics, "first_round_ttft_p99_ms", "last_round_ttft_p99_ms", "first_round_tpot_p99_ms", "last_round_tpot_p99_ms",
+			"first_round_tokens_per_s", "last_round_tokens_per_s")
 	}
 	if t.Probed {
 		o.Metrics = append(o.Metrics, "probe_requests", "probe_latency_p50_ms", "probe_latency_p99_ms")

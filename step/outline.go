@@ -55,6 +55,8 @@ type Outline struct {
 	NeedsKubernetes, NeedsKubeRay bool
 	// NeedsRayService says that the test's cluster must be a kuberay one, and a RayService.
 	NeedsRayService bool
+	// Conditions are the config's own expressions, by their fields. longhaul checks them as gates that call the step `this`.
+	Conditions map[string]string
 	// Filters say what to ship of the config's folders.
 	Filters map[Path]Filter
 	// Injects lists the built-in faults that the cluster must allow.

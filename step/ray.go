@@ -30,6 +30,22 @@ func (c *WaitNodes) Outline(o *Outline) {
 	o.Timeout = 10 * time.Minute
 }
 
+// WaitReplicas is the config of `wait_replicas`, which waits until the run's apps have exactly so many running
+// replicas in all, as after autoscaling. The step fails if its timeout passes first, by default after 10 minutes.
+//
+// Metrics of `wait_replicas`:
+//   - `duration_s`: How long that took.
+type WaitReplicas struct {
+	// Replicas is how many to wait for.
+	Replicas int `json:"replicas" step:"short"`
+}
+
+// Outline implements [Outliner].
+func (c *WaitReplicas) Outline(o *Outline) {
+	o.Require(o.Given["replicas"] && c.Replicas >= 0, "replicas", "must be 0 or more")
+	o.NeedsCluster, o.Metrics, o.Timeout = true, []string{"duration_s"}, 10*time.Minute
+}
+
 // Serve is the config of `serve`, which deploys Serve apps and waits until every replica runs and
 // every proxy is healthy. The apps of earlier steps stay. Its default timeout is 15 minutes.
 //
@@ -43,7 +59,8 @@ type Serve struct {
 	// App is a built-in app, whose replicas take one CPU each and are spread over the nodes. `echo`
 	// answers `hi N` at `/echo`, where N is the request's place in its batch, and gives
 	// `mean_batch_size` and `batches` at `/echo/stats`. `hey` sleeps and answers `hey` at `/hey`.
-	// `graph` has three deployments that answer `/?val=N` with 3N + 6. `manifest` only waits for the
+	// `graph` has three deployments that answer `/?val=N` with 3N + 6. `tokens` streams a chat completion at
+	// `/v1/chat/completions`, of the `max_tokens` in the request's body, with a pause of its `stall_s` in the middle. `manifest` only waits for the
 	// apps of your own RayService.
 	App string `json:"app,omitempty" step:"short"`
 	// Replicas is the number of replicas of each deployment of a built-in app. Default: 1.
@@ -53,8 +70,10 @@ type Serve struct {
 	// BatchWait is how long a batch of `echo` stays open. Ray 2.54 closes it then even if the replica
 	// is busy, so raise this to see full batches on a small machine. Default: 10ms.
 	BatchWait *Duration `json:"batch_wait,omitempty"`
-	// Sleep is how long `echo` and `hey` work on a request. Default: 10ms.
+	// Sleep is how long `echo` and `hey` work on a request, and `tokens` on a token. Default: 10ms.
 	Sleep *Duration `json:"sleep,omitempty"`
+	// Autoscaling is Serve's `autoscaling_config` for `hey`, instead of `replicas`.
+	Autoscaling map[string]any `json:"autoscaling,omitempty"`
 
 	// Config is your own Serve config file, instead of `app`. Its applications need distinct names.
 	// longhaul sets the HTTP host and port.
@@ -72,6 +91,7 @@ func (c *Serve) Outline(o *Outline) {
 	o.Metrics = []string{"duration_s", "replicas", "proxies"}
 	o.Timeout = 15 * time.Minute
 	defer func() { c.outlineFilter(o, c.WorkingDir) }()
+	o.Require(c.Autoscaling == nil || c.App == "hey" && !o.Given["replicas"], "autoscaling", "applies to the app hey, instead of replicas")
 	if c.Config != "" {
 		o.Require(c.App == "", "app", "cannot stand beside config")
 		for _, field := range []string{"replicas", "batch", "batch_wait", "sleep"} {
@@ -92,7 +112,7 @@ func (c *Serve) Outline(o *Outline) {
 	case "echo":
 		c.outlineEcho(o)
 		return
-	case "hey":
+	case "hey", "tokens":
 		c.Replicas, c.Sleep = cmp.Or(c.Replicas, 1), cmp.Or(c.Sleep, new(Duration(10*time.Millisecond)))
 		o.CPUs = c.Replicas
 		o.Require(*c.Sleep != Forever, "sleep", "cannot be forever")
@@ -103,10 +123,10 @@ func (c *Serve) Outline(o *Outline) {
 		o.NeedsKubeRay = true
 		o.Require(!o.Given["replicas"], "replicas", "the manifest decides this")
 	default:
-		o.Require(c.App == "", "app", "%q is not a built-in app: use echo, hey or graph, or config for your own", c.App)
+		o.Require(c.App == "", "app", "%q is not a built-in app: use echo, hey, tokens or graph, or config for your own", c.App)
 		return
 	}
-	o.Require(!o.Given["sleep"] || c.App == "hey", "sleep", "applies to the apps echo and hey")
+	o.Require(!o.Given["sleep"] || c.App == "hey" || c.App == "tokens", "sleep", "applies to the apps echo, hey and tokens")
 	for _, field := range []string{"batch", "batch_wait"} {
 		o.Require(!o.Given[field], field, "applies to the app echo")
 	}

@@ -29,7 +29,8 @@ type Request struct {
 	// RequestBodyFile is a file to send instead, which may be binary. With `on: pod` it can have 1,000
 	// KiB.
 	RequestBodyFile Path `json:"request_body_file,omitempty"`
-	// RequestTimeout limits the wait for the whole reply, also if that is a stream. Default: 10s.
+	// RequestTimeout limits the wait for the whole reply. In the built-in generator's streams, it limits the wait for
+	// each event with content. Default: 10s.
 	RequestTimeout Duration `json:"request_timeout,omitempty"`
 	// Insecure accepts any TLS certificate. To trust your own CA instead, set `SSL_CERT_FILE` for the
 	// worker.

@@ -41,8 +41,8 @@ func TestARegistryRefusesNamesThatATestFileCouldNotUse(t *testing.T) {
 }
 
 func TestPipTakesARequirementsFile(t *testing.T) {
-	job := Job{Run: "true", WorkingDir: "code", RuntimeEnv: map[string]any{"pip": "deps/all.txt"}}
-	o := Outline{ReadFile: func(path Path) ([]byte, error) {
+	job := step.Job{Run: "true", WorkingDir: "code", RuntimeEnv: map[string]any{"pip": "deps/all.txt"}}
+	o := step.Outline{ReadFile: func(path step.Path) ([]byte, error) {
 		assert.EqualValues(t, "code/deps/all.txt", path)
 		return []byte("\ufeff# Tools\r\nnumpy==2.2 \\\r\n  --hash=sha256:ab  # why\r\n\r\n-r base.txt\r\ngit+https://host/x#egg=x"), nil
 	}}

@@ -96,7 +96,7 @@ func newRunState(ctx workflow.Context, req protocol.Request, resolved protocol.R
 func (l *runState) takeOutput(entry *result.Step, out step.Output) {
 	if out.Metrics != nil {
 		entry.Metrics, entry.Errors, entry.ErrorExamples, entry.Rounds = out.Metrics, out.Errors, out.ErrorExamples, out.Rounds
-		entry.Nodes, entry.Note, entry.Segments = out.Nodes, out.Note, out.Segments
+		entry.Nodes, entry.Note, entry.Segments, entry.Trials = out.Nodes, out.Note, out.Segments, out.Trials
 	}
 	entry.Note, entry.Background, entry.Artifacts = cmp.Or(out.Note, entry.Note), out.Background, out.Artifacts
 	if len(out.Faults)+len(out.MissedFaults) > 0 {

@@ -44,6 +44,10 @@ func waitFor[C any](ctx workflow.Context, h step.Handle, a protocol.Activity[pro
 	return waited, err
 }
 
+func waitReplicas(ctx workflow.Context, h step.Handle, config step.WaitReplicas) (step.Output, error) {
+	return awaitRay(ctx, h, protocol.WaitReplicas, config, result.ExitStepFailed)
+}
+
 func scale(ctx workflow.Context, h step.Handle, config step.Scale) (step.Output, error) {
 	return awaitRay(ctx, h, protocol.Scale, protocol.ScaleGoal{Scale: config}, result.ExitNodesTimeout)
 }

@@ -28,6 +28,7 @@ var summaries = map[string]string{
 	protocol.SaveElsewhere.Name:     "Save the verdict from another machine",
 	protocol.Attach.Name:            "Reach the running cluster",
 	protocol.Leave.Name:             "Take the run's jobs and apps off the cluster",
+	protocol.WaitReplicas.Name:      "Wait for the replicas",
 	protocol.WaitNodes.Name:         "Wait for the nodes",
 	protocol.Serve.Name:             "Deploy, and wait for every replica",
 	protocol.Scale.Name:             "Grow the cluster",

@@ -35,6 +35,8 @@ func Kinds(extra ...step.Kind) (*step.Registry, error) {
 		step.NewKind("check", check).WithTraits(step.Traits{Observes: true}),
 		step.NewKind("warm_up", warmUp),
 		step.NewKind("load", load).WithTraits(step.Traits{Stresses: true, Series: true}),
+		step.NewKind("capacity", findCapacity).WithTraits(step.Traits{Stresses: true}),
+		step.NewKind("wait_replicas", waitReplicas).WithTraits(step.Traits{Observes: true}),
 		step.NewKind(protocol.KillPodsKind, killPods).WithTraits(step.Traits{InjectsFaults: true, NamesVictims: true}),
 		step.NewKind("chaos", chaos).WithTraits(step.Traits{InjectsFaults: true, NamesVictims: true}),
 		step.NewKind("upgrade", upgrade).WithTraits(step.Traits{InjectsFaults: true, NamesVictims: true}),

@@ -43,6 +43,7 @@ func Register(r machine.Registry, h machine.Host) {
 		return a.destroy(ctx, in.Env)
 	})
 	machine.Register(r, protocol.WaitNodes, waiting(a, cluster.WaitNodes))
+	machine.Register(r, protocol.WaitReplicas, waiting(a, cluster.WaitReplicas))
 	machine.Register(r, protocol.Serve, waiting(a, cluster.Serve))
 	machine.Register(r, protocol.Upgrade, machine.RetryStore(waiting(a, a.upgrade)))
 	machine.Register(r, protocol.Scale, waiting(a, cluster.Scale))

@@ -9,6 +9,8 @@ tests:                     # the shortest first
   - serve-scale
   - many-actors
   - serve-upgrade
+  - serve-autoscale
+  - serve-stream
   - serve-faults
   - serve-chaos
   - serve-soak

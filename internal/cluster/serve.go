@@ -110,7 +110,7 @@ func deploy(ctx context.Context, c Cluster, in protocol.Call[step.Serve], isUpgr
 
 // send spreads a built-in app evenly over the nodes.
 func (d Deployment) send(ctx context.Context, to Deployer) (serveconfig.Config, error) {
-	if d.Config.Config == "" && len(d.App.Applications) > 0 {
+	if d.Config.Config == "" && len(d.App.Applications) > 0 && d.Config.Autoscaling == nil {
 		nodes, err := d.Dashboard.LiveNodes(ctx)
 		if err != nil {
 			return serveconfig.Config{}, err

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -37,6 +38,32 @@ func await(ctx context.Context, look func() (protocol.Waited, error)) (protocol.
 		return last.Lacking == "", nil
 	})
 	return last, err
+}
+
+// WaitReplicas waits until the run's apps have a number of them running. It only reads.
+func WaitReplicas(ctx context.Context, c Cluster, in protocol.Call[step.WaitReplicas]) (protocol.Waited, error) {
+	client, err := c.Dashboard().Client()
+	if err != nil {
+		return protocol.Waited{}, err
+	}
+	return await(ctx, func() (waited protocol.Waited, _ error) {
+		status, err := client.Serve(ctx)
+		apps, appsErr := machine.Workspace(in.Env.Workspace).Apps()
+		running := 0
+		for _, app := range apps {
+			for _, deployment := range status.Applications[app].Deployments {
+				for _, replica := range deployment.Replicas {
+					if replica.State == "RUNNING" {
+						running++
+					}
+				}
+			}
+		}
+		if running != in.Config.Replicas {
+			waited.Lacking = fmt.Sprintf("%d replicas are running, and not %d", running, in.Config.Replicas)
+		}
+		return waited, errors.Join(err, appsErr)
+	})
 }
 
 // WaitNodes waits until enough nodes are alive. It only reads.

@@ -205,7 +205,7 @@ func (c *collector) showLive(ctx context.Context) {
 func summarize(stepID string, config step.Load, point checkpoint) protocol.Collected {
 	total := &point.Total
 	collected := protocol.Collected{Ended: total.Ended, Output: step.Output{
-		Metrics: map[string]any{}, Errors: total.Window.Errors, ErrorExamples: map[string]string{}, Rounds: total.Rounds,
+		Metrics: total.AllMetrics(config), Errors: total.Window.Errors, ErrorExamples: map[string]string{}, Rounds: total.Rounds,
 	}}
 	for cause := range total.Window.Errors {
 		if example, ok := total.Examples[cause]; ok {
@@ -232,6 +232,12 @@ func summarize(stepID string, config step.Load, point checkpoint) protocol.Colle
 		{Name: "throughput", Type: result.Throughput},
 		{Name: "latency_p50_ms", Type: result.Latency},
 		{Name: "latency_p99_ms", Type: result.Latency},
+		{Name: "tokens_per_s", Type: result.Throughput},
+		{Name: "goodput", Type: result.Throughput},
+		{Name: "ttft_p50_ms", Type: result.Latency},
+		{Name: "ttft_p99_ms", Type: result.Latency},
+		{Name: "tpot_p50_ms", Type: result.Latency},
+		{Name: "tpot_p99_ms", Type: result.Latency},
 	} {
 		if value, ok := metrics[perf.Name]; ok {
 			perf.Name, perf.Value = stepID+"_"+perf.Name, value

@@ -13,11 +13,19 @@ type summary struct {
 	MeanTime   float64 `json:"mean_time"`
 	Covariance float64 `json:"covariance"`
 	Variance   float64 `json:"variance"`
+	// Change is the latest that was not zero, and Turns counts how often its sign has changed.
+	Change float64 `json:"change,omitempty"`
+	Turns  float64 `json:"turns,omitempty"`
 }
 
 func (s *summary) add(seconds, value float64) {
 	if s.Count++; s.Count == 1 {
 		s.First, s.Min, s.Max = value, value, value
+	} else if change := value - s.Last; change != 0 {
+		if change*s.Change < 0 {
+			s.Turns++
+		}
+		s.Change = change
 	}
 	s.Last, s.Min, s.Max = value, min(s.Min, value), max(s.Max, value)
 	ahead := seconds - s.MeanTime
@@ -29,7 +37,7 @@ func (s *summary) add(seconds, value float64) {
 
 // metrics has no slope for a single sample.
 func (s *summary) metrics() map[string]any {
-	metrics := map[string]any{"first": s.First, "last": s.Last, "min": s.Min, "max": s.Max, "mean": s.Mean}
+	metrics := map[string]any{"first": s.First, "last": s.Last, "min": s.Min, "max": s.Max, "mean": s.Mean, "turns": s.Turns}
 	if s.Variance > 0 {
 		metrics["slope_per_h"] = 3600 * s.Covariance / s.Variance
 	}

@@ -42,6 +42,7 @@ var (
 	WatchCluster = Activity[step.Env, None]{"longhaul.ray.WatchCluster"}
 	StopCluster  = Activity[step.Env, ClusterEnd]{"longhaul.ray.StopCluster"}
 	WaitNodes    = Activity[Call[step.WaitNodes], Waited]{"longhaul.ray.WaitNodes"}
+	WaitReplicas = Activity[Call[step.WaitReplicas], Waited]{"longhaul.ray.WaitReplicas"}
 	Serve        = Activity[Call[step.Serve], Waited]{"longhaul.ray.Serve"}
 
 	Check       = Activity[Call[step.Check], step.Output]{"longhaul.load.Check"}

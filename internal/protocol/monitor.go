@@ -51,8 +51,8 @@ type Monitor struct {
 //   - `unhealthy_s`: The time for which that was not so, apart from dead nodes and planned faults.
 //   - `unmeasured_s`: The time for which the cluster could not be reached, or the monitor was not running.
 //   - `memory_mb.ROLE`, `open_files.ROLE`, `cpu.ROLE`: The series of a role's largest process: its unshared
-//     memory, its open files, and its percentage of a core. A series has `first`, `last`, `min`, `max`, `mean`
-//     and `slope_per_h`. For memory and files, that slope is the fastest process's after its warm-up. A role is
+//     memory, its open files, and its percentage of a core. A series has `first`, `last`, `min`, `max`, `mean`,
+//     `turns` (how often it changed direction) and `slope_per_h`. For memory and files, that slope is the fastest process's after its warm-up. A role is
 //     `gcs`, `raylet`, `dashboard`, `agent`, `controller`, `proxy`, `replica` or `worker`. `raylet` is
 //     measured only on a local cluster on Linux, and `gcs` not on Ray 2.39. On an attached cluster, `dashboard` is measured only if
 //     its address leads straight to the head.

@@ -28,6 +28,11 @@ var (
 
 func (r *resolver) resolveCluster(n *node, req protocol.Request) {
 	var chosen map[string]string
+	if n != nil {
+		if n = r.fill(n, "cluster", reflect.TypeFor[any]()); n == nil {
+			return
+		}
+	}
 	if file := req.Cluster; file != nil {
 		chosen = r.chosenBuild(n)
 		r.reading = file.Name

@@ -23,7 +23,7 @@ func TestAFaultThatTheClusterCannotHaveIsRefused(t *testing.T) {
 		{"local", "chaos: {faults: [kill: head]}", `not "head"`},
 		{"local", "chaos: {faults: [{kill: proxy, drain: node}]}", "each item is one fault"},
 		{"local", "chaos: {faults: [kill: proxy], only: [2]}", "needs the seed"},
-		{"local", "upgrade: {image: ray:2}", "RayService"},
+		{"local", "upgrade: {image: ray:2}", "needs a kuberay cluster"},
 		{"local", "upgrade: {expect: failure}", "give config, app or image"},
 	} {
 		_, err := resolve("{cluster: "+c.cluster+", steps: [serve: hey, "+c.step+"]}", "")

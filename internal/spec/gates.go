@@ -86,7 +86,7 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 		switch o := l.outline; {
 		case l.unnamed && l.id == l.kind && twin:
 			return nil, fmt.Errorf("%s could be any of several steps: give them ids", l.id)
-		case !o.AnyMetrics && (len(metric.Path) > 1 || !slices.Contains(o.Metrics, metric.Path[0])):
+		case !o.AnyMetrics && !slices.Contains(o.Metrics, strings.Join(metric.Path, ".")):
 			name := strings.Join(metric.Path, ".")
 			return nil, fmt.Errorf("%s has no metric %s: %s", l.id, name, suggest.Hint(name, o.Metrics))
 		case o.CheckMetric != nil:
@@ -101,6 +101,16 @@ func (r *resolver) checkGate(n *node) ([]gate.Metric, error) {
 		}
 		return !leaves[metric.Step].outline.AnyMetrics
 	})
+}
+
+func (s section) checkConditions(conditions map[string]string) {
+	for field, source := range conditions {
+		g, err := gate.Parse(source, nil, map[string]string{"this": "this"})
+		if err == nil {
+			err = g.Check(func(gate.Metric) bool { return true })
+		}
+		s.require(err == nil, field, "%s", strings.ReplaceAll(fmt.Sprint(err), "this.", ""))
+	}
 }
 
 func (r *resolver) readsMonitor(metric gate.Metric) bool {

@@ -23,7 +23,7 @@ var (
 	}
 	seriesMetrics = []string{result.Replicas, result.Nodes, result.ObjectStoreMB, result.DiskMB, result.ObjectStorePercent, result.SpilledMB, result.WorkerCrashes}
 	roleMetrics   = []string{result.MemoryMB, result.OpenFiles, result.CPU}
-	seriesParts   = []string{"first", "last", "min", "max", "mean", "slope_per_h"}
+	seriesParts   = []string{"first", "last", "min", "max", "mean", "slope_per_h", "turns"}
 )
 
 // resolveMonitor takes its fields, or a bare true or false.

@@ -35,7 +35,8 @@ func Schema(kinds *step.Registry) ([]byte, error) {
 	root.Type, root.Pattern, root.Required = []string{"object"}, "", []string{"steps"}
 	root.PatternProperties = map[string]*schema{`^(x-|\$schema$)`: {}}
 	root.Definitions = map[string]*schema{"step": oneStep}
-	root.Properties["steps"] = steps
+	root.Properties["steps"] = new(*steps)
+	root.Properties["steps"].Items = &schema{If: &schema{Type: []string{"string"}}, Then: &schema{Pattern: `\$\{\{`}, Else: steps.Items}
 	regression := root.Properties["no_regression"]
 	regression.allow("true, false or "+regression.Description, "boolean")
 	root.Properties["monitor"].allow("false, or a mapping of fields", "boolean")
@@ -45,7 +46,7 @@ func Schema(kinds *step.Registry) ([]byte, error) {
 	}}
 	cluster, names := root.Properties["cluster"], fieldNames(reflect.TypeFor[clusterKinds]())
 	cluster.Description = "one of " + strings.Join(names, ", ") + ", by name or with its fields"
-	cluster.Pattern, cluster.Examples, cluster.MaxProperties = "^("+strings.Join(names, "|")+")$", names, 1
+	cluster.Pattern, cluster.Examples, cluster.MaxProperties = "^("+strings.Join(names, "|")+`)$|\$\{\{`, names, 1
 	encoded, err := json.MarshalIndent(root, "", "  ")
 	return append(encoded, '\n'), err
 }
@@ -62,6 +63,10 @@ type schema struct {
 	Pattern  string   `json:"pattern,omitempty"`
 	Maximum  *int     `json:"maximum,omitempty"`
 	Examples []string `json:"examples,omitempty"`
+
+	If   *schema `json:"if,omitempty"`
+	Then *schema `json:"then,omitempty"`
+	Else *schema `json:"else,omitempty"`
 
 	Items    *schema `json:"items,omitempty"`
 	MinItems int     `json:"minItems,omitempty"`
@@ -91,7 +96,9 @@ var (
 		"load.tool":                 slices.Sorted(slices.Values(tool.Names())),
 		"load.on":                   {"worker", "every_node", "pod"},
 		"warm_up.on":                {"worker", "every_node"},
-		"serve.app":                 {"echo", "hey", "graph", "manifest"},
+		"load.stream":               {step.StreamSSE, step.StreamOpenAI, step.StreamLines},
+		"load.arrivals":             {"even", step.Poisson},
+		"serve.app":                 {"echo", "hey", "tokens", "graph", "manifest"},
 		"chaos.order":               {"in_turn", "random"},
 		"upgrade.expect":            {"success", "failure"},
 		"kuberay.image_pull_policy": {"Always", "IfNotPresent", "Never"},

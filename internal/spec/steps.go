@@ -63,6 +63,7 @@ func (r *resolver) resolveSteps(root *node, session *protocol.Session) {
 		r.errorf(root.keyOr("steps", root), "a test needs steps")
 		return
 	}
+	steps = r.withChosenSteps(steps)
 	ids := &idPool{written: map[string]int{}, taken: map[string]bool{}}
 	count := ids.reserve(steps)
 	if count > maxSteps {
@@ -74,6 +75,20 @@ func (r *resolver) resolveSteps(root *node, session *protocol.Session) {
 	slices.Sort(r.plan.Tools)
 	slices.Sort(r.plan.Images)
 	r.plan.Tools, r.plan.Images = slices.Compact(r.plan.Tools), slices.Compact(r.plan.Images)
+}
+
+// withChosenSteps fills in the steps that are one ${{ }}, and drops those that give nil.
+func (r *resolver) withChosenSteps(steps *node) *node {
+	if steps.kind != list {
+		return steps
+	}
+	chosen := &node{kind: list, line: steps.line}
+	for _, item := range steps.items {
+		if filled := r.fill(item, "steps", reflect.TypeFor[any]()); filled == item || !filled.absent() {
+			chosen.items = append(chosen.items, filled)
+		}
+	}
+	return chosen
 }
 
 // withSessionSteps adds those that a team's workflow has sent so far to those of the file, if it has any.
@@ -228,6 +243,7 @@ func (r *resolver) resolveConfig(s *protocol.Step, l *leaf, own section) {
 	}
 	own.checkNeeds(o)
 	own.noteServe(o)
+	own.checkConditions(o.Conditions)
 	own.checkReferences(config)
 
 	s.Setup, s.Until, s.OpenEnded = o.Setup, o.Until, o.Duration == step.Forever

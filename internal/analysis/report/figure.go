@@ -77,6 +77,7 @@ func (d drawing) figure(title, note string) figure {
 		f.Charts = append(f.Charts, d.killChart(missed))
 	}
 	f.Charts = append(f.Charts, d.throughputChart(), d.errorChart(), d.outageChart(), d.latencyChart())
+	f.Charts = append(f.Charts, d.streamCharts()...)
 	for _, c := range d.columns {
 		f.Readings = append(f.Readings, reading{d.view.x(c.from), d.view.x(c.to) - d.view.x(c.from), c.text()})
 	}

@@ -20,8 +20,29 @@ const readAhead = 8
 // sample is a series.Sample whose histogram stays sparse: a dense one has 184 kB.
 type sample struct {
 	series.Sample
-	Latency   string `json:"latency"`
-	histogram *hdr.PackedHistogram
+	Latency    string `json:"latency"`
+	TTFT       string `json:"ttft"`
+	TPOT       string `json:"tpot"`
+	Gaps       string `json:"gaps"`
+	histograms histograms
+}
+
+// histograms has those of one time, in the order of these indexes. Each may be nil.
+type histograms [4]*hdr.PackedHistogram
+
+const (
+	ofLatency = iota
+	ofTTFT
+	ofTPOT
+	ofGaps
+)
+
+// ms is NaN if there is no value.
+func (h histograms) ms(of int, percent float64) float64 {
+	if h[of] == nil || h[of].TotalCount() == 0 {
+		return math.NaN()
+	}
+	return float64(h[of].ValueAtPercentile(percent)) / 1000
 }
 
 // hurryWithin is the time before a deadline from which latencies are left out. Decoding
@@ -70,8 +91,10 @@ func readChunk(ctx context.Context, s store.Store, key string, withLatency bool)
 	}
 	var samples []sample
 	err := store.EachLine(ctx, s, key, func(one sample) {
-		if withLatency && one.Latency != "" {
-			one.histogram, _ = hdr.DecodePacked([]byte(one.Latency)) // A damaged one leaves the counts.
+		for i, encoded := range [...]string{one.Latency, one.TTFT, one.TPOT, one.Gaps} {
+			if withLatency && encoded != "" {
+				one.histograms[i], _ = hdr.DecodePacked([]byte(encoded)) // A damaged one leaves the counts.
+			}
 		}
 		samples = append(samples, one)
 	})

@@ -4,8 +4,6 @@ import (
 	"math"
 	"time"
 
-	hdr "github.com/HdrHistogram/hdrhistogram-go"
-
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
 )
 
@@ -24,7 +22,7 @@ func (s span) overlaps(other span) bool { return s.from < other.to && other.from
 
 // second is what a load saw in one second, over all its nodes.
 type second struct {
-	good, failed, retries float32
+	good, failed, retries, tokens float32
 	// countedMS is how much of it the count of good replies covers.
 	countedMS uint16
 	outageMS  uint32
@@ -35,8 +33,8 @@ type second struct {
 type trace struct {
 	start   time.Time
 	seconds []second
-	// latency has a histogram, or nil, for each `width` seconds from the second `first` on.
-	latency      []*hdr.PackedHistogram
+	// latency has the histograms of each `width` seconds from the second `first` on.
+	latency      []histograms
 	first, width int
 	// hurried says that the later latencies were left out for lack of time.
 	hurried bool
@@ -138,6 +136,7 @@ func (t *trace) addSecond(s sample) {
 	into := t.at(s.From)
 	into.failed += float32(s.Failures)
 	into.retries += float32(s.Retries)
+	into.tokens += float32(s.Tokens)
 	if s.Probe { // Its replies are part of the throughput, which is known only with the tool's.
 		into.good += float32(s.Requests - s.Failures)
 	} else if !s.Drain || s.To > s.From {
@@ -148,7 +147,7 @@ func (t *trace) addSecond(s sample) {
 		into.outageMS = max(into.outageMS, uint32(min(s.OutageMS, math.MaxUint32)))
 	}
 	if offset := int(s.From/1000) - t.first; offset >= 0 {
-		t.addLatency(offset/t.width, s.histogram)
+		t.addLatency(offset/t.width, s.histograms)
 	}
 }
 
@@ -196,6 +195,8 @@ type column struct {
 	mean, worst, best      float64
 	failed, retries        float64
 	p50, p90, p99, slowest float64
+	// tokens is a rate.
+	tokens, ttftP50, ttftP99, tpotP99, longestGap float64
 }
 
 // columns gives those up to the second `end`.
@@ -204,8 +205,8 @@ func (t *trace) columns(end int) []column {
 	end, none := min(end, len(t.seconds)), math.NaN()
 	for from := t.first; from < end; from += t.width {
 		to := min(from+t.width, end)
-		c := column{span: span{float64(from), float64(to)}, mean: none, worst: none, best: none, p50: none, p90: none, p99: none, slowest: none}
-		var good, counted float64
+		c := column{span: span{float64(from), float64(to)}, mean: none, worst: none, best: none, tokens: none}
+		var good, tokens, counted float64
 		for _, s := range t.seconds[from:to] {
 			c.failed, c.retries = c.failed+float64(s.failed), c.retries+float64(s.retries)
 			if s.countedMS < 500 {
@@ -216,12 +217,16 @@ func (t *trace) columns(end int) []column {
 				c.worst, c.best = rate, rate
 			}
 			good, counted = good+float64(s.good), counted+float64(s.countedMS)/1000
+			tokens += float64(s.tokens)
+			c.tokens = tokens / counted
 			c.mean, c.worst, c.best = good/counted, min(c.worst, rate), max(c.best, rate)
 		}
-		if i := len(all); i < len(t.latency) && t.latency[i] != nil && t.latency[i].TotalCount() > 0 {
-			ms := func(percent float64) float64 { return float64(t.latency[i].ValueAtPercentile(percent)) / 1000 }
-			c.p50, c.p90, c.p99, c.slowest = ms(50), ms(90), ms(99), ms(100)
+		var h histograms
+		if i := len(all); i < len(t.latency) {
+			h = t.latency[i]
 		}
+		c.p50, c.p90, c.p99, c.slowest = h.ms(ofLatency, 50), h.ms(ofLatency, 90), h.ms(ofLatency, 99), h.ms(ofLatency, 100)
+		c.ttftP50, c.ttftP99, c.tpotP99, c.longestGap = h.ms(ofTTFT, 50), h.ms(ofTTFT, 99), h.ms(ofTPOT, 99), h.ms(ofGaps, 100)
 		all = append(all, c)
 	}
 	return all
@@ -240,17 +245,19 @@ func (t *trace) coarsen(columns int) {
 	}
 }
 
-// addLatency takes the histogram over.
-func (t *trace) addLatency(column int, histogram *hdr.PackedHistogram) {
-	if histogram == nil {
-		return
-	}
-	if missing := column + 1 - len(t.latency); missing > 0 {
-		t.latency = append(t.latency, make([]*hdr.PackedHistogram, missing)...)
-	}
-	if t.latency[column] == nil {
-		t.latency[column] = histogram
-	} else {
-		t.latency[column].Merge(histogram)
+// addLatency takes the histograms over.
+func (t *trace) addLatency(column int, more histograms) {
+	for i, histogram := range more {
+		if histogram == nil {
+			continue
+		}
+		if missing := column + 1 - len(t.latency); missing > 0 {
+			t.latency = append(t.latency, make([]histograms, missing)...)
+		}
+		if t.latency[column][i] == nil {
+			t.latency[column][i] = histogram
+		} else {
+			t.latency[column][i].Merge(histogram)
+		}
 	}
 }

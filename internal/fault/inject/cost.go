@@ -41,7 +41,11 @@ type ledger struct {
 func addCosts(ctx context.Context, s store.Store, chunks store.Chunks, faults []result.Fault, timeout time.Duration) error {
 	type counts struct {
 		series.Sample
-		Latency json.RawMessage `json:"latency"` // It is not needed, and slow to decode.
+		// The histograms are not needed, and slow to decode.
+		Latency json.RawMessage `json:"latency"`
+		TTFT    json.RawMessage `json:"ttft"`
+		TPOT    json.RawMessage `json:"tpot"`
+		Gaps    json.RawMessage `json:"gaps"`
 	}
 	l := ledger{faults: faults, timeout: timeout}
 	for chunk := 1; ; chunk++ {

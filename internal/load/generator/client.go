@@ -25,25 +25,53 @@ type client struct {
 	reply    http1.Reply
 	reader   *reply.Reader
 	lastUsed time.Time
+	// deadline moves on while a stream delivers.
+	deadline time.Time
 }
 
 func (t *target) newClient() *client {
 	return &client{target: t, buffer: make([]byte, 8<<10), reader: t.rules.NewReader()}
 }
 
-// do calls delivered whenever a stream has brought events.
-func (c *client) do(deadline time.Time, delivered func()) outcome {
-	err := c.exchange(deadline, delivered)
+// left is the error of an exchange whose stream the generator leaves. It is the cause.
+type left string
+
+func (l left) Error() string { return string(l) }
+
+func (c *client) do(l *load, o order, deadline time.Time) outcome {
+	c.deadline = deadline
+	c.reader.Forget()
+	err := c.exchange(l, o, deadline)
 	if err == nil {
 		return judge(c.reader)
 	}
-	if c.close(); !exhausted(err) && !time.Now().Before(deadline) {
-		return noReplyInTime
+	c.close()
+	if cause, ok := errors.AsType[left](err); ok {
+		return outcome{cause: string(cause), stream: c.reader.Figures()}
+	} else if !exhausted(err) && !time.Now().Before(c.deadline) {
+		return l.timedOut(c.reader, l.clock.now())
 	}
 	return brokenBy(err)
 }
 
-func (c *client) exchange(deadline time.Time, delivered func()) error {
+// heedStream counts what a stream has delivered, and gives it more time.
+func (c *client) heedStream(l *load, o order) error {
+	events, previous := c.reader.Delivered()
+	if events == 0 {
+		return nil
+	}
+	deadline, leave := l.goOn(o, c.reader.Now, l.rec.delivered(c.reader.Now, previous, events))
+	switch {
+	case c.reply.Complete():
+		return nil
+	case leave != "":
+		return left(leave)
+	}
+	c.deadline = l.clock.at(deadline)
+	return c.conn.SetDeadline(c.deadline)
+}
+
+func (c *client) exchange(l *load, o order, deadline time.Time) error {
 	if c.conn != nil {
 		c.dropIfStale(deadline)
 	}
@@ -52,14 +80,15 @@ func (c *client) exchange(deadline time.Time, delivered func()) error {
 			return err
 		}
 	}
-	if _, err := c.conn.Write(c.wire); err != nil {
+	if _, err := c.conn.Write(o.wire); err != nil {
 		return err
 	}
 	for c.reply.Reset(c.head, c.reader); ; {
 		n, readErr := c.conn.Read(c.buffer)
+		c.reader.Now = l.clock.now()
 		rest, err := c.reply.Feed(c.buffer[:n])
-		if c.reader.Delivered() {
-			delivered()
+		if err == nil {
+			err = c.heedStream(l, o)
 		}
 		if err == nil && !c.reply.Complete() {
 			if err = readErr; errors.Is(err, io.EOF) {

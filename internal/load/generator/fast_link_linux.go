@@ -35,9 +35,10 @@ type link struct {
 
 	turn, due, lag, lastUsed time.Duration
 	retries, written         int
-	reply                    http1.Reply
-	reader                   *reply.Reader
-	dial                     *dial
+	order
+	reply  http1.Reply
+	reader *reply.Reader
+	dial   *dial
 }
 
 func (k *link) close() {
@@ -51,6 +52,7 @@ func (k *link) close() {
 func (r *reactor) try(k *link, began time.Duration) {
 	r.setAlarm(k, began+r.config.RequestTimeout.Std())
 	k.written = 0
+	k.reader.Forget()
 	k.reply.Reset(r.head, k.reader)
 	// The close of an idle connection is an event, but may be among those not yet fetched.
 	if k.fd >= 0 && r.poller.behind && r.now-k.lastUsed >= idleAfter && !isQuiet(k.fd) {
@@ -95,8 +97,8 @@ func (r *reactor) onReady(k *link, events uint32) {
 
 func (r *reactor) write(k *link) {
 	resumed := k.written > 0
-	for k.state = writing; k.written < len(r.wire); {
-		n, errno := transfer(unix.SYS_SENDTO, k.fd, r.wire[k.written:], unix.MSG_NOSIGNAL)
+	for k.state = writing; k.written < len(k.wire); {
+		n, errno := transfer(unix.SYS_SENDTO, k.fd, k.wire[k.written:], unix.MSG_NOSIGNAL)
 		if errno == unix.EAGAIN {
 			return
 		} else if errno != 0 {
@@ -125,10 +127,12 @@ func (r *reactor) read(k *link, hungUp bool) {
 		case n == 0:
 			err = k.reply.Closed()
 		default:
+			k.reader.Now = r.now
 			rest, err = k.reply.Feed(r.buffer[:n])
 		}
-		if k.reader.Delivered() {
-			r.events = append(r.events, event{at: r.now, kind: streamDelivers})
+		leave := ""
+		if events, previous := k.reader.Delivered(); events > 0 {
+			leave = r.delivered(k, events, previous)
 		}
 		switch {
 		case err != nil:
@@ -139,6 +143,9 @@ func (r *reactor) read(k *link, hungUp bool) {
 			}
 			k.lastUsed = r.now
 			r.tried(k, judge(k.reader))
+		case leave != "":
+			k.close()
+			r.tried(k, outcome{cause: leave, stream: k.reader.Figures()})
 		case hungUp:
 			continue
 		case n == len(r.buffer):
@@ -146,6 +153,16 @@ func (r *reactor) read(k *link, hungUp bool) {
 		}
 		return
 	}
+}
+
+// delivered gives a stream more time, or else the cause for which it is to be left.
+func (r *reactor) delivered(k *link, events int32, previous time.Duration) (leave string) {
+	r.events = append(r.events, event{at: r.now, due: previous, kind: streamDelivers, outcome: outcome{stream: reply.Figures{Tokens: events}}})
+	deadline, leave := r.goOn(k.order, r.now, r.end)
+	if leave == "" {
+		r.setAlarm(k, deadline)
+	}
+	return leave
 }
 
 // lookAgain raises another event if the link has something to read.
@@ -173,7 +190,7 @@ func (r *reactor) timeOut(k *link) {
 		r.routes.silent(k.dial.address())
 	}
 	k.close()
-	r.tried(k, noReplyInTime)
+	r.tried(k, r.timedOut(k.reader, r.now))
 }
 
 // transfer sends or receives. The socket never blocks, so Go's scheduler need not be

@@ -108,7 +108,7 @@ func (r *reactor) run(ctx context.Context) (err error) {
 	} else {
 		for i := range r.share(r.turns.senders) {
 			k := r.newLink()
-			k.turn = r.now + r.turns.first(r.index+i*r.count)
+			k.turn = r.turns.first(r.index+i*r.count, r.now)
 			r.setAlarm(k, k.turn)
 		}
 	}
@@ -175,7 +175,7 @@ func (r *reactor) ended(due time.Duration, o outcome) {
 
 // begin sends a request that the reactor got to at `began`.
 func (r *reactor) begin(k *link, due, began time.Duration) {
-	k.due, k.lag, k.retries = due, began-due, 0
+	k.due, k.lag, k.retries, k.order = due, began-due, 0, r.nextOrder()
 	r.try(k, began)
 }
 
@@ -195,7 +195,7 @@ func (r *reactor) tried(k *link, o outcome) {
 	o.retries, o.lag = k.retries, k.lag
 	if r.ended(k.due, o); r.config.Rate > 0 {
 		r.open.idle = append(r.open.idle, k)
-	} else if k.turn = r.turns.after(k.turn, r.now, o); k.turn <= r.now && o.cause == "" {
+	} else if k.turn = r.turns.after(r.index+int(k.id)*r.count, k.turn, r.now, o.cause); k.turn <= r.now && o.cause == "" {
 		r.takeTurn(k)
 	} else {
 		r.setAlarm(k, k.turn)

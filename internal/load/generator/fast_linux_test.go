@@ -20,6 +20,7 @@ func lateReactor(t *testing.T) *reactor {
 	require.NoError(t, err)
 	l := &load{config: config, pool: 100, clock: &clock{origin: time.Now().Add(-200 * ms)}, rec: newRecorder(0, never, false)}
 	r := &reactor{load: l, target: target, count: 1, routes: routesTo(target.address), now: 200 * ms, end: never, saturatedSince: never}
+	r.beginOpenLoop()
 	r.poller, err = newPoller()
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -36,7 +37,7 @@ func TestAReactorThatIsBehindOpensFewConnectionsATurn(t *testing.T) {
 	for turn := 1; turn <= 2; turn++ {
 		r.followPlan()
 		assert.Len(t, r.links, turn*newLinksPerTurn)
-		assert.EqualValues(t, len(r.links), r.open.next, "the others stay in the plan, where their wait counts as lag")
+		assert.EqualValues(t, len(r.links), r.open.next.n, "the others stay in the plan, where their wait counts as lag")
 		assert.LessOrEqual(t, r.nextOpenTurn(), r.now, "it looks for replies, but does not wait for them")
 	}
 }

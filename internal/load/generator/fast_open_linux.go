@@ -12,8 +12,8 @@ const (
 
 // openPlan is a reactor's part of an open loop.
 type openPlan struct {
-	// next is the number of its next request in the plan of the whole load.
-	next int64
+	// next is at its next request in the plan of the whole load.
+	next arrivals
 	// idle links are used last in, first out, so no more connections are opened than the load needs.
 	idle []*link
 	// queue[first:] are the requests that wait for a link.
@@ -23,23 +23,23 @@ type openPlan struct {
 
 type queued struct{ due, began time.Duration }
 
-func (r *reactor) beginOpenLoop() { r.goOnFrom(firstDue(r.rec.began, r.config.Rate)) }
+func (r *reactor) beginOpenLoop() {
+	r.open.next = arrivalsOf(r.config, r.config.Rate, r.rec.began)
+	r.passOthers()
+}
 
-// goOnFrom finds this reactor's first request from the n-th on. Requests are dealt
-// out as the connections are, so that each reactor has as many as it can carry.
-func (r *reactor) goOnFrom(n int64) {
-	for r.count > 1 && int(n%int64(r.pool))%r.count != r.index {
-		n++
+// passOthers goes on to a request of this reactor's. Requests are dealt out as the
+// connections are, so that each reactor has as many as it can carry.
+func (r *reactor) passOthers() {
+	for r.count > 1 && int(r.open.next.n%int64(r.pool))%r.count != r.index {
+		r.open.next.advance()
 	}
-	r.open.next = n
 }
 
 // nextDue is never if the window has no more requests.
 func (r *reactor) nextDue() time.Duration {
-	if r.config.Rate > 0 {
-		if due := dueAt(r.open.next, r.config.Rate); due < r.end {
-			return due
-		}
+	if r.config.Rate > 0 && r.open.next.due < r.end {
+		return r.open.next.due
 	}
 	return never
 }
@@ -86,15 +86,15 @@ func (r *reactor) followPlan() {
 			break
 		}
 		if r.now-due > FrozenAfter {
-			next := firstDue(min(r.now, r.end), r.config.Rate)
-			r.rec.skipped(r.now, due, (next-p.next)*int64(r.share(r.pool))/int64(r.pool))
-			r.goOnFrom(max(next, p.next+1))
+			r.rec.skipped(r.now, due, p.next.skipTo(min(r.now, r.end))*int64(r.share(r.pool))/int64(r.pool))
+			r.passOthers()
 			continue
 		}
 		if free && len(p.idle) == 0 && len(r.links) == mostLinks {
 			break
 		}
-		r.goOnFrom(p.next + 1)
+		p.next.advance()
+		r.passOthers()
 		r.started(due)
 		p.queue = append(p.queue, queued{due: due, began: r.now})
 	}

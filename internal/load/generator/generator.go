@@ -44,6 +44,8 @@ type load struct {
 	out    *driver.SampleWriter
 	// pool is the most connections of an open loop.
 	pool int
+	// drain is how long streams may go on after the window.
+	drain time.Duration
 	// broken takes an error of the generator's own, which ends it.
 	broken          chan error
 	portable, probe bool
@@ -57,7 +59,7 @@ func newLoad(job driver.Job, out *driver.SampleWriter) (*load, *target, error) {
 		return nil, nil, err
 	}
 	t, err := newTarget(job.Config, job.Files)
-	return &load{config: job.Config, out: out, emit: out.Write, pool: pool, broken: make(chan error, 1)}, t, err
+	return &load{config: job.Config, out: out, emit: out.Write, pool: pool, drain: job.Config.Drain(), broken: make(chan error, 1)}, t, err
 }
 
 // begin waits for notBefore, and then runs send, which returns when the window has closed.
@@ -79,6 +81,7 @@ func (l *load) begin(notBefore time.Time, send func(context.Context) error) erro
 		end = planned
 	}
 	l.rec = newRecorder(from, end, l.probe)
+	l.rec.streams, l.rec.slo, l.rec.drain = l.config.Stream != "", l.config.SLO, l.drain
 	if err := l.write(series.Sample{Kind: series.Begin, Start: start.UTC(), From: min(from, end).Milliseconds()}); err != nil {
 		return err
 	}
@@ -94,7 +97,7 @@ func (l *load) mostConnections() int {
 
 // sender prepares the function that sends until the window closes.
 func (l *load) sender(t *target) func(context.Context) error {
-	if c := l.config; c.Rate == 0 && c.RatePerUser == 0 && c.RetryBackoff == 0 {
+	if c := l.config; c.Rate == 0 && c.RatePerUser == 0 && c.RetryBackoff == 0 && len(c.Stages) == 0 {
 		t.idle.ignore()
 	}
 	if send := l.fastSender(t); send != nil {

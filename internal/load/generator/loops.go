@@ -17,7 +17,7 @@ func (l *load) closedLoop(ctx context.Context, t *target) {
 		wg.Go(func() {
 			c := t.newClient()
 			defer c.close()
-			for turn := l.clock.now() + turns.first(i); l.sleepUntil(ctx, turn); {
+			for turn := turns.first(i, l.clock.now()); l.sleepUntil(ctx, turn); {
 				now := l.clock.now()
 				if !l.rec.sending(now) {
 					return
@@ -25,7 +25,7 @@ func (l *load) closedLoop(ctx context.Context, t *target) {
 				o := l.send(c, l.clock.at(now))
 				ended := l.clock.now()
 				l.rec.ended(ended, now, o)
-				turn = turns.after(turn, ended, o)
+				turn = turns.after(i, turn, ended, o.cause)
 			}
 		})
 	}
@@ -33,26 +33,24 @@ func (l *load) closedLoop(ctx context.Context, t *target) {
 	<-ctx.Done()
 }
 
-// openLoop sends at a fixed rate, whatever the service does. Latency counts from
+// openLoop sends by its plan, whatever the service does. Latency counts from
 // when a request was due, so waiting for a connection shows.
 func (l *load) openLoop(ctx context.Context, t *target, rate float64) {
 	clients := newPool(t, l.pool)
 	// starting keeps the loop from running ahead of its goroutines, so that it notices when they lag.
 	starting := make(chan struct{}, 64)
 	var wg sync.WaitGroup
-	for n := firstDue(l.rec.began, rate); dueAt(n, rate) < l.rec.windowEnd(); n++ {
-		due := dueAt(n, rate)
+	for next := arrivalsOf(l.config, rate, l.rec.began); next.due < l.rec.windowEnd(); {
+		due := next.due
 		// A request that was due within the window is sent even if the window has just closed.
 		if !l.sleepUntil(ctx, due) && l.clock.now() < due {
 			break
 		}
 		if now := l.clock.now(); now-due > FrozenAfter {
-			next := firstDue(min(now, l.rec.windowEnd()), rate)
-			l.rec.skipped(now, due, next-n)
-			n = max(next-1, n)
+			l.rec.skipped(now, due, next.skipTo(min(now, l.rec.windowEnd())))
 			continue
 		}
-		if !l.rec.sending(due) {
+		if next.advance(); !l.rec.sending(due) {
 			break
 		}
 		starting <- struct{}{}
@@ -93,11 +91,11 @@ func (l *load) sleepUntil(ctx context.Context, at time.Duration) bool {
 // send makes one request, with its retries.
 func (l *load) send(c *client, began time.Time) outcome {
 	timeout := l.config.RequestTimeout.Std()
-	delivered := func() { l.rec.delivered(l.clock.now()) }
-	o := c.do(began.Add(timeout), delivered)
+	order := c.nextOrder()
+	o := c.do(l, order, began.Add(timeout))
 	for retries := 1; retries <= l.config.Retries && retryable(o.cause, l.config.RetryOn); retries++ {
 		time.Sleep(l.config.RetryBackoff.Std())
-		o = c.do(time.Now().Add(timeout), delivered)
+		o = c.do(l, order, time.Now().Add(timeout))
 		o.retries = retries
 	}
 	if o.cause == causeGenerator {

@@ -4,7 +4,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-tests/longhaul/internal/load/reply"
 	"github.com/longhaul-tests/longhaul/internal/metrics/series"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // FrozenAfter is how long the process may go without running before that time
@@ -41,6 +43,11 @@ type recorder struct {
 	// saturatedAt is since when the generator has had no time to spare, or never.
 	saturatedAt time.Duration
 	trailing    trailing
+
+	// streams, slo and drain are the load's, and longestGood is its slowest good stream.
+	streams            bool
+	slo                step.SLO
+	drain, longestGood time.Duration
 }
 
 func newRecorder(from, end time.Duration, probe bool) *recorder {
@@ -53,10 +60,11 @@ type outcome struct {
 	cause, detail string
 	retries       int
 	// lag is how long after it was due an open loop got to the request.
-	lag time.Duration
+	lag    time.Duration
+	stream reply.Figures
 }
 
-// event is something that happened to a request.
+// event is something that happened to a request. For a delivery, due is the time of the one before, and stream.Tokens has its events.
 type event struct {
 	at, due time.Duration
 	kind    eventKind
@@ -82,7 +90,7 @@ func (r *recorder) apply(events []event) (end, saturatedSince time.Duration) {
 		case requestStarts:
 			r.countStart()
 		case streamDelivers:
-			r.endWait()
+			r.countDelivery(e.at, e.due, e.stream.Tokens)
 		case requestEnds:
 			r.countEnd(e.at, e.due, &e.outcome)
 		}
@@ -108,12 +116,13 @@ func (r *recorder) countStart() {
 	}
 }
 
-// delivered notes the events of a stream, which end an outage as a good reply does.
-func (r *recorder) delivered(now time.Duration) {
+// delivered is countDelivery for the portable path. It gives windowEnd.
+func (r *recorder) delivered(now, previous time.Duration, events int32) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.advance(now)
-	r.endWait()
+	r.countDelivery(now, previous, events)
+	return r.end
 }
 
 func (r *recorder) endWait() {
@@ -140,15 +149,18 @@ func (r *recorder) countEnd(now, due time.Duration, o *outcome) {
 	if !timed && o.cause == causeTimeout {
 		return
 	}
-	r.open.Requests++
-	r.open.Retries += int64(o.retries)
-	if o.retries > 0 || o.cause != "" {
-		r.open.FirstTryFailures++
-	}
 	if o.lag < series.ShortestLag {
 		due += o.lag // No timer wakes on the dot, and that is not the service's doing.
 	} else if timed && !r.probe {
 		r.open.Lag = r.open.Lag.With(o.lag)
+	}
+	if (o.stream.Tokens > 0 || r.streams || r.slo.Latency > 0) && r.countStream(now, due, timed, o) {
+		return
+	}
+	r.open.Requests++
+	r.open.Retries += int64(o.retries)
+	if o.retries > 0 || o.cause != "" {
+		r.open.FirstTryFailures++
 	}
 	// A refused connection is quick, and would flatter the percentiles.
 	if timed && o.cause != causeConnection {
@@ -258,7 +270,7 @@ func (r *recorder) cut(at time.Duration) {
 	}
 	s.Drain = r.openedAt >= r.end
 	s.Final = at == r.end && !s.Drain
-	if s.To > s.From || s.Requests > 0 || s.Unsent > 0 {
+	if s.To > s.From || s.Requests > 0 || s.Unsent > 0 || s.Tokens != 0 || s.Disconnects > 0 {
 		r.closed = append(r.closed, s)
 	}
 	r.open, r.openedAt = series.Sample{}, at

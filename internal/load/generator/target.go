@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -40,8 +43,11 @@ var (
 type target struct {
 	address string
 	tls     *tls.Config
-	wire    []byte
-	head    bool
+	// wires has one for each body, and orders counts the requests that have taken one.
+	wires      [][]byte
+	orders     atomic.Uint64
+	disconnect float64
+	head       bool
 	// closes is set if the request itself asks for the connection to be closed.
 	closes bool
 	rules  *reply.Rules
@@ -58,12 +64,13 @@ func newTarget(config step.Load, files string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	var wire bytes.Buffer
-	if err := req.Write(&wire); err != nil {
+	wires, err := wiresOf(req, config.RequestBodies != "")
+	if err != nil {
 		return nil, err
 	}
+	rules.Stream = config.Stream
 	t := &target{
-		wire: wire.Bytes(), head: config.Method == http.MethodHead, rules: rules,
+		wires: wires, disconnect: config.Disconnect, head: config.Method == http.MethodHead, rules: rules,
 		closes: strings.EqualFold(req.Header.Get("Connection"), "close"),
 	}
 	port := "80"
@@ -75,10 +82,35 @@ func newTarget(config step.Load, files string) (*target, error) {
 	return t, nil
 }
 
+// wiresOf encodes a request once, or once for each line of its body.
+func wiresOf(req *http.Request, byLine bool) (wires [][]byte, err error) {
+	content, _ := io.ReadAll(req.Body) // It is in memory.
+	bodies := []json.RawMessage{content}
+	if byLine {
+		if bodies, err = step.SplitBodies(content); err != nil {
+			return nil, fmt.Errorf("request_bodies, line %w", err)
+		}
+		if req.Header["Content-Type"] == nil {
+			req.Header.Set("Content-Type", "application/json")
+		}
+	}
+	for _, body := range bodies {
+		var wire bytes.Buffer
+		if len(body) > 0 {
+			req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		}
+		if err := req.Write(&wire); err != nil {
+			return nil, err
+		}
+		wires = append(wires, wire.Bytes())
+	}
+	return wires, nil
+}
+
 // judge takes a complete reply.
 func judge(r *reply.Reader) outcome {
 	failure := r.Judge()
-	return outcome{cause: failure.Cause, detail: failure.Detail}
+	return outcome{cause: failure.Cause, detail: failure.Detail, stream: r.Figures()}
 }
 
 // brokenBy gives the outcome of a connection that failed.
@@ -90,7 +122,7 @@ func brokenBy(err error) outcome {
 }
 
 func retryable(cause string, on []string) bool {
-	if cause == "" || cause == causeGenerator {
+	if cause == "" || cause == causeGenerator || cause == causeAbandoned || cause == causeCut {
 		return false
 	}
 	status, isStatus := strings.CutPrefix(cause, reply.StatusPrefix)

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"bytes"
+	"cmp"
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
@@ -11,8 +12,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/step"
 )
 
 // The causes of a reply that is not good. A bad status is StatusPrefix and the code.
@@ -28,6 +31,8 @@ type Failure struct{ Cause, Detail string }
 // Reader takes one reply after another, in pieces of any size, and holds only what its
 // rules need. A good reply allocates nothing, unless it is decoded or an assert reads it.
 type Reader struct {
+	// Now is when the bytes came that are about to be taken, by any clock. It times a stream.
+	Now   time.Duration
 	rules *Rules
 
 	status   int
@@ -45,6 +50,9 @@ type Reader struct {
 // NewReader gives a Reader for the replies on one connection.
 func (r *Rules) NewReader() *Reader { return &Reader{rules: r} }
 
+// Forget drops the last reply's stream, before a request that may get no reply.
+func (r *Reader) Forget() { r.isStream = false }
+
 // Begin starts a reply. Its header has a line for each field, and must stay as it is until the next Begin.
 func (r *Reader) Begin(status int, lines []byte) {
 	r.status, r.header, r.body, r.clipped, r.keep = status, lines, r.body[:0], false, r.rules.keep
@@ -52,9 +60,9 @@ func (r *Reader) Begin(status int, lines []byte) {
 	if equalFold(r.encoding, "identity") {
 		r.encoding = nil
 	}
-	hasContent := status/100 == 2 && status != http.StatusNoContent && !r.rules.toHead
-	if r.isStream = hasContent && r.goodStatus() && isEventStream(r.header.get("content-type")); r.isStream {
-		r.stream = r.stream.reset()
+	hasContent := status != http.StatusNoContent && !r.rules.toHead
+	if r.isStream = status/100 == 2 && r.goodStatus() && (r.rules.Stream != "" || hasContent && isEventStream(r.header.get("content-type"))); r.isStream {
+		r.stream = r.stream.reset(cmp.Or(r.rules.Stream, step.StreamSSE))
 	}
 	if !r.goodStatus() {
 		r.keep = excerptSource
@@ -66,22 +74,12 @@ func (r *Reader) Begin(status int, lines []byte) {
 // Take takes the next bytes of the body.
 func (r *Reader) Take(data []byte) {
 	if r.isStream && len(r.encoding) == 0 {
-		r.stream.take(data)
+		r.stream.take(data, r.Now)
 	}
 	if room := r.keep - len(r.body); len(data) > room {
 		data, r.clipped = data[:room], true
 	}
 	r.body = append(r.body, data...)
-}
-
-// Delivered says whether a stream with no error has had an event since the last call.
-func (r *Reader) Delivered() bool {
-	if !r.isStream {
-		return false
-	}
-	fresh := r.stream.fresh
-	r.stream.fresh = false
-	return fresh && r.stream.failure == ""
 }
 
 // Judge is called once, when the reply is complete.
@@ -95,7 +93,7 @@ func (r *Reader) Judge() Failure {
 			return Failure{CauseBody, err.Error()}
 		}
 		if r.body, r.clipped = decoded, len(decoded) > MaxBody; r.isStream && !r.clipped {
-			r.stream.take(decoded)
+			r.stream.take(decoded, r.Now)
 		}
 	}
 	if r.clipped && r.keep == MaxBody {

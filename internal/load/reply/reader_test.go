@@ -174,7 +174,8 @@ func TestOnlyEventsOfAHealthyStreamAreDelivered(t *testing.T) {
 	r := rules.NewReader()
 	delivers := func(data string) bool {
 		r.Take([]byte(data))
-		return r.Delivered()
+		events, _ := r.Delivered()
+		return events > 0
 	}
 	r.Begin(200, []byte(events))
 	assert.False(t, delivers(": ping\n\nevent: ping\ndata: 1\n\ndata: a\n"))

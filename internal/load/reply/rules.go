@@ -21,6 +21,9 @@ const (
 
 // Rules are what a reply must be. Any number of Readers may share them.
 type Rules struct {
+	// Stream is the kind that every good reply must be. Without it, the reply's type decides. Set it before the first.
+	Stream string
+
 	toHead bool
 	// good is indexed by status, and goodText lists the statuses for people.
 	good     [600]bool

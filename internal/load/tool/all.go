@@ -15,7 +15,7 @@ var All = []Tool{
 	{
 		Name: Default, Title: "the built-in generator",
 		Features: Rate | Users | Connections | Retries | RequestBody | BodyText | Assert | AnyStatus | AnyHeader | Secrets |
-			CheckedTLS | FractionalTimeout | FractionalDuration | Binary | OnNodes | OnPods,
+			CheckedTLS | FractionalTimeout | FractionalDuration | Binary | OnNodes | OnPods | Shapes | Streams,
 		Gauged:  true,
 		Silence: 10 * time.Second,
 	},

@@ -37,6 +37,9 @@ const (
 	Binary
 	OnNodes
 	OnPods
+	// Shapes are stages and request_bodies, and Streams includes slo.
+	Shapes
+	Streams
 )
 
 // Tool is one value of a load's `tool`.

@@ -17,7 +17,7 @@ var (
 	// shownFigures are shown whole.
 	shownFigures = []string{
 		"metrics", "perf_metrics", "perf_metric_names", "errors", "error_examples", "rounds", "segments", "nodes", "load",
-		"values", "faults", "missed_faults", "labels", "kept", "traits",
+		"values", "faults", "missed_faults", "labels", "kept", "traits", "trials",
 	}
 	// shownInPart hold objects, to which the same rules apply.
 	shownInPart = []string{"record", "output", "steps", "gates", "runs", "attempts"}

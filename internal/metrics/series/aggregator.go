@@ -44,6 +44,8 @@ type Aggregator struct {
 	// Last is the last round, which began as the one with LastIndex.
 	Last      Stats `json:"last,omitzero"`
 	LastIndex int   `json:"last_index,omitempty"`
+	// Stages has those that have begun.
+	Stages []Stats `json:"stages,omitempty"`
 	// Parts are kept until there are two rounds to compare.
 	Parts Parts `json:"parts,omitzero"`
 }
@@ -82,6 +84,7 @@ func (t *Aggregator) Add(config step.Load, s Sample) (ended []result.Round) {
 		}
 	case s.From >= skip && t.HorizonMS > skip:
 		t.Window.add(s, skip)
+		t.addToStage(config, s)
 		if s.Kind == Second {
 			t.Ending.add(s)
 		}

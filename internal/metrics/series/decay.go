@@ -71,7 +71,7 @@ func (t *Aggregator) addDecayMetrics(m map[string]float64, probed bool) {
 			continue
 		}
 		m[prefix+"throughput"] = metrics["throughput"]
-		for _, name := range []string{"latency_p50_ms", "latency_p99_ms"} {
+		for _, name := range []string{"latency_p50_ms", "latency_p99_ms", "ttft_p99_ms", "tpot_p99_ms", "tokens_per_s"} {
 			source := name
 			if probed { // A tool's percentiles cannot be merged over its slices.
 				source = "probe_" + name

@@ -86,27 +86,40 @@ func (f *NodeAggregates) keepTimeForTheKilled() {
 func (f *NodeAggregates) Total() Aggregator {
 	total := Aggregator{Ended: f.Over}
 	for i, member := range f.Members {
-		t, sum := member.Aggregator, &total.Window
+		t := member.Aggregator
 		if total.Start.IsZero() {
 			total.Start = t.Start
 		}
 		total.HorizonMS, total.LongestWaitMS = max(total.HorizonMS, t.HorizonMS), max(total.LongestWaitMS, t.LongestWaitMS)
 		total.ReachedMS, total.OutageAtEndMS = max(total.ReachedMS, t.ReachedMS), max(total.OutageAtEndMS, t.OutageAtEndMS)
 		total.addExamples(t.Examples, false)
-		sum.AddCounts(t.Window.Counts)
-		sum.BeganMS, sum.Drained = max(sum.BeganMS, t.Window.BeganMS), sum.Drained+t.Window.Drained
-		sum.ProbeRequests += t.Window.ProbeRequests
-		sum.OutageMS, sum.OutageTotalMS = max(sum.OutageMS, t.Window.OutageMS), max(sum.OutageTotalMS, t.Window.OutageTotalMS)
-		if i == 0 || t.Window.MeasuredMS < sum.MeasuredMS {
-			sum.MeasuredMS = t.Window.MeasuredMS
+		total.Window.addNode(t.Window, i == 0)
+		for k, stage := range t.Stages {
+			first := k == len(total.Stages)
+			if first {
+				total.Stages = append(total.Stages, Stats{})
+			}
+			total.Stages[k].addNode(stage, first)
 		}
-		if t.Window.Slices > 0 {
-			sum.addSlice(Sample{LatencyMS: t.Window.SliceLatencyMS})
-		}
-		sum.Latency = sum.Latency.merged(t.Window.Latency)
-		sum.addBeside(t.Window.Saturation)
 	}
 	return total
+}
+
+// addNode takes another node's figures of the same time.
+func (f *Stats) addNode(node Stats, first bool) {
+	f.AddCounts(node.Counts)
+	f.BeganMS, f.Drained = max(f.BeganMS, node.BeganMS), f.Drained+node.Drained
+	f.ProbeRequests += node.ProbeRequests
+	f.OutageMS, f.OutageTotalMS = max(f.OutageMS, node.OutageMS), max(f.OutageTotalMS, node.OutageTotalMS)
+	if first || node.MeasuredMS < f.MeasuredMS {
+		f.MeasuredMS = node.MeasuredMS
+	}
+	if node.Slices > 0 {
+		f.addSlice(Sample{LatencyMS: node.SliceLatencyMS})
+	}
+	f.Latency = f.Latency.merged(node.Latency)
+	f.addBeside(node.Saturation)
+	f.addStreams(node)
 }
 
 // Verdict fails the load for any one node, so that a node which did not do its part

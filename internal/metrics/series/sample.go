@@ -79,6 +79,7 @@ type Sample struct {
 	LatencyMS map[string]float64 `json:"latency_ms,omitempty"`
 
 	Saturation
+	Streams
 }
 
 // The causes of a request that got no reply.

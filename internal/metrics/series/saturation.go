@@ -117,14 +117,25 @@ func upperBound(metrics map[string]any) map[string]any {
 	const unbounded = 1 << 20
 	best := maps.Clone(metrics)
 	for name := range metrics {
-		isLatency := strings.Contains(name, "latency_")
+		isLatency := strings.Contains(name, "latency_") || strings.Contains(name, "ttft_") ||
+			saturated && (strings.Contains(name, "tpot_") || strings.Contains(name, "chunk_gap_"))
+		stages, _ := metrics[name].(map[string]any)
 		switch {
+		case name == "stages" && stages != nil:
+			stages = maps.Clone(stages)
+			for stage := range stages {
+				if own, ok := stages[stage].(map[string]any); ok {
+					stages[stage] = upperBound(own)
+				}
+			}
+			best[name] = stages
 		case isLatency && strings.HasPrefix(name, "first_round_"): // A gate on decay wants it high.
 		case isLatency && saturated:
 			best[name] = 0.0
 		case isLatency && lagMS > 0 && !strings.HasSuffix(name, "_p50_ms") && !strings.HasSuffix(name, "_p90_ms"):
 			best[name] = max(metric(name)-lagMS, 0)
-		case saturated && (name == "requests" || name == "failures" || name == "retries" || name == "rate" || strings.HasSuffix(name, "throughput")):
+		case saturated && (name == "requests" || name == "failures" || name == "retries" || name == "rate" || strings.HasSuffix(name, "throughput") ||
+			name == "goodput" || strings.Contains(name, "tokens")):
 			best[name] = metric(name) * unbounded
 		}
 	}

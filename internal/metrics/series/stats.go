@@ -8,6 +8,7 @@ import (
 type Stats struct {
 	Counts
 	Saturation
+	Streams
 	// MeasuredMS is the time that samples cover. Of that, UnconfirmedMS is covered
 	// by a probe while the tool's report is still to come.
 	MeasuredMS    int64 `json:"measured_ms"`
@@ -19,6 +20,9 @@ type Stats struct {
 	// BeganMS is when the stretch began, and Drained counts the good replies that came after the window.
 	BeganMS int64 `json:"began_ms,omitempty"`
 	Drained int64 `json:"drained,omitempty"`
+	// These came after the window too.
+	DrainedTokens    int64 `json:"drained_tokens,omitempty"`
+	DrainedWithinSLO int64 `json:"drained_within_slo,omitempty"`
 
 	Latency      *Histogram `json:"latency,omitempty"`
 	ProbeLatency *Histogram `json:"probe_latency,omitempty"`
@@ -36,8 +40,8 @@ func (f *Stats) add(s Sample, since int64) {
 		return
 	}
 	f.Saturation.add(s.Saturation)
-	if s.Drain {
-		f.Drained += s.good()
+	if f.Streams.add(s.Streams); s.Drain {
+		f.Drained, f.DrainedTokens, f.DrainedWithinSLO = f.Drained+s.good(), f.DrainedTokens+s.Tokens, f.DrainedWithinSLO+s.WithinSLO
 	} else {
 		if f.MeasuredMS == 0 {
 			f.BeganMS = s.From
@@ -64,6 +68,7 @@ func (f Stats) joined(other Stats) Stats {
 	}
 	f.Errors = maps.Clone(f.Errors)
 	f.AddCounts(other.Counts)
+	f.addStreams(other)
 	f.MeasuredMS, f.Drained = f.MeasuredMS+other.MeasuredMS, f.Drained+other.Drained
 	f.OutageMS, f.OutageTotalMS = max(f.OutageMS, other.OutageMS), f.OutageTotalMS+other.OutageTotalMS
 	f.Latency = (*Histogram)(nil).merged(f.Latency).merged(other.Latency)
@@ -113,7 +118,7 @@ func (f *Stats) metrics(durationMS int64) map[string]float64 {
 		return m
 	}
 	m["outage_s"], m["outage_total_s"] = seconds(f.OutageMS), seconds(f.OutageTotalMS)
-	if f.Requests == 0 {
+	if f.addStreamMetrics(m, durationMS); f.Requests == 0 {
 		return m
 	}
 	m["availability"] = float64(f.good()) / float64(f.Requests)

@@ -16,9 +16,12 @@ class Hey:
 
 
 def build(args: dict[str, Any]) -> Any:
+    size: dict[str, Any] = {"num_replicas": int(args["replicas"])}
+    if "autoscaling" in args:
+        size = {"autoscaling_config": args["autoscaling"]}
     deployment: Any = serve.deployment(
         Hey,
-        num_replicas=int(args["replicas"]),
+        **size,
         # With Serve's default of 5, the figures would be those of its queue.
         max_ongoing_requests=100,
         # Serve puts a proxy only on nodes that hold a replica.

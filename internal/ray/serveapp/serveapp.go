@@ -83,6 +83,12 @@ func (b *builder) builtIn(s step.Serve) error {
 	if s.App != "graph" {
 		route, args["sleep_s"] = "/"+s.App, s.Sleep.Std().Seconds()
 	}
+	if s.App == "tokens" {
+		route = "/v1"
+	}
+	if s.Autoscaling != nil {
+		args["autoscaling"] = s.Autoscaling
+	}
 	if s.App == "echo" {
 		args["batch"], args["batch_wait_s"] = s.Batch, s.BatchWait.Std().Seconds()
 	}

@@ -1,0 +1,170 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/longhaul-tests/longhaul/internal/base/text"
+	"github.com/longhaul-tests/longhaul/internal/metrics/capacity"
+	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
+	"github.com/longhaul-tests/longhaul/result"
+	"github.com/longhaul-tests/longhaul/step"
+)
+
+const (
+	drainProbe  = 2 * time.Second
+	drainWithin = 5 * time.Minute
+	// mostUnmeasured trials in a row may be lost with their generator.
+	mostUnmeasured = 3
+)
+
+// capacityState is all that a search needs to go on.
+type capacityState struct {
+	Trials []result.Trial `json:"trials"`
+	// Loads counts those that have ended. Each has an id of its own, and so survives a crash as any load does.
+	Loads      int `json:"loads"`
+	Unmeasured int `json:"unmeasured"`
+	// DrainingSince is set from a trial that failed until the service has drained.
+	DrainingSince time.Time `json:"draining_since,omitzero"`
+}
+
+type capacitySearch struct {
+	step.Handle
+	config step.Capacity
+	capacityState
+}
+
+func findCapacity(ctx workflow.Context, h step.Handle, config step.Capacity) (step.Output, error) {
+	s := &capacitySearch{Handle: h, config: config}
+	err := h.Resume(&s.capacityState)
+	for err == nil {
+		rate, bounds := capacity.Search{From: config.From, To: config.To, Precision: config.Precision, Trials: s.Trials}.Next()
+		switch {
+		case rate == 0:
+			return s.conclude(bounds)
+		case len(s.Trials) == step.MostTrials:
+			err = verdict.Newf(result.ExitUnmeasured, "%d trials did not settle on a rate: lengthen the trial, or raise the precision", step.MostTrials)
+		case !s.DrainingSince.IsZero():
+			err = s.awaitDrain(ctx)
+		default:
+			err = s.try(ctx, rate)
+			h.ReportNow(ctx, s.output())
+		}
+	}
+	return s.output(), err
+}
+
+func (s *capacitySearch) output() step.Output {
+	return step.Output{Metrics: map[string]any{"trials": len(s.Trials)}, Trials: s.Trials}
+}
+
+func (s *capacitySearch) conclude(b capacity.Bounds) (step.Output, error) {
+	out := s.output()
+	switch {
+	case b.Fails > 0 && b.Failure.Inconclusive:
+		return out, verdict.Newf(result.ExitUnmeasured, "the generator reached its limit at %s requests a second, before the service did: %s", text.Number(b.Fails), b.Failure.Reason)
+	case b.Holds == 0:
+		return out, step.Failed("it does not hold even at %s requests a second: %s", text.Number(b.Fails), b.Failure.Reason)
+	case b.Fails == 0:
+		out.Note = "it holds at the highest rate that was to be tried, so the service may take more"
+	}
+	out.Metrics["max_rate"] = b.Holds
+	out.PerfMetrics = []result.PerfMetric{{Name: s.ID() + "_max_rate", Value: b.Holds, Type: result.Throughput}}
+	return out, nil
+}
+
+// send gives the metrics of one load, and the reason if the service has failed it. They are nil if it was not measured.
+func (s *capacitySearch) send(ctx workflow.Context, config step.Load) (metrics map[string]float64, failure string, _ error) {
+	out, err := load(ctx, trialHandle{s.Handle, s.capacityState}, config)
+	code, reason := verdict.Of(err)
+	switch {
+	case err != nil && (ctx.Err() != nil || workflow.IsContinueAsNewError(err)):
+		return nil, "", err
+	case code == result.ExitUnmeasured && s.Unmeasured < mostUnmeasured:
+		s.Loads, s.Unmeasured = s.Loads+1, s.Unmeasured+1
+		return nil, "", nil
+	case code != 0 && code != result.ExitStepFailed:
+		return nil, "", err
+	}
+	s.Loads, s.Unmeasured, metrics = s.Loads+1, 0, map[string]float64{}
+	for _, name := range workflow.DeterministicKeys(out.Metrics) {
+		metrics[name], _ = out.Metrics[name].(float64)
+	}
+	return metrics, reason, nil
+}
+
+func (s *capacitySearch) try(ctx workflow.Context, rate float64) error {
+	config, outline := s.config.At(rate)
+	metrics, failure, err := s.send(ctx, config)
+	if metrics == nil {
+		return err
+	}
+	trial := result.Trial{Rate: rate, Reason: failure, Metrics: metrics}
+	if failure == "" {
+		if err := s.judge(ctx, &trial, outline.DefaultGates); err != nil {
+			return err
+		}
+	}
+	if s.Trials = append(s.Trials, trial); !trial.Holds && s.Trials[0].Holds {
+		s.DrainingSince = workflow.Now(ctx)
+	}
+	return nil
+}
+
+// judge also asks whether chance could have turned the condition.
+func (s *capacitySearch) judge(ctx workflow.Context, trial *result.Trial, defaults []step.DefaultGate) error {
+	var in protocol.JudgeInput
+	for i, id := range []string{"better", "trial", "worse"} {
+		condition, reads := s.config.Condition(id)
+		defaults = slices.DeleteFunc(defaults, func(d step.DefaultGate) bool {
+			return slices.ContainsFunc(d.ReplacedBy, func(metric string) bool { return slices.Contains(reads, metric) })
+		})
+		in.Gates = append(in.Gates, condition)
+		in.Steps = append(in.Steps, result.Step{ID: id, Kind: "load", Metrics: capacity.Shifted(trial.Metrics, float64(i-1))})
+	}
+	in.Guards = protocol.GuardsOf("trial", defaults)
+	gates, err := call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute})
+	if err != nil {
+		return err
+	}
+	trial.Noisy = gates[0].Passed != gates[2].Passed
+	code, reason := verdict.Of(verdict.OfGates(append(gates[1:2:2], gates[3:]...)))
+	trial.Holds, trial.Inconclusive, trial.Reason = code == 0, code == result.ExitUnmeasured, text.Clip(reason, maxMemberReason)
+	return nil
+}
+
+// awaitDrain sends a short load at the lowest rate. A service still works off requests that have timed out.
+func (s *capacitySearch) awaitDrain(ctx workflow.Context) error {
+	config, _ := s.config.At(s.config.From)
+	config.Duration, config.Skip, config.Disconnect = step.Duration(drainProbe), 0, 0
+	metrics, failure, err := s.send(ctx, config)
+	usual, slack := s.Trials[0].Metrics, 20.0
+	switch {
+	case metrics == nil:
+		return err
+	case failure == "" && metrics["availability"] >= 0.9*usual["availability"] && metrics["latency_p50_ms"] <= 2*usual["latency_p99_ms"]+slack:
+		s.DrainingSince = time.Time{}
+	case workflow.Now(ctx).Sub(s.DrainingSince) > drainWithin:
+		return step.Failed("the service has not recovered %s after a trial at %s requests a second", step.Duration(drainWithin), text.Number(s.Trials[len(s.Trials)-1].Rate))
+	}
+	return nil
+}
+
+// trialHandle makes one load of a search look like a step. After a new history, that load is collected again from its start.
+type trialHandle struct {
+	step.Handle
+	state capacityState
+}
+
+func (t trialHandle) ID() string                         { return fmt.Sprint(t.Handle.ID(), "-load-", t.state.Loads+1) }
+func (trialHandle) Finishing() bool                      { return false }
+func (trialHandle) Resume(any) error                     { return nil }
+func (trialHandle) Report(workflow.Context, step.Output) {}
+
+func (t trialHandle) ContinueAsNew(ctx workflow.Context, _ any) error {
+	return t.Handle.ContinueAsNew(ctx, t.state)
+}
