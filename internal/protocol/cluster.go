@@ -288,7 +288,7 @@ type RayNode struct {
 	CPUs *int `json:"cpus,omitempty"`
 	// Resources are custom resources that the node offers to Ray.
 	Resources map[string]float64 `json:"resources,omitempty"`
-	// Labels are the node's labels in Ray.
+	// Labels are the node's labels in Ray. They need KubeRay 1.5.
 	Labels map[string]string `json:"labels,omitempty"`
 	// ObjectStoreMB is the size of the object store. Default: 100.
 	ObjectStoreMB int `json:"object_store_mb,omitempty"`

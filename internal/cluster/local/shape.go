@@ -40,14 +40,16 @@ func sharingStorage(ctx context.Context, folder string) ([]string, error) {
 	if disk.Exists(protocol.ClusterStorage) {
 		return nil, nil
 	}
-	const mount = `mount -t tmpfs none /mnt && mkdir ` + protocol.ClusterStorage + ` && mount --bind "$0" ` + protocol.ClusterStorage + ` && exec "$@"`
+	// What /mnt has is mounted again, from the working directory, which still is the folder that was covered.
+	const mount = `(cd /mnt && mount -t tmpfs none /mnt && for d in */; do [ ! -d "$d" ] || { mkdir "/mnt/$d" && mount -c --rbind "./$d" "/mnt/$d"; } || exit; done) &&
+mkdir ` + protocol.ClusterStorage + ` && mount --bind "$0" ` + protocol.ClusterStorage + ` && exec "$@"`
 	prefix := []string{"unshare", "--mount"}
 	if os.Geteuid() != 0 {
 		prefix = append(prefix, "--map-root-user")
 	}
 	prefix = append(prefix, "sh", "-c", mount, folder)
-	if hidden, _ := os.ReadDir("/mnt"); len(hidden) > 0 || disk.Mkdir(folder) != nil || exec.CommandContext(ctx, prefix[0], append(prefix[1:], "true")...).Run() != nil {
-		return nil, verdict.New(result.ExitCluster, "the test needs "+protocol.ClusterStorage+", which longhaul can provide only on Linux, with unshare and an empty /mnt: create that folder")
+	if disk.Mkdir(folder) != nil || exec.CommandContext(ctx, prefix[0], append(prefix[1:], "true")...).Run() != nil {
+		return nil, verdict.New(result.ExitCluster, "the test needs "+protocol.ClusterStorage+", which longhaul can provide only on Linux, where unshare is allowed: create that folder")
 	}
 	return prefix, nil
 }

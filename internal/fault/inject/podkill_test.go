@@ -72,7 +72,9 @@ func (s *podServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.status != 0:
 		w.WriteHeader(s.status)
 	case r.URL.Path == pods && r.Method == http.MethodPost:
-		s.created = append(s.created, string(body))
+		if !r.URL.Query().Has("dryRun") {
+			s.created = append(s.created, string(body))
+		}
 		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
 		_, _ = w.Write(body)
 	case r.URL.Path == pods:

@@ -33,12 +33,12 @@ const (
 
 // generate writes the objects of a cluster that has no manifest.
 func (r Run) generate(c protocol.KubeRayCluster) []*unstructured.Unstructured {
-	spec := rayv1.RayClusterSpec{HeadGroupSpec: rayv1.HeadGroupSpec{RayStartParams: startParams(c.Head), Template: r.rayPod(c, c.Head)}}
+	spec := rayv1.RayClusterSpec{HeadGroupSpec: rayv1.HeadGroupSpec{Labels: c.Head.Labels, RayStartParams: startParams(c.Head), Template: r.rayPod(c, c.Head)}}
 	for _, group := range c.WorkerGroups {
 		workers, most := new(int32(*group.Workers)), new(int32(*cmp.Or(group.MaxWorkers, new(mostWorkers))))
 		spec.WorkerGroupSpecs = append(spec.WorkerGroupSpecs, rayv1.WorkerGroupSpec{
 			GroupName: group.Name, Replicas: workers, MinReplicas: workers, MaxReplicas: most,
-			RayStartParams: startParams(group.RayNode), Template: r.rayPod(c, group.RayNode),
+			Labels: group.Labels, RayStartParams: startParams(group.RayNode), Template: r.rayPod(c, group.RayNode),
 		})
 	}
 	if c.Autoscaler {
@@ -71,10 +71,6 @@ func startParams(n protocol.RayNode) map[string]string {
 		encoded, _ := json.Marshal(n.Resources) // The amounts are finite.
 		// KubeRay pastes the params into a shell command.
 		params["resources"] = Literal(shell.Word(string(encoded)))
-	}
-	if len(n.Labels) > 0 {
-		encoded, _ := json.Marshal(n.Labels) // They are only text. Every Ray takes this form.
-		params["labels"] = Literal(shell.Word(string(encoded)))
 	}
 	return params
 }
