@@ -89,6 +89,7 @@ func TestAMistakeInACollectionHasItsLine(t *testing.T) {
 	for _, c := range [][3]string{
 		{"  repeated_run: 2", "  repeated_runs: 2", "tests.yaml:20: unknown field repeated_runs"},
 		{"frequency: weekly", "frequency: weakly", "tests.yaml:9: "},
+		{"  team: data", "\tteam: data", "tests.yaml:14: not valid YAML"},
 		{"{__suffix__: aws}", "{}", "tests.yaml:12: a variation needs a __suffix__"},
 		{"fast: false, size: 3", "size: 3", "tests.yaml:17: an adjustment's `with` must name exactly"},
 	} {

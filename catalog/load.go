@@ -45,7 +45,7 @@ func Load(req protocol.Request, kinds *step.Registry) (_ protocol.Request, _ pro
 	if source, _ := sourceOf(req); spec.IsSuite(source) || spec.IsCollection(source) {
 		req.Source = source
 		return loadSuite(req, dir, kinds)
-	} else if req.Suite != nil {
+	} else if req.Suite != nil && spec.IsYAML(source) {
 		return req, protocol.Plan{}, verdict.Newf(result.ExitUsage, "--only, --team and --max-parallel apply to a suite, and %s is a test", req.Test)
 	}
 	return loadTest(req, dir, kinds, map[string]bundle.Packed{})

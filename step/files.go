@@ -51,7 +51,7 @@ func requirements(o *Outline, file string, dir Path) (lines []any) {
 	}
 	o.Require(err == nil, "runtime_env", "its requirements file %s cannot be read: %v", file, err)
 	number, joined := 0, ""
-	for line := range strings.Lines(string(text.Decode(content))) {
+	for line := range strings.Lines(text.WithLF(content)) {
 		number++
 		part, goesOn := strings.CutSuffix(strings.TrimSpace(comment.ReplaceAllString(line, "")), `\`)
 		if joined += part; goesOn || joined == "" {

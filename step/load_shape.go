@@ -133,10 +133,7 @@ func (c *Load) outlineBodies(o *Outline) {
 
 // SplitBodies reads a file of `request_bodies`. Its error begins with the number of a line.
 func SplitBodies(file []byte) (bodies []json.RawMessage, _ error) {
-	content, number := text.Decode(file), 0
-	if !bytes.Contains(content, []byte("\n")) {
-		content = bytes.ReplaceAll(content, []byte("\r"), []byte("\n"))
-	}
+	content, number := []byte(text.WithLF(file)), 0
 	for line := range bytes.Lines(content) {
 		// Files that were joined have a byte order mark each.
 		if number, line = number+1, bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {

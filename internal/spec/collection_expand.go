@@ -145,11 +145,11 @@ func (r *resolver) releaseTest(n *node) (test rayrelease.Test) {
 	r.decode(cluster.get("cluster_compute"), "cluster.cluster_compute", &test.Compute)
 	r.decode(cluster.get("ray_version"), "cluster.ray_version", &test.RayVersion)
 	r.decode(cluster.get("byod"), "cluster.byod", &test.BYOD)
-	for field, value := range map[string]string{
-		"team": test.Team, "working_dir": test.WorkingDir, "frequency": test.Frequency, "cluster.cluster_compute": test.Compute, "run.script": test.Run.Script,
+	for _, field := range [][2]string{
+		{"team", test.Team}, {"working_dir", test.WorkingDir}, {"frequency", test.Frequency}, {"cluster.cluster_compute", test.Compute}, {"run.script", test.Run.Script},
 	} {
-		if value == "" {
-			r.errorf(n, "the test %s has no %s", test.Name, field)
+		if field[1] == "" {
+			r.errorf(n, "the test %s has no %s", test.Name, field[0])
 		}
 	}
 	s := section{r, &node{text: test.Name, line: n.line}, n}

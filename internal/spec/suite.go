@@ -25,6 +25,9 @@ type Tests interface {
 	Resolve(req protocol.Request) (protocol.Request, protocol.Plan, error)
 }
 
+// IsYAML says whether a file can be read far enough to tell what it is.
+func IsYAML(source string) bool { return new(resolver).parse(source) != nil }
+
 // IsSuite says whether a file lists tests, where a test has steps.
 func IsSuite(source string) bool {
 	root := new(resolver).parse(source)

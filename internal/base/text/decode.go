@@ -3,6 +3,7 @@ package text
 import (
 	"bytes"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -29,4 +30,9 @@ func LineAt(text []byte, offset int) int {
 		}
 	}
 	return line
+}
+
+// WithLF is Decode with each CRLF and CR as an LF.
+func WithLF(content []byte) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(Decode(content)))
 }

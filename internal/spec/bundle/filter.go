@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"bufio"
 	"errors"
 	"io/fs"
 	"os"
@@ -43,20 +42,16 @@ func (f filter) below(name string) filter {
 // withRulesOf adds a folder's ignore files, which apply to all below it.
 func (f filter) withRulesOf(folder string) (filter, error) {
 	for _, name := range []string{".gitignore", ".rayignore"} {
-		file, err := os.Open(filepath.Join(folder, name))
+		content, err := os.ReadFile(filepath.Join(folder, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return f, err
 		}
-		lines := bufio.NewScanner(text.NewReader(file))
-		for lines.Scan() {
-			if line := lines.Text(); strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
+		for line := range strings.SplitSeq(text.WithLF(content), "\n") {
+			if strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
 				f.ignored = append(slices.Clip(f.ignored), gitignore.ParsePattern(line, f.path))
 			}
-		}
-		if err := errors.Join(lines.Err(), file.Close()); err != nil {
-			return f, err
 		}
 	}
 	return f, nil
