@@ -59,7 +59,7 @@ func TestReleaseTestsAreChosenAsInRay(t *testing.T) {
 		soak + ".aws " + reads + " chaos.0 chaos.1 missing!": {},
 		soak + ".aws/smoke " + reads + " chaos.0 chaos.1":    {Frequency: "nightly"},
 		soak + ".aws " + soak + ".gce":                       {Frequency: "weekly", Unstable: true},
-		soak + ".aws":                                        {Only: []string{soak, "miss*"}, Runnable: true},
+		soak + ".aws":                                        {Only: []string{soak}},
 		soak + ".gce":                                        {Only: []string{soak + ".gce"}},
 		reads:                                                {Teams: []string{"data"}},
 		"chaos.0 chaos.1":                                    {Groups: []string{"faults"}},
@@ -83,6 +83,14 @@ func TestAlertsAndChaosBecomeGates(t *testing.T) {
 	}
 	assert.NotContains(t, soak, "dead_nodes")
 	assert.Contains(t, chaos, "cluster.dead_nodes >= 0")
+}
+
+func TestRunnableExcusesNoMissingFile(t *testing.T) {
+	const cloud = "- {name: launcher, run: {script: ray up cluster.yaml}}"
+	plan, err := loadCollection(t, releaseTests+cloud, "", protocol.SuiteRequest{Only: []string{"missing", "launcher"}, Runnable: true})
+	require.NoError(t, err)
+	assert.Equal(t, []any{false, "its script work/none.py is missing", true, "it needs a cloud of its own"},
+		[]any{plan.Members[0].Unstable, plan.Members[0].Unrunnable, plan.Members[1].Unstable, plan.Members[1].Unrunnable})
 }
 
 func TestAMistakeInACollectionHasItsLine(t *testing.T) {

@@ -59,7 +59,7 @@ func (f *testFlags) addTo(command *cobra.Command) {
 	set.StringArrayVar(&f.Groups, "group", nil, "of Ray's release tests, run only those of this `group` (repeatable)")
 	set.StringVar(&f.Frequency, "frequency", "", "of Ray's release tests, run only those of this `frequency`, such as nightly")
 	set.BoolVar(&f.Unstable, "unstable", false, "of Ray's release tests, also run those that are not stable")
-	set.BoolVar(&f.Runnable, "runnable", false, "of Ray's release tests, leave out those that cannot run")
+	set.BoolVar(&f.Runnable, "runnable", false, "of Ray's release tests, do not fail for those that need a GPU, a cloud or an image")
 	set.IntVar(&f.MaxParallel, "max-parallel", 0, "in a suite, the `number` of tests to run at once (default: what the suite says)")
 }
 

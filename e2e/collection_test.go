@@ -40,6 +40,7 @@ func TestRaysReleaseTestsOnALocalCluster(t *testing.T) {
 
 	assert.Contains(t, ownRay.Reason, "the job seems to have hung")
 	assert.EqualValues(t, 42, metric(t, u.stored(ownRay.ID), "script", "answer"))
+	assert.Contains(t, u.expect(0, "logs", ownRay.ID, "--step", "script").stdout.String(), "the end of raylet.out of the script's own Ray")
 	assert.Contains(t, assumes.Reason, "cluster.spilled_mb.max was")
 	assert.Equal(t, []any{"train_gpu", result.Skipped, "it cannot run: work/gpu.yaml: it needs a GPU"}, []any{gpu.Name, gpu.Status, gpu.Reason})
 	assert.Equal(t, "IpOutNoRoutes 0 0.0 Ip6OutNoRoutes 0 0.0", attempts())

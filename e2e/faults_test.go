@@ -156,20 +156,45 @@ func TestAPartitionAndANewImageUnderLoad(t *testing.T) {
 	defer heavy(t)()
 	needTestbed(t)
 	k := newKubeUser(t)
+	// The load may reach the worker's own proxy, so an actor on the head is the witness of the partition.
+	k.write("code/witness.py", `
+import json, os, sys, time, ray
+ray.init(namespace="test")
+@ray.remote(num_cpus=1)
+class Far:
+    def ping(self): pass
+@ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.01}, max_concurrency=2)
+class Witness:
+    def __init__(self):
+        self.far, self.longest = Far.remote(), 0
+        ray.get(self.far.ping.remote())
+    def watch(self):
+        while not time.sleep(0.2):
+            began = time.time()
+            ray.get(self.far.ping.remote())
+            self.longest = max(self.longest, time.time() - began)
+    def tell(self): return self.longest
+witness = Witness.options(name="witness", lifetime="detached", get_if_exists=True).remote()
+if sys.argv[1] == "begin": witness.watch.remote()
+else: time.sleep(3)  # TCP tries again only after a while.
+json.dump({"longest_s": ray.get(witness.tell.remote())}, open(os.environ["TEST_OUTPUT_JSON"], "w"))
+`)
 	record := k.verdict(0, "run", k.write("test.yaml", `
-cluster: {kuberay: {image: %q, workers: 1, head: {cpus: 0}}}
+cluster: {kuberay: {image: %q, workers: 1}}
 steps:
   - serve: hey
+  - job: {run: python witness.py begin, working_dir: code}
   - parallel:
       - id: traffic
         load: {url: /hey, on: pod, rate: 5, retries: 2, request_timeout: 30s, max_unmeasured: 1m, until: changes}
       - id: changes
         sequence:
           - chaos: {every: 1s, faults: [partition: {target: node, for: 4s}], one_at_a_time: true}
+          - {id: witness, job: {run: python witness.py end, working_dir: code}}
           - upgrade: {image: "%[1]s-next"}
           - id: afterwards
             chaos: {every: 1s, faults: [freeze: {target: replica, for: 1s}], one_at_a_time: true}
-gates: [traffic.failures == 0, traffic.latency_max_ms > 3000, traffic.outage_s < 30]
+gates: [traffic.failures == 0, witness.longest_s > 3, traffic.outage_s < 30]
 `, *rayImage))
 	assertAllRecovered(t, record, 3)
 	assert.Equal(t, []string{"partition", "upgrade", "freeze"}, []string{record.Faults[0].Kind, record.Faults[1].Kind, record.Faults[2].Kind})

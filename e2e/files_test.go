@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -82,7 +83,9 @@ func TestALargeAppAndAPackageOnALocalCluster(t *testing.T) {
 	u.shipsALargeApp("{local: {cpus: 1, packages: [tqdm]}}")
 	found, _ := filepath.Glob(filepath.Join(cache, "packages-*/lib/python3.11/site-packages/tqdm"))
 	require.Len(t, found, 1)
-	assert.Contains(t, u.expect(0, "logs", "large", "--cluster").stdout.String(), filepath.Dir(found[0]), "Ray runs from there")
+	logs := u.expect(0, "logs", "large", "--cluster").stdout.String()
+	assert.True(t, strings.Contains(logs, filepath.Dir(found[0])), "Ray runs from there")
+	assert.False(t, strings.Contains(logs, "longhaul-event artifact"), "an artifact is stored only where it is masked")
 }
 
 func TestALargeAppOnKubeRay(t *testing.T) {

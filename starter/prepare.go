@@ -38,7 +38,7 @@ type Test struct {
 	Only, Teams []string
 	MaxParallel int
 	// Groups and Frequency choose among Ray's release tests too. Unstable adds those that are marked so,
-	// and Runnable leaves out those that cannot run.
+	// and with Runnable those that need a GPU, a cloud or an image do not block.
 	Groups             []string
 	Frequency          string
 	Unstable, Runnable bool

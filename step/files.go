@@ -14,9 +14,9 @@ import (
 // Left out by default are hidden files, `*.log`, `__pycache__`, `node_modules`, Python environments, and what
 // a `.gitignore` or `.rayignore` within the folder names. Steps that ship the same folder share their patterns.
 type Filter struct {
-	// Include names what to ship although it would be left out.
+	// Include names what to ship although it would be left out. A hidden file or an environment must be named itself.
 	Include []string `json:"include,omitempty"`
-	// Exclude names more to leave out.
+	// Exclude names more to leave out, even if `include` names it.
 	Exclude []string `json:"exclude,omitempty"`
 }
 

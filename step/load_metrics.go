@@ -66,8 +66,9 @@ var evidenceGates = []DefaultGate{
 //     the probe's.
 //   - `ttft_p50_ms`, `ttft_p90_ms`, `ttft_p99_ms`: With `stream`, the time from when a request was due to its first
 //     content. An empty or role-only event is none. A request that times out before that counts with its time-out.
-//   - `tpot_p50_ms`, `tpot_p90_ms`, `tpot_p99_ms`: For each good stream, (last token − first token) / (tokens − 1).
-//   - `chunk_gap_p50_ms`, `chunk_gap_p99_ms`, `chunk_gap_max_ms`: The time between two events with content, over all streams.
+//   - `tpot_p50_ms`, `tpot_p90_ms`, `tpot_p99_ms`: For each stream, (last token − first token) / (tokens − 1).
+//   - `chunk_gap_p50_ms`, `chunk_gap_p99_ms`, `chunk_gap_max_ms`: The time between two events with content, over all streams. A
+//     stream that stalls for good counts with its time-out.
 //   - `tokens`, `tokens_per_s`: By the server's `usage` if it gives one, and else one for each event with content. The
 //     rate leaves out what came after the window.
 //   - `disconnects`: Streams that the generator left: for `disconnect`, or because they outlasted the load.

@@ -67,6 +67,9 @@ const (
 // Poisson is the value of a load's `arrivals` that makes them random.
 const Poisson = "poisson"
 
+// DefaultPool caps the connections of an open loop.
+const DefaultPool = 10_000
+
 const mostStages = 50
 
 var stageName = regexp.MustCompile(`^[A-Za-z_]\w{0,39}$`)

@@ -68,7 +68,7 @@ func (t *testRun) cleanUp(ctx workflow.Context, keep, last bool) {
 // have failed on it before anything had seen it.
 func (t *testRun) explain(end protocol.ClusterEnd) {
 	code, _ := verdict.Of(t.cause)
-	if end.Code != 0 && t.phase != verdictFixed && (code == result.ExitPassed || code == result.ExitStepFailed || t.alarmed || t.phase >= judged) {
+	if end.Code != 0 && t.phase != verdictFixed && (code == result.ExitPassed || code == result.ExitStepFailed || code == result.ExitPrepareFailed || t.alarmed || t.phase >= judged) {
 		t.cause = verdict.New(end.Code, end.Reason)
 	}
 }

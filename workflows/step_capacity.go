@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -44,12 +45,12 @@ func findCapacity(ctx workflow.Context, h step.Handle, config step.Capacity) (st
 	for err == nil {
 		rate, bounds := capacity.Search{From: config.From, To: config.To, Precision: config.Precision, Trials: s.Trials}.Next()
 		switch {
+		case !s.DrainingSince.IsZero():
+			err = s.awaitDrain(ctx)
 		case rate == 0:
 			return s.conclude(bounds)
 		case len(s.Trials) == step.MostTrials:
 			err = verdict.Newf(result.ExitUnmeasured, "%d trials did not settle on a rate: lengthen the trial, or raise the precision", step.MostTrials)
-		case !s.DrainingSince.IsZero():
-			err = s.awaitDrain(ctx)
 		default:
 			err = s.try(ctx, rate)
 			h.ReportNow(ctx, s.output())
@@ -109,10 +110,19 @@ func (s *capacitySearch) try(ctx workflow.Context, rate float64) error {
 			return err
 		}
 	}
-	if s.Trials = append(s.Trials, trial); !trial.Holds && s.Trials[0].Holds {
+	if held := s.held(); !trial.Holds && len(held) > 0 {
 		s.DrainingSince = workflow.Now(ctx)
+		// A request's wait for a connection is part of its latency.
+		if pool := cmp.Or(config.Connections, step.DefaultPool); rate*held[len(held)-1].Metrics["latency_p50_ms"]/1000 >= 0.9*float64(pool) {
+			trial.Inconclusive, trial.Reason = true, fmt.Sprintf("at the usual latency, that takes all of its %d connections", pool)
+		}
 	}
+	s.Trials = append(s.Trials, trial)
 	return nil
+}
+
+func (s *capacitySearch) held() []result.Trial {
+	return slices.DeleteFunc(slices.Clone(s.Trials), func(t result.Trial) bool { return !t.Holds })
 }
 
 // judge also asks whether chance could have turned the condition.
@@ -140,9 +150,10 @@ func (s *capacitySearch) judge(ctx workflow.Context, trial *result.Trial, defaul
 // awaitDrain sends a short load at the lowest rate. A service still works off requests that have timed out.
 func (s *capacitySearch) awaitDrain(ctx workflow.Context) error {
 	config, _ := s.config.At(s.config.From)
-	config.Duration, config.Skip, config.Disconnect = step.Duration(drainProbe), 0, 0
+	usual, slack := s.held()[0].Metrics, 20.0
+	config.Duration = step.Duration(max(drainProbe, time.Duration(usual["latency_p99_ms"])*time.Millisecond)) // A stream must have time to end.
+	config.Skip, config.Disconnect, config.Arrivals, config.Seed = 0, 0, "", 0
 	metrics, failure, err := s.send(ctx, config)
-	usual, slack := s.Trials[0].Metrics, 20.0
 	switch {
 	case metrics == nil:
 		return err

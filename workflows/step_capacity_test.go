@@ -22,6 +22,7 @@ func TestCapacityBlamesWhoReachedTheLimit(t *testing.T) {
 		"one that fails quickly":  {map[string]any{"availability": 0.5, "failures": 500.0}, false, 0, ""},
 		"one that stays slow":     {map[string]any{"latency_p99_ms": 900.0, "latency_p50_ms": 800.0}, true, 40, "has not recovered"},
 		"a generator out of CPU":  {map[string]any{"latency_p99_ms": 900.0, "generator_saturated_s": 30.0}, false, 17, "the generator reached its limit"},
+		"one out of connections":  {map[string]any{"latency_p99_ms": 900.0}, false, 17, "all of its 1 connections"},
 		"one that leaves out 10%": {map[string]any{"generator_unsent": 100.0}, false, 17, "the generator reached its limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -37,7 +38,8 @@ func TestCapacityBlamesWhoReachedTheLimit(t *testing.T) {
 				}
 				return protocol.Collected{Ended: true, Output: step.Output{Metrics: m}}, nil
 			})
-			h.run("steps: [capacity: {url: 'http://host/', from: 10, to: 2000, holds: latency_p99_ms < 200}]", c.code)
+			pool := map[bool]string{true: ", connections: 1"}[name == "one out of connections"]
+			h.run("steps: [capacity: {url: 'http://host/', from: 10, to: 2000, holds: latency_p99_ms < 200"+pool+"}]", c.code)
 			assert.Contains(t, h.saved.Reason, c.says)
 			if c.code == 0 {
 				assert.InDelta(t, 328, h.saved.Steps[0].Metrics["max_rate"], 5)

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/longhaul-tests/longhaul/internal/base/secret"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
@@ -55,9 +54,7 @@ func (r Run) KeepArtifacts(ctx context.Context, stepID string, paths map[string]
 			left = append(left, name)
 			continue
 		}
-		if utf8.Valid(content) {
-			content = []byte(secret.Mask(string(content)))
-		}
+		content = []byte(secret.Mask(string(content))) // A binary file that has a secret is spoilt, which is the lesser harm.
 		if err := store.Put(ctx, r.Store, r.Keys.Artifact(stepID, name), content); err != nil {
 			return nil, nil, err
 		}

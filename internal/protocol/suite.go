@@ -17,7 +17,7 @@ type SuiteRequest struct {
 	Only  []string `json:"only,omitempty"`
 	Teams []string `json:"teams,omitempty"`
 	// Groups and Frequency select among Ray's release tests. Unstable adds those that are marked so,
-	// and Runnable leaves out those that cannot run.
+	// and with Runnable those that need a GPU, a cloud or an image do not block.
 	Groups    []string `json:"groups,omitempty"`
 	Frequency string   `json:"frequency,omitempty"`
 	Unstable  bool     `json:"unstable,omitempty"`

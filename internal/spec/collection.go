@@ -81,9 +81,9 @@ func addRuns(suite *protocol.SuitePlan, req protocol.Request, test rayrelease.Te
 	switch code, reason := verdict.Of(err); {
 	case code == result.ExitUsage:
 		return err
-	case err != nil && req.Suite.Runnable:
-		return nil
 	case err != nil:
+		_, lacking := errors.AsType[rayrelease.Needs](err)
+		member.Unstable = member.Unstable || lacking && req.Suite.Runnable
 		member.Unrunnable, member.Request.Size = reason, run.Size
 	default:
 		member.Request, member.TestDigest = run, plan.TestDigest

@@ -232,7 +232,10 @@ func (c localCluster) SaveLogs(ctx context.Context) error {
 		for _, pattern := range []string{"*.log", "*.log.[0-9]*", "*.out", "*.err", "serve/*.log", "serve/*.log.[0-9]*"} {
 			names, _ := fs.Glob(os.DirFS(logs), pattern) // The patterns are well formed.
 			for _, name := range names {
-				found[name] = filepath.Join(logs, name)
+				// A script's log is its step's, and Ray's copy has the artifacts in a form that cannot be masked.
+				if !strings.HasSuffix(name, rayjob.ScriptSuffix+".log") {
+					found[name] = filepath.Join(logs, name)
+				}
 			}
 		}
 		return found

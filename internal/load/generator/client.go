@@ -91,6 +91,10 @@ func (c *client) exchange(l *load, o order, deadline time.Time) error {
 			err = c.heedStream(l, o)
 		}
 		if err == nil && !c.reply.Complete() {
+			if c.reader.Broken() {
+				c.close()
+				return nil
+			}
 			if err = readErr; errors.Is(err, io.EOF) {
 				err = c.reply.Closed()
 			}

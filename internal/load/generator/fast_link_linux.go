@@ -143,6 +143,9 @@ func (r *reactor) read(k *link, hungUp bool) {
 			}
 			k.lastUsed = r.now
 			r.tried(k, judge(k.reader))
+		case k.reader.Broken():
+			k.close()
+			r.tried(k, judge(k.reader))
 		case leave != "":
 			k.close()
 			r.tried(k, outcome{cause: leave, stream: k.reader.Figures()})

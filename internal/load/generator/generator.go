@@ -82,6 +82,9 @@ func (l *load) begin(notBefore time.Time, send func(context.Context) error) erro
 	}
 	l.rec = newRecorder(from, end, l.probe)
 	l.rec.streams, l.rec.slo, l.rec.drain = l.config.Stream != "", l.config.SLO, l.drain
+	if len(l.config.Stages) > 0 {
+		l.rec.stages = shapeOf(l.config.Stages, 0)
+	}
 	if err := l.write(series.Sample{Kind: series.Begin, Start: start.UTC(), From: min(from, end).Milliseconds()}); err != nil {
 		return err
 	}

@@ -13,12 +13,8 @@ import (
 	"github.com/longhaul-tests/longhaul/step"
 )
 
-const (
-	// defaultPool caps the connections of an open loop.
-	defaultPool = 10_000
-	// spareFiles are for the generator's own files and for name look-ups.
-	spareFiles = 64
-)
+// spareFiles are for the generator's own files and for name look-ups.
+const spareFiles = 64
 
 // openFileLimit is the hard limit, to which Go has raised the soft one.
 func openFileLimit() int {
@@ -39,7 +35,7 @@ func poolSize(config step.Load, openFiles int) (int, error) {
 	if config.Rate > 0 && asked > 0 {
 		return asked, nil
 	}
-	return min(defaultPool, openFiles-spareFiles), nil
+	return min(step.DefaultPool, openFiles-spareFiles), nil
 }
 
 // makeRoomForFiles grows the process's table of files now. Linux otherwise doubles it as

@@ -48,6 +48,8 @@ type recorder struct {
 	streams            bool
 	slo                step.SLO
 	drain, longestGood time.Duration
+	// stages is nil for a load that has none.
+	stages shape
 }
 
 func newRecorder(from, end time.Duration, probe bool) *recorder {
@@ -274,6 +276,9 @@ func (r *recorder) cut(at time.Duration) {
 		r.closed = append(r.closed, s)
 	}
 	r.open, r.openedAt = series.Sample{}, at
+	if r.stages != nil && r.inFlight == 0 && r.stages.reaches(0, at) > at {
+		r.waiting, r.stalled = false, 0 // A pause after a failure is no outage.
+	}
 }
 
 func (r *recorder) noteOutage(at time.Duration) {

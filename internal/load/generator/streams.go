@@ -58,9 +58,16 @@ func (l *load) timedOut(r *reply.Reader, now time.Duration) outcome {
 	}
 }
 
-// countDelivery takes events that came together, after one at `previous`. They end an outage as a good reply does.
+// progress ends an outage as a good reply does, unless the latest requests have all failed: those may have delivered too.
+func (r *recorder) progress() {
+	if r.trailing.count < 2 {
+		r.endWait()
+	}
+}
+
+// countDelivery takes events that came together, after one at `previous`.
 func (r *recorder) countDelivery(now, previous time.Duration, events int32) {
-	r.endWait()
+	r.progress()
 	if r.probe {
 		return
 	}
@@ -88,18 +95,25 @@ func (r *recorder) countStream(now, due time.Duration, timed bool, o *outcome) (
 	} else if o.cause == causeTimeout && r.streams && timed {
 		r.open.TTFT = r.open.TTFT.With(took) // Else the slowest would be missing from the percentiles.
 	}
+	// What is known of a stream that stalled or was cut is a lower bound. Without it, the slowest would be missing.
+	if s.Tokens > 0 && timed && (o.cause == causeTimeout || o.cause == causeCut) && now > s.Last {
+		r.open.Gaps = r.open.Gaps.With(now - s.Last)
+	}
+	if s.Tokens > 1 && timed && (o.cause == "" || o.cause == causeCut) {
+		tpot = (s.Last - s.First) / time.Duration(s.Tokens-1)
+		r.open.TPOT = r.open.TPOT.With(tpot)
+	}
 	switch {
 	case o.cause == causeCut && r.longestGood > 0 && took > overdue*r.longestGood+r.drain && timed:
 		o.cause, o.detail = reply.CauseStream, "the stream went on for more than three times as long as any that ended"
 	case o.cause == causeCut || o.cause == causeAbandoned:
-		r.open.Disconnects++
-		r.endWait()
+		if r.open.Disconnects++; o.cause == causeCut && timed {
+			r.open.Latency = r.open.Latency.With(took)
+		}
+		r.progress()
 		return true
 	case o.cause == "":
-		if r.longestGood = max(r.longestGood, took); s.Tokens > 1 && timed {
-			tpot = (s.Last - s.First) / time.Duration(s.Tokens-1)
-			r.open.TPOT = r.open.TPOT.With(tpot)
-		}
+		r.longestGood = max(r.longestGood, took)
 		beyond := func(value time.Duration, limit step.Duration) bool { return limit > 0 && value > limit.Std() }
 		if beyond(ttft, r.slo.TTFT) || beyond(tpot, r.slo.TPOT) || timed && beyond(took, r.slo.Latency) {
 			r.open.BeyondSLO++

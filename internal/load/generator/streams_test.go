@@ -79,6 +79,7 @@ func TestAStreamTimesOutOnlyWhileItIsSilent(t *testing.T) {
 		assert.Equal(t, "the stream stalled for the request_timeout", total.Examples[causeTimeout])
 		assert.Greater(t, m["latency_max_ms"], 1999.0)
 		assert.GreaterOrEqual(t, m["tokens"], 105.0)
+		assert.GreaterOrEqual(t, m["chunk_gap_max_ms"], 999.0)
 	})
 }
 
@@ -89,6 +90,38 @@ func TestAStreamThatNeverEndsIsAFailure(t *testing.T) {
 		r.ended(900*ms, due, outcome{cause: causeCut, stream: reply.Figures{Tokens: 1, First: due}})
 	}
 	assert.Equal(t, []int64{1, 1, 1}, []int64{r.open.Requests, r.open.Errors[reply.CauseStream], r.open.Disconnects})
+}
+
+func TestAStreamFailsAtItsErrorThoughItStaysOpen(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, p way) {
+		var requests atomic.Int64
+		url := serving(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(w, "data: a\n\nevent: error\ndata: no\n\n")
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+			requests.Add(1)
+		})
+		total, m := p.send(t, url, step.Load{Stream: step.StreamSSE, Connections: 1}, reaches(&requests, 2))
+		assert.Positive(t, total.Window.Errors[reply.CauseStream])
+		assert.Zero(t, m["availability"]+m["disconnects"])
+	})
+}
+
+func TestStreamsThatAllFailAfterATokenAreAnOutageAndAPauseIsNone(t *testing.T) {
+	r := newRecorder(0, never, false)
+	r.stages = shapeOf([]step.Stage{{Duration: 5 * second, Rate: new(2.0)}, {Duration: 20 * second, Rate: new(0.0)}}, 0)
+	var total series.Aggregator
+	for at := time.Duration(0); at < 20*time.Second; at += 500 * ms {
+		if at < 5*time.Second {
+			r.sending(at)
+			r.delivered(at+ms, -1, 1)
+			r.ended(at+2*ms, at, outcome{cause: reply.CauseStream})
+		}
+		for _, s := range r.take(at+3*ms, false) {
+			total.Add(step.Load{}, s)
+		}
+	}
+	assert.InDelta(t, 4500, total.Window.OutageMS, 10)
 }
 
 func TestAShareOfStreamsIsAbandoned(t *testing.T) {

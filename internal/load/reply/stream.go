@@ -168,6 +168,9 @@ func (r *Reader) Delivered() (events int32, previous time.Duration) {
 	return events, previous
 }
 
+// Broken says that a stream has failed, whatever may follow. It can be judged now.
+func (r *Reader) Broken() bool { return r.isStream && r.stream.failure != "" }
+
 // Figures gives those of the reply under way, or the one just judged.
 func (r *Reader) Figures() Figures {
 	if !r.isStream || r.stream.events == 0 {

@@ -22,6 +22,9 @@ func (t *Aggregator) addToStage(config step.Load, s Sample) {
 func (t *Aggregator) AllMetrics(config step.Load) map[string]any {
 	all, stages := anyValues(t.Metrics(config)), map[string]any{}
 	for i, stats := range t.Stages {
+		if stats.MeasuredMS == 0 {
+			continue
+		}
 		metrics := stats.metrics(stats.MeasuredMS)
 		stats.addSaturationMetrics(metrics)
 		stages[config.Stages[i].Name], all["stages"] = anyValues(metrics), stages

@@ -7,6 +7,7 @@ the worker is away.
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
 import os
 import select
@@ -186,12 +187,13 @@ def judge_own_end(script: Script, args: dict[str, Any], ran_s: float) -> dict[st
 
 
 def environment(site: Path, ray_temp: Path) -> dict[str, str]:
-    """Keeps a Ray that the script starts apart from this one, and from the clouds."""
+    """Keeps a Ray that the script starts apart from this one, and from reporting its usage."""
     (ray_temp / "ray").mkdir(parents=True, exist_ok=True)
     (ray_temp / "ray" / "ray_current_cluster").write_text(os.environ["RAY_ADDRESS"])
     return {
         "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1",
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         **os.environ,
         "RAY_TMPDIR": str(ray_temp),
         "LONGHAUL_GCS_PORT": os.environ["RAY_ADDRESS"].rpartition(":")[2],
@@ -199,6 +201,18 @@ def environment(site: Path, ray_temp: Path) -> dict[str, str]:
             filter(None, [os.environ.get("PYTHONPATH"), str(site.parent)])
         ),
     }
+
+
+def quote_own_ray(ray_temp: Path) -> None:
+    """Its logs are in no other place."""
+    for name in ("gcs_server.out", "gcs_server.err", "raylet.out", "raylet.err"):
+        with (
+            contextlib.suppress(OSError),
+            (ray_temp / "ray/session_latest/logs" / name).open("rb") as log,
+        ):
+            log.seek(max(log.seek(0, os.SEEK_END) - 16_384, 0))
+            say(f"==> the end of {name} of the script's own Ray <==\n")
+            say(log.read().decode(errors="replace").replace("\r", "") + "\n")
 
 
 def main(args: dict[str, Any]) -> None:
@@ -225,6 +239,9 @@ def main(args: dict[str, Any]) -> None:
             script.wait(WRITE_S, script.is_between_writes)
         script.pass_on_output(final=True)
         send_artifacts(args["artifacts"], site.stat().st_mtime_ns)
+    if (cause == "stalled" or "code" in end) and (ray_temp / "ray/session_latest").exists():
+        quote_own_ray(ray_temp)
+        say(script.last_words)  # The reason quotes the end of the log.
     shutil.rmtree(ray_temp, ignore_errors=True)
     if cause == "stalled":
         end = failure(f"the job was silent for the stall_timeout of {args['stall_timeout']}")

@@ -47,9 +47,9 @@ func TestIgnoreFilesAndPatterns(t *testing.T) {
 	require.NoError(t, os.CopyFS(root, fstest.MapFS{
 		".gitignore": {Data: []byte("\ufeff# data\r\n*.bin\r\n!small.bin\r\n/build/\r\n")}, "pkg/.rayignore": {Data: []byte("notes.md")},
 		"large.bin": {}, "small.bin": {}, "notes.md": {}, "build/a": {}, "build/wanted": {}, "docs/a": {}, ".env": {},
-		"pkg/notes.md": {}, "pkg/build/a": {}, "pkg/c.bin": {},
+		"pkg/notes.md": {}, "pkg/build/a": {}, "pkg/c.bin": {}, "pkg/.key": {}, "pkg/private": {}, ".docker/config.json": {},
 	}))
-	filters := map[string]step.Filter{".": {Include: []string{".env", "build/wanted"}, Exclude: []string{"docs"}}}
+	filters := map[string]step.Filter{".": {Include: []string{"/.env", "build/wanted", "pkg/build", "*.json", "pkg/private"}, Exclude: []string{"docs", "private"}}}
 	packed, err := Pack(root, protocol.Plan{Files: []string{".", "pkg/c.bin"}, Filters: filters}, "", fstest.MapFS{})
 	require.NoError(t, err)
 	shipped, err := Open(packed.Shipment)
@@ -59,7 +59,7 @@ func TestIgnoreFilesAndPatterns(t *testing.T) {
 		names = append(names, f.Name)
 	}
 	assert.Equal(t, []string{".env", "build/wanted", "notes.md", "pkg/", "pkg/build/", "pkg/build/a", "small.bin", "pkg/c.bin"}, names)
-	assert.Equal(t, []string{".gitignore", "build", "docs", "large.bin", "pkg/.rayignore", "pkg/notes.md"}, packed.LeftOut)
+	assert.Equal(t, []string{".docker", ".gitignore", "build", "docs", "large.bin", "pkg/.key", "pkg/.rayignore", "pkg/notes.md", "pkg/private"}, packed.LeftOut)
 }
 
 func TestNothingIsWrittenOutsideTheFolder(t *testing.T) {

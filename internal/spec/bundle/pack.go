@@ -82,12 +82,12 @@ func (p *packer) add(source, name string, f filter) error {
 	if isParent || isResults || !info.IsDir() && !info.Mode().IsRegular() {
 		return nil
 	}
-	wasOut := f.out
-	if f.out = f.leavesOut(source, info.IsDir()); f.out && !wasOut {
+	wasOut, final := f.out, false
+	if f.out, final = f.leavesOut(source, info.IsDir()); f.out && !wasOut {
 		p.leftOut = append(p.leftOut, path.Join(p.written, path.Join(f.path...)))
 	}
 	switch {
-	case info.IsDir() && (!f.out || f.include != nil):
+	case info.IsDir() && (!f.out || !final):
 		return p.addFolder(source, name, info, f)
 	case f.out:
 		return nil

@@ -2,7 +2,6 @@ package rayrelease
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -75,6 +74,9 @@ func (c Cluster) shaped(nodes []node, variables map[string]string, code string) 
 	if !c.hasOwnShape() {
 		fields = map[string]any{"ray_version": "${{ ray_version }}", "object_store_mb": 256}
 	}
+	if c.fields["manifest"] != nil {
+		fields["ray_version"] = "${{ ray_version }}"
+	}
 	maps.Copy(fields, c.fields)
 	switch {
 	case c.hasOwnShape():
@@ -94,7 +96,7 @@ func (c Cluster) shaped(nodes []node, variables map[string]string, code string) 
 			fields["cluster_storage"] = true
 		}
 	case sharesStorage:
-		return nil, errors.New("it needs " + protocol.ClusterStorage + " on every node: give --cluster a manifest that mounts one")
+		return nil, Needs(protocol.ClusterStorage + " on every node: give --cluster a manifest that mounts one")
 	case slices.ContainsFunc(nodes[1:], func(n node) bool { return *n.Workers < *n.MaxWorkers }):
 		fields["autoscaler"] = true
 	}

@@ -2,7 +2,6 @@ package rayrelease
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -84,8 +83,6 @@ func readCompute(name, source string) (nodes []node, _ error) {
 	return nodes, nil
 }
 
-var errGPU = errors.New("it needs a GPU")
-
 func (c computeNode) shape() (node, error) {
 	n := node{Labels: c.Labels, Resources: map[string]float64{}, Requests: c.Resources.Requests, Limits: c.Resources.Limits}
 	cpus, known := cpusOf(c.Type)
@@ -110,7 +107,7 @@ func (c computeNode) shape() (node, error) {
 		}
 	}
 	if n.CPUs = cpus; needsGPU {
-		return n, errGPU
+		return n, Needs("a GPU")
 	} else if !known {
 		return n, fmt.Errorf("the instance type %q does not say how many CPUs it has: give them under resources", c.Type)
 	}

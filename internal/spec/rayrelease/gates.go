@@ -57,23 +57,25 @@ func (t Test) alertGates() (gates []string) {
 	return gates
 }
 
-var killsOnPurpose = regexp.MustCompile(`(?i)chaos|kill`)
+var killsOnPurpose = regexp.MustCompile(`(?i)chaos|kill\w*(node|raylet|instance)|(node|raylet)\w*kill`)
 
 // monitorGates add to the monitor's default gates, which allow no dead node and no kill for memory, or relax them.
-func (t Test) monitorGates() (gates []string) {
+// Configured says that the test's variables reach Ray itself.
+func (t Test) monitorGates(configured bool) (gates []string) {
 	variables := t.variables()
 	is := func(value string, checks ...string) bool {
 		return slices.ContainsFunc(checks, func(check string) bool { return variables["RAYTEST_FAIL_ON_"+check] == value })
 	}
 	chaos := killsOnPurpose.MatchString(t.Run.Prepare)
-	if chaos || is("0", "DEAD_NODES") {
+	killsNodes := chaos && !strings.Contains(t.Run.Prepare, "KillWorker")
+	if killsNodes || is("0", "DEAD_NODES") {
 		gates = append(gates, "cluster.dead_nodes >= 0", "cluster.crashes >= 0")
 	}
-	if chaos {
+	if killsNodes {
 		gates = append(gates, "cluster.healthy_at_end in [true, false]") // Its killer never stops.
 	}
 	// A test that moves Ray's threshold means to cross it.
-	if provokes := variables["RAY_memory_usage_threshold"] != ""; !is("1", "RAY_OOM_KILL", "WORKER_OOM") && (provokes || is("0", "RAY_OOM_KILL", "WORKER_OOM")) {
+	if provokes := configured && variables["RAY_memory_usage_threshold"] != ""; !is("1", "RAY_OOM_KILL", "WORKER_OOM") && (provokes || is("0", "RAY_OOM_KILL", "WORKER_OOM")) {
 		gates = append(gates, "cluster.oom_kills >= 0")
 	}
 	if is("1", "UNEXPECTED_WORKER_FAILURE", "WORKER_OOM") && !chaos {

@@ -77,6 +77,11 @@ func (t Test) variables() map[string]string {
 	return variables
 }
 
+// Needs is the error of a test that is in order, and needs what its cluster cannot have.
+type Needs string
+
+func (n Needs) Error() string { return "it needs " + string(n) }
+
 // Files are those on the starter's machine.
 type Files interface {
 	// Dir is the folder of the collection's file.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -57,11 +58,11 @@ func Translate(t Test, cluster Cluster, files Files) (string, error) {
 	}
 	switch entry := entryPoint.FindStringSubmatch(t.Run.Script); {
 	case ownCloud.MatchString(code):
-		return "", errors.New("it needs a cloud of its own")
+		return "", Needs("a cloud of its own")
 	case entry != nil && t.Run.Prepare == "" && !path.IsAbs(entry[1]) && !exists(locate(entry[1])):
 		return "", fmt.Errorf("its script %s is missing", path.Join(t.WorkingDir, entry[1]))
 	case t.BYOD.PostBuildScript != "" && cluster.kind == protocol.KindLocal:
-		return "", fmt.Errorf("it needs an image that was built with %s: give --cluster one", t.BYOD.PostBuildScript)
+		return "", Needs("an image that was built with " + t.BYOD.PostBuildScript + ": give --cluster one")
 	}
 	fields, err := cluster.shaped(nodes, t.variables(), code)
 	if err != nil {
@@ -72,8 +73,18 @@ func Translate(t Test, cluster Cluster, files Files) (string, error) {
 		Params: map[string]any{
 			"ray_version": t.RayVersion, "python": "", "packages": []string{"numpy"}, "pip": t.BYOD.Pip, "timeout": seconds(t.Run.Timeout),
 		},
-		Cluster: map[string]any{string(cluster.kind): fields}, Steps: t.steps(cluster), Gates: append(t.alertGates(), t.monitorGates()...),
+		Cluster: map[string]any{string(cluster.kind): fields}, Steps: t.steps(cluster), Gates: append(t.alertGates(), t.monitorGates(!cluster.hasOwnShape())...),
 		InfraRetries: min(*cmp.Or(t.Run.Retries, new(0)), protocol.MostInfraRetries),
+	}
+	// A value that the cluster does not take would be recorded as tested all the same.
+	for _, name := range []string{"ray_version", "python", "packages"} {
+		if fields[name] != "${{ "+name+" }}" {
+			delete(file.Params, name)
+			file.UnderTest = slices.DeleteFunc(file.UnderTest, func(tested string) bool { return tested == name })
+		}
+	}
+	if t.RayVersion != "" && file.Params["ray_version"] == nil && fields["ray_version"] != t.RayVersion {
+		return "", Needs("Ray " + t.RayVersion + ", and the cluster has its own")
 	}
 	if t.IsSmoke {
 		file.Sizes = map[string]map[string]any{"smoke": {}}
@@ -109,6 +120,9 @@ func (t Test) steps(cluster Cluster) (steps []map[string]any) {
 	if t.IsSmoke {
 		script = job(strings.TrimSpace(t.Run.Script) + " --smoke-test")
 		script["env"] = map[string]string{"IS_SMOKE_TEST": "1"}
+	}
+	if t.Alert != "" && t.Alert != "default" {
+		script["run"] = fmt.Sprint(script["run"], "\n", `test -s "$TEST_OUTPUT_JSON" || { echo "it wrote no results, which its alert needs"; false; }`)
 	}
 	if t.Run.ArtifactPath != "" {
 		script["artifacts"] = t.Run.ArtifactPath
