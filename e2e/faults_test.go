@@ -86,6 +86,7 @@ func TestServeFaultsSmoke(t *testing.T) {
 	assertAllRecovered(t, record, count)
 	assert.NotNil(t, record.Faults[0].FailedRequests)
 	assert.Contains(t, u.expect(0, "report", "faults", "--format", "markdown").stdout.String(), "| `drain` | `node` | 1 |")
+	assert.FileExists(t, filepath.Join(u.home, "results/faults/report.html"))
 }
 
 // signals kills the worker when it has recorded a fault and is about to act, and then with all its helpers during a freeze.
@@ -121,7 +122,7 @@ steps:
 
 	record := run.signal(syscall.SIGINT).exits(130).record()
 	assert.Empty(t, h.owner.frozen())
-	assert.Contains(t, []string{"restart\nthaw\n", "restart\nthaw\nthaw\n"}, g.read("noted"), "the cleanup may end it before it notes the second thaw")
+	assert.Regexp(t, `^restart\n(thaw\n){1,3}$`, g.read("noted"), "one kill; the timer and longhaul each end the first freeze, and longhaul the second")
 	assert.Empty(t, record.CleanupError)
 	once.Do(func() { t.Error("the worker was not killed before its act") })
 }

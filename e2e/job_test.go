@@ -150,7 +150,7 @@ func (h *hosted) jobsThatEndBadly(t *testing.T) {
 	assert.Equal(t, "job: the job was silent for the stall_timeout of 1s", g.expect(40, args("{run: sleep 600, stall_timeout: 1s}")...).record().Reason)
 	const closedIndex = `{run: "true", runtime_env: {pip: ["--index-url http://127.0.0.1:1", leftpad], env_vars: {PIP_RETRIES: 1, PIP_CONFIG_FILE: /dev/null, PIP_EXTRA_INDEX_URL: ""}}}`
 	assert.Regexp(t, "index cannot be reached: .*Connection refused", g.expect(14, args(closedIndex)...).record().Reason)
-	assert.Contains(t, g.expect(11, "validate", args("{run: x, runtime_env: {pip: requirements.txt}}")[1]).stderr.String(), "must be a list of packages")
+	assert.Contains(t, g.expect(11, "validate", args("{run: x, runtime_env: {pip: requirements.txt}}")[1]).stderr.String(), "its requirements file requirements.txt cannot be read")
 
 	// The head forgets the job, as after a restart with no Redis.
 	hook := func(w http.ResponseWriter, r *http.Request, pass http.Handler) {

@@ -161,6 +161,8 @@ func (s *capacitySearch) awaitDrain(ctx workflow.Context) error {
 		s.DrainingSince = time.Time{}
 	case workflow.Now(ctx).Sub(s.DrainingSince) > drainWithin:
 		return step.Failed("the service has not recovered %s after a trial at %s requests a second", step.Duration(drainWithin), text.Number(s.Trials[len(s.Trials)-1].Rate))
+	default:
+		return workflow.Sleep(ctx, drainProbe)
 	}
 	return nil
 }

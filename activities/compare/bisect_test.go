@@ -26,7 +26,7 @@ func TestARunOfATagThatMayHaveMovedIsNotReused(t *testing.T) {
 		}
 		s, err := store.Open(in.Env.Results)
 		require.NoError(t, err)
-		plans, err := bisector{kinds: kinds}.plans(in.Request)
+		plans, err := bisector{kinds: kinds}.plans(t.Context(), in.Request)
 		require.NoError(t, err)
 		for i, plan := range plans {
 			at := time.Unix(int64(i+1), 0)

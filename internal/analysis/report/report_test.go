@@ -117,7 +117,7 @@ func TestSegmentsAndKeptStepsComeFromTheirOwnAttempts(t *testing.T) {
 	}
 	assert.Equal(t, []string{
 		"early, kept from attempt 1: 20 []",
-		"traffic, segment 1 of 2, from attempt 1: 70 [{skip left out of the figures} {shade worst the costliest kill} {moment kill}]",
+		"traffic, segment 1 of 2, from attempt 1: 70 [{skip left out of the figures} {shade worst the costliest fault} {moment fault}]",
 		"traffic, segment 2 of 2, from attempt 2: 40 []",
 	}, plots)
 	assert.Empty(t, r.Earlier[0].Loads, "its series is plotted as a segment")
@@ -220,4 +220,19 @@ func TestAnInconclusiveGateIsNotShownAsTheProductsFailure(t *testing.T) {
 	}}}
 	rows := r.GateRows()
 	assert.Equal(t, []result.Status{result.Failed, result.InfraError}, []result.Status{rows[0].Status, rows[1].Status})
+}
+
+func TestAPageHasFaultsByKindTrialsAndArtifacts(t *testing.T) {
+	record := ended("run", 0, 100)
+	for i, recovery := range []float64{9, 2, 4} {
+		record.Faults = append(record.Faults, result.Fault{
+			Step: "chaos", Index: i + 1, Kind: "freeze", Role: "gcs", Target: "gcs_server", At: after(float64(20 * i)), RecoveredAfterS: &recovery, FailedRequests: new(int64(5)),
+		})
+	}
+	record.Steps[0].Artifacts = []result.Artifact{{Name: "a b.txt"}}
+	record.Steps[0].Trials = []result.Trial{{Rate: 10, Holds: true, Metrics: map[string]float64{"latency_p50_ms": 5, "latency_p99_ms": 9}}}
+	page := newFixture(t).render(HTML, record)
+	assert.Contains(t, page, `<td>freeze<td>gcs<td class="n">3<td class="n">4s<td class="n">9s<td class="n">15`)
+	assert.Contains(t, page, "Latency against rate")
+	assert.Contains(t, page, `href="../run/attempt-1/steps/traffic/artifacts/a%20b.txt"`)
 }

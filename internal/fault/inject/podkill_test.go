@@ -179,7 +179,7 @@ func TestTheRunsRedisIsReplacedOnceItIsGone(t *testing.T) {
 	require.Equal(t, "the pod b is being replaced", injector.Health(t.Context(), job).Lack)
 	s.change(func() {
 		require.Len(t, s.created, 1)
-		assert.Contains(t, s.created[0], "main")
+		assert.Contains(t, s.created[0], "redis-server")
 		assert.NotContains(t, s.created[0], "old-node")
 		assert.NotContains(t, s.created[0], "b-1")
 	})
