@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -123,7 +124,7 @@ func TestAWrongSuiteIsReportedWithItsLine(t *testing.T) {
 		"params: {n: 1}\nmatrix: {n: [1]}\ntests: [image.yaml]":        "suite.yaml:2: n is both a param and in the matrix",
 		"size: smoke\ntests: [plain.yaml]":                             "suite.yaml:1: size: no test has sizes",
 
-		"x-ten: &ten [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]\nmatrix: {n: *ten, image: *ten}\ntests:\n  - image.yaml\n  - plain.yaml": "suite.yaml:5: a suite has at most 100 runs, and with this test it has 101",
+		"x-ten: &ten [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]\nmatrix: {n: *ten, image: *ten}\ntests:\n  - {test: image.yaml, matrix: {tags: [a, b, c, d, e, f, g, h, i, j]}}\n  - plain.yaml": "suite.yaml:5: a suite has at most 1000 runs, and with this test it has 1001",
 	} {
 		inSuiteFolder(t, suite)
 		_, err := Prepare(Test{Name: "suite.yaml"})
@@ -183,7 +184,19 @@ func TestShippedFilesTravelOnceAndWithinTemporalsLimits(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "http://head:8265", attached.Cluster.Attach.Address)
 
-	_, err = prepare("1, 2, 3, 4, 5, 6, 7, 8, 9")
+	prepared, err = prepare("1, 2, 3, 4, 5, 6, 7, 8, 9")
+	require.NoError(t, err)
+	encoded, err = json.Marshal(prepared.request)
+	require.NoError(t, err)
+	assert.Less(t, len(encoded), 100<<10, "for so many runs, the files go through the store")
+
+	var values []string
+	for n := range 200 {
+		values = append(values, strconv.Itoa(n))
+	}
+	inSuiteFolder(t, "matrix: {n: ["+strings.Join(values, ",")+"]}\ntests: [long.yaml]")
+	require.NoError(t, os.WriteFile("long.yaml", []byte("params: {n: 1}\nsteps: [sleep: 1s]\n#"+strings.Repeat("x", 200<<10)), 0o600))
+	_, err = Prepare(Test{Name: "suite.yaml"})
 	assert.ErrorContains(t, err, "split the suite")
 }
 

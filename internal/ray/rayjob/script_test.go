@@ -78,6 +78,7 @@ var scriptCases = map[string]scriptCase{
 func (c scriptCase) runAsRayWould(t *testing.T) string {
 	entrypoint, err := Job{Program: "script", Args: map[string]any{
 		"run": c.run, "grace_s": cmp.Or(c.graceS, 60), "duration_s": c.durationS, "duration": "1h", "stall_timeout_s": c.stallS, "stall_timeout": "10m",
+		"site": "", "kill": false, "artifacts": map[string]any{"patterns": nil, "files": 0, "bytes": 0},
 	}}.entrypoint()
 	require.NoError(t, err)
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
@@ -85,6 +86,7 @@ func (c scriptCase) runAsRayWould(t *testing.T) string {
 	defer func() { _ = log.Close() }()
 	job := exec.Command("sh", "-c", strings.Replace(entrypoint, "exec python ", "exec python3 ", 1))
 	job.Dir, job.Stdout, job.Stderr, job.SysProcAttr = t.TempDir(), log, log, &syscall.SysProcAttr{Setsid: true}
+	job.Env = append(os.Environ(), "RAY_ADDRESS=127.0.0.1:1", "RAY_TMPDIR="+t.TempDir())
 	require.NoError(t, job.Start())
 	if c.stoppedBy != "" {
 		assert.Eventually(t, func() bool { return strings.Contains(disk.Tail(log.Name(), 4096), "ready\n") }, time.Minute, 20*time.Millisecond)
