@@ -51,12 +51,13 @@ func (s *streamServer) serve(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
 	for in := bufio.NewReaderSize(conn, 512); ; {
 		req, err := http.ReadRequest(in)
-		if err != nil {
+		switch {
+		case err != nil:
 			return
-		} else if req.URL.Path == "/log" {
+		case req.URL.Path == "/log":
 			_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\n"+string(s.takeLog()))
 			return
-		} else if s.stream(conn, req) != nil {
+		case s.stream(conn, req) != nil:
 			return
 		}
 	}

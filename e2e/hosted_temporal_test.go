@@ -97,8 +97,8 @@ func newHost(t *testing.T) host {
 	return h
 }
 
-func (h host) sh(format string, args ...any) string {
-	return h.spawn(append(h.prefix[:len(h.prefix):len(h.prefix)], "sh", "-ec", fmt.Sprintf(format, args...))...).exits(0).stdout.String()
+func (h host) sh(format string, args ...any) {
+	h.spawn(append(h.prefix[:len(h.prefix):len(h.prefix)], "sh", "-ec", fmt.Sprintf(format, args...))...).exits(0)
 }
 
 // serve gives a server in the namespace that is not started yet.

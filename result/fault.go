@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -89,7 +90,7 @@ func (r Record) RepeatFaults() string {
 			previous = nil
 		}
 		if worst == nil || weight(f) > weight(worst) || weight(worst) == 0 {
-			worst, only = f, append(previous, strconv.Itoa(f.Index))
+			worst, only = f, slices.Concat(previous, []string{strconv.Itoa(f.Index)})
 		}
 		previous = []string{strconv.Itoa(f.Index)}
 	}

@@ -37,19 +37,24 @@ type Capacity struct {
 // MostTrials bounds a search.
 const MostTrials = 60
 
-// At gives the load of one trial, with its outline.
-func (c Capacity) At(rate float64) (Load, Outline) {
-	load, outline := c.Load, Outline{}
-	load.Rate, load.Duration = rate, c.Trial
+// At gives the load of one trial.
+func (c Capacity) At(rate float64) Load {
+	c.Rate, c.Duration = rate, c.Trial
+	return c.Load
+}
+
+// OutlineAt gives the outline of that load. Workflows may not call it.
+func (c Capacity) OutlineAt(rate float64) (outline Outline) {
+	load := c.At(rate)
 	load.Outline(&outline)
-	return load, outline
+	return outline
 }
 
 var nameOrText = regexp.MustCompile(`"[^"]*"|'[^']*'|[\w.]+`)
 
 // Condition gives Holds as a gate on the step with an id, and the metrics that it reads.
 func (c Capacity) Condition(id string) (gate string, reads []string) {
-	_, outline := c.At(c.From)
+	outline := c.OutlineAt(c.From)
 	gate = nameOrText.ReplaceAllStringFunc(c.Holds, func(name string) string {
 		if !slices.Contains(outline.Metrics, name) {
 			return name

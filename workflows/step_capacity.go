@@ -99,14 +99,15 @@ func (s *capacitySearch) send(ctx workflow.Context, config step.Load) (metrics m
 }
 
 func (s *capacitySearch) try(ctx workflow.Context, rate float64) error {
-	config, outline := s.config.At(rate)
+	config := s.config.At(rate)
 	metrics, failure, err := s.send(ctx, config)
 	if metrics == nil {
 		return err
 	}
 	trial := result.Trial{Rate: rate, Reason: failure, Metrics: metrics}
 	if failure == "" {
-		if err := s.judge(ctx, &trial, outline.DefaultGates); err != nil {
+		trial, err = call(ctx, protocol.JudgeTrial, protocol.CapacityTrial{Config: s.config, Trial: trial}, activityOpts{attempt: time.Minute})
+		if err != nil {
 			return err
 		}
 	}
@@ -125,31 +126,9 @@ func (s *capacitySearch) held() []result.Trial {
 	return slices.DeleteFunc(slices.Clone(s.Trials), func(t result.Trial) bool { return !t.Holds })
 }
 
-// judge also asks whether chance could have turned the condition.
-func (s *capacitySearch) judge(ctx workflow.Context, trial *result.Trial, defaults []step.DefaultGate) error {
-	var in protocol.JudgeInput
-	for i, id := range []string{"better", "trial", "worse"} {
-		condition, reads := s.config.Condition(id)
-		defaults = slices.DeleteFunc(defaults, func(d step.DefaultGate) bool {
-			return slices.ContainsFunc(d.ReplacedBy, func(metric string) bool { return slices.Contains(reads, metric) })
-		})
-		in.Gates = append(in.Gates, condition)
-		in.Steps = append(in.Steps, result.Step{ID: id, Kind: "load", Metrics: capacity.Shifted(trial.Metrics, float64(i-1))})
-	}
-	in.Guards = protocol.GuardsOf("trial", defaults)
-	gates, err := call(ctx, protocol.Judge, in, activityOpts{attempt: time.Minute})
-	if err != nil {
-		return err
-	}
-	trial.Noisy = gates[0].Passed != gates[2].Passed
-	code, reason := verdict.Of(verdict.OfGates(append(gates[1:2:2], gates[3:]...)))
-	trial.Holds, trial.Inconclusive, trial.Reason = code == 0, code == result.ExitUnmeasured, text.Clip(reason, maxMemberReason)
-	return nil
-}
-
 // awaitDrain sends a short load at the lowest rate. A service still works off requests that have timed out.
 func (s *capacitySearch) awaitDrain(ctx workflow.Context) error {
-	config, _ := s.config.At(s.config.From)
+	config := s.config.At(s.config.From)
 	usual, slack := s.held()[0].Metrics, 20.0
 	config.Duration = step.Duration(max(drainProbe, time.Duration(usual["latency_p99_ms"])*time.Millisecond)) // A stream must have time to end.
 	config.Skip, config.Disconnect, config.Arrivals, config.Seed = 0, 0, "", 0

@@ -27,7 +27,7 @@ func TestCapacityBlamesWhoReachedTheLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, overloaded := newHarness(t), false
-			fake(h, protocol.Judge, gate.Judge)
+			fake(h, protocol.JudgeTrial, gate.JudgeTrial)
 			fake(h, protocol.CollectLoad, func(in protocol.CollectInput) (protocol.Collected, error) {
 				m := map[string]any{
 					"requests": 1000.0, "failures": 0.0, "availability": 1.0, "duration_s": 30.0, "latency_p50_ms": 5.0, "latency_p99_ms": 9.0,

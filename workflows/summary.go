@@ -18,6 +18,7 @@ var summaries = map[string]string{
 	protocol.ClaimGroup.Name:        "Take the id in the store",
 	protocol.ExtendPlan.Name:        "Read the step that was sent",
 	protocol.Judge.Name:             "Judge the gates",
+	protocol.JudgeTrial.Name:        "Judge the trial",
 	protocol.Prepare.Name:           "Ready the machine and its tools",
 	protocol.Ping.Name:              "See whether the machine is back",
 	protocol.Hold.Name:              "Look after the run on its machine",
@@ -63,13 +64,14 @@ func summaryOf(activity string, in any) string {
 	case protocol.CollectInput:
 		return fmt.Sprintf("Collect part %d of the load's figures", in.Chunk)
 	case protocol.Slot:
-		if in.Fault != nil && in.Victim != nil {
+		switch {
+		case in.Fault != nil && in.Victim != nil:
 			return fmt.Sprintf("Fault %d: %s", in.Index, in.What())
-		} else if in.Fault != nil {
+		case in.Fault != nil:
 			return fmt.Sprintf("Fault %d: choose a %s to %s", in.Index, in.Role, in.Verb())
-		} else if in.Victim != nil {
+		case in.Victim != nil:
 			return fmt.Sprintf("Kill %d: delete the %s %s", in.Index, in.Role, in.Victim.Name)
-		} else if in.Miss != nil {
+		case in.Miss != nil:
 			return fmt.Sprintf("Kill %d: record the miss", in.Index)
 		}
 		return fmt.Sprintf("Kill %d: choose a %s", in.Index, in.Role)

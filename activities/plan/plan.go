@@ -41,6 +41,7 @@ func Register(shared, own machine.Registry, h machine.Host, kinds *step.Registry
 	}
 	machine.Register(own, protocol.ExtendPlan, r.extend)
 	machine.Register(shared, protocol.Judge, func(_ context.Context, in protocol.JudgeInput) ([]result.Gate, error) { return gate.Judge(in) })
+	machine.Register(shared, protocol.JudgeTrial, func(_ context.Context, in protocol.CapacityTrial) (result.Trial, error) { return gate.JudgeTrial(in) })
 }
 
 type resolver struct {

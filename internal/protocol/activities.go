@@ -25,6 +25,7 @@ var (
 	// SaveElsewhere is SaveRecord for a run whose machine is gone.
 	SaveElsewhere = Activity[SaveInput, None]{"longhaul.store.SaveElsewhere"}
 	Judge         = Activity[JudgeInput, []result.Gate]{"longhaul.Judge"}
+	JudgeTrial    = Activity[CapacityTrial, result.Trial]{"longhaul.JudgeTrial"}
 )
 
 // Activities of the run's machine.
@@ -98,6 +99,12 @@ type JudgeInput struct {
 	Steps  []result.Step  `json:"steps"`
 	// Unfinished says that the run cannot pass anyway, so that figures may be missing.
 	Unfinished bool `json:"unfinished,omitempty"`
+}
+
+// CapacityTrial is a trial of a `capacity` step that has its rate and metrics.
+type CapacityTrial struct {
+	Config step.Capacity `json:"config"`
+	Trial  result.Trial  `json:"trial"`
 }
 
 // PrepareInput asks for the run's files and tools to be put in place.

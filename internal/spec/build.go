@@ -50,7 +50,7 @@ func (s section) keepBuild(chosen map[string]string, takes []string) *node {
 		case wanted == "" || given == wanted:
 		case given != "":
 			s.require(false, field, "is %s, and the test asks for %s: leave out one of them", given, wanted)
-		case slices.Contains(takes, field) && !(isVersion && hasItsOwnRay):
+		case slices.Contains(takes, field) && (!isVersion || !hasItsOwnRay):
 			value := textNode(wanted).filledIn(s.key.line, "the test's "+field)
 			if i := fields.index(field); i >= 0 {
 				fields.items[i] = value

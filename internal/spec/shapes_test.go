@@ -20,7 +20,7 @@ func TestStagesStreamsAndCapacityAreChecked(t *testing.T) {
 		{"load", up + ", request_bodies: good.jsonl", ""},
 		{"load", up + ", request_bodies: bad.jsonl", "bad.jsonl:3: each line must be one whole JSON body"},
 		{"capacity", "to: 9, holds: latency_p99_ms < 5", ""},
-		{"capacity", "to: 9, holds: latency_p99_ms < 5 && availabilty > 0.9", "capacity.holds: unknown name availabilty"},
+		{"capacity", "to: 9, holds: latency_p99_ms < 5 && uptime > 0.9", "capacity.holds: unknown name uptime"},
 		{"capacity", "to: 9, holds: 'true'", "must read one of these"},
 		{"capacity", "to: 9, holds: failures == 0, rate: 3", "does not apply to capacity"},
 	} {

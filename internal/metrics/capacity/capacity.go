@@ -5,7 +5,6 @@ package capacity
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -64,25 +63,4 @@ func (s Search) Next() (rate float64, b Bounds) {
 	default:
 		return unconfirmed[1], b
 	}
-}
-
-// Shifted gives a trial's metrics as another at the same rate might have them by chance: worse for +1, and better for -1.
-func Shifted(metrics map[string]float64, by float64) map[string]any {
-	const latencyNoise, rateNoise = 0.15, 0.01
-	failures := min(max(metrics["failures"]+by*math.Sqrt(metrics["failures"]), 0), metrics["requests"])
-	shifted := map[string]any{}
-	for name, value := range metrics { //workflowcheck:ignore
-		switch {
-		case name == "failures":
-			value = failures
-		case name == "availability":
-			value = 1 - failures/metrics["requests"]
-		case strings.HasSuffix(name, "_ms"):
-			value *= 1 + by*latencyNoise
-		case name == "throughput" || name == "goodput" || name == "tokens_per_s":
-			value *= 1 - by*rateNoise
-		}
-		shifted[name] = value
-	}
-	return shifted
 }
