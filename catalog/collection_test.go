@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/catalog"
+	"github.com/longhaul-tests/longhaul/internal/metrics/gate"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/result"
 	"github.com/longhaul-tests/longhaul/workflows"
 )
 
@@ -83,6 +85,21 @@ func TestAlertsAndChaosBecomeGates(t *testing.T) {
 	}
 	assert.NotContains(t, soak, "dead_nodes")
 	assert.Contains(t, chaos, "cluster.dead_nodes >= 0")
+}
+
+func TestALongRunningTestWithNoLimitMustReportSomething(t *testing.T) {
+	source := strings.Replace(releaseTests, "long_running_many_tasks", "long_running_many_jobs", 1)
+	plan, err := loadCollection(t, source, "", protocol.SuiteRequest{Only: []string{"long*"}})
+	require.NoError(t, err)
+	kinds, err := workflows.Kinds()
+	require.NoError(t, err)
+	test, err := catalog.Resolve(plan.RequestOf(plan.Members[0]), kinds)
+	require.NoError(t, err)
+	for key, passes := range map[string]bool{"last_update": true, "time_taken": true, "": false} {
+		gates, err := gate.Judge(protocol.JudgeInput{Gates: test.Gates, Steps: []result.Step{{ID: "script", Metrics: map[string]any{key: 5.0}}}})
+		require.NoError(t, err)
+		assert.Equal(t, passes, gates[0].Passed, "%s: %+v", key, gates[0])
+	}
 }
 
 func TestRunnableExcusesNoMissingFile(t *testing.T) {

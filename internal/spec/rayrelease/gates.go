@@ -42,7 +42,8 @@ func (t Test) alertGates() (gates []string) {
 	if seconds, known := silences[name]; known {
 		return []string{fmt.Sprint("script.last_update_diff <= ", seconds)}
 	} else if t.Alert == "long_running_tests" {
-		return []string{"script.last_update > 0"} // It must have reported at all.
+		// It must have reported at all. Some report as they go, and some only at their end.
+		return []string{"(script.last_update ?? 0) > 0 || (script.time_taken ?? 0) > 0"}
 	}
 	target := targets[name]
 	if smoke, known := targets[name+" smoke"]; known && t.IsSmoke {
