@@ -23,7 +23,7 @@ patches:
   - target: {kind: Role}
     patch: |
       - {op: add, path: /metadata/namespace, value: longhaul-tests}
-      - {op: test, path: /rules/8/resources/0, value: secrets}
+      - {op: test, path: /rules/9/resources/0, value: secrets}
+      - {op: remove, path: /rules/9}
+      - {op: test, path: /rules/8/resources/0, value: pods/portforward}
       - {op: remove, path: /rules/8}
-      - {op: test, path: /rules/7/resources/0, value: pods/portforward}
-      - {op: remove, path: /rules/7}

@@ -40,7 +40,7 @@ func TestKubernetesNamesTheCause(t *testing.T) {
 	assert.Contains(t, run(15, "context: no-such-context"), "no-such-context")
 
 	k.writeKubeconfig(func(c *clientcmdapi.Config) { c.AuthInfos["test"].Impersonate = "nobody" })
-	assert.Regexp(t, "^Kubernetes' RBAC: the worker is forbidden to .*create, get, list, patch, delete pods in "+k.namespace, run(15, ""))
+	assert.Regexp(t, "^Kubernetes' RBAC: the worker is forbidden to .*create, get, list, patch, delete, watch pods in "+k.namespace, run(15, ""))
 	k.write("kubeconfig", "")
 	assert.Equal(t, "Kubernetes cannot be reached: the worker has no kubeconfig and is not in a pod: set KUBECONFIG", run(15, ""))
 }
