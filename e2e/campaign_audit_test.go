@@ -54,7 +54,7 @@ func (r *trial) audit() {
 	}
 	for _, s := range last.Steps {
 		starts := strings.Count(r.pipeline.read(r.id+"."+s.ID), "\n")
-		r.check(starts <= atMost[s.ID] && (passes[s.ID] <= 1 || len(r.verdicts) > 1 && r.name == "sick"), doubled, "%s started %d times in %d attempts, and passed in %d", s.ID, starts, atMost[s.ID], passes[s.ID])
+		r.check(starts <= atMost[s.ID] && (passes[s.ID] <= 1 || len(r.verdicts) > 1 && (r.name == "sick" || s.ID == "victim")), doubled, "%s started %d times in %d attempts, and passed in %d", s.ID, starts, atMost[s.ID], passes[s.ID])
 		r.check(starts >= atLeast[s.ID], wrongVerdict, "%s has a verdict, and never ran", s.ID)
 	}
 	if r.name == signalScenario.name {

@@ -122,7 +122,7 @@ steps:
 
 	record := run.signal(syscall.SIGINT).exits(130).record()
 	assert.Empty(t, h.owner.frozen())
-	assert.Regexp(t, `^restart\n(thaw\n){1,3}$`, g.read("noted"), "one kill; the timer and longhaul each end the first freeze, and longhaul the second")
+	assert.Contains(t, []string{"restart\nthaw\n", "restart\nthaw\nthaw\n"}, g.read("noted"), "the cleanup may end it before it notes the second thaw")
 	assert.Empty(t, record.CleanupError)
 	once.Do(func() { t.Error("the worker was not killed before its act") })
 }

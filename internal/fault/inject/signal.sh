@@ -118,6 +118,7 @@ freeze_once() {
     look $! && echo "$!:$birth" >"$marks/$1/timer"
     wait
     [ -e "$marks/$1/thawed" ] || send CONT $all
+    : >"$marks/$1/thawed" # A second SIGCONT could end a later freeze.
   ) </dev/null >/dev/null 2>&1 &
   confirm was_frozen "$1" "$2"
 }
