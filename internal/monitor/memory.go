@@ -22,7 +22,7 @@ func (m *Monitor) watchMemoryKills(ctx context.Context) {
 			}
 		}
 	}
-	if slices.Contains(m.config.Gated, result.WorkerCrashes) {
+	if slices.Contains(m.config.Wanted, result.WorkerCrashes) {
 		m.paced("crashed workers", 15*time.Second, func() {
 			if crashed, err := call(ctx, m, m.ray.CrashedWorkers); err == nil {
 				m.values[result.WorkerCrashes] = float64(len(slices.DeleteFunc(crashed, func(w ray.Worker) bool { return w.EndMS < m.Began.UnixMilli() })))

@@ -20,6 +20,7 @@ import (
 	"github.com/longhaul-tests/longhaul/internal/machine"
 	fake "github.com/longhaul-tests/longhaul/internal/monitor/monitortest"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
+	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/internal/ray"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
@@ -428,6 +429,32 @@ func TestTheSeriesOfARoleIsThatOfItsWorstProcess(t *testing.T) {
 		assert.Contains(t, report.Cluster.Metrics[result.MemoryMB], "dashboard")
 		assert.Contains(t, report.PerfMetrics, result.PerfMetric{Name: "cluster_peak_memory_mb_proxy", Value: 500, Type: result.Cost})
 	})
+}
+
+func TestTheLastLookWaitsForASeriesThatAGateReads(t *testing.T) {
+	for name, c := range map[string]struct {
+		wanted             []string
+		listedAfter, takes time.Duration
+		measured           bool
+	}{
+		"that comes late":    {[]string{"memory_mb.worker"}, 20 * time.Second, 20 * time.Second, true},
+		"that never comes":   {[]string{"memory_mb.worker"}, time.Hour, timeout.MonitorRecovery, false},
+		"that no gate reads": {[]string{"memory_mb.proxy"}, 20 * time.Second, 0, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newScene(t, 2, func(config *Config) { config.Wanted = c.wanted })
+				began := time.Now()
+				s.Start(s.worker, "Trainer").ListedAt = began.Add(c.listedAfter)
+
+				report := s.end(protocol.MayPass)
+
+				_, measured := report.Cluster.Metrics[result.MemoryMB].(map[string]any)["worker"]
+				assert.Equal(t, c.measured, measured)
+				assert.Equal(t, c.takes, time.Since(began))
+			})
+		})
+	}
 }
 
 func TestNoAgentIsScraped(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/longhaul-tests/longhaul/internal/base/disk"
@@ -125,13 +126,18 @@ func (r *runner) conclude(ctx context.Context, course protocol.Course) error {
 	return verdict.OfMachine(r.files.WriteOutput(report))
 }
 
+// lacksWantedSeries is for short tests: a process may be half a minute old before the dashboard lists it.
+func (r *runner) lacksWantedSeries() bool {
+	return slices.ContainsFunc(r.config.Wanted, func(name string) bool { return r.Series[name] == nil })
+}
+
 func (r *runner) worthWaiting(began time.Time) bool {
 	patience, since := timeout.MonitorRecovery, r.Health.sickSince()
 	if r.Host.starved(time.Now()) {
 		patience *= 3
 	}
 	if since.IsZero() {
-		return (r.Health.Blind != "" || r.Serve.unexplained()) && time.Since(began) < patience
+		return (r.Health.Blind != "" || r.Serve.unexplained() || r.lacksWantedSeries()) && time.Since(began) < patience
 	}
 	return time.Since(since) < patience || len(r.Faults.Notices) > 0 && time.Since(began) < aftermath
 }

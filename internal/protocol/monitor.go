@@ -39,6 +39,8 @@ type Monitor struct {
 	MonitorFields
 	// Gated has the metrics whose default gate the test has replaced by its own.
 	Gated []string `json:"gated,omitempty"`
+	// Wanted has the series of the cluster that the test's gates read, such as memory_mb.proxy.
+	Wanted []string `json:"wanted,omitempty"`
 }
 
 // The monitor's metrics that are not series. Those of its series are in package result.

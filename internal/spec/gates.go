@@ -34,7 +34,7 @@ func (r *resolver) resolveGates(n *node) {
 			for _, metric := range metrics {
 				gated[metric.String()] = true
 				if err == nil && r.readsMonitor(metric) {
-					r.plan.Monitor.Gated = append(r.plan.Monitor.Gated, metric.Path[0])
+					r.noteMonitorMetric(metric.Path)
 				}
 			}
 			r.plan.Gates = append(r.plan.Gates, strings.TrimSpace(item.text))

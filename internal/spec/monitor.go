@@ -57,6 +57,16 @@ func (s section) checkMonitor(fields protocol.MonitorFields) {
 	}
 }
 
+// noteMonitorMetric tells the monitor what a gate reads. The path has passed checkMonitorMetric.
+func (r *resolver) noteMonitorMetric(path []string) {
+	switch m := r.plan.Monitor; {
+	case slices.Contains(plainMetrics, path[0]):
+		m.Gated = append(m.Gated, path[0])
+	case slices.Contains(seriesMetrics, path[0]), slices.Contains(roleMetrics, path[0]):
+		m.Wanted = append(m.Wanted, strings.Join(path[:len(path)-1], "."))
+	}
+}
+
 // checkMonitorMetric takes what follows `cluster.` in a gate.
 func (r *resolver) checkMonitorMetric(path []string) error {
 	if r.plan.Monitor == nil {

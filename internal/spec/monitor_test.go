@@ -31,6 +31,13 @@ func TestAGateOnTheMonitorReplacesItsDefault(t *testing.T) {
 	assert.Empty(t, plan.Monitor.Gated, "that gate reads the step")
 }
 
+func TestTheMonitorIsToldWhichSeriesTheGatesRead(t *testing.T) {
+	plan, err := resolve("cluster: local\n"+queried+"steps: [sleep: 1s]\n"+
+		"gates: [cluster.memory_mb.proxy.max < 500, cluster.spilled_mb.last == 0, cluster.queued.max < 1, cluster.leaks < 2]", "")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"memory_mb.proxy", "spilled_mb"}, plan.Monitor.Wanted)
+}
+
 func TestMistakesAboutTheMonitor(t *testing.T) {
 	const onLocal = "cluster: local\n"
 	for top, says := range map[string]string{

@@ -82,7 +82,7 @@ func (n *Node) report() object {
 	workers, actors, usedMB := []object{}, object{}, n.OthersMB
 	report := object{"now": float64(n.reportedAt.UnixMilli()) / 1000, "hostname": n.IP, "raylet": object{"metricsExportPort": 8080}}
 	for _, p := range n.Processes {
-		if p.Death != "" {
+		if p.Death != "" || time.Now().Before(p.ListedAt) {
 			continue
 		}
 		usedMB += p.MemoryMB

@@ -64,6 +64,8 @@ type Process struct {
 	Class, Job, Death string
 	PID, Restarts     int
 	MemoryMB, Files   float64
+	// ListedAt is when its node's report first has it.
+	ListedAt time.Time
 }
 
 // App has one deployment, named Model.
