@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -104,7 +105,9 @@ func light(t *testing.T) (done func()) {
 	lightTests.Add(1)
 	t.Parallel()
 	lightTurns <- struct{}{}
+	began := time.Now()
 	return func() {
+		t.Logf("Its light turn took %s.", time.Since(began).Round(time.Second))
 		<-lightTurns
 		lightTests.Done()
 	}
@@ -119,5 +122,9 @@ func takeHeavyTurns(t *testing.T, turns int64) (done func()) {
 	t.Parallel()
 	lightTests.Wait()
 	_ = heavyTurns.Acquire(context.Background(), turns) // That context never ends.
-	return func() { heavyTurns.Release(turns) }
+	began := time.Now()
+	return func() {
+		t.Logf("Its heavy turn took %s.", time.Since(began).Round(time.Second))
+		heavyTurns.Release(turns)
+	}
 }

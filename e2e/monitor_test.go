@@ -72,9 +72,7 @@ func findingOf(t *testing.T, record result.Record, is func(result.Finding) bool)
 // failsOnASilence allows for a machine so busy that the monitor gives it the blame, which it must then say.
 func failsOnASilence(t *testing.T, run *call) result.Record {
 	t.Helper()
-	eventually(t, "the steps end", func() bool { return strings.Contains(run.stderr.String(), "examining the cluster") })
-	eventually(t, "the run ends", func() bool { return strings.HasSuffix(run.stdout.String(), "}\n") })
-	record := run.record()
+	record := run.ends().record()
 	if strings.Contains(record.Reason, "the machine was starved of CPU") {
 		findingOf(t, record, func(f result.Finding) bool { return f.Kind == result.OverloadedHost })
 		run.exits(result.ExitUnmeasured)

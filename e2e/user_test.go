@@ -183,14 +183,19 @@ func (u *user) verdict(code int, args ...string) result.Record {
 	return u.expect(code, append(args, "--json")...).record()
 }
 
-func (c *call) exits(code int) *call {
+func (c *call) ends() *call {
 	c.t.Helper()
 	select {
 	case <-c.ended:
 	case <-time.After(2 * patience):
 		require.Fail(c.t, "the command does not end", "%v\n%s", c.cmd.Args, &c.stderr)
 	}
-	require.Equal(c.t, code, c.cmd.ProcessState.ExitCode(), "%v\n%s\n%s", c.cmd.Args, &c.stderr, &c.stdout)
+	return c
+}
+
+func (c *call) exits(code int) *call {
+	c.t.Helper()
+	require.Equal(c.t, code, c.ends().cmd.ProcessState.ExitCode(), "%v\n%s\n%s", c.cmd.Args, &c.stderr, &c.stdout)
 	return c
 }
 
