@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -143,14 +144,17 @@ steps:
 	defer func() { <-theirs.signal(syscall.SIGINT).ended }()
 	eventually(t, "the cluster is up", func() bool { return strings.HasSuffix(owner.read("cluster"), "\n") })
 	words := strings.Fields(owner.read("cluster"))
+	// The owner restarts its GCS for as long as it expects a fault there whose outcome is not written.
+	expected := filepath.Join(owner.workspaces()[0], "cluster", "expected")
+	require.NoError(t, errors.Join(disk.Mkdir(expected), disk.Replace(expected+"/gcs", []byte(expected+"/outcome"), disk.Private)))
 	u := newUser(t)
 	u.setenv("RAY_AUTH_TOKEN=" + words[1])
 	assertAllRecovered(t, u.verdict(0, "run", u.write("test.yaml", `
 cluster: {attach: {address: %q, allow_faults: [proxy, controller, node, gcs]}}
 steps:
   - serve: {app: hey, replicas: 2}
-  - chaos: {every: 1s, one_at_a_time: true, recover_within: 90s, faults: [%s{drain: {notice: 2s}}, {freeze: {target: gcs, for: 2s}}]}
-`, words[0], faultsOf("replica", "proxy", "controller", "node"))), 10)
+  - chaos: {every: 1s, one_at_a_time: true, recover_within: 90s, faults: [{drain: {notice: 2s}}, %s]}
+`, words[0], faultsOf("gcs", "replica", "proxy", "controller", "node"))), 11)
 }
 
 func TestAPartitionAndANewImageUnderLoad(t *testing.T) {

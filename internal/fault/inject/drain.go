@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/timeout"
 	"github.com/longhaul-tests/longhaul/internal/ray/rayjob"
 	"github.com/longhaul-tests/longhaul/result"
 )
 
-// drain gives a node its notice, and kills it when that is over. Ray cannot take a notice back.
+// drain gives a node its notice, and leaves a timer there that kills it when that is over. Ray cannot take a notice back.
 type drain struct{ rayFault }
 
 // Inject runs a job with a fixed id, so Ray itself refuses a second notice.
@@ -23,13 +22,17 @@ func (d drain) Inject(ctx context.Context, slot protocol.Slot) (bool, error) {
 		var answer struct {
 			Accepted bool   `json:"accepted"`
 			Refusal  string `json:"refusal"`
+			Gone     bool   `json:"gone"`
 		}
-		args := map[string]any{"node": slot.Victim.NodeID, "notice_s": slot.Lasts().Std().Seconds()}
+		args := map[string]any{
+			"node": slot.Victim.NodeID, "notice_s": slot.Lasts().Std().Seconds(),
+			"script": scriptFor("kill_after", d.mark(), slot.Victim.UID, slot.Victim.Role, seconds(slot.Lasts())),
+		}
 		at, err := rayjob.Ask(ctx, d.run, d.cluster.Dashboard(), slot.StepID, fmt.Sprintf("%s.drain-%d", slot.StepID, slot.Index), "drain", args, &answer)
-		if err == nil && !answer.Accepted {
+		if err == nil && !answer.Accepted && !answer.Gone {
 			err = noEffect("Ray refused the drain: " + answer.Refusal)
 		}
-		return err == nil, at, err
+		return answer.Accepted, at, err
 	})
 }
 
@@ -40,15 +43,6 @@ func (d drain) Health(ctx context.Context, job Job) Health {
 	// A node that has nothing left to run ends by itself, before its time.
 	if alive, err := d.isAlive(ctx, *job.Victim); (alive || err != nil) && !isOver(job) {
 		return Health{Lack: job.Victim.Name + " is being drained", Code: result.ExitStepFailed}
-	}
-	if done := string(d.folder) + "/killed"; !disk.Exists(done) {
-		_, _, err := d.signalOnce(ctx, *job.Victim, "kill_once")
-		if err == nil {
-			err = disk.Replace(done, nil, disk.Private)
-		}
-		if err != nil {
-			return Health{Lack: job.Victim.Name + " cannot be killed: " + err.Error(), Code: result.ExitCluster}
-		}
 	}
 	return d.recovery(ctx, job, true)
 }

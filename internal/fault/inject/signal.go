@@ -27,14 +27,20 @@ const (
 	saidGone      = "gone"
 )
 
+// scriptFor gives the script with a call of one of its functions.
+func scriptFor(words ...string) string {
+	script := signalScript
+	for _, word := range words {
+		script += shell.Word(word) + " "
+	}
+	return script
+}
+
 // call runs one of the script's functions where a victim is, and gives the line that it printed.
 func (r rayFault) call(ctx context.Context, at protocol.Victim, words ...string) (string, time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout.FaultCall)
 	defer cancel()
-	for i, word := range words {
-		words[i] = shell.Word(word)
-	}
-	printed, err := r.site.Shell(ctx, r.slot.StepID, at, signalScript+strings.Join(words, " "))
+	printed, err := r.site.Shell(ctx, r.slot.StepID, at, scriptFor(words...))
 	if errors.Is(err, cluster.ErrNodeGone) {
 		return saidGone, time.Now(), nil
 	}

@@ -104,6 +104,15 @@ kill_once() {
   confirm ended "$2"
 }
 
+# kill_after MARK PROCESS TARGET SECONDS leaves a timer, which no end of longhaul stops.
+kill_after() {
+  (
+    trap '' HUP INT TERM
+    sleep "$4"
+    kill_once "$1" "$2" "$3"
+  ) </dev/null >/dev/null 2>&1 &
+}
+
 # freeze_once MARK PROCESS TARGET SECONDS. What stops the target is also its timer, so no end of longhaul can part the two.
 freeze_once() {
   claim "$1" "$2" || return 0

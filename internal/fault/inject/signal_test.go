@@ -55,6 +55,15 @@ func TestAFreezeEndsByItselfAndHappensOnce(t *testing.T) {
 	assert.False(t, p.isFrozen())
 }
 
+func TestATimerKillsADrainedNodeAndNoProcessThatTookOverItsPid(t *testing.T) {
+	p := newTarget(t)
+	p.say("kill_after a %s0 node 0; wait", p.uid)
+	assert.Equal(t, saidUntouched, p.say("status a %s", p.uid))
+
+	p.say("kill_after a %s node 0.1", p.uid)
+	require.Eventually(t, func() bool { return p.say("status other %s", p.uid) == saidGone }, time.Minute, 20*time.Millisecond)
+}
+
 func TestAThawEndsAFreezeOrForestallsIt(t *testing.T) {
 	p := newTarget(t)
 	assert.Equal(t, saidHit, p.say("freeze_once a %s worker 60", p.uid))

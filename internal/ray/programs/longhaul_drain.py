@@ -1,16 +1,39 @@
-"""Tells Ray that a node will be taken away, as a cloud's notice for a spot machine does."""
+"""Tells Ray that a node will be taken away, as a cloud's notice for a spot machine does.
 
+It then runs the script that takes the node away when the notice is over.
+"""
+
+import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 import ray
 from longhaul_driver import emit
+from longhaul_on_node import ANSWER_WITHIN_S, is_alive, pinned_to, run
 from ray.core.generated.autoscaler_pb2 import DrainNodeReason
 from ray.experimental import internal_kv
 
 
+class LonghaulDrain:
+    def run(self, script: str) -> None:
+        run(script)
+
+
 def main(args: dict[str, Any]) -> None:
     ray.init(log_to_driver=False)
+    if is_alive(args["node"]):
+        drain(args)
+    else:
+        emit("answer", gone=True, at=time.time())
+    emit("end")
+
+
+def drain(args: dict[str, Any]) -> None:
+    ray.cloudpickle.register_pickle_by_value(sys.modules[run.__module__])  # No node has it.
+    # A node that has had its notice takes no new task or actor, so this one must be there first.
+    there = pinned_to(args["node"], LonghaulDrain).remote()
+    ray.get(there.run.remote(""), timeout=ANSWER_WITHIN_S)
     now = time.time()
     accepted, refusal = internal_kv.internal_kv_get_gcs_client().drain_node(
         args["node"],
@@ -18,5 +41,7 @@ def main(args: dict[str, Any]) -> None:
         "a fault of longhaul's",
         int((now + args["notice_s"]) * 1000),
     )
+    if accepted:
+        with suppress(ray.exceptions.RayActorError):  # A short notice is over before the reply.
+            ray.get(there.run.remote(args["script"]), timeout=ANSWER_WITHIN_S)
     emit("answer", accepted=accepted, refusal=refusal, at=now)
-    emit("end")

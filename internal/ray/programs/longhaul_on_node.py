@@ -28,14 +28,18 @@ def is_alive(node: str) -> bool:
     return any(known["NodeID"] == node and known["Alive"] for known in ray.nodes())
 
 
+def pinned_to(node: str, code: Any) -> Any:
+    """Makes a task or an actor that takes no CPU, and runs nowhere else."""
+    there = NodeAffinitySchedulingStrategy(node, soft=False)
+    return ray.remote(num_cpus=0, scheduling_strategy=there)(code)
+
+
 def main(args: dict[str, Any]) -> None:
     ray.init(log_to_driver=False)
     if not is_alive(args["node"]):
         emit("answer", gone=True, at=time.time())
     else:
-        there = NodeAffinitySchedulingStrategy(args["node"], soft=False)
-        task: Any = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(run)
-        reply = task.options(name="longhaul").remote(args["script"])
-        text, took_s = ray.get(reply, timeout=ANSWER_WITHIN_S)
+        task = pinned_to(args["node"], run).options(name="longhaul", max_retries=0)
+        text, took_s = ray.get(task.remote(args["script"]), timeout=ANSWER_WITHIN_S)
         emit("answer", text=text, at=time.time() - took_s)
     emit("end")
