@@ -71,12 +71,13 @@ func loadSuite(req protocol.Request, dir string, kinds *step.Registry) (protocol
 	if req.Suite.Plan = &plan; spec.IsCollection(req.Source) {
 		req.Source = ""
 	}
-	if !fits(req) {
-		for i, cargo := range plan.Cargo {
-			if len(cargo.Files) > 0 {
-				blob, _ := bundle.NewBlob(bytes.NewReader(cargo.Files), int64(len(cargo.Files))) // Memory can be read.
-				plan.Cargo[i].Shipment = protocol.Shipment{Blob: blob}
-			}
+	if fits(req) {
+		return req, plan.Plan, nil
+	}
+	for i, cargo := range plan.Cargo { // Even small folders then go through the store.
+		if len(cargo.Files) > 0 {
+			blob, _ := bundle.NewBlob(bytes.NewReader(cargo.Files), int64(len(cargo.Files))) // Memory can be read.
+			plan.Cargo[i].Shipment = protocol.Shipment{Blob: blob}
 		}
 	}
 	if !fits(req) {

@@ -52,11 +52,10 @@ func (c Capacity) OutlineAt(rate float64) (outline Outline) {
 
 var nameOrText = regexp.MustCompile(`"[^"]*"|'[^']*'|[\w.]+`)
 
-// Condition gives Holds as a gate on the step with an id, and the metrics that it reads.
-func (c Capacity) Condition(id string) (gate string, reads []string) {
-	outline := c.OutlineAt(c.From)
+// Condition gives Holds as a gate on the step with an id, and those of the step's metrics that it reads.
+func (c Capacity) Condition(id string, metrics []string) (gate string, reads []string) {
 	gate = nameOrText.ReplaceAllStringFunc(c.Holds, func(name string) string {
-		if !slices.Contains(outline.Metrics, name) {
+		if !slices.Contains(metrics, name) {
 			return name
 		}
 		reads = append(reads, name)
@@ -77,7 +76,7 @@ func (c *Capacity) Outline(o *Outline) {
 	o.Require(c.Trial.Std() >= time.Second && c.Trial.Std() <= time.Hour, "trial", "must be from 1s to 1h")
 	c.Rate, c.Duration = c.From, c.Trial
 	c.Load.Outline(o)
-	condition, reads := c.Condition("this")
+	condition, reads := c.Condition("this", o.Metrics)
 	o.Require(len(reads) > 0, "holds", "must read one of these: %s", strings.Join(o.Metrics, ", "))
 	if len(reads) > 0 {
 		o.Conditions = map[string]string{"holds": condition}

@@ -57,7 +57,7 @@ func (s *session) start(ctx workflow.Context, asked protocol.StepCall) {
 	}
 	s.running++
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		err := s.runStep(ctx, added.Step, func() time.Time { return time.Time{} })
+		err := s.runStep(ctx, added.Step, noEnd)
 		if err == nil && len(added.Guards) > 0 {
 			var gates []result.Gate
 			in := protocol.JudgeInput{Guards: added.Guards, Params: s.plan.Params, Steps: []result.Step{*s.step(added.Step.ID)}}

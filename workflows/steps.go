@@ -143,10 +143,13 @@ func (t *testRun) runSequence(parent workflow.Context, group protocol.Step) (err
 	ctx, deadline, abort := withDeadline(parent, t.env, workflow.Now(parent), group.Timeout)
 	defer abort()
 	for i := 0; i < len(group.Members) && err == nil; i++ {
-		err = t.runStep(ctx, group.Members[i], func() time.Time { return time.Time{} })
+		err = t.runStep(ctx, group.Members[i], noEnd)
 	}
 	return t.endGroup(group, deadline, err)
 }
+
+// noEnd is the `until` of a step that waits for no sibling.
+func noEnd() time.Time { return time.Time{} }
 
 // endGroup gives the first error of a group's members, unless the group's own timeout was the cause.
 func (t *testRun) endGroup(group protocol.Step, deadline *deadline, first error) error {

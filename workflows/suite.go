@@ -172,9 +172,12 @@ func (s *suiteRun) showMembers() {
 // suite's verdict only if nothing else stands in the way of a pass.
 var gravity = map[result.Status]int{result.Failed: 4, result.Timeout: 4, result.Error: 3, result.Cancelled: 2, result.Skipped: 2, result.InfraError: 1}
 
+// isUnrunnable tells a test that cannot run here from one that the suite's end has left out, which has no exit code.
+func isUnrunnable(m result.Member) bool { return m.Status == result.Skipped && m.ExitCode != nil }
+
 // gravityOf puts a test that cannot run last, since nothing will change that.
 func gravityOf(m result.Member) int {
-	if m.Status == result.Skipped && m.ExitCode != nil {
+	if isUnrunnable(m) {
 		return 0
 	}
 	return gravity[m.Status]
@@ -220,7 +223,7 @@ func suiteVerdict(runs []result.Member, cut error) error {
 	case result.InfraError:
 		return verdict.New(*gravest.ExitCode, reason)
 	case result.Cancelled, result.Skipped:
-		if gravityOf(gravest) == 0 {
+		if isUnrunnable(gravest) {
 			return verdict.New(result.ExitInvalidInput, reason)
 		}
 		if cut != nil && cutCode != result.ExitCancelled {

@@ -3,7 +3,6 @@ package workflows
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -100,7 +99,7 @@ func (t *testRun) perform(parent workflow.Context) {
 		err = t.startMonitor(ctx, abort)
 	}
 	for i := 0; i < len(t.plan.Steps) && err == nil; i++ {
-		err = t.runStep(ctx, t.plan.Steps[i], func() time.Time { return time.Time{} })
+		err = t.runStep(ctx, t.plan.Steps[i], noEnd)
 	}
 	if err == nil && t.plan.Session {
 		err = t.serveSession(ctx)

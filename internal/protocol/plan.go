@@ -70,10 +70,12 @@ type Guard struct {
 	Inconclusive bool   `json:"inconclusive,omitempty"`
 }
 
-// GuardsOf binds default gates to a step.
-func GuardsOf(stepID string, gates []step.DefaultGate) (guards []Guard) {
+// GuardsOf binds default gates to a step, except those that the test replaces. Gated are the step's metrics that its own gates read.
+func GuardsOf(stepID string, gates []step.DefaultGate, gated ...string) (guards []Guard) {
 	for _, g := range gates {
-		guards = append(guards, Guard{Step: stepID, Expr: g.Expr, Reason: g.Reason, Inconclusive: g.Inconclusive})
+		if !slices.ContainsFunc(g.ReplacedBy, func(metric string) bool { return slices.Contains(gated, metric) }) {
+			guards = append(guards, Guard{Step: stepID, Expr: g.Expr, Reason: g.Reason, Inconclusive: g.Inconclusive})
+		}
 	}
 	return guards
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (r *resolver) resolveGates(n *node) {
-	gated := map[string]bool{}
+	gated := map[string][]string{}
 	switch {
 	case n.absent():
 	case n.kind != list:
@@ -32,7 +32,7 @@ func (r *resolver) resolveGates(n *node) {
 				r.errorf(item, "gate: %v", err)
 			}
 			for _, metric := range metrics {
-				gated[metric.String()] = true
+				gated[metric.Step] = append(gated[metric.Step], strings.Join(metric.Path, "."))
 				if err == nil && r.readsMonitor(metric) {
 					r.noteMonitorMetric(metric.Path)
 				}
@@ -45,10 +45,7 @@ func (r *resolver) resolveGates(n *node) {
 		for _, expr := range l.outline.Guards {
 			defaults = append(defaults, step.DefaultGate{Expr: expr, ReplacedBy: l.outline.Guarded})
 		}
-		defaults = slices.DeleteFunc(defaults, func(d step.DefaultGate) bool {
-			return slices.ContainsFunc(d.ReplacedBy, func(metric string) bool { return gated[l.id+"."+metric] })
-		})
-		r.plan.Guards = append(r.plan.Guards, protocol.GuardsOf(l.id, defaults)...)
+		r.plan.Guards = append(r.plan.Guards, protocol.GuardsOf(l.id, defaults, gated[l.id]...)...)
 	}
 }
 

@@ -2,30 +2,27 @@ package gate
 
 import (
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 	"github.com/longhaul-tests/longhaul/internal/protocol"
 	"github.com/longhaul-tests/longhaul/internal/protocol/verdict"
 	"github.com/longhaul-tests/longhaul/result"
-	"github.com/longhaul-tests/longhaul/step"
 )
 
 // JudgeTrial says whether a trial of `capacity` holds, and whether chance could have turned that.
 func JudgeTrial(in protocol.CapacityTrial) (result.Trial, error) {
 	const longestReason = 400
-	trial, defaults := in.Trial, in.Config.OutlineAt(in.Trial.Rate).DefaultGates
+	trial, outline := in.Trial, in.Config.OutlineAt(in.Trial.Rate)
 	var all protocol.JudgeInput
 	for i, id := range []string{"better", "trial", "worse"} {
-		condition, reads := in.Config.Condition(id)
-		defaults = slices.DeleteFunc(defaults, func(d step.DefaultGate) bool {
-			return slices.ContainsFunc(d.ReplacedBy, func(metric string) bool { return slices.Contains(reads, metric) })
-		})
+		condition, reads := in.Config.Condition(id, outline.Metrics)
 		all.Gates = append(all.Gates, condition)
 		all.Steps = append(all.Steps, result.Step{ID: id, Kind: "load", Metrics: shifted(trial.Metrics, float64(i-1))})
+		if id == "trial" {
+			all.Guards = protocol.GuardsOf(id, outline.DefaultGates, reads...)
+		}
 	}
-	all.Guards = protocol.GuardsOf("trial", defaults)
 	gates, err := Judge(all)
 	if err != nil {
 		return trial, err
