@@ -54,11 +54,11 @@ sizes:
     replicas: 2
     rate: 5
     faults:
+      - kill: gcs            # first, so that the monitor has time to see what it leaves broken
       - kill: replica
       - freeze: {target: proxy, for: 2s}
       - kill: controller
       - drain: {target: node, notice: 2s}
-      - kill: gcs
     every: 2s
     duration: 10s
     min_availability: 0.9

@@ -147,6 +147,14 @@ func TestCausesAndVerdicts(t *testing.T) {
 		"a fault on a proxy whose successor crashes": {
 			nil, func(s *scene) { s.killTheProxy(); s.replace(s.head, "Proxy", fake.Segfault) }, fails, "the proxy on node 192.0.2.0 crashed",
 		},
+		"a dashboard that restarts": {nil, func(s *scene) { s.Restarts++; s.pass(time.Minute, nil) }, fails, "the dashboard on node 192.0.2.0 was restarted"},
+		"a fault on the GCS, with which the dashboard restarts": {local, func(s *scene) {
+			notice := fault.Notice{Control: true, NodeID: s.head.ID, Role: result.GCS, Folder: fault.Folder(s.t.TempDir()), Until: time.Now().Add(time.Minute)}
+			require.NoError(s.t, notice.Give(s.runner.config.Workspace))
+			s.replace(s.head, "gcs", fake.Segfault)
+			s.Restarts++
+			s.pass(time.Minute, nil)
+		}, passes, ""},
 		"a GCS that restarts": {nil, func(s *scene) { s.replace(s.head, "gcs", fake.Segfault) }, fails, "the GCS on node 192.0.2.0 was restarted"},
 		"a node that dies, after a replica on it missed its health check": {nil, func(s *scene) {
 			s.worker.Find(replica).Death = fake.RayKill

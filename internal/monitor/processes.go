@@ -171,7 +171,7 @@ func (m *Monitor) noteRestart(n *node, who identity) {
 	for _, earlier := range m.Processes {
 		if earlier.NodeID == n.ID && earlier.identity == who && earlier.EndedAt.IsZero() {
 			m.end(earlier)
-			m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted"}, n)
+			m.note(incident{Finding: who.finding(result.Crash), Verb: "was restarted", FollowsHead: who.Role == result.Dashboard}, n)
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (d *Dashboard) answer(path string, query url.Values) any {
 		return []object{{"targets": d.MetricsTargets}}
 	case strings.HasPrefix(path, ray.NodeMetricsPath):
 		d.Scraped = append(d.Scraped, strings.TrimPrefix(path, ray.NodeMetricsPath))
-		return "ray_component_uss_mb{Component=\"dashboard\",pid=\"1000000\"} 90.5\n"
+		return fmt.Sprintf("ray_component_uss_mb{Component=\"dashboard\",pid=\"%d\"} 90.5\n", 1_000_000+d.Restarts)
 	case query.Get("filename") == "gcs_server.out" && !d.NoisyLog:
 		if time.Since(d.loggedAt) >= time.Minute {
 			d.loggedAt, d.loggedTasks = time.Now(), d.Tasks

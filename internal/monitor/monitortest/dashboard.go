@@ -34,6 +34,8 @@ type Dashboard struct {
 	Apps  map[string]*App
 	// Tasks is how many task events the GCS holds.
 	Tasks float64
+	// Restarts are the dashboard's own.
+	Restarts int
 	// NoisyLog pushes the GCS's state out of the end of its log.
 	NoisyLog bool
 	// MetricsTargets are what it tells Prometheus to scrape, and Scraped those that have been.

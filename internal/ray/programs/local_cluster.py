@@ -10,6 +10,7 @@ longhaul sets the environment that keeps Ray to itself, and ends the processes.
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import json
 import os
@@ -94,6 +95,25 @@ def describe(name: str, process: subprocess.Popen[bytes]) -> str:
     return f"Ray's {name} process {end}"
 
 
+def restart_gcs(head: Any) -> None:
+    """Restarts the dashboard too, as a new head would.
+
+    One that outlives its GCS never subscribes to the next, and hears no more of nodes or actors.
+    """
+    import psutil  # Ray may bring its own.
+
+    head.kill_gcs_server(check_alive=False)
+    head.start_gcs_server()
+    with contextlib.suppress(psutil.Error):
+        dashboard = psutil.Process(head.all_processes["dashboard"][0].process.pid)
+        for process in [*dashboard.children(), dashboard]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        dashboard.wait()  # It has its ports until then.
+    head.kill_dashboard(check_alive=False)
+    head.start_api_server(include_dashboard=True, raise_on_failure=True)
+
+
 class Redis:
     """Keeps its data over a restart."""
 
@@ -141,9 +161,11 @@ class Holder:
             RESERVED.append(reserve_default_port(8265, self._folder))
             settings["dashboard_port"] = 8265
         if self._redis:
-            # A GCS that is restarted must have the port of the one before.
-            RESERVED.append(reserve_port())
-            settings["gcs_server_port"] = RESERVED[-1].getsockname()[1]
+            # What is restarted must have the port of the one before.
+            for name in ("gcs_server_port", "dashboard_port"):
+                if not settings[name]:
+                    RESERVED.append(reserve_port())
+                    settings[name] = RESERVED[-1].getsockname()[1]
             settings["external_addresses"] = [f"{LOOPBACK}:{self._redis.port}"]
             settings["redis_password"] = self._redis.password
         return settings
@@ -222,8 +244,8 @@ class Holder:
             for name, process in node.dead_processes():
                 if name == "gcs_server" and self._redis and self._is_expected("gcs"):
                     print(f"the GCS is restarted: {describe(name, process)}", flush=True)
-                    node.kill_gcs_server(check_alive=False)
-                    node.start_gcs_server()
+                    restart_gcs(node)
+                    return
                 elif name == "raylet" and index > 0:
                     self._replace(index, describe(name, process))
                     return  # That took a while, in which the head may have died.
