@@ -15,7 +15,7 @@ import (
 )
 
 // counter fails every tenth request and any without its secret. /count gives how many it has had.
-// A POST gets its body back, in hex.
+// A POST gets its body back, in hex, and a PUT as many lines as its body says.
 const counter = `
 apiVersion: v1
 kind: Pod
@@ -44,8 +44,10 @@ spec:
                   self.send_header("Content-Length", len(str(count)))
                   self.end_headers()
                   self.wfile.write(str(count).encode())
-              def do_POST(self):
-                  body = self.rfile.read(int(self.headers["Content-Length"])).hex().encode()
+              def do_POST(self): self.answer(lambda got: got.hex().encode())
+              def do_PUT(self): self.answer(lambda got: b"{}\n" * int(got))
+              def answer(self, reply):
+                  body = reply(self.rfile.read(int(self.headers["Content-Length"])))
                   self.send_response(200)
                   self.send_header("Content-Length", str(len(body)))
                   self.end_headers()
@@ -156,14 +158,16 @@ func TestSamplesThatARotationTookFromTheLogAreNotLost(t *testing.T) {
 	}
 }
 
-func TestAPodGetsTheBodyFile(t *testing.T) {
+func TestAPodGetsTheBodies(t *testing.T) {
 	defer light(t)()
 	k := newKubeUser(t)
 	k.apply(counter, *locustImage)
 	record := k.verdict(0, "run", k.write("test.yaml", `
 steps:
   - load: {on: pod, url: "http://%s:8000/", method: POST, request_body_file: %s, body: 00ff, rate: 5, duration: 2s, max_unmeasured: 5m, %s}
-`, k.awaitRunning("app=counter", 1)[0].Status.PodIP, k.write("body.bin", binaryBody), podTools()["builtin"]))
+  - {id: streams, load: {on: pod, url: "http://%[1]s:8000/", %[3]s, %[4]s}}
+`, k.awaitRunning("app=counter", 1)[0].Status.PodIP, k.write("body.bin", binaryBody), podTools()["builtin"], k.stagedStreams()))
+	assertStagedStreams(t, record, "streams")
 	assert.Zero(t, metric(t, record, "load", "failures"))
 	assert.Empty(t, record.CleanupError)
 }

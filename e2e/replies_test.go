@@ -57,18 +57,20 @@ steps:
 	assert.Contains(t, u.expect(40, "load", url+"/moved", "-d", "500ms").stderr.String(), `a redirect to "/login"`)
 }
 
-func TestEveryNodeGetsTheBodyFileAndTheRules(t *testing.T) {
+func TestEveryNodeGetsTheBodiesAndTheRules(t *testing.T) {
 	defer heavy(t)()
 	u := newRayUser(t)
 	u.setenv(queryKey)
 	u.write("data/body.bin", binaryBody)
 	record := u.verdict(40, "run", u.write("test.yaml", mirrored+`
-cluster: local
+cluster: {local: {nodes: 2}}
 steps:
+  - {id: streams, load: {url: %[2]q, on: every_node, %[3]s}}
   - warm_up: {<<: *request, on: every_node}
   - load: {<<: *request, on: every_node, rate: 10, duration: 1s, max_unmeasured: 1m}
   - {id: wrong, warm_up: {<<: *request, on: every_node, contains: absent}}
-`, mirror(t)))
+`, mirror(t), liner(t), u.stagedStreams()))
+	assertStagedStreams(t, record, "streams")
 	assert.Regexp(t, `^wrong: on the node .* does not contain "absent"`, record.Reason)
 	assert.Zero(t, metric(t, record, "load", "failures"))
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -11,7 +12,36 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/longhaul-tests/longhaul/result"
 )
+
+// stagedStreams are the fields of a load of 12 and then 24 streams, each with as many lines as its body says.
+func (u *user) stagedStreams() string {
+	return fmt.Sprintf("method: PUT, stream: lines, request_bodies: %s, request_timeout: 1m, max_unmeasured: 5m, "+
+		"stages: [{name: low, duration: 2s, rate: 6}, {name: high, duration: 2s, rate: 12}]", u.write("lines.jsonl", "3\n5\n"))
+}
+
+func assertStagedStreams(t *testing.T, record result.Record, id string) {
+	t.Helper()
+	requests := metric(t, record, id, "requests")
+	assert.Zero(t, metric(t, record, id, "failures"))
+	assert.InEpsilon(t, 4*requests, metric(t, record, id, "tokens"), 0.2, "the two bodies take turns")
+	assert.Positive(t, metric(t, record, id, "ttft_p50_ms"))
+	stages, _ := stepOf(record, id).Metrics["stages"].(map[string]any)
+	assert.Len(t, stages, 2)
+}
+
+// liner streams as many lines as a request's body says.
+func liner(t *testing.T) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var lines int
+		_, _ = fmt.Fscan(r.Body, &lines)
+		_, _ = fmt.Fprint(w, strings.Repeat("{}\n", lines))
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
 
 // The service's limit is one of arithmetic, so it holds on a busy machine too.
 func TestCapacityFindsAKnownLimitThroughACrash(t *testing.T) {
