@@ -72,7 +72,7 @@ func (u *user) frozen() (pids []int) {
 }
 
 func TestServeFaultsSmoke(t *testing.T) {
-	defer heavy(t)()
+	defer heaviest(t)() // The dashboard's restart takes both cores.
 	u := newRayUser(t)
 	args, count := []string{"run", "serve-faults", "--size", "smoke", "--id", "faults", "--json"}, 5
 	if *everyFault {
@@ -80,6 +80,7 @@ func TestServeFaultsSmoke(t *testing.T) {
 		args = append(args, "--set", "duration=26s", "--set", "faults=["+faultsOf("replica", "proxy", "controller", "node", "gcs", "redis")+"{drain: {notice: 2s}}]")
 	}
 	run := u.start(args...)
+	eventually(t, "the faults begin", func() bool { return strings.Contains(run.stderr.String(), "chaos: fault 1:") })
 	eventually(t, "a process is frozen", func() bool { return len(u.frozen()) > 0 })
 	u.signal("--embedded-run", syscall.SIGKILL)
 

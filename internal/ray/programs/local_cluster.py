@@ -269,6 +269,8 @@ def main() -> None:
     # The dashboard would take any free port for 0, but then not say which.
     metrics_port = reserve_port()
     os.environ["DASHBOARD_METRIC_PORT"] = str(metrics_port.getsockname()[1])
+    # Ray's 30 s are too few for a dashboard that restarts beside a load, on a small machine.
+    os.environ.setdefault("RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT", "300")
     holder = Holder(config, folder)
     holder.grow(config["nodes"])
     cluster = holder.cluster
