@@ -5,9 +5,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // mirror answers with what it got, as JSON, and redirects /moved.
@@ -62,14 +65,18 @@ func TestEveryNodeGetsTheBodiesAndTheRules(t *testing.T) {
 	u := newRayUser(t)
 	u.setenv(queryKey)
 	u.write("data/body.bin", binaryBody)
+	// The first sender dies as it tries the binary.
+	deadly := filepath.Join(u.dir, u.write("deadly", "#!/bin/sh\nmkdir %q && kill -9 $PPID\nexec %q \"$@\"\n", u.dir+"/died", binary))
+	require.NoError(t, os.Chmod(deadly, 0o755))
 	record := u.verdict(40, "run", u.write("test.yaml", mirrored+`
 cluster: {local: {nodes: 2}}
 steps:
-  - {id: streams, load: {url: %[2]q, on: every_node, %[3]s}}
+  - {id: streams, load: {url: %[2]q, on: every_node, binary: %[4]q, %[3]s}}
   - warm_up: {<<: *request, on: every_node}
   - load: {<<: *request, on: every_node, rate: 10, duration: 1s, max_unmeasured: 1m}
   - {id: wrong, warm_up: {<<: *request, on: every_node, contains: absent}}
-`, mirror(t), liner(t), u.stagedStreams()))
+`, mirror(t), liner(t), u.stagedStreams(), deadly))
+	assert.DirExists(t, u.dir+"/died")
 	assertStagedStreams(t, record, "streams")
 	assert.Regexp(t, `^wrong: on the node .* does not contain "absent"`, record.Reason)
 	assert.Zero(t, metric(t, record, "load", "failures"))

@@ -49,6 +49,8 @@ func newUser(t *testing.T) *user {
 	})
 	u.setenv("LONGHAUL_HOME="+u.home, "LONGHAUL_CACHE="+cache, "LONGHAUL_TEMPORAL="+need(t, temporalCLI),
 		"TEMPORAL_CONFIG_FILE="+filepath.Join(u.home, "none.toml"), "TEMPORAL_VERSION_CHECK_DISABLED=1")
+	// A worker of Ray 2.54 may crash as it adds to its environment (Ray's pull request 61281). With these it adds less.
+	u.setenv("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO=0", "OMP_NUM_THREADS=1")
 	t.Cleanup(u.checkNothingIsLeft)
 	return u
 }
@@ -154,6 +156,8 @@ type call struct {
 	cmd            *exec.Cmd
 	stdout, stderr syncBuffer
 	ended          chan struct{}
+	// awaited says that a failure of its own would have shown its output.
+	awaited bool
 }
 
 func (u *user) spawn(argv ...string) *call {
@@ -164,6 +168,11 @@ func (u *user) spawn(argv ...string) *call {
 		_ = c.cmd.Wait()
 		close(c.ended)
 	}()
+	u.t.Cleanup(func() {
+		if u.t.Failed() && !c.awaited {
+			u.t.Logf("%v had printed:\n%s", c.cmd.Args, &c.stderr)
+		}
+	})
 	return c
 }
 
@@ -185,6 +194,7 @@ func (u *user) verdict(code int, args ...string) result.Record {
 
 func (c *call) ends() *call {
 	c.t.Helper()
+	c.awaited = true
 	select {
 	case <-c.ended:
 	case <-time.After(2 * patience):

@@ -32,7 +32,8 @@ def main(args: dict[str, Any]) -> None:
 def drain(args: dict[str, Any]) -> None:
     ray.cloudpickle.register_pickle_by_value(sys.modules[run.__module__])  # No node has it.
     # A node that has had its notice takes no new task or actor, so this one must be there first.
-    there = pinned_to(args["node"], LonghaulDrain).remote()
+    actor = pinned_to(args["node"], LonghaulDrain)
+    there = actor.options(max_restarts=2, max_task_retries=2).remote()  # Its start may crash.
     ray.get(there.run.remote(""), timeout=ANSWER_WITHIN_S)
     now = time.time()
     accepted, refusal = internal_kv.internal_kv_get_gcs_client().drain_node(
@@ -42,6 +43,7 @@ def drain(args: dict[str, Any]) -> None:
         int((now + args["notice_s"]) * 1000),
     )
     if accepted:
-        with suppress(ray.exceptions.RayActorError):  # A short notice is over before the reply.
+        # A short notice may be over before the reply.
+        with suppress(ray.exceptions.RayActorError, ray.exceptions.ActorUnschedulableError):
             ray.get(there.run.remote(args["script"]), timeout=ANSWER_WITHIN_S)
     emit("answer", accepted=accepted, refusal=refusal, at=now)

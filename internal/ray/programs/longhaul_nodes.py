@@ -24,6 +24,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 PLACE_WITHIN_S = 120
 START_IN_S = 3
+# A worker of Ray 2.54 now and then crashes as it starts (Ray's pull request 61281).
+MOST_STARTS = 3
 
 
 class Sender:
@@ -94,17 +96,24 @@ def rfc3339(at: float) -> str:
     return datetime.fromtimestamp(at, timezone.utc).isoformat()
 
 
+def has_died(reply: Any) -> bool:
+    try:
+        ray.get(reply)
+    except ray.exceptions.RayError as error:
+        return isinstance(error, ray.exceptions.RayActorError)
+    return False
+
+
 class Fleet:
     def __init__(self, args: dict[str, Any]) -> None:
         self._args = args
         self._names = {node["id"]: node["name"] for node in args["nodes"]}
-        sender: Any = ray.remote(num_cpus=args["reserve_cpus"])(Sender)
-        self.senders = {
-            node: sender.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)
-            ).remote()
-            for node in self._names
-        }
+        self.senders = {node: self._new_sender(node) for node in self._names}
+
+    def _new_sender(self, node: str) -> Any:
+        there = NodeAffinitySchedulingStrategy(node, soft=False)
+        sender: Any = ray.remote(num_cpus=self._args["reserve_cpus"], scheduling_strategy=there)
+        return sender(Sender).remote()
 
     def _get(self, node: str, reply: Any) -> Any:
         """Gives None if the node is lost. Only longhaul knows whether it has killed that itself."""
@@ -118,15 +127,24 @@ class Fleet:
             return None
 
     def prepare(self) -> None:
-        args = self._args
-        needs = [args[name] for name in ("binary", "size", "tool", "body", "body_size")]
-        replies = {n: s.prepare.remote(*needs) for n, s in self.senders.items()}
-        late = ray.wait(list(replies.values()), num_returns=len(replies), timeout=PLACE_WITHIN_S)[1]
-        for node, reply in replies.items():
-            if reply in late:
-                self._fail_late(node)
-            if problem := self._get(node, reply):
-                fail(f"{self._names[node]} cannot send the load: {problem}", 14)
+        """Replaces a sender that dies, since nothing has been measured yet."""
+        needs = [self._args[name] for name in ("binary", "size", "tool", "body", "body_size")]
+        unprepared = list(self.senders)
+        for starts_left in reversed(range(MOST_STARTS)):
+            replies = {node: self.senders[node].prepare.remote(*needs) for node in unprepared}
+            pending, unprepared = list(replies.values()), []
+            late = ray.wait(pending, num_returns=len(pending), timeout=PLACE_WITHIN_S)[1]
+            for node, reply in replies.items():
+                if reply in late:
+                    self._fail_late(node)
+                if starts_left and has_died(reply):
+                    say(f"the sender on {self._names[node]} died as it started, and is replaced\n")
+                    self.senders[node] = self._new_sender(node)
+                    unprepared.append(node)
+                elif problem := self._get(node, reply):
+                    fail(f"{self._names[node]} cannot send the load: {problem}", 14)
+            if not unprepared:
+                return
 
     def _fail_late(self, node: str) -> None:
         free = ray._private.state.available_resources_per_node().get(node, {}).get("CPU", 0)
