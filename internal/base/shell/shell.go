@@ -3,6 +3,7 @@ package shell
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -17,4 +18,13 @@ func Word(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Command joins groups of words so that the shell splits them in the same way.
+func Command(groups ...[]string) string {
+	words := slices.Concat(groups...)
+	for i, word := range words {
+		words[i] = Word(word)
+	}
+	return strings.Join(words, " ")
 }

@@ -28,13 +28,7 @@ const (
 )
 
 // scriptFor gives the script with a call of one of its functions.
-func scriptFor(words ...string) string {
-	script := signalScript
-	for _, word := range words {
-		script += shell.Word(word) + " "
-	}
-	return script
-}
+func scriptFor(words ...string) string { return signalScript + shell.Command(words) }
 
 // call runs one of the script's functions where a victim is, and gives the line that it printed.
 func (r rayFault) call(ctx context.Context, at protocol.Victim, words ...string) (string, time.Time, error) {

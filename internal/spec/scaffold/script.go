@@ -33,7 +33,7 @@ func forScript(path string, content []byte, args []string, dir string) (draft, e
 	interpreter := shebang(content)
 	isPython := func(word string) bool { return strings.HasPrefix(filepath.Base(word), "python") }
 	if strings.EqualFold(filepath.Ext(path), ".py") || slices.ContainsFunc(interpreter, isPython) {
-		run := command([]string{"python", "./" + filepath.Base(path)}, args)
+		run := shell.Command([]string{"python", "./" + filepath.Base(path)}, args)
 		return draft{kind: "Python script", template: "job.tmpl", Run: run, WorkingDir: relative(dir, filepath.Dir(path))}, checkIsJob(path, content)
 	}
 
@@ -44,13 +44,13 @@ func forScript(path string, content []byte, args []string, dir string) (draft, e
 	if filepath.IsLocal(script) {
 		script = "./" + script // Its name may start with a hyphen.
 	}
-	d := draft{kind: "shell script", template: "command.tmpl", Run: command(interpreter, []string{script}, args), UsesRay: usesCluster.Match(content)}
+	d := draft{kind: "shell script", template: "command.tmpl", Run: shell.Command(interpreter, []string{script}, args), UsesRay: usesCluster.Match(content)}
 	// No shell takes a byte order mark or CRLF, so the step passes it the text without them.
 	text, marked := bytes.CutPrefix(content, []byte(byteOrderMark))
 	d.Windows = marked || bytes.Contains(content, []byte("\r\n"))
 	if d.Windows {
 		cleaned := fmt.Sprintf(`"$(tail -c +%d %s | tr -d '\r')"`, 1+len(content)-len(text), shell.Word(script))
-		d.Run = command(interpreter) + " -c " + cleaned + " " + command([]string{script}, args)
+		d.Run = shell.Command(interpreter) + " -c " + cleaned + " " + shell.Command([]string{script}, args)
 	}
 	return d, nil
 }
@@ -81,13 +81,4 @@ func shebang(content []byte) []string {
 		return strings.Fields(string(words))
 	}
 	return nil
-}
-
-// command joins words so that the shell splits them in the same way.
-func command(groups ...[]string) string {
-	words := slices.Concat(groups...)
-	for i, word := range words {
-		words[i] = shell.Word(word)
-	}
-	return strings.Join(words, " ")
 }
