@@ -108,12 +108,12 @@ class Fleet:
     def __init__(self, args: dict[str, Any]) -> None:
         self._args = args
         self._names = {node["id"]: node["name"] for node in args["nodes"]}
+        self._sender_class: Any = ray.remote(num_cpus=args["reserve_cpus"])(Sender)
         self.senders = {node: self._new_sender(node) for node in self._names}
 
     def _new_sender(self, node: str) -> Any:
         there = NodeAffinitySchedulingStrategy(node, soft=False)
-        sender: Any = ray.remote(num_cpus=self._args["reserve_cpus"], scheduling_strategy=there)
-        return sender(Sender).remote()
+        return self._sender_class.options(scheduling_strategy=there).remote()
 
     def _get(self, node: str, reply: Any) -> Any:
         """Gives None if the node is lost. Only longhaul knows whether it has killed that itself."""
