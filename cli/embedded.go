@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/cluster/sweep"
 	"github.com/longhaul-tests/longhaul/internal/machine"
@@ -51,7 +52,7 @@ func (b *backend) launch(ctx context.Context, id string, free func(starter.Statu
 
 // lockStart waits until the worker of the attempt before has gone. That of a run which
 // another command has just started must stay as it is.
-func (b *backend) lockStart(ctx context.Context, id string, free func(starter.Status) bool) (lock *os.File, err error) {
+func (b *backend) lockStart(ctx context.Context, id string, free func(starter.Status) bool) (lock *disk.FileLock, err error) {
 	worker := b.embedded.Worker(id)
 	err = poll.Until(ctx, 50*time.Millisecond, func() (ready bool, err error) {
 		if lock, err = b.embedded.LockStarts(ctx); err != nil {

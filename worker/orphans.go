@@ -55,4 +55,4 @@ func (a attempts) handBackOrphans(c client.Client) {
 }
 
 // removeLocked may fail: the next worker then finds a token that Temporal refuses.
-func removeLocked(file *os.File) { _, _ = os.Remove(file.Name()), file.Close() }
+func removeLocked(file *disk.FileLock) { _, _ = os.Remove(file.Name()), file.Close() }

@@ -4,7 +4,6 @@
 package disk
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,12 +12,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/google/renameio/v2"
 
-	"github.com/longhaul-tests/longhaul/internal/base/poll"
 	"github.com/longhaul-tests/longhaul/internal/base/text"
 )
 
@@ -141,58 +137,4 @@ func LastLine(path string) string {
 	tail := strings.TrimSpace(Tail(path, 4096))
 	line := strings.TrimSpace(tail[strings.LastIndexAny(tail, "\r\n")+1:])
 	return text.Clip(strings.ToValidUTF8(line, ""), longest)
-}
-
-// TryLock takes an exclusive lock, or returns nil if another holds it. The lock
-// lasts until every copy of the file is closed, so a child can inherit it, and
-// the kernel releases it whichever way a process ends.
-func TryLock(path string) (*os.File, error) {
-	return tryLock(path, os.O_CREATE, syscall.LOCK_EX)
-}
-
-// Lock waits for TryLock.
-func Lock(ctx context.Context, path string) (*os.File, error) { return LockOr(ctx, path, func() {}) }
-
-// LockOr is Lock, and calls held each time that it finds another holding the lock.
-func LockOr(ctx context.Context, path string, held func()) (lock *os.File, err error) {
-	err = poll.Until(ctx, 10*time.Millisecond, func() (bool, error) {
-		lock, err = TryLock(path)
-		if lock == nil && err == nil {
-			held()
-		}
-		return lock != nil, err
-	})
-	return lock, err
-}
-
-// Unlock closes a lock, and takes it from any child that has inherited it.
-func Unlock(lock *os.File) {
-	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
-	_ = lock.Close()
-}
-
-// Locked says whether a live process holds the exclusive lock.
-func Locked(path string) (bool, error) {
-	probe, err := tryLock(path, 0, syscall.LOCK_SH)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if probe == nil {
-		return err == nil, err
-	}
-	return false, probe.Close()
-}
-
-func tryLock(path string, flags, how int) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|flags, Private)
-	if err != nil {
-		return nil, err
-	}
-	if err = syscall.Flock(int(f.Fd()), how|syscall.LOCK_NB); err == nil {
-		return f, nil
-	}
-	_ = f.Close()
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, nil
-	}
-	return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 }

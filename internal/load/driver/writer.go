@@ -30,7 +30,7 @@ type SampleWriter struct {
 	write func(series.Sample) error
 	log   func(line string) error
 	// lock is set for a writer that Open gave.
-	lock *os.File
+	lock *disk.FileLock
 }
 
 // Open makes this process the folder's only writer, and goes on from the samples that are there.

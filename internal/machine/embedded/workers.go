@@ -65,8 +65,8 @@ func (e *Installation) Workers() []*Worker {
 }
 
 // LockStarts is held from Register until the run has started, so that no other
-// process sees the one without the other. Closing the file releases it.
-func (e *Installation) LockStarts(ctx context.Context) (*os.File, error) {
+// process sees the one without the other.
+func (e *Installation) LockStarts(ctx context.Context) (*disk.FileLock, error) {
 	return disk.LockOr(ctx, e.path(startsLock), func() {
 		for _, w := range e.Workers() {
 			w.endIfPaused() // It may hold the lock.

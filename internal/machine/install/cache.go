@@ -112,7 +112,7 @@ func (in Installer) installOnce(ctx context.Context, r recipe, dir string) (Prog
 	if err != nil {
 		return Program{}, unwritableCache(r, err)
 	}
-	defer disk.Unlock(lock) // A daemon that an installer started must not keep it.
+	defer func() { _ = lock.Close() }()
 	if program, found := completed(dir, r.program); found {
 		return program, nil
 	}
@@ -127,7 +127,7 @@ func (in Installer) installOnce(ctx context.Context, r recipe, dir string) (Prog
 	defer func() { _ = log.Close() }()
 
 	progress.announce("installing " + r.title + " " + r.method)
-	program, err := buildAndMark(ctx, r, &job{dir: dir, lock: lock, log: log, progress: progress})
+	program, err := buildAndMark(ctx, r, &job{dir: dir, lock: lock.File, log: log, progress: progress})
 	if err != nil {
 		_ = os.RemoveAll(dir) // What stays has no marker, so the next attempt removes it.
 		_, _ = fmt.Fprintln(log, err)

@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 )
 
 const (
@@ -139,6 +140,9 @@ func extractProgram(archive io.Reader, target string) error {
 }
 
 func writeProgram(target string, content io.Reader) error {
+	// A child forked meanwhile would keep the file busy.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	file, err := os.OpenFile(target, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o755)
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 type job struct {
 	dir string
 	// Installers inherit the lock, so one that outlives a killed longhaul still holds it.
+	// A daemon that one started loses it when the job ends.
 	lock     *os.File
 	log      io.Writer
 	progress *progress

@@ -178,7 +178,7 @@ func (d Daemon) Alive() bool {
 // Start is Detach, unless the daemon is running: then the channel is nil.
 func (d Daemon) Start(cmd *exec.Cmd) (ended <-chan struct{}, err error) {
 	lock, err := disk.TryLock(d.Lock)
-	if lock == nil && err == nil && !d.Alive() {
+	for lock == nil && err == nil && !d.Alive() {
 		time.Sleep(10 * time.Millisecond) // Another's Alive holds the lock for an instant.
 		lock, err = disk.TryLock(d.Lock)
 	}
@@ -192,18 +192,19 @@ func (d Daemon) Start(cmd *exec.Cmd) (ended <-chan struct{}, err error) {
 // Detach starts cmd in a session of its own, with its output appended to the
 // file log, and hands it lock to hold for as long as it lives; see [HoldLock].
 // The channel closes when the process ends.
-func Detach(cmd *exec.Cmd, lock *os.File, log string) (<-chan struct{}, error) {
+func Detach(cmd *exec.Cmd, lock *disk.FileLock, log string) (<-chan struct{}, error) {
 	output, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, disk.Private)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = output.Close() }()
 	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Dir, "/"), output, output
-	cmd.ExtraFiles = []*os.File{lock}
+	cmd.ExtraFiles = []*os.File{lock.File}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+	lock.HandOver()
 	ended := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // The process tells of its end through files.
