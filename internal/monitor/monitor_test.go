@@ -161,14 +161,23 @@ func TestCausesAndVerdicts(t *testing.T) {
 			s.pass(30*time.Second, nil)
 			s.worker.Die(fake.MissedHeartbeats)
 		}, fails, "^node 192.0.2.1 died at .*missing too many heartbeats; only 1 of 2 nodes were alive"},
-		"a node that its cloud takes back": {nil, func(s *scene) { s.worker.Die(fake.Preempted) }, blamesTheMachine, "node 192.0.2.1 died"},
-		"a node that freezes at the end":   {nil, func(s *scene) { s.worker.Frozen = true }, fails, "node 192.0.2.1 did not report"},
-		"a frozen GCS":                     {nil, func(s *scene) { s.Silent = []string{"/api/v0", "/api/serve"} }, fails, "the GCS did not answer from"},
-		"a frozen controller":              {nil, func(s *scene) { s.Silent = []string{"/api/serve"} }, fails, "Serve's controller did not answer"},
-		"a frozen dashboard":               {attached, func(s *scene) { s.Silent = []string{"/"} }, fails, "the dashboard did not answer"},
-		"a local dashboard that is gone":   {local, func(s *scene) { s.Fail = refused }, fails, "the dashboard did not answer"},
-		"an app that is gone":              {nil, func(s *scene) { delete(s.Apps, "shop") }, fails, "the app shop was gone"},
-		"an app that is sick at the end":   {nil, func(s *scene) { s.Apps["shop"].Status = "UNHEALTHY" }, fails, "the app shop was UNHEALTHY"},
+		"a node that its cloud takes back":                      {nil, func(s *scene) { s.worker.Die(fake.Preempted) }, blamesTheMachine, "node 192.0.2.1 died"},
+		"a node that freezes at the end":                        {nil, func(s *scene) { s.worker.Frozen = true }, fails, "node 192.0.2.1 did not report"},
+		"a node of an attached cluster that freezes at the end": {attached, func(s *scene) { s.worker.Frozen = true }, fails, "node 192.0.2.1 did not report"},
+		"a node whose last report is late": {attached, func(s *scene) {
+			s.worker.Frozen = true
+			time.AfterFunc(20500*time.Millisecond, func() {
+				s.Lock()
+				defer s.Unlock()
+				s.worker.Frozen = false
+			})
+		}, passes, ""},
+		"a frozen GCS":                   {nil, func(s *scene) { s.Silent = []string{"/api/v0", "/api/serve"} }, fails, "the GCS did not answer from"},
+		"a frozen controller":            {nil, func(s *scene) { s.Silent = []string{"/api/serve"} }, fails, "Serve's controller did not answer"},
+		"a frozen dashboard":             {attached, func(s *scene) { s.Silent = []string{"/"} }, fails, "the dashboard did not answer"},
+		"a local dashboard that is gone": {local, func(s *scene) { s.Fail = refused }, fails, "the dashboard did not answer"},
+		"an app that is gone":            {nil, func(s *scene) { delete(s.Apps, "shop") }, fails, "the app shop was gone"},
+		"an app that is sick at the end": {nil, func(s *scene) { s.Apps["shop"].Status = "UNHEALTHY" }, fails, "the app shop was UNHEALTHY"},
 		"a silence that passes": {nil, func(s *scene) {
 			s.Silent = []string{"/api/v0"}
 			s.pass(time.Minute, nil)
@@ -447,7 +456,7 @@ func TestTheLastLookWaitsForASeriesThatAGateReads(t *testing.T) {
 	}{
 		"that comes late":    {[]string{"memory_mb.worker"}, 20 * time.Second, 20 * time.Second, true},
 		"that never comes":   {[]string{"memory_mb.worker"}, time.Hour, timeout.MonitorRecovery, false},
-		"that no gate reads": {[]string{"memory_mb.proxy"}, 20 * time.Second, 0, false},
+		"that no gate reads": {[]string{"memory_mb.proxy"}, 20 * time.Second, lastLookEvery, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -27,6 +27,9 @@ const (
 	tailsFile  = "tails.log"
 )
 
+// lastLookEvery is the pause between the rounds of the last look.
+const lastLookEvery = time.Second
+
 func init() { task.Serve(Run) }
 
 // Run watches until it is asked to stop. A successor goes on from the last checkpoint, and finds in
@@ -101,7 +104,7 @@ func (r *runner) checkpoint() error {
 func (r *runner) conclude(ctx context.Context, course protocol.Course) error {
 	switch course.Outlook {
 	case protocol.MayPass:
-		for began := time.Now(); ; poll.Sleep(ctx, time.Second) {
+		for began := time.Now(); ; poll.Sleep(ctx, lastLookEvery) {
 			if err := r.round(ctx, course); err != nil {
 				return err
 			}
@@ -131,13 +134,24 @@ func (r *runner) lacksWantedSeries() bool {
 	return slices.ContainsFunc(r.config.Wanted, func(name string) bool { return r.Series[name] == nil })
 }
 
+// lacksReport says that a live node has not been heard from since the first round of the last look.
+// Its report is not stale yet if it froze just before the end.
+func (r *runner) lacksReport(began time.Time) bool {
+	for _, n := range r.Nodes {
+		if !n.Dead && n.FreshAt.Sub(began) < lastLookEvery {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *runner) worthWaiting(began time.Time) bool {
 	patience, since := timeout.MonitorRecovery, r.Health.sickSince()
 	if r.Host.starved(time.Now()) {
 		patience *= 3
 	}
 	if since.IsZero() {
-		return (r.Health.Blind != "" || r.Serve.unexplained() || r.lacksWantedSeries()) && time.Since(began) < patience
+		return (r.Health.Blind != "" || r.Serve.unexplained() || r.lacksWantedSeries() || r.lacksReport(began)) && time.Since(began) < patience
 	}
 	return time.Since(since) < patience || len(r.Faults.Notices) > 0 && time.Since(began) < aftermath
 }
