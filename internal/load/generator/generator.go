@@ -65,15 +65,17 @@ func newLoad(job driver.Job, out *driver.SampleWriter) (*load, *target, error) {
 // begin waits for notBefore, and then runs send, which returns when the window has closed.
 func (l *load) begin(notBefore time.Time, send func(context.Context) error) error {
 	makeRoomForFiles(l.mostConnections() + spareFiles)
-	time.Sleep(time.Until(notBefore)) // Generators on several nodes start together.
+	wait := time.Until(notBefore)
+	time.Sleep(wait) // Generators on several nodes start together.
 	now := time.Now()
 	if err := l.out.SetStart(now); err != nil {
 		return err
 	}
 	start := l.out.Start()
 	from := max(now.Sub(start), 0)
-	if from == 0 {
-		now = time.Now() // Setting the start took a write to disk, which is not part of the window.
+	if from == 0 || wait > 0 && from < FrozenAfter {
+		// Neither the write of the start nor a late waking is part of the window, whose first request is due at once.
+		from, now = 0, time.Now()
 	}
 	l.clock = &clock{origin: now.Add(-from)}
 	end := never

@@ -225,3 +225,15 @@ func TestHTTPSChecksTheCertificateUnlessInsecure(t *testing.T) {
 func commonestError(tally *series.Aggregator) string {
 	return series.CommonestError(tally.Window.Errors, tally.Examples)
 }
+
+func TestAGeneratorThatWaitsForTheOthersSendsItsFirstRequest(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, p way) {
+		var served atomic.Int64
+		url := serving(t, func(http.ResponseWriter, *http.Request) { served.Add(1) })
+		job := driver.Job{Config: withDefaults(url, step.Load{Rate: 1, Duration: second}), Start: time.Now().Add(2 * time.Second)}
+
+		require.NoError(t, Driver{Portable: p.portable}.Run(job, driver.Printer(io.Discard, driver.At(t.TempDir()), job.Start)))
+
+		assert.EqualValues(t, 1, served.Load())
+	})
+}
