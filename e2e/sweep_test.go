@@ -82,7 +82,9 @@ func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	assert.Equal(t, result.Running, k.stored("local").Status)
 
 	assert.ElementsMatch(t, left, k.sweep())
-	assert.Empty(t, k.processes("ray"))
+	for _, line := range k.processes("ray") {
+		assert.Contains(t, line, "/work/open.", "only the open run's may be left, whose workspace has a random name")
+	}
 	assert.Empty(t, slices.DeleteFunc(k.objects(), k.isOwn))
 	assert.Equal(t, "the workflow ended (terminated) before it had a verdict", k.stored("kuberay").Reason)
 	assert.NotEmpty(t, k.processes("sleep 1002"), "the open run goes on")
