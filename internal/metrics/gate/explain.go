@@ -44,9 +44,11 @@ func (g *Gate) explain(node ast.Node, env map[string]any) string {
 	}
 	var facts []string
 	for _, i := range g.metricsIn(node) {
+		fact := "not measured"
 		if value := env[variable(i)]; value != nil {
-			facts = append(facts, fmt.Sprintf("%s was %s", g.Metrics[i], rounded(value)))
+			fact = rounded(value)
 		}
+		facts = append(facts, fmt.Sprintf("%s was %s", g.Metrics[i], fact))
 	}
 	slices.Sort(facts)
 	return strings.TrimSuffix(g.print(node)+" is false: "+strings.Join(slices.Compact(facts), ", "), ": ")

@@ -134,9 +134,9 @@ func (g *Gate) bind(valueOf func(Metric) any) (env map[string]any, missing *Metr
 // print gives a part of the expression with the metrics' own names.
 func (g *Gate) print(node ast.Node) string {
 	text := node.String()
-	// The library drops the parentheses around a default, which its own parser then demands.
+	// The library drops the parentheses around a default on an operator's right, which its own parser then demands.
 	if operation, ok := node.(*ast.BinaryNode); ok && operation.Operator != "??" {
-		text = withDefault.ReplaceAllString(text, "($0)")
+		text = withDefault.ReplaceAllString(text, "($1$2)")
 	}
 	for i, metric := range g.Metrics {
 		text = strings.ReplaceAll(text, variable(i), metric.String())
@@ -208,7 +208,8 @@ func evaluate(source string, env map[string]any, options ...expr.Option) (any, e
 	return expression.Run(program, env, budget)
 }
 
-var withDefault = regexp.MustCompile(`\$\w+ \?\? -?[\d.]+`)
+// withDefault matches a metric and its default, with or without parentheses.
+var withDefault = regexp.MustCompile(`\((\$\w+ \?\? -?[\d.]+)\)|(\$\w+ \?\? -?[\d.]+)`)
 
 const variablePrefix = "$metric_"
 

@@ -39,6 +39,7 @@ func TestGates(t *testing.T) {
 		"traffic.throughput < users / 7":                                           "traffic.throughput was 400.5, but must be below 8.571 (users / 7)",
 		"traffic.duration_s != 300":                                                "traffic.duration_s was 300, but must not be 300",
 		"traffic.throughput < 1 || traffic.duration_s < 1":                         "traffic.throughput < 1 || traffic.duration_s < 1 is false: traffic.duration_s was 300, traffic.throughput was 400.5",
+		"(job.absent ?? 0) > 0 || 0 < (job.nan ?? 0)":                              "(job.absent ?? 0) > 0 || 0 < (job.nan ?? 0) is false: job.absent was not measured, job.nan was not measured",
 		"job.absent != 1":                                                          "job.absent was not measured, so the gate job.absent != 1 cannot pass",
 		"true || job.nan < 1":                                                      "job.nan was not measured, so the gate true || job.nan < 1 cannot pass",
 		"job.text.deeper != 1":                                                     "job.text.deeper was not measured, so the gate job.text.deeper != 1 cannot pass",
