@@ -154,13 +154,18 @@ func newKubeUserOn(t *testing.T, mode string) *kubeUser {
 	k.writeKubeconfig(func(*clientcmdapi.Config) {})
 	t.Cleanup(func() {
 		if !t.Failed() {
-			// What KubeRay made for a cluster is Kubernetes' to collect, which may not know a new CRD yet.
-			isKubeRays := func(object string) bool { return strings.HasSuffix(object, "-head-svc") }
-			assert.Empty(t, slices.DeleteFunc(slices.DeleteFunc(k.objects(), k.isOwn), isKubeRays), "objects are left")
-			eventually(t, "KubeRay's services are gone", func() bool { return !slices.ContainsFunc(k.objects(), isKubeRays) })
+			k.assertNothingIsLeft()
 		}
 	})
 	return k
+}
+
+// assertNothingIsLeft waits only for what KubeRay made for a cluster. That is Kubernetes' to collect, which may not know a new CRD yet.
+func (k *kubeUser) assertNothingIsLeft() {
+	k.t.Helper()
+	isKubeRays := func(object string) bool { return strings.HasSuffix(object, "-head-svc") }
+	assert.Empty(k.t, slices.DeleteFunc(slices.DeleteFunc(k.objects(), k.isOwn), isKubeRays), "objects are left")
+	eventually(k.t, "KubeRay's services are gone", func() bool { return !slices.ContainsFunc(k.objects(), isKubeRays) })
 }
 
 // restrict has the namespace enforce the `restricted` level. On the testbed, each pod also gets a sidecar before its own containers.

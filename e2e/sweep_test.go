@@ -85,7 +85,7 @@ func TestSweepLeavesNothingOfATerminatedRun(t *testing.T) {
 	for _, line := range k.processes("ray") {
 		assert.Contains(t, line, "/work/open.", "only the open run's may be left, whose workspace has a random name")
 	}
-	assert.Empty(t, slices.DeleteFunc(k.objects(), k.isOwn))
+	k.assertNothingIsLeft()
 	assert.Equal(t, "the workflow ended (terminated) before it had a verdict", k.stored("kuberay").Reason)
 	assert.NotEmpty(t, k.processes("sleep 1002"), "the open run goes on")
 
@@ -112,7 +112,7 @@ func TestAWorkerSweepsItsOwnClosedRuns(t *testing.T) {
 	require.NoError(t, c.TerminateWorkflow(t.Context(), "cut", "", "test"))
 
 	eventually(t, "the result has an end", func() bool { return k.stored("cut").Status == result.Error })
-	assert.Empty(t, slices.DeleteFunc(k.objects(), k.isOwn))
+	k.assertNothingIsLeft()
 	assert.NotEmpty(t, k.processes("sleep 1002"), "the open run goes on")
 	assert.Equal(t, []string{"kept workspace"}, k.sweep("kept"))
 	k.expect(0, "cancel", "open")
