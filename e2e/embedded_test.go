@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/grpc"
 
+	"github.com/longhaul-tests/longhaul/internal/base/disk"
 	"github.com/longhaul-tests/longhaul/internal/machine/embedded"
 	"github.com/longhaul-tests/longhaul/internal/machine/home"
 	"github.com/longhaul-tests/longhaul/result"
@@ -103,6 +106,33 @@ exec %q "$@"
 	u.expect(result.ExitTemporal, "run", test)
 	u.write("mended", "")
 	u.expect(0, "run", test)
+}
+
+func TestAServerThatLosesItsPortToAnotherTakesANewOne(t *testing.T) {
+	defer light(t)()
+	u := newUser(t)
+	late := filepath.Join(u.dir, u.write("temporal", `#!/bin/sh
+if [ "$1" = server ]; then
+  touch %[1]q/chosen
+  until [ -e %[1]q/taken ]; do sleep 0.1; done
+fi
+exec %[2]q "$@"
+`, u.dir, need(t, temporalCLI)))
+	require.NoError(t, os.Chmod(late, 0o700))
+	u.setenv("LONGHAUL_TEMPORAL=" + late)
+	run := u.start("run", u.write("test.yaml", "steps:\n  - sleep: 1ms\n"))
+	eventually(t, "the port is chosen", func() bool { return disk.Exists(filepath.Join(u.dir, "chosen")) })
+
+	listener, err := net.Listen("tcp", u.embeddedAddress())
+	require.NoError(t, err)
+	stranger := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
+		t.Error("a request went to another program's server")
+		return errors.ErrUnsupported
+	}))
+	defer stranger.Stop()
+	go func() { _ = stranger.Serve(listener) }()
+	u.write("taken", "")
+	run.exits(0)
 }
 
 func TestUIAndDoctor(t *testing.T) {

@@ -41,10 +41,7 @@ func (e *Installation) Dial(ctx context.Context, logger log.Logger) (client.Clie
 		}),
 		PayloadLimits: client.PayloadLimitOptions{MemoSizeWarning: protocol.MaxMemo},
 		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{
-			// The port can change when the server restarts.
-			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-				return new(net.Dialer).DialContext(ctx, "tcp", e.Ports().Address())
-			}),
+			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return e.connect(ctx) }),
 			grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond},
 				MinConnectTimeout: 10 * time.Second,

@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -78,11 +79,22 @@ func (e *Installation) Serving() bool {
 
 // Answers says whether it also takes connections, which it does not from another network namespace.
 func (e *Installation) Answers() bool {
-	if !e.Serving() {
-		return false
-	}
-	conn, err := net.DialTimeout("tcp", e.Ports().Address(), time.Second)
+	ctx, stop := context.WithTimeout(context.Background(), time.Second)
+	defer stop()
+	conn, err := e.connect(ctx)
 	return err == nil && conn.Close() == nil
+}
+
+// connect reaches the server only while it holds its port. Before and after that, any
+// program may listen there, another home's Temporal too.
+func (e *Installation) connect(ctx context.Context) (net.Conn, error) {
+	ports := e.Ports() // They can change when the server restarts.
+	// Temporal prints its address, at the end of a line, once it listens.
+	output, _ := os.ReadFile(e.server().Output())
+	if !e.Serving() || !bytes.Contains(output, fmt.Appendf(nil, ":%d\n", ports.GRPC)) {
+		return nil, errors.New("the embedded Temporal server is not listening")
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", ports.Address())
 }
 
 // Ports are where the server listens, on loopback. They are kept from one start
