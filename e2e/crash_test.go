@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-tests/longhaul/result"
 )
@@ -153,9 +152,8 @@ func TestALoadOutlastsAStoreThatIsDown(t *testing.T) {
 	eventually(t, "a chunk is saved", func() bool { return u.read("out/soak/attempt-1/steps/load/series/000001.jsonl") != "" })
 	steps := filepath.Join(u.dir, "out/soak/attempt-1/steps")
 	swap := func(script string) {
-		pid := u.signal("--embedded-run", syscall.SIGSTOP) // It must not write in between.
+		defer u.pauseWorker(run)() // It must not write in between.
 		u.spawn("sh", "-c", script, steps).exits(0)
-		require.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
 	}
 	swap(`mv "$0" "$0.away" && touch "$0"`)
 	eventually(t, "the failure shows", func() bool { return strings.Contains(run.stderr.String(), "trying again: the results store failed") })

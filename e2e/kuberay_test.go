@@ -137,10 +137,10 @@ steps:
 	assert.Equal(t, head.Labels["ray.io/cluster"], front.Spec.Selector["ray.io/cluster"])
 
 	// The pod is gone before the worker looks again.
-	worker := k.signal("--embedded-run", syscall.SIGSTOP)
+	resume := k.pauseWorker(run)
 	require.NoError(t, k.core.Pods(k.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: head.Name}}))
 	eventually(t, "the pod is gone", func() bool { return !slices.Contains(k.objects(), "Pod/"+head.Name) })
-	require.NoError(t, syscall.Kill(worker, syscall.SIGCONT))
+	resume()
 	record := run.exits(16).record()
 	assert.Contains(t, record.Reason, "the pod "+head.Name+" was lost: EvictionByEvictionAPI")
 	assert.Contains(t, k.expect(0, "logs", record.ID, "--step", "job").stdout.String(), "***")

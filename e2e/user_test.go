@@ -113,6 +113,16 @@ func (u *user) signal(containing string, s syscall.Signal) (pid int) {
 	return pid
 }
 
+// pauseWorker stops the embedded worker, and the command that follows its run, which would soon replace it.
+func (u *user) pauseWorker(follower *call) (resume func()) {
+	follower.signal(syscall.SIGSTOP)
+	worker := u.signal("--embedded-run", syscall.SIGSTOP)
+	return func() {
+		require.NoError(u.t, syscall.Kill(worker, syscall.SIGCONT))
+		follower.signal(syscall.SIGCONT)
+	}
+}
+
 func (u *user) write(name, format string, args ...any) string {
 	path := filepath.Join(u.dir, name)
 	require.NoError(u.t, os.MkdirAll(filepath.Dir(path), 0o755))
