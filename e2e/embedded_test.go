@@ -49,6 +49,19 @@ func (u *user) embeddedAddress() string {
 	return ports.Address()
 }
 
+// beforeTheServer runs a script in the user's folder, in the process that then becomes the embedded server.
+func (u *user) beforeTheServer(script string) {
+	wrapper := filepath.Join(u.dir, u.write("temporal", `#!/bin/sh
+if [ "$1" = server ]; then
+  cd %q
+  %s
+fi
+exec %q "$@"
+`, u.dir, script, need(u.t, temporalCLI)))
+	require.NoError(u.t, os.Chmod(wrapper, 0o700))
+	u.setenv("LONGHAUL_TEMPORAL=" + wrapper)
+}
+
 func TestTheWorkerOutlivesGoRunAndKeepsItsEnvironment(t *testing.T) {
 	u := newUser(t) // Not in parallel: linking takes both cores.
 	file := filepath.Join(u.dir, u.write("test.yaml", "steps:\n  - sleep: forever\n  - command: echo $COLOUR >> colours\n"))
@@ -93,15 +106,7 @@ func TestATerminatedEmbeddedRunIsCleanedUp(t *testing.T) {
 func TestAServerKilledAsItMakesItsDatabaseStartsAgain(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)
-	dying := filepath.Join(u.dir, u.write("temporal", `#!/bin/sh
-if [ "$1" = server ] && [ ! -e %q ]; then
-  echo half > "$LONGHAUL_HOME/embedded/temporal.db"
-  kill -9 $$
-fi
-exec %q "$@"
-`, filepath.Join(u.dir, "mended"), need(t, temporalCLI)))
-	require.NoError(t, os.Chmod(dying, 0o700))
-	u.setenv("LONGHAUL_TEMPORAL=" + dying)
+	u.beforeTheServer(`[ -e mended ] || { echo half > "$LONGHAUL_HOME/embedded/temporal.db"; kill -9 $$; }`)
 	test := u.write("test.yaml", "steps:\n  - sleep: 1ms\n")
 	u.expect(result.ExitTemporal, "run", test)
 	u.write("mended", "")
@@ -111,15 +116,7 @@ exec %q "$@"
 func TestAServerThatLosesItsPortToAnotherTakesANewOne(t *testing.T) {
 	defer light(t)()
 	u := newUser(t)
-	late := filepath.Join(u.dir, u.write("temporal", `#!/bin/sh
-if [ "$1" = server ]; then
-  touch %[1]q/chosen
-  until [ -e %[1]q/taken ]; do sleep 0.1; done
-fi
-exec %[2]q "$@"
-`, u.dir, need(t, temporalCLI)))
-	require.NoError(t, os.Chmod(late, 0o700))
-	u.setenv("LONGHAUL_TEMPORAL=" + late)
+	u.beforeTheServer("touch chosen; until [ -e taken ]; do sleep 0.1; done")
 	run := u.start("run", u.write("test.yaml", "steps:\n  - sleep: 1ms\n"))
 	eventually(t, "the port is chosen", func() bool { return disk.Exists(filepath.Join(u.dir, "chosen")) })
 
