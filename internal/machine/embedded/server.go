@@ -89,12 +89,16 @@ func (e *Installation) Answers() bool {
 // program may listen there, another home's Temporal too.
 func (e *Installation) connect(ctx context.Context) (net.Conn, error) {
 	ports := e.Ports() // They can change when the server restarts.
-	// Temporal prints its address, at the end of a line, once it listens.
-	output, _ := os.ReadFile(e.server().Output())
-	if !e.Serving() || !bytes.Contains(output, fmt.Appendf(nil, ":%d\n", ports.GRPC)) {
+	if !e.Serving() || !e.announced(ports.GRPC) {
 		return nil, errors.New("the embedded Temporal server is not listening")
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", ports.Address())
+}
+
+// announced says whether Temporal has printed a port at the end of a line, as it does once it listens there.
+func (e *Installation) announced(port int) bool {
+	output, _ := os.ReadFile(e.server().Output()) // Without the file, it has not.
+	return bytes.Contains(output, fmt.Appendf(nil, ":%d\n", port))
 }
 
 // Ports are where the server listens, on loopback. They are kept from one start
